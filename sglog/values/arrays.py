@@ -1,0 +1,86 @@
+"""Anything array-like to a numpy array of real numbers that nobody else holds."""
+
+from __future__ import annotations
+
+import math
+import numbers
+from decimal import Decimal
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from sglog.errors import describe
+from sglog.values.foreign import is_tensor
+
+Array = NDArray[Any]
+
+
+def snapshot(value: Any, limit: int | None = None) -> Array:
+    """Copy `value`. The dtype is bool, an integer or a float of 64 bits at most."""
+    _check_size(getattr(value, "shape", None), limit)  # before a copy that could exhaust memory
+    array = _from_tensor(value) if is_tensor(value) else _from_other(value)
+    _check_size(array.shape, limit)
+    return _real(array, value)
+
+
+def _check_size(shape: object, limit: int | None) -> None:
+    if limit is not None and isinstance(shape, tuple) and math.prod(shape) > limit:
+        raise ValueError(f"expected at most {limit:,} elements, got shape {tuple(shape)}")
+
+
+def _from_tensor(tensor: Any) -> Array:
+    import torch
+
+    tensor = tensor.detach()
+    if tensor.is_meta:
+        raise ValueError("expected a tensor with data, got one on the meta device")
+    if hasattr(tensor, "placements"):  # a DTensor; gathering it would be a hidden collective
+        if not all(placement.is_replicate() for placement in tensor.placements):
+            raise TypeError("got a sharded DTensor; pass its full_tensor(), called on every rank")
+        tensor = tensor.to_local()
+    if tensor.is_nested:
+        return _from_other(tensor.unbind())
+    if tensor.is_quantized:
+        tensor = tensor.dequantize()
+    if tensor.layout != torch.strided:
+        tensor = tensor.to_dense()
+    dtype = tensor.dtype
+    if dtype.is_floating_point and dtype not in (torch.float16, torch.float64):
+        dtype = torch.float32  # numpy has no bfloat16 or float8; float32 holds them exactly
+    array: Array = tensor.to("cpu", dtype, copy=True).resolve_conj().resolve_neg().numpy()
+    return array
+
+
+def _from_other(value: Any) -> Array:
+    if isinstance(value, np.ma.MaskedArray):
+        return np.array(value.astype(np.float64).filled(np.nan))
+    if isinstance(value, list | tuple) and any(map(_needs_own_conversion, value)):
+        parts = [snapshot(part) for part in value]
+        if len({part.shape for part in parts}) > 1:
+            raise ValueError(f"expected items of one shape, got {[p.shape for p in parts[:8]]}")
+        return np.stack(parts)
+    return np.asarray(value).copy()
+
+
+def _needs_own_conversion(item: object) -> bool:
+    """Whether numpy, left to itself, could trip over a tensor in here."""
+    return is_tensor(item) or isinstance(item, list | tuple)
+
+
+def _real(array: Array, original: object) -> Array:
+    kind = array.dtype.kind
+    if kind in "biu" or array.dtype.name in ("float16", "float32", "float64"):
+        return array
+    if kind == "c" and not array.imag.any():
+        return array.real.astype(np.float64)
+    python_numbers = kind == "O" and all(isinstance(x, numbers.Real | Decimal) for x in array.flat)
+    # ml_dtypes, which JAX uses for bfloat16 and float8, reports the kind "V".
+    if python_numbers or kind == "f" or (kind == "V" and "float" in array.dtype.name):
+        try:
+            with np.errstate(over="ignore"):
+                return array.astype(np.float64)
+        except OverflowError:
+            raise ValueError("expected numbers that fit a float64, got a larger one") from None
+    dtype = f" with dtype {original.dtype}" if hasattr(original, "dtype") else ""
+    raise TypeError(f"expected real numbers, got {describe(original)}{dtype}")

@@ -1,0 +1,61 @@
+"""Audio to 16-bit WAV."""
+
+from __future__ import annotations
+
+import io
+import wave
+from typing import Any
+
+import numpy as np
+
+from sglog.values.arrays import Array, snapshot
+from sglog.values.payload import Deferred, Encoded
+from sglog.values.scalars import positive
+
+MAX_ELEMENTS = 2**28  # 50 minutes of stereo at 44.1 kHz
+_MAX_CHANNELS = 8
+
+
+def audio_payload(audio: Any, sample_rate: Any = 44100) -> Deferred:
+    rate = positive("sample_rate", sample_rate)
+    if not rate.is_integer() or rate > 10_000_000:
+        raise ValueError(f"expected sample_rate in whole hertz, up to 10 MHz, got {sample_rate!r}")
+    array = snapshot(audio, MAX_ELEMENTS)
+    samples = array.squeeze()
+    if samples.ndim < 2:
+        samples = samples.reshape(-1, 1)
+    if samples.ndim > 2 or not 0 < min(samples.shape) <= _MAX_CHANNELS:
+        raise ValueError(
+            f"expected shape (T,), (C, T) or (T, C) with 1 to {_MAX_CHANNELS} channels, "
+            f"got {array.shape}"
+        )
+    if samples.shape[0] <= samples.shape[1]:
+        samples = samples.T
+    return Deferred(lambda: _wav(samples, int(rate)), samples.nbytes)
+
+
+def _wav(samples: Array, rate: int) -> Encoded:
+    pcm, warning = _to_int16(samples)
+    buffer = io.BytesIO()
+    with wave.open(buffer, "wb") as file:
+        file.setnchannels(pcm.shape[1])
+        file.setsampwidth(2)
+        file.setframerate(rate)
+        file.writeframes(pcm.tobytes())
+    meta = {"sample_rate": rate, "channels": pcm.shape[1], "frames": len(pcm)}
+    return Encoded("audio", data=buffer.getvalue(), suffix=".wav", meta=meta, warning=warning)
+
+
+def _to_int16(samples: Array) -> tuple[Array, str | None]:
+    if samples.dtype == np.uint8:  # 8-bit PCM is unsigned
+        return (samples.astype(np.int16) - 128) * 256, None
+    is_integer = samples.dtype.kind in "iu"
+    if is_integer and samples.min() >= -32768 and samples.max() <= 32767:
+        return samples.astype(np.int16), None
+    signal = np.nan_to_num(samples.astype(np.float64), nan=0, posinf=1, neginf=-1)
+    peak, warning = float(np.abs(signal).max()), None
+    if peak > 1:
+        signal /= peak
+        usual = "16 bits" if is_integer else "-1 to 1"
+        warning = f"has a peak of {peak:g}, outside {usual}, and is scaled down to fit"
+    return np.rint(signal * 32767).astype(np.int16), warning

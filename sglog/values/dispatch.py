@@ -1,0 +1,58 @@
+"""The kind of a value, from its type alone, for `add` and `log`."""
+
+from __future__ import annotations
+
+import math
+import numbers
+from collections.abc import Mapping
+from typing import Any, Literal
+
+from sglog import values
+from sglog.errors import describe
+from sglog.values import foreign
+from sglog.values.payload import Payload
+from sglog.values.scalars import to_float
+from sglog.values.text import text_payload
+
+Kind = Literal["scalar", "text", "image", "figure", "table", "histogram"]
+
+
+def kind_of(value: Any) -> Kind:
+    """An array of many numbers is a histogram: its shape cannot tell an image from a weight."""
+    if isinstance(value, str):
+        return "text"
+    if isinstance(value, numbers.Number):
+        return "scalar"
+    if foreign.is_pil_image(value):
+        return "image"
+    if foreign.is_figure(value) or foreign.is_figure(getattr(value, "figure", None)):
+        return "figure"
+    if foreign.is_data_frame(value):
+        return "table"
+    if isinstance(value, list | tuple):
+        return "table" if value and isinstance(value[0], Mapping) else "histogram"
+    if hasattr(value, "__array__"):
+        shape = value.shape if hasattr(value, "shape") else value.__array__().shape
+        return "scalar" if math.prod(shape) == 1 else "histogram"
+    raise TypeError(
+        "expected a number, str, array, PIL image, matplotlib figure, DataFrame or list of dicts, "
+        f"got {describe(value)}; other kinds have an add_* method of their own"
+    )
+
+
+def any_payload(value: Any) -> Payload:
+    if type(value) is float:
+        return value
+    match kind_of(value):
+        case "scalar":
+            return to_float(value)
+        case "text":
+            return text_payload(value)
+        case "image":
+            return values.image_payload(value)
+        case "figure":
+            return values.figure_payload(value)
+        case "table":
+            return values.table_payload(value)
+        case "histogram":
+            return values.histogram_payload(value)

@@ -1,0 +1,31 @@
+"""Recognising other libraries' objects without importing those libraries."""
+
+from __future__ import annotations
+
+import sys
+
+
+def is_instance(value: object, module: str, name: str) -> bool:
+    """`isinstance(value, module.name)`. No instance can exist if the module is not loaded."""
+    kind = getattr(sys.modules.get(module), name, None)
+    return kind is not None and isinstance(value, kind)
+
+
+def is_tensor(value: object) -> bool:
+    return is_instance(value, "torch", "Tensor")
+
+
+def is_pil_image(value: object) -> bool:
+    return is_instance(value, "PIL.Image", "Image")
+
+
+def is_figure(value: object) -> bool:
+    return is_instance(value, "matplotlib.figure", "Figure")
+
+
+def is_data_frame(value: object) -> bool:
+    return is_instance(value, "pandas", "DataFrame")
+
+
+def is_omegaconf(value: object) -> bool:
+    return is_instance(value, "omegaconf", "Container")

@@ -1,0 +1,120 @@
+"""Values to bin counts, once for all backends."""
+
+from __future__ import annotations
+
+import math
+import numbers
+import sys
+import warnings
+from typing import Any
+
+import numpy as np
+
+from sglog.errors import describe, unknown
+from sglog.values.arrays import Array, snapshot
+from sglog.values.payload import Deferred, Encoded
+
+MAX_BINS = 512  # W&B's limit, applied to all so that every backend has the same bins
+_RULES = ("auto", "doane", "fd", "rice", "scott", "sqrt", "stone", "sturges", "tensorflow")
+_LARGEST = sys.float_info.max
+
+Bins = int | str | Array
+
+
+def histogram_payload(values: Any, bins: Any = 64) -> Deferred:
+    checked = _check_bins(bins)
+    if isinstance(values, list | tuple) and any(hasattr(part, "shape") for part in values[:1]):
+        array = np.concatenate([snapshot(part).ravel() for part in values])  # e.g. parameters
+    else:
+        array = snapshot(values)
+    return Deferred(lambda: Encoded("histogram", _histogram(array, checked)), array.nbytes)
+
+
+def _check_bins(bins: Any) -> Bins:
+    if isinstance(bins, str):
+        if bins not in _RULES:
+            raise ValueError(unknown("rule for bins", bins, _RULES))
+        return bins
+    if isinstance(bins, numbers.Integral) and not isinstance(bins, bool):
+        if bins < 1:
+            raise ValueError(f"expected at least 1 bin, got {bins}")
+        return min(int(bins), MAX_BINS)
+    try:
+        edges = snapshot(bins).astype(np.float64)
+    except TypeError:
+        edges = np.empty(())
+    if edges.ndim != 1:
+        raise TypeError(f"expected bins to be a count, edges or a rule, got {describe(bins)}")
+    if len(edges) < 2 or not (edges[1:] > edges[:-1]).all():
+        raise ValueError(f"expected two or more rising bin edges, got {describe(bins)}")
+    return edges
+
+
+def _histogram(array: Array, bins: Bins) -> dict[str, Any]:
+    values = array[np.isfinite(array)].astype(np.float64, copy=False)
+    low, high = (float(values.min()), float(values.max())) if values.size else (0.0, 0.0)
+    with np.errstate(all="ignore"):
+        edges = _edges(values, bins, low, high)
+        counts = np.histogram(values, edges)[0]
+        total, squares = np.nan_to_num([values.sum(), np.square(values).sum()]).tolist()
+    if len(counts) > MAX_BINS:
+        starts = np.arange(0, len(counts), math.ceil(len(counts) / MAX_BINS))
+        counts, edges = np.add.reduceat(counts, starts), np.append(edges[starts], edges[-1])
+    return {
+        "edges": edges.tolist(),
+        "counts": counts.tolist(),
+        "count": values.size,
+        "non_finite": array.size - values.size,
+        "min": low,
+        "max": high,
+        "sum": total,
+        "sum_squares": squares,
+    }
+
+
+def _edges(values: Array, bins: Bins, low: float, high: float) -> Array:
+    if isinstance(bins, np.ndarray):
+        return _without_infinities(bins, low, high)
+    if bins == "tensorflow":
+        return _exponential_edges(low, high)
+    if low == high:
+        margin = max(0.5, abs(low) * 1e-6)
+        low, high = max(low - margin, -_LARGEST), min(high + margin, _LARGEST)
+        count = bins if isinstance(bins, int) else 1
+    else:
+        count = bins if isinstance(bins, int) else _count_by_rule(values, bins, low, high)
+    if math.isfinite(high - low):
+        edges = np.linspace(low, high, count + 1)
+    else:
+        edges = np.linspace(low / 2, high / 2, count + 1) * 2
+    # Between close values there are fewer floats than edges.
+    return np.unique(edges.clip(low, high))
+
+
+def _without_infinities(edges: Array, low: float, high: float) -> Array:
+    finite = edges[np.isfinite(edges)]
+    first = [min(low, *finite[:1] - 1, high - 1)] if edges[0] == -np.inf else []
+    last = [max(high, *finite[-1:] + 1, low + 1)] if edges[-1] == np.inf else []
+    return np.concatenate([first, finite, last])
+
+
+def _count_by_rule(values: Array, rule: str, low: float, high: float) -> int:
+    scale = max(abs(low), abs(high))
+    unit = (values / scale - low / scale) / (high / scale - low / scale)  # 0 to 1: no overflow
+    if rule in ("fd", "auto"):
+        # One outlier can make numpy allocate billions of edges for these two.
+        lower, upper = np.percentile(unit, [25, 75])
+        if 0 < 2 * (upper - lower) / values.size ** (1 / 3) < 1 / MAX_BINS:
+            return MAX_BINS
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", RuntimeWarning)
+        return min(len(np.histogram_bin_edges(unit, rule)) - 1, MAX_BINS)  # type: ignore[arg-type]
+
+
+def _exponential_edges(low: float, high: float) -> Array:
+    """TensorFlow's buckets, 10% wider each from 1e-12 to 1e20, cut to the occupied range."""
+    positive = 1e-12 * 1.1 ** np.arange(774)
+    edges = np.concatenate([[-_LARGEST], -positive[::-1], [0], positive, [_LARGEST]])
+    first = min(int(np.searchsorted(edges, low, "right")) - 1, len(edges) - 2)
+    edges[0], edges[-1] = min(low, edges[1] * 1.1), max(high, edges[-2] * 1.1)
+    return edges[first : np.searchsorted(edges, high, "right") + 1]

@@ -1,0 +1,49 @@
+"""A logged value on its way from the calling thread to the writer."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+
+@dataclass(slots=True)
+class Encoded:
+    """A value in its final form."""
+
+    kind: str
+    value: Any = None
+    data: bytes | None = None  # the contents of a media file that is yet to be written
+    suffix: str = ""
+    path: str | None = None  # a file that is in the run folder already
+    meta: dict[str, Any] = field(default_factory=dict)
+    warning: str | None = None
+
+    @property
+    def nbytes(self) -> int:
+        return len(self.data or b"") + (len(self.value) if isinstance(self.value, str) else 0)
+
+
+@dataclass(slots=True)
+class Deferred:
+    """A snapshot whose encoding is left to the writer thread."""
+
+    encode: Callable[[], Encoded]
+    nbytes: int
+
+
+Payload = float | Encoded | Deferred
+
+# "scalars" also gets a line in the text log. The last two take their step from log()'s counter.
+Source = Literal["add", "scalars", "log", "log_uncommitted"]
+
+
+@dataclass(slots=True)
+class Call:
+    """All the values of one logging call."""
+
+    values: list[tuple[str, Payload]]
+    axis: str | None  # None with step None: wherever the tag was last
+    step: int | None
+    time: float
+    source: Source = "add"

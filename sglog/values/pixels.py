@@ -1,0 +1,98 @@
+"""The rules that images and video share: layout, channels and the mapping to 0..255."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import numpy as np
+
+from sglog.errors import describe
+from sglog.values.arrays import Array, snapshot
+from sglog.values.scalars import to_float
+
+ValueRange = tuple[float, float]
+_HALF_LEVEL = 0.5 / 255  # rounding error this small changes no pixel, so it is not out of range
+
+
+def arrange(array: Array, data_format: object, target: str) -> Array:
+    """View `array`, laid out as `data_format`, as `target`. A missing C axis is one channel."""
+    if not isinstance(data_format, str):
+        raise TypeError(
+            f"expected data_format to be text such as {target!r}, got {describe(data_format)}; "
+            "pass a step as global_step="
+        )
+    layout = data_format.strip().upper()
+    if sorted(layout) not in (sorted(target), sorted(target.replace("C", ""))):
+        raise ValueError(f"expected data_format to order the axes {target}, got {data_format!r}")
+    if array.ndim == len(target) - 1:
+        array, layout = array[..., None], layout.replace("C", "") + "C"
+    elif array.ndim != len(target) or "C" not in layout:
+        raise ValueError(f"expected the axes {layout}, got shape {array.shape}")
+    arranged = array.transpose([layout.index(axis) for axis in target])
+    if arranged.shape[-1] not in (1, 3, 4):
+        raise ValueError(
+            f"expected 1, 3 or 4 channels, got {arranged.shape[-1]} "
+            f"from shape {array.shape} read as {layout}"
+        )
+    if arranged.size == 0:
+        raise ValueError(f"expected at least one pixel, got shape {array.shape}")
+    return arranged
+
+
+def from_pil(image: Any, limit: int) -> Array:
+    """A PIL image as HWC."""
+    if image.width * image.height > limit // 4:
+        raise ValueError(f"expected at most {limit // 4:,} pixels, got {image.size}")
+    if image.mode not in ("L", "RGB", "RGBA", "F") and not image.mode.startswith("I"):
+        transparent = image.mode in ("LA", "PA", "RGBa") or "transparency" in image.info
+        image = image.convert("RGBA" if transparent else "L" if image.mode == "1" else "RGB")
+    return arrange(snapshot(image), "HWC", "HWC")
+
+
+def to_range(value_range: Any) -> ValueRange | None:
+    if value_range is None:
+        return None
+    try:
+        low, high = map(to_float, value_range)
+    except (TypeError, ValueError):
+        low = high = math.nan
+    if not -math.inf < low < high < math.inf:
+        raise ValueError(f"expected value_range=(low, high) with low < high, got {value_range!r}")
+    return low, high
+
+
+def to_bytes(array: Array, value_range: ValueRange | None) -> tuple[Array, str | None]:
+    """The pixels as uint8, and a warning if they had to be rescaled."""
+    if array.dtype == np.uint8 and value_range is None:
+        return array, None
+    warning = None
+    if value_range is None:
+        value_range, warning = _natural_range(array)
+    low, high = value_range
+    levels = np.empty(array.shape, np.uint8)
+    rows = max(1, 2**20 * len(array) // array.size)  # in pieces, to bound the float64 copy
+    with np.errstate(all="ignore"):
+        for start in range(0, len(array), rows):
+            part = array[start : start + rows].astype(np.float64)
+            # Halved first: the span between two huge values would overflow.
+            part = (part / 2 - low / 2) / (high / 2 - low / 2)
+            levels[start : start + rows] = np.rint(np.nan_to_num(part.clip(0, 1)) * 255)
+    return levels, warning
+
+
+def _natural_range(array: Array) -> tuple[ValueRange, str | None]:
+    is_float = array.dtype.kind == "f"
+    top = 255.0 if array.dtype.kind in "iu" else 1.0
+    finite = array[np.isfinite(array)] if is_float else array
+    if finite.size == 0:
+        return (0.0, top), "has no finite value, so it is black whatever its value_range"
+    low, high = float(finite.min()), float(finite.max())
+    if low > -_HALF_LEVEL and high < top + _HALF_LEVEL:
+        return (0.0, top), None
+    warning = (
+        f"has values from {low:g} to {high:g}, outside 0 to {top:g}, and is "
+        f"{'rescaled from those' if low < high else 'clipped'}. "
+        "Pass value_range=(low, high) to an image call for a fixed scale"
+    )
+    return ((low, high) if low < high else (0.0, top)), warning

@@ -1,0 +1,113 @@
+"""Arbitrary Python objects to strict JSON values."""
+
+from __future__ import annotations
+
+import argparse
+import dataclasses
+import enum
+import math
+import numbers
+import os
+import types
+from collections.abc import Mapping
+from typing import Any
+
+from sglog.records import json_number
+from sglog.values.foreign import is_instance, is_omegaconf
+from sglog.values.scalars import to_number
+from sglog.values.text import MAX_DEPTH, clean
+
+_MAX_ARRAY_ELEMENTS = 1024  # a larger array is data, not a setting: it gets its short repr
+_CHARACTERS_PER_VALUE = 16
+
+
+def fields_of(value: Any) -> Mapping[Any, Any] | None:
+    """The named fields of the containers that configs come in; None for anything else."""
+    if is_omegaconf(value) and isinstance(value, Mapping):
+        return {key: _resolved(value, key) for key in value}
+    if isinstance(value, Mapping):
+        return value
+    if isinstance(value, argparse.Namespace | types.SimpleNamespace):
+        return vars(value)
+    if dataclasses.is_dataclass(value) and not isinstance(value, type):
+        return {field.name: getattr(value, field.name, None) for field in dataclasses.fields(value)}
+    if any(is_instance(value, module, "BaseModel") for module in ("pydantic", "pydantic.v1")):
+        return dict(value)
+    if isinstance(value, tuple) and hasattr(value, "_asdict"):
+        return dict(value._asdict())
+    return None
+
+
+def _resolved(container: Any, key: Any) -> Any:
+    """An OmegaConf entry. One that is missing or cannot be resolved stays as it was typed."""
+    try:
+        return container[key]
+    except Exception:
+        return str(container._get_node(key)._value())
+
+
+class Plain:
+    """One conversion. It refuses cycles, and stops early on input too large to store."""
+
+    def __init__(self, limit: int) -> None:
+        self._limit = limit
+        self._size = 0
+        self._parents: list[int] = []
+
+    def convert(self, value: Any) -> Any:
+        self._size += 1 + (len(value) // _CHARACTERS_PER_VALUE if isinstance(value, str) else 0)
+        if self._size > self._limit:
+            raise ValueError(f"expected at most {self._limit:,} values, got more; use add_file")
+        if isinstance(value, enum.Enum):
+            return self.convert(value.value) if isinstance(value, str | int) else repr(value)
+        if value is None or isinstance(value, bool):
+            return value
+        if isinstance(value, str):
+            return clean(value)
+        if isinstance(value, numbers.Integral):
+            return int(value)
+        if isinstance(value, numbers.Real):
+            return json_number(float(value))
+        if isinstance(value, os.PathLike):
+            return clean(os.fsdecode(value))
+        return self._container(value)
+
+    def _container(self, value: Any) -> Any:
+        if id(value) in self._parents:
+            raise ValueError(f"got a cycle: a {type(value).__name__} that contains itself")
+        if len(self._parents) > MAX_DEPTH:
+            raise ValueError(f"expected nesting at most {MAX_DEPTH} deep, got deeper")
+        self._parents.append(id(value))
+        try:
+            if (fields := fields_of(value)) is not None:
+                return self._mapping(fields)
+            if is_omegaconf(value):
+                return [self.convert(_resolved(value, index)) for index in range(len(value))]
+            if isinstance(value, list | tuple):
+                return [self.convert(item) for item in value]
+            if isinstance(value, set | frozenset):
+                return sorted((self.convert(item) for item in value), key=str)
+            return self.convert(_array_or_repr(value))
+        finally:
+            self._parents.pop()
+
+    def _mapping(self, fields: Mapping[Any, Any]) -> dict[str, Any]:
+        plain: dict[str, Any] = {}
+        for key, value in fields.items():
+            name = clean(key if isinstance(key, str) else str(key))
+            if name in plain:
+                raise ValueError(f"two keys are both spelled {name!r}; rename one")
+            plain[name] = self.convert(value)
+        return plain
+
+
+def _array_or_repr(value: Any) -> Any:
+    try:
+        if hasattr(value, "__array__") and math.prod(value.shape) <= _MAX_ARRAY_ELEMENTS:
+            return value.tolist() if value.shape else to_number(value)
+    except Exception:
+        pass  # not numbers after all
+    try:
+        return repr(value)
+    except Exception:  # half-built objects, which configs often hold
+        return object.__repr__(value)

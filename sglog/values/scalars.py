@@ -1,0 +1,64 @@
+"""One number, of whichever library, as a Python number."""
+
+from __future__ import annotations
+
+import math
+import numbers
+from decimal import Decimal
+from typing import Any
+
+from sglog.errors import describe
+from sglog.values.foreign import is_tensor
+
+
+def to_number(value: Any) -> int | float:
+    """The value of something with one element. Integers stay exact."""
+    if type(value) in (float, int, bool):
+        return value  # type: ignore[no-any-return]
+    if isinstance(value, numbers.Integral):
+        return int(value)
+    if isinstance(value, numbers.Real | Decimal):
+        return float(value)
+    if not (hasattr(value, "__array__") or isinstance(value, list | tuple | complex)):
+        raise TypeError(f"expected a number, got {describe(value)}")
+    shape = getattr(value, "shape", None)
+    if isinstance(shape, tuple) and math.prod(shape) != 1:
+        raise _not_one(value)
+    if is_tensor(value) and type(value).__name__ == "Tensor" and value.is_floating_point():
+        try:
+            return float(value.item())
+        except RuntimeError:
+            pass  # sparse, meta and the like: the general path handles or explains them
+
+    from sglog.values.arrays import snapshot
+
+    array = snapshot(value)
+    if array.size != 1:
+        raise _not_one(value)
+    return array.item()  # type: ignore[no-any-return]
+
+
+def _not_one(value: object) -> ValueError:
+    return ValueError(
+        f"expected one number, got {describe(value)}; reduce it, or use add_histogram"
+    )
+
+
+def to_float(value: Any) -> float:
+    if type(value) is float:
+        return value
+    try:
+        return float(to_number(value))
+    except OverflowError:
+        raise ValueError("expected a number that fits a float64, got a larger one") from None
+
+
+def positive(name: str, value: Any) -> float:
+    """An argument such as a rate."""
+    try:
+        number = to_float(value)
+    except (TypeError, ValueError):
+        raise TypeError(f"expected {name} to be a number, got {describe(value)}") from None
+    if not 0 < number < math.inf:
+        raise ValueError(f"expected {name} to be above 0, got {value!r}")
+    return number

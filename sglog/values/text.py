@@ -1,0 +1,68 @@
+"""Tags and text."""
+
+from __future__ import annotations
+
+import enum
+import numbers
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from sglog.errors import describe
+from sglog.values.payload import Encoded
+
+MAX_TAG_LENGTH = 1024
+MAX_TEXT_LENGTH = 2**24
+MAX_DEPTH = 64
+
+
+def clean(text: str) -> str:
+    """Plain `str` that UTF-8 can hold: a lone surrogate, as in an odd file name, is spelled out."""
+    text = str.__str__(text)
+    return text if text.isascii() else text.encode("utf-8", "backslashreplace").decode()
+
+
+def to_tag(tag: object, what: str = "a tag") -> str:
+    if isinstance(tag, enum.Enum):
+        tag = tag.value if isinstance(tag.value, str) else tag.name
+    elif type(tag) is not str and isinstance(tag, numbers.Real):
+        tag = str(tag)
+    if not isinstance(tag, str):
+        raise TypeError(f"expected {what} to be text, got {describe(tag)}")
+    if not 0 < len(tag) <= MAX_TAG_LENGTH:
+        raise ValueError(
+            f"expected {what} of 1 to {MAX_TAG_LENGTH} characters, got {len(tag)}: {tag[:40]!r}"
+        )
+    return clean(tag)
+
+
+def flatten(data: object) -> dict[str, Any]:
+    """The leaves of nested mappings, under their keys joined by "/"."""
+    if not isinstance(data, Mapping):
+        raise TypeError(f"expected a mapping of tags to values, got {describe(data)}")
+    flat: dict[str, Any] = {}
+    for tag, value in _leaves(data, "", 0):
+        if tag in flat:
+            raise ValueError(f"two keys both give the tag {tag!r}; rename one")
+        flat[tag] = value
+    return flat
+
+
+def _leaves(data: Mapping[Any, Any], prefix: str, depth: int) -> Iterator[tuple[str, Any]]:
+    if depth > MAX_DEPTH:
+        raise ValueError(f"{prefix[:40]!r} contains itself, or is nested over {MAX_DEPTH} deep")
+    for key, value in data.items():
+        tag = to_tag(prefix + to_tag(key)) if prefix else to_tag(key)
+        if type(value) is not float and isinstance(value, Mapping):
+            yield from _leaves(value, f"{tag}/", depth + 1)
+        else:
+            yield tag, value
+
+
+def text_payload(text: object, markdown: bool = False) -> Encoded:
+    if not isinstance(text, str):
+        raise TypeError(f"expected a str, got {describe(text)}")
+    if len(text) > MAX_TEXT_LENGTH:
+        raise ValueError(
+            f"expected at most {MAX_TEXT_LENGTH:,} characters, got {len(text):,}; use add_file"
+        )
+    return Encoded("text", clean(text), meta={"markdown": True} if markdown else {})

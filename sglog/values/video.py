@@ -1,0 +1,58 @@
+"""Video to GIF: the one moving format that every backend plays and Pillow alone can write."""
+
+from __future__ import annotations
+
+import functools
+import io
+from typing import Any
+
+from PIL import GifImagePlugin, Image  # noqa: F401  (Pillow would import it on the writer thread)
+
+from sglog.values import pixels
+from sglog.values.arrays import Array, snapshot
+from sglog.values.foreign import is_pil_image
+from sglog.values.images import to_pil
+from sglog.values.payload import Deferred, Encoded, Payload
+from sglog.values.scalars import positive
+
+MAX_ELEMENTS = 2**30  # 170 frames of 1080p, or 5,400 of 256 x 256
+_MAX_SIDE = 65535
+
+
+def video_payloads(tag: str, video: Any, fps: Any = 4) -> list[tuple[str, Payload]]:
+    rate = positive("fps", fps)
+    if isinstance(video, list | tuple) and video and all(map(is_pil_image, video)):
+        video = [pixels.from_pil(frame, MAX_ELEMENTS).transpose(2, 0, 1) for frame in video]
+    array = snapshot(video, MAX_ELEMENTS)
+    if array.ndim not in (4, 5):
+        raise ValueError(f"expected shape (T, C, H, W) or (N, T, C, H, W), got {array.shape}")
+    if max(array.shape[-2:]) > _MAX_SIDE:
+        raise ValueError(f"expected frames of at most {_MAX_SIDE} pixels a side, got {array.shape}")
+    if array.ndim == 4:
+        clips = {tag: pixels.arrange(array, "TCHW", "THWC")}
+    else:
+        batch = pixels.arrange(array, "NTCHW", "NTHWC")
+        clips = {f"{tag}_{number}": clip for number, clip in enumerate(batch)}
+    return [
+        (name, Deferred(functools.partial(_gif, clip, rate), clip.nbytes))
+        for name, clip in clips.items()
+    ]
+
+
+def _gif(clip: Array, fps: float) -> Encoded:
+    levels, warning = pixels.to_bytes(clip, None)
+    first, *rest = (_opaque(to_pil(frame)) for frame in levels)
+    # GIF counts in hundredths of a second, and browsers slow down anything under two of them.
+    milliseconds = 10 * round(min(max(100 / fps, 2), 6000))
+    buffer = io.BytesIO()
+    first.save(buffer, "GIF", save_all=True, append_images=rest, duration=milliseconds, loop=0)
+    frames, height, width, _ = levels.shape
+    meta = {"height": height, "width": width, "frames": frames, "fps": fps}
+    return Encoded("video", data=buffer.getvalue(), suffix=".gif", meta=meta, warning=warning)
+
+
+def _opaque(frame: Image.Image) -> Image.Image:
+    """GIF has no partial transparency, so a frame with alpha is laid over black."""
+    if frame.mode != "RGBA":
+        return frame
+    return Image.alpha_composite(Image.new("RGBA", frame.size, "black"), frame).convert("RGB")
