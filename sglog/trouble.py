@@ -3,6 +3,10 @@
 from __future__ import annotations
 
 import logging
+import os
+import shlex
+import subprocess
+from pathlib import Path
 
 from sglog.errors import LoggerError
 
@@ -42,3 +46,9 @@ def reason(error: BaseException) -> str:
     """An exception on one short line."""
     text = " ".join(str(error).split())
     return f"{type(error).__name__}: {text[:300]}" if text else type(error).__name__
+
+
+def sync_command(folder: Path) -> str:
+    """The command that sends what a run owes, quoted for this system's shell."""
+    quote = subprocess.list2cmdline if os.name == "nt" else shlex.join
+    return quote(["sglog", "sync", str(folder)])

@@ -1,0 +1,89 @@
+"""What a backend implements."""
+
+from __future__ import annotations
+
+import abc
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from sglog.records import Position, Record
+
+
+@dataclass(frozen=True)
+class RunInfo:
+    """The run that a backend mirrors."""
+
+    id: str
+    project_name: str
+    experiment_name: str
+    folder: Path
+    configs: Mapping[str, Mapping[str, Any]]
+    """The configs of earlier launches, by tag."""
+    launch_start: Position
+    """Records up to here are from earlier launches."""
+    save_checkpoints: bool
+    """The logger's `save_checkpoints_remote`."""
+
+
+class Backend(abc.ABC):
+    """A mirror of the run folder. Only `write` is required.
+
+    `check`, `progress` and `abandon` are called from the logger's thread. The rest are called
+    from one thread of the backend's own, where they may block. If one of those raises, sglog
+    warns once and calls it again later, and the records wait on disk.
+    """
+
+    keeps_checkpoint_versions = False
+    """Ask that a checkpoint stay readable at `record.meta["version"]` after it is replaced."""
+
+    @property
+    def name(self) -> str:
+        """Stands in messages, and for this backend's position in the run folder."""
+        return type(self).__name__
+
+    @property
+    def deferred(self) -> bool:
+        """True while it sends nothing by the user's choice, so that `close` need not warn."""
+        return False
+
+    def options(self) -> dict[str, Any]:
+        """The constructor's arguments, as JSON without secrets, for `sglog sync`."""
+        return {}
+
+    def check(self) -> None:  # noqa: B027
+        """Raise if the settings can never work. Called before the run folder is touched."""
+
+    def open(self, run: RunInfo) -> None:  # noqa: B027
+        """Connect, and start or continue the run."""
+
+    @abc.abstractmethod
+    def write(self, record: Record) -> None:
+        """Take one record, and ignore a kind that you have no use for.
+
+        TypeError or ValueError refuses this record for good; any other error brings it again.
+        """
+
+    def flush(self) -> None:  # noqa: B027
+        """Send on what `write` has gathered."""
+
+    def upload(self, files: Sequence[Path]) -> None:  # noqa: B027
+        """Take the event files and logs that changed. Called at `upload()` and `close()`."""
+
+    def close(self, status: str) -> None:  # noqa: B027
+        """Deliver the rest and end the run as "finished", "failed" or "interrupted"."""
+
+    def delivered(self, handed: Position) -> Position:
+        """How much of what was written and flushed would survive a kill of this process.
+
+        The next launch, or `sglog sync`, writes the records past that position again.
+        """
+        return handed
+
+    def progress(self) -> object:
+        """Anything that changes while a long call is getting somewhere. Must not block."""
+        return None
+
+    def abandon(self) -> None:  # noqa: B027
+        """The logger has given up waiting. See that the process can still exit."""

@@ -1,0 +1,180 @@
+"""The loop that feeds one backend from the records on disk.
+
+It holds only a position. Following a live run, catching up after an outage and `sglog sync`
+are therefore the same thing, and a stuck backend costs no memory.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from sglog.backends.base import Backend, RunInfo
+from sglog.records import Position, Record
+from sglog.run import atomic, journal, layout
+from sglog.trouble import Trouble, reason, sync_command
+from sglog.worker import Worker
+
+_RECORDS_A_FLUSH = 2000
+
+
+def note_path(folder: Path, name: str) -> Path:
+    return folder / layout.MIRRORS / f"{layout.slug(name)}.json"
+
+
+class Mirror(Worker):
+    def __init__(
+        self,
+        name: str,
+        backend: Backend,
+        run: RunInfo,
+        log_files: Callable[[], list[Path]],
+        trouble: Trouble,
+    ) -> None:
+        super().__init__(name, trouble)
+        self.backend = backend
+        self.tried_to_open = False
+        self._run = run
+        self._log_files = log_files
+        self._note_path = note_path(run.folder, name)
+        self._note = atomic.read_note(self._note_path)
+        self._delivered = Position(*self._note.get("position", ()))
+        # A note restored from storage can be ahead of the records that came with it.
+        self._handed = self._flushed = min(self._delivered, run.launch_start)
+        self._end = run.launch_start
+        self._is_open = self._is_closed = False
+        self._upload_wanted = False
+        self._uploaded: dict[Path, tuple[int, int]] = {}
+        self._status: str | None = None
+
+    def advance(self, end: Position) -> None:
+        """There are records on disk up to `end`."""
+        if end != self._end:
+            self._end = end
+            self.wake()
+
+    def upload(self) -> None:
+        self._upload_wanted = True
+        self.wake()
+
+    def finish(self, status: str) -> None:
+        self._upload_wanted, self._status = True, status
+        self.hurry()
+
+    def wait_for_hand_over(self, deadline: float) -> None:
+        end = self._end
+        self.wait_until(lambda: self._flushed >= end or not self._is_open, deadline)
+
+    def work(self) -> bool:
+        status, upload_wanted = self._status, self._upload_wanted
+        if not self._is_open and not self._open(last_try=status is not None):
+            return True
+        self._send()
+        if upload_wanted:
+            self._upload_files()
+        if status is None:
+            return False
+        self.backend.close(status)
+        self._is_closed = True
+        self._save_note()
+        return True
+
+    def _open(self, last_try: bool) -> bool:
+        try:
+            self._save_note()  # first, so that `sglog sync` knows of a backend that never answered
+            self.backend.open(self._run)
+            self._is_open = True
+            self._save_note()
+        except Exception as error:
+            if not last_try:
+                raise
+            self.error = error  # down for the whole launch: not worth holding up the exit
+        finally:
+            self.tried_to_open = True
+        return self._is_open
+
+    def _send(self) -> None:
+        end = self._end
+        if self._handed < end:
+            for count, record in enumerate(journal.read(self._run.folder, self._handed), 1):
+                if record.position > end or self.stopped:
+                    break
+                self._write(record)
+                self._handed = record.position
+                if count % _RECORDS_A_FLUSH == 0:
+                    self._flush()
+            if not self.stopped:
+                self._handed = end
+        if self._flushed < self._handed:
+            self._flush()
+
+    def _write(self, record: Record) -> None:
+        try:
+            self.backend.write(record)
+        except (TypeError, ValueError) as error:
+            self.trouble.fail(
+                f"{self.name} refused {record.tag}",
+                f"{self.name} cannot take {record.kind} {record.tag!r} ({reason(error)}). "
+                "It is kept in the run folder.",
+                error,
+            )
+
+    def _flush(self) -> None:
+        self.backend.flush()
+        self._flushed = self._handed
+        self._save_note()
+
+    def _upload_files(self) -> None:
+        self._upload_wanted = False
+        try:
+            stats = {path: path.stat() for path in self._log_files()}
+            versions = {path: (stat.st_size, stat.st_mtime_ns) for path, stat in stats.items()}
+            if changed := [path for path in versions if versions[path] != self._uploaded.get(path)]:
+                self.backend.upload(changed)
+            self._uploaded = versions
+        except Exception:
+            self._upload_wanted = True
+            raise
+
+    def _save_note(self) -> None:
+        if self._is_open and not self.stopped:
+            self._delivered = max(self._delivered, self.backend.delivered(self._flushed))
+        note: dict[str, Any] = {
+            "name": self.name,
+            "backend": self.backend.name,
+            "options": self.backend.options(),
+            "position": list(self._delivered),
+            "closed": self._is_closed and not self.backend.deferred,
+        }
+        if note != self._note and not self.stopped:
+            with contextlib.suppress(OSError):  # the writer reports a full disk
+                atomic.write_json(self._note_path, note, durable=False)
+                self._note = note
+
+    def failure_message(self, error: Exception) -> str:
+        return (
+            f"{self.name} is not receiving the run ({reason(error)}). Training goes on, all is "
+            "kept in the run folder, and sglog keeps trying. To send it later: "
+            f"{sync_command(self._run.folder)}"
+        )
+
+    def progress(self) -> object:
+        return self._is_open, self._handed, self.backend.progress()
+
+    def stop(self) -> None:
+        super().stop()
+        if not self._is_closed:
+            self.backend.abandon()
+
+    def owed(self) -> str | None:
+        if self._is_closed and self._delivered >= self._end and not self.backend.deferred:
+            return None
+        deadline, count = time.monotonic() + 1, 0
+        for _ in journal.read(self._run.folder, self._delivered):
+            count += 1
+            if time.monotonic() > deadline:
+                return f"over {count} records"
+        return f"{count} records" if count else "the end of the run"

@@ -1,0 +1,1 @@
+"""TensorBoard: the event file that every run has, and the server that shows it."""

@@ -1,0 +1,137 @@
+"""The event file, written so that both of TensorBoard's loaders draw the same curves."""
+
+from __future__ import annotations
+
+import os
+import re
+import struct
+import time
+from pathlib import Path
+from typing import Any
+
+import google_crc32c
+from tensorboard.compat.proto.event_pb2 import Event
+
+from sglog.backends.tensorboard import summaries
+from sglog.records import Record
+from sglog.run import atomic, layout
+from sglog.run.append_file import AppendFile
+from sglog.run.index import Index
+from sglog.values.config import merged
+from sglog.values.steps import STEP_LIMIT
+
+FILE_BYTES = 32 * 2**20  # a finished file is uploaded once
+_PREFIX = "events.out.tfevents."
+_STAMP = re.compile(rf"{re.escape(_PREFIX)}(\d{{10}})\.")
+
+
+class EventFile:
+    """A view of the records, kept by the writer thread."""
+
+    def __init__(self, folder: Path, index: Index) -> None:
+        self._folder = folder
+        self._index = index
+        self._is_resumed = any(map(layout.is_event_file, os.listdir(folder)))
+        self._last_steps: dict[str, int] = {}
+        self._hparams = merged(index.configs) if self._is_resumed else {}
+        self._hparams_due = False
+        self._override: Path | None = None
+        self._latest_kind = ""
+        self._start_file()
+
+    def _start_file(self) -> None:
+        # TensorBoard reads files in the order of their names, and never goes back to one.
+        matches = map(_STAMP.match, os.listdir(self._folder))
+        stamp = max([int(time.time()), *(int(match[1]) + 1 for match in matches if match)])
+        suffix = f"sglog{time.time_ns() // 1000 % 10**6:06d}"  # unlike any on another machine
+        self._file = AppendFile(self._folder / f"{_PREFIX}{stamp}.{suffix}")
+        self._is_started = False
+
+    def start(self) -> None:
+        """Begin the file now, so that TensorBoard lists a run that has logged nothing yet."""
+        if not self._is_started:
+            self._is_started = True
+            self._file.add(_version(2))
+
+    @property
+    def backlog(self) -> int:
+        return self._file.backlog
+
+    def write(self, record: Record, data: bytes | None) -> None:
+        self._latest_kind = record.kind
+        self._hparams_due |= record.kind == "config"
+        values = summaries.summary_values(record, data)
+        if not values:
+            return
+        self.start()
+        if record.kind == "graph" and data:
+            self._file.add(_framed(Event(wall_time=record.time, graph_def=data)))
+        event = _framed(Event(wall_time=record.time, step=record.step, summary={"value": values}))
+        self._file.add(_superseding(event) if self._rewinds(record) else event)
+
+    def _rewinds(self, record: Record) -> bool:
+        last = self._last_steps.get(record.name)
+        self._last_steps[record.name] = record.step
+        return self._is_resumed if last is None else record.step < last
+
+    def flush(self, durable: bool) -> None:
+        # TensorBoard shows only a run's first hparams, so wait for the configs to be complete.
+        if self._hparams_due and (durable or self._latest_kind != "config"):
+            self._write_hparams()
+        self._file.flush(durable)
+        if self._file.written >= FILE_BYTES:
+            self._file.flush(durable=True)
+            self._file.close()
+            self._start_file()
+
+    def _write_hparams(self) -> None:
+        hparams = merged(self._index.configs)
+        if hparams != self._hparams:
+            summary = {"value": [summaries.hparams_value(hparams)]}
+            event = _framed(Event(wall_time=time.time(), summary=summary))
+            if self._hparams:
+                self._override_hparams(event)
+            else:
+                self.start()
+                self._file.add(event)
+        self._hparams, self._hparams_due = hparams, False
+
+    def _override_hparams(self, event: bytes) -> None:
+        """Changed hparams go in a file of their own, named to be read before all others."""
+        path = self._folder / f"{_PREFIX}0.{10**17 - time.time_ns() // 1000}.hparams"
+        with atomic.replacing(path) as file:
+            file.write(_version(2) + event)
+        if self._override is not None:
+            self._override.unlink(missing_ok=True)
+        self._override = path
+
+    def restore(self) -> None:
+        self._file.restore()
+
+    def close(self) -> None:
+        self._file.close()
+
+
+def _superseding(event: bytes) -> bytes:
+    """Make an event replace its tags' points from its step on, as after a restart.
+
+    The Rust loader always does that. The Python loader does it only in a version 1 file, for
+    an event whose step is below that of the event before.
+    """
+    far_ahead = _framed(Event(wall_time=time.time(), step=STEP_LIMIT, summary={}))
+    return _version(1) + far_ahead + event + _version(2)
+
+
+def _version(number: int) -> bytes:
+    return _framed(Event(wall_time=time.time(), file_version=f"brain.Event:{number}"))
+
+
+def _framed(event: Any) -> bytes:
+    payload: bytes = event.SerializeToString()
+    length = struct.pack("<Q", len(payload))
+    return length + _checksum(length) + payload + _checksum(payload)
+
+
+def _checksum(data: bytes) -> bytes:
+    crc = google_crc32c.value(data)
+    return struct.pack("<I", ((crc >> 15 | crc << 17) + 0xA282EAD8) & 0xFFFFFFFF)

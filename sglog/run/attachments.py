@@ -1,0 +1,53 @@
+"""Bringing the user's own files into the run folder."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Mapping
+from pathlib import Path
+
+from sglog.errors import MissingFileError, describe
+from sglog.run import atomic, layout
+from sglog.values.payload import Encoded
+
+
+def attach(folder: Path, file_name: object, known: Mapping[str, str | None]) -> Encoded:
+    """Find a file or folder, and copy it in if it lies outside.
+
+    `known` holds the names that were attached before, each with where it was copied from.
+    """
+    if not isinstance(file_name, str | os.PathLike) or not os.fspath(file_name):
+        raise TypeError(f"add_file: expected the path of a file or folder, got {describe(file_name)}")
+    source = _find(folder, Path(file_name).expanduser(), known)
+    if folder.resolve().is_relative_to(source.resolve()):
+        raise ValueError(f"add_file: {source} holds the run folder itself; name what is in it")
+    for root, path in ((folder, source), (folder.resolve(), source.resolve())):
+        if path.is_relative_to(root):
+            return Encoded("file", path=path.relative_to(root).as_posix())
+
+    name = _free_name(folder, source, known)
+    if source.is_dir():
+        (folder / name).mkdir(parents=True, exist_ok=True)
+    for file in layout.file_names(source, source) if source.is_dir() else [""]:
+        atomic.copy(source / file, folder / name / file)
+    return Encoded("file", path=name, meta={"source": str(source)})
+
+
+def _find(folder: Path, given: Path, known: Mapping[str, str | None]) -> Path:
+    within, outside = Path(os.path.abspath(folder / given)), Path(os.path.abspath(given))
+    # The run folder is looked in first, unless what is there is sglog's own or an older copy.
+    prefer_outside = str(outside) in known.values() or layout.is_reserved(given.as_posix())
+    for path in (outside, within) if prefer_outside or ".." in given.parts else (within, outside):
+        if path.is_file() or path.is_dir():
+            return path
+    places = "" if given.is_absolute() else f" in {folder} or in {Path.cwd()}"
+    raise MissingFileError(f"add_file: there is no file or folder {str(given)!r}{places}")
+
+
+def _free_name(folder: Path, source: Path, known: Mapping[str, str | None]) -> str:
+    """The file's own name, unless that would overwrite something else."""
+    for name in (source.name, f"{layout.FILES}/{source.name}"):
+        is_free = not (folder / name).exists() and not layout.is_reserved(name)
+        if is_free or known.get(name) == str(source):
+            return name
+    return f"{layout.FILES}/{layout.slug(str(source.parent))}/{source.name}"

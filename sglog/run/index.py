@@ -1,0 +1,129 @@
+"""What the records so far add up to: all that a launch must know about the earlier ones."""
+
+from __future__ import annotations
+
+import itertools
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from sglog.records import Position, Record, json_number
+from sglog.run import atomic, journal, layout
+from sglog.values.steps import DEFAULT_AXIS
+
+FILE_KINDS = ("checkpoint", "file", "removal")  # these are not drawn, so they have no series
+
+
+@dataclass(slots=True)
+class Series:
+    """The values of one tag and kind on one axis."""
+
+    name: str
+    step: int = -1
+
+
+@dataclass
+class Index:
+    end: Position = field(default_factory=Position)
+    log_step: int = 0
+    numbered_step: int = -1
+    """The step of the last checkpoint that was named by its step."""
+    configs: dict[str, dict[str, Any]] = field(default_factory=dict)
+    scalars: dict[str, float] = field(default_factory=dict)
+    """The latest value of each tag."""
+    checkpoints: dict[str, dict[str, Any]] = field(default_factory=dict)
+    """The meta of each checkpoint by file name, in the order of saving."""
+    removed: list[str] = field(default_factory=list)
+    files: dict[str, str | None] = field(default_factory=dict)
+    """The names given to `add_file`, each with the path that it was copied from."""
+    media_files: int = 0
+    _series: dict[tuple[str, str, str], Series] = field(default_factory=dict)
+    _axes: dict[tuple[str, str], str] = field(default_factory=dict)
+    _names: set[str] = field(default_factory=set)
+
+    def place(
+        self, kind: str, tag: str, axis: str | None, step: int | None
+    ) -> tuple[str, str, int]:
+        """The name, axis and step of a new value."""
+        if kind in FILE_KINDS:
+            return tag, axis or DEFAULT_AXIS, step or 0
+        axis = axis or self._axes.get((kind, tag), DEFAULT_AXIS)
+        series = self._series.get((kind, tag, axis)) or Series(self._free_name(kind, tag, axis))
+        return series.name, axis, series.step + 1 if step is None else step
+
+    def _free_name(self, kind: str, tag: str, axis: str) -> str:
+        """Backends hold one series a name, so a tag's second kind or axis needs another."""
+        qualified = f"{tag} ({axis if (kind, tag) in self._axes else kind})"
+        numbered = (f"{qualified} {number}" for number in itertools.count(2))
+        names = itertools.chain([tag, qualified], numbered)
+        return next(name for name in names if name not in self._names)
+
+    def apply(self, record: Record) -> None:
+        kind, tag = record.kind, record.tag
+        if kind in FILE_KINDS:
+            self._apply_file(record)
+            return
+        self._track(kind, tag, record.axis, record.name, record.step)
+        if kind == "scalar":
+            self.scalars[tag] = record.value
+        elif kind == "config":
+            self.configs[tag] = {**self.configs.get(tag, {}), **record.value}
+        elif record.path is not None:
+            self.media_files += 1
+        if record.meta:
+            self.log_step = record.meta.get("next_log_step", self.log_step)
+
+    def _track(self, kind: str, tag: str, axis: str, name: str, step: int) -> None:
+        if (series := self._series.get((kind, tag, axis))) is None:
+            series = self._series[kind, tag, axis] = Series(name)
+            self._names.add(name)
+        series.step = step
+        self._axes[kind, tag] = axis
+
+    def _apply_file(self, record: Record) -> None:
+        name = record.tag
+        if record.kind == "file":
+            self.files[name] = record.meta.get("source")
+            return
+        self.checkpoints.pop(name, None)
+        if record.kind == "removal":
+            self.removed.append(name)
+            return
+        self.checkpoints[name] = dict(record.meta)
+        if name in self.removed:
+            self.removed.remove(name)
+        if record.meta.get("numbered"):
+            self.numbered_step = record.step
+
+    def save(self, folder: Path) -> None:
+        """Keep a summary, so that resuming a long run need not read all of its records."""
+        # The axis that a tag was last on goes last, which is how `_restored` finds it.
+        series = sorted(self._series.items(), key=lambda item: self._axes[item[0][:2]] == item[0][2])
+        summary = {key: value for key, value in vars(self).items() if not key.startswith("_")}
+        summary["scalars"] = {tag: json_number(value) for tag, value in self.scalars.items()}
+        summary["series"] = [[*key, item.name, item.step] for key, item in series]
+        atomic.write_json(folder / layout.INDEX, summary, durable=False)
+
+    @classmethod
+    def load(cls, folder: Path) -> Index:
+        try:
+            index = cls._restored(folder)
+        except (KeyError, OSError, TypeError, ValueError):
+            index = cls()
+        for record in journal.read(folder, index.end):
+            index.apply(record)
+            index.end = record.position
+        return index
+
+    @classmethod
+    def _restored(cls, folder: Path) -> Index:
+        summary = atomic.read_note(folder / layout.INDEX)
+        series = summary.pop("series")
+        index = cls(**summary)
+        index.end = Position(*index.end)
+        if (folder / layout.segment_name(index.end.segment)).stat().st_size < index.end.offset:
+            raise ValueError("the summary is ahead of the records")
+        index.scalars = {tag: float(value) for tag, value in index.scalars.items()}
+        for item in series:
+            index._track(*item)
+        return index

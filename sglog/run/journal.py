@@ -1,0 +1,87 @@
+"""The records of a run: JSON lines, in segments that are only ever appended to."""
+
+from __future__ import annotations
+
+import os
+import time
+from collections.abc import Iterator
+from pathlib import Path
+
+from sglog import records
+from sglog.records import Position, Record
+from sglog.run import layout
+from sglog.run.append_file import AppendFile
+
+# A finished segment is uploaded once, so this bounds what an upload sends again.
+SEGMENT_BYTES = 8 * 2**20
+
+
+def segments(folder: Path) -> list[int]:
+    matches = map(layout.SEGMENT.fullmatch, os.listdir(folder))
+    return sorted(int(match[1]) for match in matches if match)
+
+
+def read(folder: Path, after: Position | None = None) -> Iterator[Record]:
+    """The records past a position. A torn or damaged line is skipped."""
+    after = after or Position()
+    for segment in segments(folder):
+        if segment < after.segment:
+            continue
+        offset = after.offset if segment == after.segment else 0
+        with (folder / layout.segment_name(segment)).open("rb") as file:
+            file.seek(offset)
+            for line in file:
+                if not line.endswith(b"\n"):
+                    break
+                offset += len(line)
+                try:
+                    yield records.from_line(line, folder, Position(segment, offset))
+                except ValueError:
+                    continue
+
+
+class Journal:
+    """Appends records. Each launch has segments of its own, so none follows a torn line."""
+
+    def __init__(self, folder: Path, end: Position) -> None:
+        self.end = end
+        """The end of the last whole record on disk."""
+        self._folder = folder
+        self._segment = max(segments(folder), default=0)
+        self._start_segment()
+
+    def _start_segment(self) -> None:
+        # A time, not a count: a machine that restored only part of the history must not
+        # reuse the name of a segment that it has never seen.
+        self._segment = max(time.time_ns() // 1_000_000, self._segment + 1)
+        self._file = AppendFile(self._folder / layout.segment_name(self._segment))
+        self._unwritten = 0
+
+    @property
+    def backlog(self) -> int:
+        return self._file.backlog
+
+    @property
+    def unwritten(self) -> int:
+        """How many records wait in memory."""
+        return self._unwritten
+
+    def write(self, record: Record) -> None:
+        self._file.add(records.to_line(record, self._folder))
+        self._unwritten += 1
+
+    def flush(self, durable: bool) -> None:
+        self._file.flush(durable)
+        if self._unwritten:
+            self._unwritten = 0
+            self.end = Position(self._segment, self._file.written)
+        if self._file.written >= SEGMENT_BYTES:
+            self._file.flush(durable=True)
+            self._file.close()
+            self._start_segment()
+
+    def restore(self) -> None:
+        self._file.restore()
+
+    def close(self) -> None:
+        self._file.close()

@@ -1,0 +1,89 @@
+"""The names of things in a run folder."""
+
+from __future__ import annotations
+
+import hashlib
+import re
+from pathlib import Path
+
+MANIFEST = "run.json"
+CONFIG = "config.json"
+TEXT_LOG = "experiment_logs.txt"
+CONSOLE_LOG = "console.log"
+MEDIA = "media"
+FILES = "files"
+PREVIOUS = "previous"
+WANDB_CLIENT = "wandb"
+WANDB_ID_PREFIX = "wandb_id."
+PRIVATE = ".sglog"
+LOCK = f"{PRIVATE}/lock"
+INDEX = f"{PRIVATE}/index.json"
+LEDGER = f"{PRIVATE}/uploads.json"
+MIRRORS = f"{PRIVATE}/mirrors"
+INBOX = f"{PRIVATE}/inbox"
+VERSIONS = f"{PRIVATE}/versions"
+
+SEGMENT = re.compile(r"records\.(\d+)\.jsonl")
+_UNSAFE_CHARACTER = re.compile(r'[\x00-\x1f\x7f<>:"/\\|?*%]|^\.|(?<=tf)e(?=vents)')
+_WINDOWS_DEVICE = re.compile(r"(con|prn|aux|nul|com\d|lpt\d)(\.|$)", re.IGNORECASE)
+
+
+def segment_name(stamp: int) -> str:
+    return f"records.{stamp:013d}.jsonl"
+
+
+def is_event_file(name: str) -> bool:
+    return name.startswith("events.out.tfevents.") and "/" not in name
+
+
+def is_checkpoint(name: str) -> bool:
+    return name.endswith(".pth") and "/" not in name
+
+
+def is_identity(name: str) -> bool:
+    """Whether this file is needed to continue the same run in every backend."""
+    return name == MANIFEST or name.startswith((WANDB_ID_PREFIX, f"{MIRRORS}/"))
+
+
+def is_log(name: str) -> bool:
+    return name in (CONFIG, TEXT_LOG, CONSOLE_LOG) or bool(SEGMENT.fullmatch(name))
+
+
+def is_history(name: str) -> bool:
+    """Whether sglog writes this file, checkpoints apart."""
+    return is_identity(name) or is_log(name) or is_event_file(name) or name.startswith(f"{MEDIA}/")
+
+
+def is_reserved(name: str) -> bool:
+    """Whether a user's file of this name would get in the way of sglog's own."""
+    return is_history(name) or name.split("/")[0] in (MEDIA, PREVIOUS, WANDB_CLIENT, PRIVATE)
+
+
+def file_names(folder: Path, path: Path) -> list[str]:
+    """The file `path`, or all the files under it, by their names in `folder`."""
+    paths = sorted(path.rglob("*")) if path.is_dir() else [path]
+    return [file.relative_to(folder).as_posix() for file in paths if file.is_file()]
+
+
+def slug(text: str) -> str:
+    """A short file name for any text. The digest keeps apart texts that look alike."""
+    # TensorBoard reads every file that has "tfevents" in its name.
+    readable = re.sub(r"[^A-Za-z0-9_]+|(?<=tf)(?=events)", "-", text).strip("-")[:48]
+    return f"{readable}-{_digest(text.encode())}".lstrip("-")
+
+
+def media_name(kind: str, series: str, step: int, data: bytes, suffix: str) -> str:
+    """Named by content, so that a step logged again never overwrites an earlier file."""
+    return f"{MEDIA}/{kind}-{slug(series)}/{step}-{_digest(data)}{suffix}"
+
+
+def checkpoint_name(tag: str) -> str:
+    """`<tag>.pth`, with percent escapes for what is not safe in a file name on every system."""
+    stem = _UNSAFE_CHARACTER.sub(lambda match: f"%{ord(match[0]):02X}", tag.removesuffix(".pth"))
+    if _WINDOWS_DEVICE.match(stem):
+        stem = f"%{ord(stem[0]):02X}{stem[1:]}"
+    return f"{stem if 0 < len(stem.encode()) <= 200 else slug(tag)}.pth"
+
+
+def _digest(data: bytes) -> str:
+    return hashlib.sha256(data).hexdigest()[:12]

@@ -1,0 +1,139 @@
+"""run.json: which run a folder holds, and how each launch of it went."""
+
+from __future__ import annotations
+
+import importlib.metadata
+import json
+import os
+import platform
+import re
+import subprocess
+import sys
+import uuid
+from dataclasses import dataclass
+from datetime import datetime, timezone
+from pathlib import Path
+from typing import Any, Literal
+
+from sglog.errors import LoggerError
+from sglog.run import atomic, layout
+from sglog.values.secrets import mask_command
+from sglog.version import __version__
+
+FORMAT_VERSION = 1
+
+Status = Literal["running", "finished", "failed", "interrupted"]
+
+
+@dataclass
+class Manifest:
+    fields: dict[str, Any]
+
+    @classmethod
+    def new(cls, project_name: str, experiment_name: str) -> Manifest:
+        return cls(
+            {
+                "format_version": FORMAT_VERSION,
+                "id": uuid.uuid4().hex[:12],
+                "project_name": project_name,
+                "experiment_name": experiment_name,
+                "created": _now(),
+                "status": "running",
+                "launches": [],
+            }
+        )
+
+    @classmethod
+    def parse(cls, data: bytes, origin: object) -> Manifest:
+        try:
+            fields = json.loads(data)
+            version, _, _ = int(fields["format_version"]), fields["id"], fields["launches"]
+        except (KeyError, TypeError, ValueError) as error:
+            raise LoggerError(
+                f"{origin} is damaged, or was not written by sglog. With resumed=False it is "
+                f"set aside under {layout.PREVIOUS}/ and a new run starts."
+            ) from error
+        if version > FORMAT_VERSION:
+            raise LoggerError(
+                f"{origin} has format version {version}, and sglog {__version__} reads "
+                f"up to {FORMAT_VERSION}. Upgrade sglog."
+            )
+        return cls(fields)
+
+    @classmethod
+    def read(cls, folder: Path) -> Manifest | None:
+        path = folder / layout.MANIFEST
+        return cls.parse(path.read_bytes(), path) if path.is_file() else None
+
+    def write(self, folder: Path) -> None:
+        atomic.write_json(folder / layout.MANIFEST, self.fields)
+
+    @property
+    def id(self) -> str:
+        return str(self.fields["id"])
+
+    @property
+    def status(self) -> Status:
+        return self.fields["status"]  # type: ignore[no-any-return]
+
+    @property
+    def launches(self) -> list[dict[str, Any]]:
+        return self.fields["launches"]  # type: ignore[no-any-return]
+
+    @property
+    def label(self) -> str:
+        """The run's folder name under previous/."""
+        created = re.sub(r"\D", "", str(self.fields.get("created")))
+        return f"{created[:8]}-{created[8:14]}-{re.sub(r'[^0-9A-Za-z]', '', self.id)[:32]}"
+
+    def begin_launch(self, resumed: bool, settings: dict[str, Any]) -> None:
+        if self.launches and self.status == "running":  # it was killed
+            self.launches[-1]["status"] = "interrupted"
+        self.fields.update(status="running", settings=settings)
+        self.launches.append(
+            {
+                "started": _now(),
+                "status": "running",
+                "resumed": resumed,
+                "host": platform.node(),
+                "pid": os.getpid(),
+                "command": mask_command(sys.argv),
+                "git": _git_state(),
+                "versions": _versions(),
+            }
+        )
+
+    def end_launch(self, status: Status) -> None:
+        self.fields["status"] = status
+        self.launches[-1].update(status=status, ended=_now())
+
+
+def _now() -> str:
+    return datetime.now(timezone.utc).isoformat(timespec="seconds")
+
+
+def _git_state() -> dict[str, Any] | None:
+    """The commit of the running script, or else of the working directory."""
+    script = Path(sys.argv[0] if sys.argv else "")
+    command = ["git", "--no-optional-locks", "status", "--porcelain=v2", "--branch", "-uno"]
+    for folder in ([script.parent] if script.suffix == ".py" else []) + [Path()]:
+        try:
+            result = subprocess.run(
+                command, cwd=folder, stdin=subprocess.DEVNULL, capture_output=True, timeout=3
+            )
+        except (OSError, subprocess.SubprocessError):
+            continue
+        if commit := re.search(rb"^# branch\.oid (\w+)", result.stdout, re.MULTILINE):
+            dirty = any(not line.startswith(b"#") for line in result.stdout.splitlines())
+            return {"commit": commit[1].decode(), "dirty": dirty}
+    return None
+
+
+def _versions() -> dict[str, str]:
+    versions = {"python": platform.python_version(), "sglog": __version__}
+    for package in ("torch", "numpy"):
+        try:
+            versions[package] = importlib.metadata.version(package)
+        except importlib.metadata.PackageNotFoundError:
+            continue
+    return versions

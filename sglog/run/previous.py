@@ -1,0 +1,93 @@
+"""Setting an earlier run aside, so that it is neither mixed with the new one nor lost."""
+
+from __future__ import annotations
+
+import itertools
+import os
+import sys
+import time
+from pathlib import Path
+
+from sglog.errors import LoggerError
+from sglog.run import atomic, layout
+from sglog.run.index import Index
+from sglog.run.manifest import Manifest
+from sglog.trouble import log
+
+# sglog replaces checkpoints, which leaves a hard link alone, but a user's own torch.save would
+# write through one. So small checkpoints are copied, and only large ones are linked.
+_COPY_BELOW = 64 * 2**20
+
+
+def set_aside(folder: Path) -> int | None:
+    """Move sglog's own files under previous/; the user's stay where they are.
+
+    Returns when the earlier run last wrote, in nanoseconds, or None if there was none.
+    """
+    has_manifest = (folder / layout.MANIFEST).exists()
+    names = os.listdir(folder)
+    added = Index.load(folder).files
+    moved = [name for name in names if layout.is_history(name) and name != layout.MANIFEST]
+    if has_manifest:
+        moved += [layout.MEDIA, layout.WANDB_CLIENT, layout.MIRRORS, layout.INBOX, layout.VERSIONS]
+        moved += [name for name, source in added.items() if source]
+        moved += [layout.INDEX, layout.LEDGER, layout.MANIFEST]  # last: a kill leaves it resumable
+    moved = [name for name in moved if (folder / name).exists()]
+    kept = [name for name in names if layout.is_checkpoint(name)]
+    for name in added.keys() - moved:
+        kept += layout.file_names(folder, folder / name)
+    kept = [name for name in set(kept) if (folder / name).is_file() and not _is_kept(folder, name)]
+    if not moved and not kept:
+        return None
+
+    last_write = max((folder / name).stat().st_mtime_ns for name in moved + kept)
+    target = free_folder(folder)
+    for name in kept:
+        is_small = (folder / name).stat().st_size < _COPY_BELOW
+        (atomic.copy if is_small else atomic.link_or_copy)(folder / name, target / name)
+    for name in moved:
+        move(folder, name, target)
+    log.warning("sglog: the earlier run in this folder is now in %s", target)
+    return last_write
+
+
+def move(folder: Path, name: str, target: Path) -> None:
+    if (folder / name).exists():
+        (target / name).parent.mkdir(parents=True, exist_ok=True)
+        os.replace(folder / name, target / name)
+
+
+def _is_kept(folder: Path, name: str) -> bool:
+    """Whether this very file was set aside with a still earlier run."""
+    stat = (folder / name).stat()
+    copies = (run / name for run in (folder / layout.PREVIOUS).glob("*"))
+    stats = (copy.stat() for copy in copies if copy.is_file())
+    return any((s.st_size, s.st_mtime_ns) == (stat.st_size, stat.st_mtime_ns) for s in stats)
+
+
+def free_folder(folder: Path) -> Path:
+    try:
+        manifest = Manifest.read(folder)
+    except LoggerError:
+        manifest = None
+    label = manifest.label if manifest else unnamed_label()
+    names = itertools.chain([label], (f"{label}-{number}" for number in itertools.count(2)))
+    return next(path for name in names if not (path := folder / layout.PREVIOUS / name).exists())
+
+
+def unnamed_label() -> str:
+    """The folder name for earlier files that came with no readable run.json."""
+    return time.strftime("%Y%m%d-%H%M%S", time.gmtime())
+
+
+def offer_to_delete_event_files(folder: Path) -> None:
+    paths = [folder / name for name in sorted(os.listdir(folder)) if layout.is_event_file(name)]
+    if not paths or sys.stdin is None or not sys.stdin.isatty():
+        return
+    try:
+        answer = input(f"Delete the earlier run's {len(paths)} event file(s) in {folder}? [y/N] ")
+    except EOFError:
+        return
+    if answer.strip().lower() in ("y", "yes"):
+        for path in paths:
+            path.unlink()

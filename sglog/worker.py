@@ -1,0 +1,99 @@
+"""A background thread that retries its work until it is done or told to stop."""
+
+from __future__ import annotations
+
+import abc
+import contextlib
+import queue
+import threading
+import time
+from collections.abc import Callable
+
+from sglog.trouble import Trouble
+
+_FIRST_PAUSE_SECONDS = 0.25
+_LONGEST_PAUSE_SECONDS = 15.0
+_LONGEST_PAUSE_AT_CLOSE_SECONDS = 1.0
+
+
+class Worker(abc.ABC):
+    def __init__(self, name: str, trouble: Trouble) -> None:
+        self.name = name
+        self.trouble = trouble
+        self.error: Exception | None = None
+        """Why the latest attempt failed."""
+        self.stopped = False
+        self._hurried = False
+        self._wake: queue.SimpleQueue[None] = queue.SimpleQueue()  # safe in a signal handler
+        self._woken = False
+        self._thread = threading.Thread(target=self._loop, name=f"sglog-{name}", daemon=True)
+
+    @abc.abstractmethod
+    def work(self) -> bool:
+        """Do what is due. Return True when there will never be more."""
+
+    @abc.abstractmethod
+    def failure_message(self, error: Exception) -> str: ...
+
+    @abc.abstractmethod
+    def progress(self) -> object:
+        """A value that changes whenever the work gets further."""
+
+    @abc.abstractmethod
+    def owed(self) -> str | None:
+        """What has not arrived, in words."""
+
+    def transfer(self) -> tuple[int, int] | None:
+        """Bytes sent and bytes to send, where they are known."""
+        return None
+
+    @property
+    def busy(self) -> bool:
+        return self._thread.is_alive() and not self.stopped
+
+    def start(self) -> None:
+        self._thread.start()
+
+    def wake(self) -> None:
+        if not self._woken:
+            self._woken = True
+            self._wake.put(None)
+
+    def hurry(self) -> None:
+        """The logger is closing: cut the pauses between attempts short."""
+        self._hurried = True
+        self.wake()
+
+    def stop(self) -> None:
+        """Start nothing new. A call that is stuck in the network is left behind."""
+        self.stopped = True
+        self.wake()
+
+    def wait_until(self, condition: Callable[[], bool], deadline: float) -> None:
+        """Wait for `condition`, but not for a worker that is failing, nor past `deadline`."""
+        while self.busy and not self.error and not condition() and time.monotonic() < deadline:
+            time.sleep(0.001)
+
+    def _loop(self) -> None:
+        pause = _FIRST_PAUSE_SECONDS
+        while not self.stopped:
+            self._woken = False
+            try:
+                if self.work():
+                    return
+            except Exception as error:
+                if not self.stopped:
+                    self.trouble.fail(self.name, self.failure_message(error), error)
+                self.error = error
+                self._pause(pause)
+                longest = _LONGEST_PAUSE_AT_CLOSE_SECONDS if self._hurried else _LONGEST_PAUSE_SECONDS
+                pause = min(2 * pause, longest)
+            else:
+                self.error, pause = None, _FIRST_PAUSE_SECONDS
+                self._wake.get()
+
+    def _pause(self, seconds: float) -> None:
+        deadline, hurried = time.monotonic() + seconds, self._hurried
+        while not self.stopped and self._hurried == hurried and time.monotonic() < deadline:
+            with contextlib.suppress(queue.Empty):
+                self._wake.get(timeout=0.05)
