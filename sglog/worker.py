@@ -22,7 +22,9 @@ class Worker(abc.ABC):
         self.trouble = trouble
         self.error: Exception | None = None
         """Why the latest attempt failed."""
-        self.stopped = False
+        self.again_in: float | None = None
+        """Set by `work` to be called again after so many seconds, even if nothing wakes it."""
+        self.stopped = self.is_done = self.is_idle = False
         self._hurried = False
         self._wake: queue.SimpleQueue[None] = queue.SimpleQueue()  # safe in a signal handler
         self._woken = False
@@ -80,6 +82,7 @@ class Worker(abc.ABC):
             self._woken = False
             try:
                 if self.work():
+                    self.is_done = True
                     return
             except Exception as error:
                 if not self.stopped:
@@ -90,7 +93,10 @@ class Worker(abc.ABC):
                 pause = min(2 * pause, longest)
             else:
                 self.error, pause = None, _FIRST_PAUSE_SECONDS
-                self._wake.get()
+                self.is_idle = self.again_in is None
+                with contextlib.suppress(queue.Empty):
+                    self._wake.get(timeout=self.again_in)
+                self.is_idle = False
 
     def _pause(self, seconds: float) -> None:
         deadline, hurried = time.monotonic() + seconds, self._hurried

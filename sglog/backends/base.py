@@ -30,7 +30,7 @@ class RunInfo:
 class Backend(abc.ABC):
     """A mirror of the run folder. Only `write` is required.
 
-    `check`, `progress` and `abandon` are called from the logger's thread. The rest are called
+    `check`, `download`, `progress` and `abandon` are called from the logger's thread. The rest are called
     from one thread of the backend's own, where they may block. If one of those raises, sglog
     warns once and calls it again later, and the records wait on disk.
     """
@@ -51,6 +51,9 @@ class Backend(abc.ABC):
     def options(self) -> dict[str, Any]:
         """The constructor's arguments, as JSON without secrets, for `sglog sync`."""
         return {}
+
+    def insist(self) -> None:  # noqa: B027
+        """`sglog sync` is asking: send now, even where the settings say to stay offline."""
 
     def check(self) -> None:  # noqa: B027
         """Raise if the settings can never work. Called before the run folder is touched."""
@@ -80,6 +83,10 @@ class Backend(abc.ABC):
         The next launch, or `sglog sync`, writes the records past that position again.
         """
         return handed
+
+    def download(self, name: str, target: Path) -> bool:
+        """Write the checkpoint `name` to `target`. Return False if the backend has none."""
+        return False
 
     def progress(self) -> object:
         """Anything that changes while a long call is getting somewhere. Must not block."""

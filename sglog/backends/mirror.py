@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from sglog.backends.base import Backend, RunInfo
-from sglog.records import Position, Record
+from sglog.records import Position, Record, inside
 from sglog.run import atomic, journal, layout
 from sglog.trouble import Trouble, reason, sync_command
 from sglog.worker import Worker
@@ -36,7 +36,6 @@ class Mirror(Worker):
     ) -> None:
         super().__init__(name, trouble)
         self.backend = backend
-        self.tried_to_open = False
         self._run = run
         self._log_files = log_files
         self._note_path = note_path(run.folder, name)
@@ -45,6 +44,7 @@ class Mirror(Worker):
         # A note restored from storage can be ahead of the records that came with it.
         self._handed = self._flushed = min(self._delivered, run.launch_start)
         self._end = run.launch_start
+        self._awaited = Position()
         self._is_open = self._is_closed = False
         self._upload_wanted = False
         self._uploaded: dict[Path, tuple[int, int]] = {}
@@ -64,9 +64,13 @@ class Mirror(Worker):
         self._upload_wanted, self._status = True, status
         self.hurry()
 
+    def wait_until_open(self, deadline: float) -> None:
+        self.wait_until(lambda: self._is_open, deadline)
+
     def wait_for_hand_over(self, deadline: float) -> None:
-        end = self._end
-        self.wait_until(lambda: self._flushed >= end or not self._is_open, deadline)
+        if self._is_open and self._flushed >= self._awaited:  # else it is still behind
+            self._awaited = end = self._end
+            self.wait_until(lambda: self._flushed >= end, deadline)
 
     def work(self) -> bool:
         status, upload_wanted = self._status, self._upload_wanted
@@ -92,8 +96,6 @@ class Mirror(Worker):
             if not last_try:
                 raise
             self.error = error  # down for the whole launch: not worth holding up the exit
-        finally:
-            self.tried_to_open = True
         return self._is_open
 
     def _send(self) -> None:
@@ -121,6 +123,8 @@ class Mirror(Worker):
                 "It is kept in the run folder.",
                 error,
             )
+        if self.backend.keeps_checkpoint_versions and "version" in record.meta:
+            inside(self._run.folder, record.meta["version"]).unlink(missing_ok=True)
 
     def _flush(self) -> None:
         self.backend.flush()

@@ -2,21 +2,43 @@
 
 from __future__ import annotations
 
+import contextlib
+import os
 import threading
+import uuid
 from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from sglog.errors import LoggerError
-from sglog.run import atomic
+from sglog.run import atomic, layout
 from sglog.trouble import reason
+from sglog.values.payload import Encoded
 
 if TYPE_CHECKING:
     from sglog.run.snapshot import Snapshots
 
+# Each held version keeps a replaced checkpoint on the disk, so an outage must not add up.
+_MAX_HELD_VERSIONS = 8
 
-def save(path: Path, state: Any) -> None:
-    """Write `state` to `path`. If this fails, the file that was there stays whole."""
+
+def save(folder: Path, name: str, state: Any, hold_version: bool, **meta: Any) -> Encoded:
+    """Write `state` to `name`. If this fails, the file that was there stays whole."""
+    path = folder / name
+    _write(path, state)
+    status = path.stat()
+    meta.update(bytes=status.st_size, mtime_ns=status.st_mtime_ns)
+    if hold_version:
+        version = f"{layout.VERSIONS}/{uuid.uuid4().hex}"
+        with contextlib.suppress(OSError):  # no hard links here: the file itself has to do
+            (folder / layout.VERSIONS).mkdir(parents=True, exist_ok=True)
+            if len(os.listdir(folder / layout.VERSIONS)) < _MAX_HELD_VERSIONS:
+                os.link(path, folder / version)
+                meta["version"] = version
+    return Encoded("checkpoint", path=name, meta=meta)
+
+
+def _write(path: Path, state: Any) -> None:
     import torch
 
     from sglog.run.snapshot import portable
@@ -39,20 +61,20 @@ class BackgroundSaver:
         self._thread: threading.Thread | None = None
         self._failure: LoggerError | None = None
 
-    def start(self, path: Path, state: Any, on_saved: Callable[[], None]) -> None:
+    def start(self, path: Path, state: Any, store: Callable[[Any], None]) -> None:
+        """Snapshot `state` now, and pass the snapshot to `store` on another thread."""
         from sglog.run.snapshot import Snapshots
 
         self.wait()
         self._snapshots = self._snapshots or Snapshots()
-        arguments = (path, self._snapshots.take(state), on_saved)
+        arguments = (path, self._snapshots.take(state), store)
         thread = threading.Thread(None, self._save, "sglog-checkpoint", arguments, daemon=True)
         thread.start()
         self._thread = thread
 
-    def _save(self, path: Path, snapshot: Any, on_saved: Callable[[], None]) -> None:
+    def _save(self, path: Path, snapshot: Any, store: Callable[[Any], None]) -> None:
         try:
-            save(path, snapshot)
-            on_saved()
+            store(snapshot)
         except Exception as error:
             self._failure = LoggerError(f"the background save of {path} failed: {reason(error)}")
             self._failure.__cause__ = error
@@ -61,7 +83,6 @@ class BackgroundSaver:
         if self._thread is not None:
             self._thread.join()
 
-    def raise_failure(self) -> None:
-        if self._failure is not None:
-            failure, self._failure = self._failure, None
-            raise failure
+    def take_failure(self) -> LoggerError | None:
+        failure, self._failure = self._failure, None
+        return failure

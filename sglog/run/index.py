@@ -33,6 +33,7 @@ class Index:
     """The latest value of each tag."""
     checkpoints: dict[str, dict[str, Any]] = field(default_factory=dict)
     """The meta of each checkpoint by file name, in the order of saving."""
+    checkpoints_saved: int = 0
     removed: list[str] = field(default_factory=list)
     files: dict[str, str | None] = field(default_factory=dict)
     """The names given to `add_file`, each with the path that it was copied from."""
@@ -90,6 +91,7 @@ class Index:
             self.removed.append(name)
             return
         self.checkpoints[name] = dict(record.meta)
+        self.checkpoints_saved += 1
         if name in self.removed:
             self.removed.remove(name)
         if record.meta.get("numbered"):

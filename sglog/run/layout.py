@@ -24,6 +24,7 @@ INBOX = f"{PRIVATE}/inbox"
 VERSIONS = f"{PRIVATE}/versions"
 
 SEGMENT = re.compile(r"records\.(\d+)\.jsonl")
+NUMBERED_CHECKPOINT = re.compile(r"ckpt_(\d+)\.pth")
 _UNSAFE_CHARACTER = re.compile(r'[\x00-\x1f\x7f<>:"/\\|?*%]|^\.|(?<=tf)e(?=vents)')
 _WINDOWS_DEVICE = re.compile(r"(con|prn|aux|nul|com\d|lpt\d)(\.|$)", re.IGNORECASE)
 
@@ -47,6 +48,11 @@ def is_identity(name: str) -> bool:
 
 def is_log(name: str) -> bool:
     return name in (CONFIG, TEXT_LOG, CONSOLE_LOG) or bool(SEGMENT.fullmatch(name))
+
+
+def grows(name: str) -> bool:
+    """Whether sglog only ever appends to this file."""
+    return is_event_file(name) or (is_log(name) and name != CONFIG)
 
 
 def is_history(name: str) -> bool:
@@ -75,6 +81,10 @@ def slug(text: str) -> str:
 def media_name(kind: str, series: str, step: int, data: bytes, suffix: str) -> str:
     """Named by content, so that a step logged again never overwrites an earlier file."""
     return f"{MEDIA}/{kind}-{slug(series)}/{step}-{_digest(data)}{suffix}"
+
+
+def numbered_checkpoint_name(step: int) -> str:
+    return f"ckpt_{step}.pth"
 
 
 def checkpoint_name(tag: str) -> str:

@@ -81,6 +81,14 @@ class Manifest:
         return self.fields["launches"]  # type: ignore[no-any-return]
 
     @property
+    def settings(self) -> dict[str, Any]:
+        return self.fields["settings"]  # type: ignore[no-any-return]
+
+    def is_ahead_of(self, other: Manifest) -> bool:
+        """Whether this is the same run, with a launch that `other` has not seen."""
+        return self.id == other.id and len(self.launches) > len(other.launches)
+
+    @property
     def label(self) -> str:
         """The run's folder name under previous/."""
         created = re.sub(r"\D", "", str(self.fields.get("created")))

@@ -12,6 +12,7 @@ from sglog.records import Record, inside
 from sglog.run import atomic, layout
 from sglog.run.index import Index
 from sglog.run.journal import Journal
+from sglog.run.retention import Retention
 from sglog.run.text_log import TextLog
 from sglog.trouble import Trouble, reason
 from sglog.values.payload import Call, Deferred, Encoded, Payload
@@ -47,12 +48,14 @@ class Recorder:
         folder: Path,
         index: Index,
         views: Sequence[View],
+        retention: Retention,
         trouble: Trouble,
         restore_folder: Callable[[], None],
     ) -> None:
         self.index = index
         self._folder = folder
         self._views = views
+        self._retention = retention
         self._trouble = trouble
         self._restore_folder = restore_folder
         self._journal = Journal(folder, index.end)
@@ -94,11 +97,24 @@ class Recorder:
                 self._trouble.fail(f"encode {tag}", f"{tag!r} is lost: {reason(error)}", error)
         if call.source == "scalars" and records and self._has_room():
             self._text_log.scalars(records)
+        if records and records[0].kind == "checkpoint":
+            self._remove_surplus(records[0])
+
+    def _remove_surplus(self, saved: Record) -> None:
+        metric = self._retention.best_metric
+        if self._retention.keep_best and metric not in self.index.scalars:
+            message = f"best_metric {metric!r} was not logged before {saved.tag} was saved"
+            self._trouble.warn("best_metric", f"{message}, so that one cannot be among the best.")
+        for name in self._retention.surplus(self.index.checkpoints):
+            inside(self._folder, name).unlink(missing_ok=True)
+            self._record(name, Encoded("removal"), saved.axis, saved.step, saved.time)
 
     def _encoded(self, tag: str, payload: Payload) -> Encoded:
         if isinstance(payload, float):
             return Encoded("scalar", payload)
         value = payload.encode() if isinstance(payload, Deferred) else payload
+        if value.kind == "checkpoint":
+            value.meta = {**self._retention.score(self.index.scalars), **value.meta}
         if value.warning:
             self._trouble.warn(f"value {tag}", f"{value.kind} {tag!r} {value.warning}.")
         return value

@@ -7,6 +7,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from sglog.records import json_number
+
 
 @dataclass(frozen=True)
 class Retention:
@@ -14,6 +16,13 @@ class Retention:
     keep_best: int | None = None
     best_metric: str | None = None
     best_mode: str = "min"
+
+    def score(self, scalars: Mapping[str, float]) -> dict[str, Any]:
+        """What a checkpoint saved now is judged by, given the latest value of each tag."""
+        if self.best_metric is None:
+            return {}
+        score = json_number(scalars.get(self.best_metric, math.nan))
+        return {"metric": self.best_metric, "score": score}
 
     def surplus(self, checkpoints: Mapping[str, Mapping[str, Any]]) -> list[str]:
         """The names to remove, given the meta of all checkpoints in the order of saving."""

@@ -1,0 +1,122 @@
+"""Closing the open runs however the process ends, with the status that fits."""
+
+from __future__ import annotations
+
+import atexit
+import functools
+import os
+import sys
+from typing import Any, NoReturn, Protocol
+
+from sglog.run.manifest import Status
+from sglog.session.sigterm import SigtermHook
+from sglog.trouble import log, reason
+
+_SIGTERM_PATIENCE_SECONDS = 10.0  # whoever sent it will not wait for an outage to end
+
+
+class Run(Protocol):
+    def drain(self) -> None: ...
+
+    def close(self, status: Status, patience: float = ...) -> None: ...
+
+
+_open: dict[Run, Ending] = {}
+_hook: SigtermHook | None = None
+
+
+class Ending:
+    """What one run has seen of the way that its process is ending."""
+
+    def __init__(self) -> None:
+        self.was_terminated = False
+        self.exit_call: SystemExit | None = None
+        # Exceptions from before the run began say nothing about it.
+        self._stale = (sys.exc_info()[1], getattr(sys, "last_value", None))
+
+    def status(self, *causes: BaseException | None) -> Status:
+        cause = next((c for c in causes if c is not None and c not in self._stale), None)
+        if self.was_terminated or isinstance(cause, KeyboardInterrupt):
+            return "interrupted"
+        if isinstance(cause, SystemExit):
+            return "finished" if cause.code in (0, None) else "failed"
+        return "finished" if cause is None or isinstance(cause, GeneratorExit) else "failed"
+
+
+def watch(run: Run) -> Ending:
+    global _hook
+    _open[run] = ending = Ending()
+    _prepare_process(os.getpid())
+    # Again for each run: hooks run last first, and this one needs the wandb client alive.
+    atexit.unregister(_at_exit)
+    atexit.register(_at_exit)
+    _hook = _hook or SigtermHook.install(_before_other_handler, _before_dying)
+    return ending
+
+
+def forget(run: Run) -> None:
+    global _hook
+    _open.pop(run, None)
+    if _hook is not None and not _open and _hook.remove():
+        _hook = None
+
+
+def deferring_sigterm() -> Any:
+    """A block that SIGTERM waits for."""
+    return SigtermHook.deferred(_hook)
+
+
+@functools.cache
+def _prepare_process(pid: int) -> None:
+    original_exit = sys.exit
+
+    # Exit hooks are not told the exit code, and Hydra turns every crash into sys.exit(1).
+    @functools.wraps(original_exit)
+    def noting_exit(code: Any = None, /) -> NoReturn:
+        if SigtermHook.on_main_thread():
+            for ending in list(_open.values()):
+                ending.exit_call = SystemExit(code)
+        original_exit(code)
+
+    sys.exit = noting_exit
+    if hasattr(os, "register_at_fork"):
+        os.register_at_fork(after_in_child=_after_fork)
+    multiprocessing = sys.modules.get("multiprocessing")
+    if multiprocessing and multiprocessing.parent_process() is not None:
+        from multiprocessing.util import Finalize
+
+        Finalize(None, _at_exit, exitpriority=100)  # such a child skips atexit
+
+
+def _after_fork() -> None:
+    """The runs are the parent's to close."""
+    global _hook
+    _open.clear()
+    if _hook is not None:
+        _hook.remove(in_child=True)
+        _hook = None
+
+
+def _at_exit() -> None:
+    is_interactive = hasattr(sys, "ps1")  # there an exception ends a command, not the process
+    uncaught = None if is_interactive else getattr(sys, "last_value", None)
+    for run, ending in list(_open.items()):
+        _close(run, ending.status(sys.exc_info()[1], uncaught, ending.exit_call))
+
+
+def _before_other_handler() -> None:
+    for run, ending in list(_open.items()):
+        ending.was_terminated = True
+        run.drain()
+
+
+def _before_dying() -> None:
+    for run in list(_open):
+        _close(run, "interrupted", _SIGTERM_PATIENCE_SECONDS)
+
+
+def _close(run: Run, status: Status, *patience: float) -> None:
+    try:
+        run.close(status, *patience)
+    except Exception as error:  # there is nobody left to catch it
+        log.error("sglog: %s", reason(error))

@@ -1,0 +1,71 @@
+"""Logging to a run that another process has open, or that has closed."""
+
+from __future__ import annotations
+
+import os
+import time
+from pathlib import Path
+from typing import Any
+
+from sglog.errors import MissingFileError
+from sglog.run import attachments, checkpoints, layout
+from sglog.run.inbox import Sender
+from sglog.trouble import Trouble, reason
+from sglog.values.payload import Call
+
+
+class Guest:
+    """Has no threads and no connections, so it is safe in a forked child."""
+
+    def __init__(self, folder: Path, run_id: str, notice: str | None = None) -> None:
+        self._folder = folder
+        self._sender = Sender(folder, run_id)
+        self._notice = notice
+        self._trouble = Trouble()
+        self._attached: dict[str, str | None] = {}
+
+    def submit(self, call: Call) -> None:
+        if self._notice:
+            self._trouble.warn("notice", self._notice)
+        try:
+            self._sender.send(call)
+        except OSError as error:
+            message = f"process {os.getpid()} cannot write to {self._folder} ({reason(error)})"
+            self._trouble.warn("disk", f"{message}, and its values are lost until it can.")
+
+    def save_checkpoint(
+        self, name: str | None, state: Any, axis: str | None, step: int | None, blocking: bool
+    ) -> None:
+        """Always blocks: a child can end without waiting for its threads."""
+        numbered = name is None
+        if name is None:
+            step = self._next_step() if step is None else step
+            name = layout.numbered_checkpoint_name(step)
+        saved = checkpoints.save(self._folder, name, state, hold_version=False, numbered=numbered)
+        self.submit(Call([(name, saved)], axis, step, time.time()))
+
+    def _next_step(self) -> int:
+        matches = map(layout.NUMBERED_CHECKPOINT.fullmatch, os.listdir(self._folder))
+        return max((int(match[1]) for match in matches if match), default=-1) + 1
+
+    def add_file(self, file_name: object) -> None:
+        added = attachments.attach(self._folder, file_name, self._attached)
+        self._attached[str(added.path)] = added.meta.get("source")
+        self.submit(Call([(str(added.path), added)], None, None, time.time()))
+
+    def flush(self) -> None:
+        """Each call is in the run folder when it returns."""
+
+    def upload(self) -> None:
+        try:
+            self._sender.request_upload()
+        except OSError as error:
+            self._trouble.warn("upload", f"cannot ask for an upload ({reason(error)}).")
+
+    def download(self, name: str) -> Path:
+        if not (self._folder / name).is_file():
+            raise MissingFileError(
+                f"{self._folder / name} does not exist, and only the process that has the run "
+                "open can download it"
+            )
+        return self._folder / name

@@ -1,0 +1,99 @@
+"""A logger's way to its run, from whichever process the logger or a copy of it is in."""
+
+from __future__ import annotations
+
+import dataclasses
+import os
+import threading
+import weakref
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from sglog.backends.base import Backend
+from sglog.options import Options
+from sglog.ranks import global_rank
+from sglog.run.lock import FolderBusyError, FolderLock
+from sglog.run.manifest import Manifest
+from sglog.session.guest import Guest
+from sglog.trouble import sync_command
+
+if TYPE_CHECKING:
+    from sglog.session.owner import Owner
+
+# The launches of this process, and of those it was forked from, so that copies can find them.
+_launches: dict[str, tuple[int, weakref.ref[Owner]]] = {}
+_guards: dict[int, threading.Lock] = {}  # by process: a fork could inherit one that is held
+
+
+class Handle:
+    def __init__(self, options: Options, recorded: Callable[[Path], Sequence[Backend]]) -> None:
+        """`recorded` builds the backends that a run folder names, for a copy that reopens it."""
+        self._options, self._recorded = options, recorded
+        self._run_id: str | None = None
+        self._home, self._rank = os.getpid(), global_rank()
+        self._owner: Owner | None = None
+        self._guest: Guest | None = None
+        self._pid = self._home
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**vars(self), "_rank": self._current_rank(), "_owner": None, "_guest": None}
+
+    def _current_rank(self) -> int:
+        # In a child the rank can change, as when it joins a process group.
+        return self._rank if self._home == os.getpid() else global_rank() or self._rank
+
+    def is_main(self) -> bool:
+        return self._current_rank() == self._options.main_rank
+
+    def open(self, backends: Sequence[Backend], **changes: Any) -> None:
+        from sglog.session.owner import Owner
+
+        self._owner = Owner(dataclasses.replace(self._options, **changes), backends)
+        self._run_id = self._owner.run_id
+        _launches[self._run_id] = (os.getpid(), weakref.ref(self._owner))
+
+    def owner(self) -> Owner | None:
+        """The launch, open or closed, if it is this process's."""
+        if self._pid != os.getpid():
+            self._pid, self._owner, self._guest = os.getpid(), None, None
+        if self._owner is None or not self._owner.is_open:
+            pid, launch = _launches.get(self._run_id or "", (None, None))
+            if launch is not None and pid == self._pid:
+                self._owner = launch() or self._owner
+        return self._owner
+
+    def session(self) -> Owner | Guest:
+        owner = self.owner()
+        if owner is not None and owner.is_open:
+            return owner
+        if self._guest is None:
+            with _guards.setdefault(self._pid, threading.Lock()):
+                owner = self.owner()
+                if self._guest is None and not (owner and owner.is_open):
+                    self._attach()
+        return self._guest or self.session()
+
+    def _attach(self) -> None:
+        folder = self._options.folder
+        if self._run_id in _launches:
+            is_closed = _launches[self._run_id][0] == self._pid
+            notice = (
+                "a value was logged after close(). It is kept, and joins the run at the next "
+                f"resume or with: {sync_command(folder)}"
+            )
+            self._guest = Guest(folder, self._run_id, notice if is_closed else None)
+            return
+        manifest = Manifest.read(folder)
+        if self._run_id and manifest and manifest.id != self._run_id:
+            notice = f"this logger's run has been set aside, and {folder} holds another."
+            self._guest = Guest(folder, self._run_id, notice)
+            return
+        try:
+            if manifest:  # else there is no run to be a guest of
+                FolderLock(folder).release()  # before any backend is started in vain
+            self.open(self._recorded(folder), resumed=True, launch_tensorboard=False)
+        except FolderBusyError:
+            if (manifest := manifest or Manifest.read(folder)) is None:
+                raise
+            self._guest = Guest(folder, manifest.id)

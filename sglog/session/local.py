@@ -1,0 +1,62 @@
+"""The run folder while one process has it open."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+from sglog.backends.tensorboard.events import EventFile
+from sglog.run import layout
+from sglog.run.inbox import Inbox
+from sglog.run.index import Index
+from sglog.run.lock import FolderLock
+from sglog.run.manifest import Manifest
+from sglog.run.recorder import Recorder, View
+from sglog.run.retention import Retention
+from sglog.run.writer import Writer
+from sglog.trouble import Trouble, reason
+
+
+class LocalRun:
+    def __init__(
+        self,
+        folder: Path,
+        lock: FolderLock,
+        manifest: Manifest,
+        trouble: Trouble,
+        retention: Retention,
+        views: Sequence[View] = (),
+    ) -> None:
+        self.folder, self.manifest, self.trouble = folder, manifest, trouble
+        self.index = Index.load(folder)
+        self.events = EventFile(folder, self.index)
+        self._lock = lock
+        self._manifest_is_due = False
+        self._recorder = Recorder(
+            folder, self.index, [self.events, *views], retention, trouble, self._restore
+        )
+
+    def start(self, on_flush: Callable[[], None], on_upload: Callable[[], None]) -> Writer:
+        def after_flush() -> None:
+            if self._manifest_is_due:
+                self.write_manifest()
+            on_flush()
+
+        inbox = Inbox(self.folder, self.manifest.id, self._recorder.record, on_upload)
+        writer = Writer(self._recorder, inbox, self.trouble, after_flush)
+        writer.start()
+        return writer
+
+    def write_manifest(self) -> None:
+        try:
+            self.manifest.write(self.folder)
+            self._manifest_is_due = False
+        except OSError as error:
+            self._manifest_is_due = True
+            message = f"cannot write {self.folder / layout.MANIFEST} ({reason(error)})."
+            self.trouble.fail("manifest", message, error)
+
+    def _restore(self) -> None:
+        self.folder.mkdir(parents=True, exist_ok=True)
+        self._lock.restore()
+        self.manifest.write(self.folder)

@@ -1,0 +1,182 @@
+"""A launch in the process that holds the run folder."""
+
+from __future__ import annotations
+
+import contextlib
+import math
+import sys
+import threading
+import time
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from sglog.backends.base import Backend
+from sglog.errors import LoggerError
+from sglog.options import Options
+from sglog.run import attachments, checkpoints, layout
+from sglog.run.lock import FolderLock
+from sglog.run.manifest import Status
+from sglog.session import exits, opening
+from sglog.session.console import ConsoleLog
+from sglog.session.delivery import Delivery, mirror_names
+from sglog.session.download import download
+from sglog.session.local import LocalRun
+from sglog.storage import open_store
+from sglog.trouble import Trouble, reason
+from sglog.values.payload import Call
+
+
+class Owner:
+    def __init__(self, options: Options, backends: Sequence[Backend]) -> None:
+        self.backends = backends
+        self.is_open = False
+        self._options = options
+        self._trouble = Trouble(options.strict)
+        self._saver = checkpoints.BackgroundSaver()
+        self._saving = threading.RLock()
+        self._closing = threading.RLock()
+        self._extras = contextlib.ExitStack()  # these end before the last records are written
+        self._resources = contextlib.ExitStack()  # and these after the last upload
+
+        # Whatever can be refused is asked first, while the earlier run is still in its place.
+        store = open_store(options.storage_location, options.experiment_name, options.folder)
+        for service in (*filter(None, [store]), *backends):
+            service.check()
+        console = ConsoleLog(options.folder)
+        with contextlib.ExitStack() as on_failure:
+            try:
+                lock = FolderLock(options.folder)
+                on_failure.callback(lock.release)
+                manifest = opening.begin_launch(options, store)
+                self._local = LocalRun(
+                    options.folder, lock, manifest, self._trouble, options.retention, [console]
+                )
+            except OSError as error:
+                raise LoggerError(f"cannot open {options.folder}: {reason(error)}") from error
+            self._resources.push(on_failure.pop_all())
+
+        self.run_id = manifest.id
+        self._local.write_manifest()
+        self._local.events.start()
+        self._delivery = Delivery(self._local, mirror_names(backends), store)
+        self._writer = self._local.start(
+            self._delivery.advance, self._delivery.upload_after_next_flush
+        )
+        self._ending = exits.watch(self)
+        self.is_open = True
+        try:
+            self._delivery.start()
+            self._start_extras(console)
+            self._delivery.wait_until_open()
+            self._trouble.raise_pending()
+        except BaseException:
+            with contextlib.suppress(LoggerError):
+                self.close("failed", patience=0)
+            raise
+
+    def _start_extras(self, console: ConsoleLog) -> None:
+        options = self._options
+        if options.capture_console:
+            console.start()
+            self._extras.callback(console.stop)
+        if options.monitor_system:
+            from sglog.session.system import SystemMonitor
+
+            self._extras.callback(SystemMonitor(options.folder, self._writer.submit).close)
+        if options.launch_tensorboard:
+            from sglog.backends.tensorboard.server import TensorBoardServer
+
+            try:
+                server = TensorBoardServer(options.folder, options.tensorboard_port)
+            except OSError as error:
+                where = f"on port {options.tensorboard_port}"
+                self._trouble.fail("server", f"cannot launch TensorBoard {where}: {reason(error)}")
+            else:
+                self._resources.callback(server.close)
+                print(f"TensorBoard: {server.url}", flush=True)
+
+    def submit(self, call: Call) -> None:
+        self._writer.submit(call)
+        self._trouble.raise_pending()
+
+    def save_checkpoint(
+        self, name: str | None, state: Any, axis: str | None, step: int | None, blocking: bool
+    ) -> None:
+        with self._saving:
+            self._saver.wait()
+            index, meta = self._local.index, {"numbered": name is None}
+            if self._options.best_metric and not blocking:  # the metric will have moved on
+                self._writer.flush(durable=False)
+                meta.update(self._options.retention.score(index.scalars))
+            if name is None:
+                step = index.numbered_step + 1 if step is None else step
+            file_name = name or layout.numbered_checkpoint_name(step or 0)
+            hold = self._options.save_checkpoints_remote and any(
+                backend.keeps_checkpoint_versions for backend in self.backends
+            )
+
+            def store(state: Any) -> None:
+                self._writer.flush()  # a checkpoint is never ahead of the records
+                saved = checkpoints.save(self._options.folder, file_name, state, hold, **meta)
+                self._writer.submit(Call([(file_name, saved)], axis, step, time.time()))
+                self._writer.flush()
+
+            # Taken now, but raised last: an earlier failure must not cost this checkpoint too.
+            earlier_failure = self._saver.take_failure()
+            try:
+                if blocking:
+                    store(state)
+                else:
+                    self._saver.start(self._options.folder / file_name, state, store)
+            finally:
+                if earlier_failure:
+                    raise earlier_failure
+        self._trouble.raise_pending()
+
+    def add_file(self, file_name: object) -> None:
+        self._writer.flush(durable=False)
+        added = attachments.attach(self._options.folder, file_name, dict(self._local.index.files))
+        self.submit(Call([(str(added.path), added)], None, None, time.time()))
+
+    def drain(self) -> None:
+        self._writer.flush()
+
+    def flush(self) -> None:
+        self._saver.wait()
+        self._writer.flush()
+        self._delivery.wait_for_hand_over()
+        self._trouble.raise_pending()
+
+    def upload(self) -> None:
+        self._writer.flush()
+        self._delivery.upload()
+        self._trouble.raise_pending()
+
+    def download(self, name: str) -> Path:
+        self._saver.wait()
+        self._writer.flush(durable=False)
+        return download(name, self._local, self._delivery)
+
+    def close(self, status: Status | None = None, patience: float = math.inf) -> None:
+        with exits.deferring_sigterm(), self._closing:
+            if not self.is_open:
+                return
+            status = status or self._ending.status(sys.exc_info()[1])
+            self._saver.wait()
+            self.is_open = False
+            try:
+                self._extras.close()
+                self._writer.close()
+                self._local.manifest.end_launch(status)
+                self._local.write_manifest()
+                try:
+                    self._delivery.finish(status, min(patience, self._options.close_timeout))
+                finally:
+                    self._delivery.report()
+            finally:
+                self._resources.close()
+                exits.forget(self)
+        if failure := self._saver.take_failure():
+            raise failure
+        self._trouble.raise_pending()

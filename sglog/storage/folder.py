@@ -1,0 +1,57 @@
+"""A store in a folder, such as a network mount."""
+
+from __future__ import annotations
+
+import errno
+import os
+import shutil
+import tempfile
+from pathlib import Path
+from typing import BinaryIO
+
+from sglog.errors import LoggerError
+from sglog.records import inside
+from sglog.run import atomic, layout
+from sglog.storage.store import OnBytes, Store
+from sglog.trouble import reason
+
+_REFUSALS = (errno.EACCES, errno.EEXIST, errno.ENOENT, errno.ENOTDIR, errno.EPERM, errno.EROFS)
+
+
+class FolderStore(Store):
+    def __init__(self, root: Path) -> None:
+        self._root = root
+        self.url = str(root)
+
+    def child(self, name: str) -> Store:
+        return FolderStore(inside(self._root, name))
+
+    def check(self) -> None:
+        try:
+            self._root.mkdir(parents=True, exist_ok=True)
+            tempfile.TemporaryFile(dir=self._root, prefix=atomic.TEMPORARY_PREFIX).close()
+        except OSError as error:
+            if error.errno in _REFUSALS:
+                raise LoggerError(f"cannot write to {self.url}: {reason(error)}") from error
+
+    def sizes(self) -> dict[str, int]:
+        names = layout.file_names(self._root, self._root)
+        names = [name for name in names if atomic.TEMPORARY_PREFIX not in name]
+        return {name: (self._root / name).stat().st_size for name in names}
+
+    def put(self, name: str, source: BinaryIO, on_bytes: OnBytes) -> None:
+        with atomic.replacing(inside(self._root, name)) as target:
+            while chunk := source.read(2**20):
+                on_bytes(target.write(chunk))
+
+    def get(self, name: str, target: BinaryIO) -> None:
+        with inside(self._root, name).open("rb") as source:
+            shutil.copyfileobj(source, target, 2**20)
+
+    def move(self, name: str, new_name: str) -> None:
+        target = inside(self._root, new_name)
+        target.parent.mkdir(parents=True, exist_ok=True)
+        os.replace(inside(self._root, name), target)
+
+    def delete(self, name: str) -> None:
+        inside(self._root, name).unlink(missing_ok=True)

@@ -1,0 +1,31 @@
+"""Which version of each file a store holds, so that nothing is sent twice."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+from pathlib import Path
+
+from sglog.run import atomic, layout
+
+Version = list[int]  # size, and time of the last change
+DELETED: Version = []
+
+
+def version_of(stat: os.stat_result) -> Version:
+    return [stat.st_size, stat.st_mtime_ns]
+
+
+class Ledger:
+    def __init__(self, folder: Path, url: str) -> None:
+        self._path, self._url = folder / layout.LEDGER, url
+        note = atomic.read_note(self._path)
+        self.versions: dict[str, Version] = note.get("files", {}) if note.get("url") == url else {}
+        self._saved = dict(self.versions)
+
+    def save(self) -> None:
+        if self.versions != self._saved:
+            with contextlib.suppress(OSError):  # the writer reports a full disk
+                note = {"url": self._url, "files": self.versions}
+                atomic.write_json(self._path, note, durable=False)
+                self._saved = dict(self.versions)

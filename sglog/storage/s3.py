@@ -1,0 +1,94 @@
+"""A store in S3, or in anything that speaks its protocol."""
+
+from __future__ import annotations
+
+import mimetypes
+import shutil
+from typing import Any, BinaryIO
+
+import boto3
+from boto3.s3.transfer import TransferConfig
+from botocore import exceptions
+from botocore.config import Config
+
+from sglog.errors import LoggerError
+from sglog.storage.store import OnBytes, Store
+from sglog.trouble import reason
+
+# Thread pools, and the CRT client's, refuse work once the main thread has ended: just when a
+# logger that was never closed has its last files to send.
+_TRANSFER = TransferConfig(use_threads=False, multipart_chunksize=16 * 2**20)
+_TRANSFER.preferred_transfer_client = "classic"
+# By default a frozen server holds a call for three minutes.
+_PATIENT = Config(connect_timeout=5, read_timeout=30, retries={"mode": "standard", "max_attempts": 2})
+_PROBE = Config(connect_timeout=3, read_timeout=3, retries={"total_max_attempts": 1})
+_TRANSIENT_CODES = ("RequestTimeout", "SlowDown", "Throttling", "TooManyRequests")
+
+
+class S3Store(Store):
+    def __init__(self, client: Any, probe: Any, bucket: str, prefix: str) -> None:
+        self._client, self._probe = client, probe
+        self._bucket, self._prefix = bucket, prefix
+        self.url = f"s3://{bucket}/{prefix}".rstrip("/")
+
+    @classmethod
+    def at(cls, location: str) -> S3Store:
+        bucket, _, prefix = location.removeprefix("s3://").partition("/")
+        try:
+            session = boto3.session.Session()  # the default one is shared, and not thread-safe
+            client, probe = (session.client("s3", config=config) for config in (_PATIENT, _PROBE))
+        except (exceptions.BotoCoreError, ValueError) as error:
+            raise LoggerError(f"cannot use {location}: {reason(error)}") from error
+        return cls(client, probe, bucket, f"{prefix}/" if prefix else "")
+
+    def child(self, name: str) -> Store:
+        return S3Store(self._client, self._probe, self._bucket, f"{self._prefix}{name}/")
+
+    def check(self) -> None:
+        try:
+            self._probe.list_objects_v2(Bucket=self._bucket, Prefix=self._prefix, MaxKeys=1)
+        except (exceptions.ConnectionError, exceptions.HTTPClientError):
+            return
+        except (exceptions.BotoCoreError, exceptions.ClientError) as error:
+            if not _is_transient(error):
+                raise LoggerError(f"cannot use {self.url}: {reason(error)}") from error
+
+    def sizes(self) -> dict[str, int]:
+        pages = self._client.get_paginator("list_objects_v2")
+        return {
+            item["Key"].removeprefix(self._prefix): item["Size"]
+            for page in pages.paginate(Bucket=self._bucket, Prefix=self._prefix)
+            for item in page.get("Contents", ())
+            if not item["Key"].endswith("/")
+        }
+
+    def put(self, name: str, source: BinaryIO, on_bytes: OnBytes) -> None:
+        content_type, encoding = mimetypes.guess_type(name)
+        extra = {"ContentType": content_type} if content_type and not encoding else {}
+        # Not upload_file: it opens the path anew for each part, and can mix two versions.
+        self._client.upload_fileobj(
+            source, self._bucket, self._prefix + name, extra, on_bytes, _TRANSFER
+        )
+
+    def get(self, name: str, target: BinaryIO) -> None:
+        # One request, not ranges, so that an object replaced meanwhile still comes whole.
+        try:
+            body = self._client.get_object(Bucket=self._bucket, Key=self._prefix + name)["Body"]
+        except self._client.exceptions.NoSuchKey:
+            raise FileNotFoundError(f"{self.url}/{name}") from None
+        shutil.copyfileobj(body, target, 2**20)
+
+    def move(self, name: str, new_name: str) -> None:
+        source = {"Bucket": self._bucket, "Key": self._prefix + name}
+        self._client.copy(source, self._bucket, self._prefix + new_name, Config=_TRANSFER)
+        self.delete(name)
+
+    def delete(self, name: str) -> None:
+        self._client.delete_object(Bucket=self._bucket, Key=self._prefix + name)
+
+
+def _is_transient(error: Exception) -> bool:
+    response = getattr(error, "response", None) or {}
+    status = response.get("ResponseMetadata", {}).get("HTTPStatusCode", 0)
+    code = response.get("Error", {}).get("Code")
+    return status >= 500 or status in (408, 429) or code in _TRANSIENT_CODES

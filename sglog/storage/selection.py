@@ -1,0 +1,82 @@
+"""Which files of a run folder belong in remote storage."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import stat
+from collections.abc import Iterator
+from pathlib import Path, PurePosixPath
+
+from sglog.run import atomic, layout
+from sglog.run.index import Index
+from sglog.run.manifest import Manifest
+from sglog.storage.ledger import Version, version_of
+
+
+class Selection:
+    def __init__(self, folder: Path, manifest: Manifest, index: Index) -> None:
+        self._folder = folder
+        self._index = index
+        self._settings = manifest.settings
+        self._earlier_run_ns = manifest.fields.get("earlier_run_ns", 0)
+
+    @property
+    def takes_checkpoints(self) -> bool:
+        return bool(self._settings["save_checkpoints_remote"])
+
+    def files(self, everything: bool) -> dict[str, Version]:
+        """The files in the order to send them. Unless `everything`, only what cannot wait."""
+        if everything:
+            names = set(self._walk())
+            for added in list(self._index.files):
+                names.update(layout.file_names(self._folder, self._folder / added))
+        else:
+            names = {name for name in os.listdir(self._folder) if _is_urgent(name)}
+        names.update(layout.file_names(self._folder, self._folder / layout.MIRRORS))
+        versions = {}
+        for name in sorted(names, key=_order):
+            with contextlib.suppress(FileNotFoundError):
+                status = (self._folder / name).stat()
+                if stat.S_ISREG(status.st_mode) and self._is_wanted(name, status.st_mtime_ns):
+                    versions[name] = version_of(status)
+        return versions
+
+    def _walk(self) -> Iterator[str]:
+        for root, folders, files in os.walk(self._folder):
+            here = Path(root).relative_to(self._folder)
+            if here.parts and layout.MANIFEST in files:  # a run of its own
+                folders.clear()
+                continue
+            private = () if here.parts else (layout.PREVIOUS, layout.WANDB_CLIENT)
+            folders[:] = [name for name in folders if name[0] != "." and name not in private]
+            yield from ((here / name).as_posix() for name in files if name[0] != ".")
+
+    def _is_wanted(self, name: str, changed_ns: int) -> bool:
+        if atomic.TEMPORARY_PREFIX in name:
+            return False
+        if layout.is_identity(name) or self._was_added(name):
+            return True
+        is_own = layout.is_history(name) or name in self._index.checkpoints
+        if not is_own and changed_ns <= self._earlier_run_ns:
+            return False
+        if layout.is_checkpoint(name):
+            return self.takes_checkpoints
+        flag = "save_tensorboard_remote" if layout.is_event_file(name) else "save_logs_remote"
+        return bool(self._settings[flag])
+
+    def _was_added(self, name: str) -> bool:
+        added = self._index.files
+        if not added or name in added:
+            return bool(added)
+        return any(str(parent) in added for parent in PurePosixPath(name).parents)
+
+
+def _is_urgent(name: str) -> bool:
+    return name[0] != "." and (layout.is_checkpoint(name) or layout.is_identity(name))
+
+
+def _order(name: str) -> tuple[bool, bool, bool, bool, str]:
+    """Checkpoints first, media before the records that name it, and the status last."""
+    is_log = layout.is_log(name) or layout.is_event_file(name)
+    return name == layout.MANIFEST, layout.is_identity(name), is_log, not _is_urgent(name), name
