@@ -89,7 +89,9 @@ class Worker(abc.ABC):
                     self.trouble.fail(self.name, self.failure_message(error), error)
                 self.error = error
                 self._pause(pause)
-                longest = _LONGEST_PAUSE_AT_CLOSE_SECONDS if self._hurried else _LONGEST_PAUSE_SECONDS
+                longest = (
+                    _LONGEST_PAUSE_AT_CLOSE_SECONDS if self._hurried else _LONGEST_PAUSE_SECONDS
+                )
                 pause = min(2 * pause, longest)
             else:
                 self.error, pause = None, _FIRST_PAUSE_SECONDS

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import abc
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -25,6 +25,10 @@ class RunInfo:
     """Records up to here are from earlier launches."""
     save_checkpoints: bool
     """The logger's `save_checkpoints_remote`."""
+    earlier_options: Mapping[str, Any] = field(default_factory=dict)
+    """What `options()` returned in earlier launches."""
+    catch_up: Callable[[], None] = lambda: None
+    """From a thread of the user's: wait until all that was logged has reached the backend."""
 
 
 class Backend(abc.ABC):

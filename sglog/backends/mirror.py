@@ -9,20 +9,30 @@ from __future__ import annotations
 import contextlib
 import time
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from sglog.backends.base import Backend, RunInfo
+from sglog.errors import LoggerError
 from sglog.records import Position, Record, inside
 from sglog.run import atomic, journal, layout
 from sglog.trouble import Trouble, reason, sync_command
 from sglog.worker import Worker
 
 _RECORDS_A_FLUSH = 2000
+_CATCH_UP_SECONDS = 60.0
 
 
 def note_path(folder: Path, name: str) -> Path:
     return folder / layout.MIRRORS / f"{layout.slug(name)}.json"
+
+
+def read_notes(folder: Path) -> list[dict[str, Any]]:
+    """What each mirror that the run has had left behind: its backend, options and position."""
+    notes = map(atomic.read_note, (folder / layout.MIRRORS).glob("*.json"))
+    complete = (note for note in notes if {"name", "backend", "options", "position"} <= set(note))
+    return sorted(complete, key=lambda note: note["name"])
 
 
 class Mirror(Worker):
@@ -31,15 +41,17 @@ class Mirror(Worker):
         name: str,
         backend: Backend,
         run: RunInfo,
+        drain: Callable[[], None],
         log_files: Callable[[], list[Path]],
         trouble: Trouble,
     ) -> None:
         super().__init__(name, trouble)
         self.backend = backend
-        self._run = run
-        self._log_files = log_files
+        self._drain, self._log_files = drain, log_files
         self._note_path = note_path(run.folder, name)
         self._note = atomic.read_note(self._note_path)
+        earlier_options = self._note.get("options", {})
+        self._run = replace(run, earlier_options=earlier_options, catch_up=self._catch_up)
         self._delivered = Position(*self._note.get("position", ()))
         # A note restored from storage can be ahead of the records that came with it.
         self._handed = self._flushed = min(self._delivered, run.launch_start)
@@ -66,11 +78,22 @@ class Mirror(Worker):
 
     def wait_until_open(self, deadline: float) -> None:
         self.wait_until(lambda: self._is_open, deadline)
+        if isinstance(self.error, LoggerError) and not self._is_open:
+            raise self.error
 
     def wait_for_hand_over(self, deadline: float) -> None:
         if self._is_open and self._flushed >= self._awaited:  # else it is still behind
             self._awaited = end = self._end
             self.wait_until(lambda: self._flushed >= end, deadline)
+
+    def _catch_up(self) -> None:
+        if self._status is None:  # else this is the backend's own close
+            self._drain()
+            self.upload()
+            self.wait_until(
+                lambda: self.is_idle and not self._upload_wanted,
+                time.monotonic() + _CATCH_UP_SECONDS,
+            )
 
     def work(self) -> bool:
         status, upload_wanted = self._status, self._upload_wanted
@@ -149,11 +172,11 @@ class Mirror(Worker):
         note: dict[str, Any] = {
             "name": self.name,
             "backend": self.backend.name,
-            "options": self.backend.options(),
+            "options": {**self._run.earlier_options, **self.backend.options()},
             "position": list(self._delivered),
             "closed": self._is_closed and not self.backend.deferred,
         }
-        if note != self._note and not self.stopped:
+        if (note != self._note or not self._note_path.exists()) and not self.stopped:
             with contextlib.suppress(OSError):  # the writer reports a full disk
                 atomic.write_json(self._note_path, note, durable=False)
                 self._note = note
@@ -169,9 +192,11 @@ class Mirror(Worker):
         return self._is_open, self._handed, self.backend.progress()
 
     def stop(self) -> None:
+        was_stopped = self.stopped
         super().stop()
-        if not self._is_closed:
-            self.backend.abandon()
+        if not self._is_closed and not was_stopped:
+            with contextlib.suppress(Exception):  # what it owes is reported either way
+                self.backend.abandon()
 
     def owed(self) -> str | None:
         if self._is_closed and self._delivered >= self._end and not self.backend.deferred:

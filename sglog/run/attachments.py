@@ -17,7 +17,9 @@ def attach(folder: Path, file_name: object, known: Mapping[str, str | None]) -> 
     `known` holds the names that were attached before, each with where it was copied from.
     """
     if not isinstance(file_name, str | os.PathLike) or not os.fspath(file_name):
-        raise TypeError(f"add_file: expected the path of a file or folder, got {describe(file_name)}")
+        raise TypeError(
+            f"add_file: expected the path of a file or folder, got {describe(file_name)}"
+        )
     source = _find(folder, Path(file_name).expanduser(), known)
     if folder.resolve().is_relative_to(source.resolve()):
         raise ValueError(f"add_file: {source} holds the run folder itself; name what is in it")

@@ -100,7 +100,9 @@ class Index:
     def save(self, folder: Path) -> None:
         """Keep a summary, so that resuming a long run need not read all of its records."""
         # The axis that a tag was last on goes last, which is how `_restored` finds it.
-        series = sorted(self._series.items(), key=lambda item: self._axes[item[0][:2]] == item[0][2])
+        series = sorted(
+            self._series.items(), key=lambda item: self._axes[item[0][:2]] == item[0][2]
+        )
         summary = {key: value for key, value in vars(self).items() if not key.startswith("_")}
         summary["scalars"] = {tag: json_number(value) for tag, value in self.scalars.items()}
         summary["series"] = [[*key, item.name, item.step] for key, item in series]

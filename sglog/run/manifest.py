@@ -73,6 +73,10 @@ class Manifest:
         return str(self.fields["id"])
 
     @property
+    def experiment_name(self) -> str:
+        return str(self.fields["experiment_name"])
+
+    @property
     def status(self) -> Status:
         return self.fields["status"]  # type: ignore[no-any-return]
 

@@ -51,7 +51,10 @@ class ConsoleLog(AppendFile):
         self._printed.extend((stream, "\n") for stream in self._unfinished())
 
     def _unfinished(self) -> set[int]:
-        last = {**self._open_lines, **{stream: text for stream, text in list(self._printed) if text}}
+        last = {
+            **self._open_lines,
+            **{stream: text for stream, text in list(self._printed) if text},
+        }
         return {stream for stream, text in last.items() if text and not text.endswith("\n")}
 
     def write(self, record: Record, data: bytes | None) -> None:

@@ -39,14 +39,14 @@ class Delivery:
         run = RunInfo(
             id=manifest.id,
             project_name=manifest.fields["project_name"],
-            experiment_name=manifest.fields["experiment_name"],
+            experiment_name=manifest.experiment_name,
             folder=folder,
             configs=copy.deepcopy(index.configs),
             launch_start=index.end,
             save_checkpoints=manifest.settings["save_checkpoints_remote"],
         )
         self.mirrors = [
-            Mirror(name, backend, run, self._log_files, local.trouble)
+            Mirror(name, backend, run, local.drain, self._log_files, local.trouble)
             for name, backend in backends.items()
         ]
         self.uploader = store and Uploader(store, folder, manifest, index, local.trouble)
@@ -115,7 +115,9 @@ class Delivery:
             if owed := worker.owed():
                 chosen = isinstance(worker, Mirror) and worker.backend.deferred
                 cause = reason(worker.error) if worker.error else "no progress in time"
-                debts.append((f"{worker.name} lacks {owed} ({'offline' if chosen else cause})", chosen))
+                debts.append(
+                    (f"{worker.name} lacks {owed} ({'offline' if chosen else cause})", chosen)
+                )
         return debts
 
     def report(self) -> None:

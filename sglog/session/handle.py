@@ -27,14 +27,18 @@ _guards: dict[int, threading.Lock] = {}  # by process: a fork could inherit one 
 
 
 class Handle:
-    def __init__(self, options: Options, recorded: Callable[[Path], Sequence[Backend]]) -> None:
-        """`recorded` builds the backends that a run folder names, for a copy that reopens it."""
-        self._options, self._recorded = options, recorded
+    def __init__(self, options: Options, rebuild: Callable[[Path], Sequence[Backend]]) -> None:
+        """`rebuild` makes the backends that a run folder names, for a copy that reopens it."""
+        self._options, self._rebuild = options, rebuild
         self._run_id: str | None = None
         self._home, self._rank = os.getpid(), global_rank()
         self._owner: Owner | None = None
         self._guest: Guest | None = None
         self._pid = self._home
+
+    @property
+    def folder(self) -> Path:
+        return self._options.folder
 
     def __getstate__(self) -> dict[str, Any]:
         return {**vars(self), "_rank": self._current_rank(), "_owner": None, "_guest": None}
@@ -92,7 +96,7 @@ class Handle:
         try:
             if manifest:  # else there is no run to be a guest of
                 FolderLock(folder).release()  # before any backend is started in vain
-            self.open(self._recorded(folder), resumed=True, launch_tensorboard=False)
+            self.open(self._rebuild(folder), resumed=True, launch_tensorboard=False)
         except FolderBusyError:
             if (manifest := manifest or Manifest.read(folder)) is None:
                 raise

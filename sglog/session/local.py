@@ -43,9 +43,12 @@ class LocalRun:
             on_flush()
 
         inbox = Inbox(self.folder, self.manifest.id, self._recorder.record, on_upload)
-        writer = Writer(self._recorder, inbox, self.trouble, after_flush)
-        writer.start()
-        return writer
+        self._writer = Writer(self._recorder, inbox, self.trouble, after_flush)
+        self._writer.start()
+        return self._writer
+
+    def drain(self) -> None:
+        self._writer.flush(durable=False)
 
     def write_manifest(self) -> None:
         try:

@@ -20,7 +20,9 @@ from sglog.trouble import reason
 _TRANSFER = TransferConfig(use_threads=False, multipart_chunksize=16 * 2**20)
 _TRANSFER.preferred_transfer_client = "classic"
 # By default a frozen server holds a call for three minutes.
-_PATIENT = Config(connect_timeout=5, read_timeout=30, retries={"mode": "standard", "max_attempts": 2})
+_PATIENT = Config(
+    connect_timeout=5, read_timeout=30, retries={"mode": "standard", "max_attempts": 2}
+)
 _PROBE = Config(connect_timeout=3, read_timeout=3, retries={"total_max_attempts": 1})
 _TRANSIENT_CODES = ("RequestTimeout", "SlowDown", "Throttling", "TooManyRequests")
 

@@ -75,7 +75,9 @@ def _histogram(name: str, bins: Mapping[str, Any]) -> list[Value]:
 
 def _text(name: str, markdown: str) -> Value:
     tensor = tensor_pb2.TensorProto(dtype=types_pb2.DT_STRING, string_val=[markdown.encode()])
-    return _Summary.Value(tag=name, tensor=tensor, metadata={"plugin_data": {"plugin_name": "text"}})
+    return _Summary.Value(
+        tag=name, tensor=tensor, metadata={"plugin_data": {"plugin_name": "text"}}
+    )
 
 
 def _verbatim(text: str) -> str:

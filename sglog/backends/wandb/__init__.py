@@ -1,0 +1,1 @@
+"""Weights & Biases. Only `backend` may be imported before wandb itself is wanted."""

@@ -1,0 +1,122 @@
+"""Sending records to an open W&B run, leaving out what the server already holds."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+from sglog.backends.base import RunInfo
+from sglog.backends.wandb import files, history
+from sglog.backends.wandb.client import Client
+from sglog.backends.wandb.internals import Run
+from sglog.records import Position, Record
+from sglog.run import layout
+from sglog.values.config import merged
+
+_MEDIA_ID = re.compile(r"media/.*_(\d+x\d+)\.")
+
+
+class Feed:
+    def __init__(self, client: Client, info: RunInfo, as_artifacts: bool) -> None:
+        self._client, self._info, self._as_artifacts = client, info, as_artifacts
+        self._history = history.History(info.id)
+        self._configs = {tag: dict(config) for tag, config in info.configs.items()}
+        self._sent_config: dict[str, Any] = {}
+        self._config_is_due = bool(self._configs)
+        self._due_files: dict[str, bool] = {}  # whether each is from an earlier launch
+        self._held_rows = Position()
+        self._held_files: dict[str, dict[str, str]] | None = None
+        self._held_media: set[str] = set()
+
+    @property
+    def _run(self) -> Run:
+        return self._client.run
+
+    @property
+    def is_pending(self) -> bool:
+        return self._history.is_pending or self._config_is_due or bool(self._due_files)
+
+    def settle(self) -> None:
+        """An earlier launch may have handed rows to a client that never got to send them."""
+        if self._info.launch_start != Position() and self._client.is_online:
+            server, key = self._client.server, history.MARKER
+            marker = server.latest(self._run, key) if server else self._run.summary.get(key)
+            self._held_rows = history.marked_position(marker, self._info.id)
+
+    def write(self, record: Record) -> None:
+        is_earlier = record.position <= self._info.launch_start
+        if is_earlier and not self._client.is_online:
+            return  # it is in that launch's own offline folder
+        if record.kind == "config":
+            if not is_earlier:
+                self._configs.setdefault(record.tag, {}).update(record.value)
+                self._config_is_due = True
+        elif record.kind == "checkpoint" and not self._info.save_checkpoints:
+            pass
+        elif record.kind == "checkpoint" and self._as_artifacts:
+            self._send_artifact(record, is_earlier)
+        elif record.kind in ("checkpoint", "file"):
+            names = layout.file_names(self._info.folder, self._info.folder / record.tag)
+            self._due_files.update(dict.fromkeys(names, is_earlier))
+        elif record.kind not in ("scalar", "histogram", *history.MEDIA_KINDS):
+            pass
+        elif not is_earlier or record.position > self._held_rows:
+            self._history.add(self._run, record)
+        elif record.kind in history.MEDIA_KINDS:
+            self._list_held_files()
+            if history.media_id(record) not in self._held_media:
+                history.upload_media(self._run, record)
+
+    def _send_artifact(self, record: Record, is_earlier: bool) -> None:
+        if (path := files.saved_version(record, self._info.folder)) is None:
+            return
+        if is_earlier and (server := self._client.server):
+            held = files.find_artifact(server, self._run, record.tag)
+            if held is not None and held.metadata.get("time", 0) >= record.time:
+                return
+        files.send_artifact(self._run, record, path)
+
+    def _list_held_files(self) -> dict[str, dict[str, str]]:
+        if self._held_files is None:
+            server = self._client.server
+            self._held_files = server.files(self._run) if server else {}
+            self._held_media = {m[1] for m in map(_MEDIA_ID.match, self._held_files) if m}
+        return self._held_files
+
+    def send_files(self, paths: Iterable[Path]) -> None:
+        is_resumed = self._info.launch_start != Position()
+        for path in paths:
+            if path.name not in self._due_files:
+                self._due_files[path.name] = is_resumed
+        self.flush()
+
+    def flush(self) -> None:
+        self._history.flush(self._run)
+        if self._config_is_due:
+            self._send_config()
+        for name, may_be_held in list(self._due_files.items()):
+            path, name_in_run = self._info.folder / name, files.name_in_run(name)
+            if path.is_file():
+                held = self._list_held_files().get(name_in_run) if may_be_held else None
+                if held is None or held["md5"] != files.md5(path):
+                    files.send(self._run, path, name_in_run)
+            del self._due_files[name]
+
+    def _send_config(self) -> None:
+        config = {history.key_of(key): value for key, value in merged(self._configs).items()}
+        sent = self._sent_config
+        changed = {key: value for key, value in config.items() if sent.get(key, ...) != value}
+        self._run.config.update(_as_text(changed), allow_val_change=True)
+        self._sent_config, self._config_is_due = config, False
+
+
+def _as_text(value: Any) -> Any:
+    """The client would look up an artifact for such a string, unless a space leads it."""
+    if isinstance(value, dict):
+        return {key: _as_text(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_as_text(item) for item in value]
+    is_reference = isinstance(value, str) and value.startswith("wandb-artifact://")
+    return f" {value}" if is_reference else value

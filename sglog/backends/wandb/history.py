@@ -1,0 +1,122 @@
+"""Records as rows of a W&B run's history.
+
+Rows never use `step=`, which drops a point below the highest step so far. Each carries its own
+axis instead, and a marker of how far in the records it reaches.
+"""
+
+from __future__ import annotations
+
+import html
+import json
+import re
+from typing import Any
+
+import wandb
+
+from sglog.backends.wandb import internals
+from sglog.backends.wandb.internals import Run
+from sglog.records import Position, Record
+from sglog.run import layout
+
+MARKER = "_sglog"
+MEDIA_KINDS = ("image", "video", "audio", "text", "graph", "table")
+_RESERVED = re.compile(r"_(step|runtime|timestamp|wandb|sglog)_*")
+
+
+def key_of(name: str) -> str:
+    return f"{name}_" if _RESERVED.fullmatch(name) else name
+
+
+def marked_position(marker: object, run_id: str) -> Position:
+    match = re.fullmatch(rf"{re.escape(run_id)}:(\d+):(\d+)", str(marker))
+    return Position(int(match[1]), int(match[2])) if match else Position()
+
+
+def media_id(record: Record) -> str:
+    """Ends the name of the record's file in W&B, so that a missing one can be sent again."""
+    return f"{record.position.segment}x{record.position.offset}"
+
+
+class History:
+    def __init__(self, run_id: str) -> None:
+        self._run_id = run_id
+        self._row: dict[str, Any] = {}
+        self._place: tuple[str, int] | None = None
+        self._axes: dict[str, str] = {}
+        self._defined: set[tuple[int, str]] = set()
+
+    @property
+    def is_pending(self) -> bool:
+        return bool(self._row)
+
+    def add(self, run: Run, record: Record) -> None:
+        """Neighbouring numbers of one step share a row: a row costs far more than a key."""
+        key, axis = key_of(record.name), key_of(record.axis)
+        if key == axis:
+            axis = f"{axis} (axis)"
+        values = _values(run, key, record)
+        is_large = record.kind != "scalar"
+        if (
+            is_large
+            or self._place != (axis, record.step)
+            or not self._row.keys().isdisjoint(values)
+        ):
+            self.flush(run)
+        self._place = None if is_large else (axis, record.step)
+        self._row.setdefault("_timestamp", record.time)
+        self._row.update(values)
+        self._row[axis] = record.step
+        self._row[MARKER] = f"{self._run_id}:{record.position.segment}:{record.position.offset}"
+        self._axes.update(dict.fromkeys(values, axis))
+
+    def flush(self, run: Run) -> None:
+        if not self._row:
+            return
+        try:
+            for key, axis in self._axes.items():
+                if (id(run), key) not in self._defined:
+                    internals.define_metric(run, key, axis)
+                    self._defined.add((id(run), key))
+            run.log(self._row)
+        except (TypeError, ValueError):
+            self._row, self._axes = {}, {}  # it would be refused again
+            raise
+        self._row, self._axes = {}, {}
+
+
+def _values(run: Run, key: str, record: Record) -> dict[str, Any]:
+    if record.kind == "scalar":
+        return {key: record.value}
+    if record.kind in MEDIA_KINDS:
+        return {key: upload_media(run, record)}
+    bins = record.value
+    values = {key: wandb.Histogram(np_histogram=(bins["counts"], bins["edges"]))}
+    return {**values, f"{key}/non_finite": bins["non_finite"]} if bins["non_finite"] else values
+
+
+def upload_media(run: Run, record: Record) -> Any:
+    """Bound here under a safe name, because `run.log` would make a path of the tag."""
+    media, name = _media(record), layout.slug(record.name)
+    if record.kind == "table":
+        internals.log_table_artifact(run, media, name)
+    media.bind_to_run(run, name, record.step, id_=media_id(record))
+    return media
+
+
+def _media(record: Record) -> Any:
+    """From the encoded file, so that W&B has the very bytes that TensorBoard has."""
+    if record.kind in ("text", "graph"):
+        page = f'<meta charset="utf-8"><pre>\n{html.escape(record.value)}</pre>'
+        page = page.encode("ascii", "xmlcharrefreplace").decode()  # wandb writes it in any locale
+        return wandb.Html(page, inject=False, data_is_not_path=True)
+    if record.path is None or not record.path.is_file():
+        raise ValueError(f"{record.path} is gone")
+    match record.kind:
+        case "image":
+            return wandb.Image(str(record.path), caption=record.meta.get("caption"))
+        case "video":
+            return wandb.Video(str(record.path), format="gif")
+        case "audio":
+            return wandb.Audio(str(record.path), sample_rate=record.meta["sample_rate"])
+    table = json.loads(record.path.read_bytes())
+    return wandb.Table(columns=table["columns"], data=table["rows"], allow_mixed_types=True)

@@ -1,0 +1,69 @@
+"""Every use of the wandb client that its public API has no call for."""
+
+from __future__ import annotations
+
+import inspect
+import os
+from collections.abc import Callable
+from typing import Any
+
+import wandb
+from wandb.proto import wandb_internal_pb2
+from wandb.sdk import wandb_run
+from wandb.sdk.data_types import utils
+from wandb.sdk.lib import wbauth
+
+Run = Any  # wandb.Run, whose annotations differ from version to version
+
+
+def api_key(settings: Any) -> str | None:
+    """The key that `wandb.init` would use, found without ever prompting for one."""
+    host = settings.base_url
+    known = (wbauth.session_credentials(host=host), wbauth.read_netrc_auth(host=host))
+    session, netrc = (getattr(auth, "api_key", None) for auth in known)
+    return session or os.environ.get("WANDB_API_KEY") or netrc or settings.api_key or None
+
+
+def is_finished(run: Run) -> bool:
+    return getattr(run, "_is_finished", False) is True
+
+
+def before_finish(run: Run, callback: Callable[[], None]) -> None:
+    if not run.disabled:
+        run._teardown_hooks.append(wandb_run.TeardownHook(callback, wandb_run.TeardownStage.EARLY))
+
+
+def define_metric(run: Run, key: str, axis: str) -> None:
+    if "*" in key:  # the public call reads it as a pattern
+        metric = wandb_internal_pb2.MetricRecord(name=key, step_metric=axis)
+        run._interface._publish_metric(metric)
+    else:
+        # With step_sync, a row that lacks the axis is given 0 after a resume.
+        run.define_metric(key, step_metric=axis, step_sync=False)
+
+
+def publish_file(run: Run, name: str) -> None:
+    """Upload a file that lies in `run.dir`, without reading its name as a pattern."""
+    if "glob" in inspect.signature(run.save).parameters:
+        run.save(os.path.join(run.dir, name), base_path=run.dir, policy="now", glob=False)
+    else:
+        run._publish_file(name)
+
+
+def log_table_artifact(run: Run, table: Any, name: str) -> None:
+    """What `run.log` does for a table, but it would use the tag as a path."""
+    utils._log_table_artifact(table, name, run)
+
+
+def upload_state(run: Run) -> tuple[int, list[str]]:
+    """The bytes that the client has uploaded, and what it is working on."""
+    state = run._interface.deliver_poll_exit().wait_or(timeout=5).response.poll_exit_response
+    return state.pusher_stats.uploaded_bytes, [
+        task.desc for task in state.operation_stats.operations
+    ]
+
+
+def skip_teardown_at_exit() -> None:
+    """The client's exit hook waits without end for a run that cannot finish."""
+    if cleanup := getattr(wandb.setup()._connection, "_cleanup", None):
+        cleanup()

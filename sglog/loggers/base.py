@@ -1,0 +1,328 @@
+"""`BaseLogger`: each method checks and snapshots its input, and hands it to the session."""
+
+from __future__ import annotations
+
+import abc
+import os
+import time
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any, TypeVar
+
+from sglog import values
+from sglog.backends.base import Backend
+from sglog.errors import about
+from sglog.loggers import registry
+from sglog.options import Options
+from sglog.ranks import multi_process_safe
+from sglog.run import layout
+from sglog.session.handle import Handle
+from sglog.values.config import config_payload
+from sglog.values.dispatch import any_payload, kind_of
+from sglog.values.foreign import is_omegaconf
+from sglog.values.payload import Call, Payload, Source
+from sglog.values.plain import fields_of
+from sglog.values.scalars import to_float
+from sglog.values.steps import GlobalStep, to_step
+from sglog.values.text import flatten, text_payload, to_tag
+
+_Self = TypeVar("_Self", bound="BaseLogger")
+
+
+class BaseLogger(abc.ABC):
+    """Writes a run folder with TensorBoard files, and keeps remote storage and backends in step.
+
+    `docs/configuration.md` explains the options, and `docs/api.md` the methods.
+    """
+
+    def __init__(
+        self,
+        project_name: str = "sglog",
+        experiment_name: str = "experiment",
+        storage_location: str | os.PathLike[str] = "local",
+        resumed: bool = False,
+        training_params: Any = None,
+        *,
+        checkpoints_dir_path: str | os.PathLike[str] | None = None,
+        tb_files_user_prompt: bool = False,
+        launch_tensorboard: bool = False,
+        tensorboard_port: int | None = None,
+        save_checkpoints_remote: bool = True,
+        save_tensorboard_remote: bool = True,
+        save_logs_remote: bool = True,
+        monitor_system: bool = False,
+        capture_console: bool = False,
+        keep_last: int | None = None,
+        keep_best: int | None = None,
+        best_metric: str | None = None,
+        best_mode: str = "min",
+        backends: Iterable[str | Backend] = (),
+        main_rank: int = 0,
+        strict: bool = False,
+        close_timeout: float = 60.0,
+    ) -> None:
+        options = Options.checked(
+            project_name=project_name,
+            experiment_name=experiment_name,
+            storage_location=storage_location,
+            resumed=resumed,
+            checkpoints_dir_path=checkpoints_dir_path,
+            tb_files_user_prompt=tb_files_user_prompt,
+            launch_tensorboard=launch_tensorboard,
+            tensorboard_port=tensorboard_port,
+            save_checkpoints_remote=save_checkpoints_remote,
+            save_tensorboard_remote=save_tensorboard_remote,
+            save_logs_remote=save_logs_remote,
+            monitor_system=monitor_system,
+            capture_console=capture_console,
+            keep_last=keep_last,
+            keep_best=keep_best,
+            best_metric=best_metric,
+            best_mode=best_mode,
+            main_rank=main_rank,
+            strict=strict,
+            close_timeout=close_timeout,
+        )
+        self.project_name = options.project_name
+        self.experiment_name = options.experiment_name
+        self.storage_location = options.storage_location
+        self.resumed = options.resumed
+        self._handle = Handle(options, registry.recorded_backends)
+        further = registry.to_backends(backends)
+        if not self._on_main_rank():
+            return
+        try:
+            params = None if training_params is None else config_payload(training_params)
+        except (TypeError, ValueError) as error:
+            raise about("training_params", error) from None
+        self._handle.open([*self.create_backends(), *further])
+        if params is not None and params.value:
+            self._add("add_config", "training_params", None, lambda: params)
+
+    @abc.abstractmethod
+    def create_backends(self) -> Sequence[Backend]:
+        """The backends to mirror to, beside TensorBoard. Called once, on the main rank."""
+
+    @multi_process_safe
+    def add_config(self, tag: str, config: Any) -> None:
+        """A mapping, dataclass, Namespace, pydantic model or OmegaConf. Secrets are masked."""
+        self._add("add_config", tag, None, config_payload, config)
+
+    @multi_process_safe
+    def add_scalar(self, tag: str, scalar_value: Any, global_step: GlobalStep = None) -> None:
+        """One number: a Python, numpy, torch or array-like value with one element."""
+        self._add("add_scalar", tag, global_step, to_float, scalar_value)
+
+    @multi_process_safe
+    def add_scalars(
+        self, tag_scalar_dict: Mapping[Any, Any], global_step: GlobalStep = None
+    ) -> None:
+        """A chart for each tag, and one line in the text log. Nested keys are joined by "/"."""
+        self._add_many("add_scalars", tag_scalar_dict, global_step, to_float, "scalars")
+
+    @multi_process_safe
+    def add_image(
+        self,
+        tag: str,
+        image: Any,
+        data_format: str = "CHW",
+        global_step: GlobalStep = None,
+        *,
+        value_range: tuple[float, float] | None = None,
+        caption: str | None = None,
+    ) -> None:
+        """A tensor, array or PIL image with 1, 3 or 4 channels: integers to 255, floats to 1."""
+        encode = values.image_payload
+        self._add("add_image", tag, global_step, encode, image, data_format, value_range, caption)
+
+    @multi_process_safe
+    def add_images(
+        self,
+        tag: str,
+        images: Any,
+        data_format: str = "NCHW",
+        global_step: GlobalStep = None,
+        *,
+        value_range: tuple[float, float] | None = None,
+    ) -> None:
+        """A batch, or a list of images, as one grid with eight to a row."""
+        encode = values.grid_payload
+        self._add("add_images", tag, global_step, encode, images, data_format, value_range)
+
+    @multi_process_safe
+    def add_video(
+        self, tag: str, video: Any, global_step: GlobalStep = None, *, fps: float = 4
+    ) -> None:
+        """Shape (T, C, H, W). A batch (N, T, C, H, W) gives the tags `tag_0`, `tag_1` and so on."""
+        try:
+            axis, step = to_step(global_step)
+            clips = values.video_payloads(to_tag(tag), video, fps)
+        except (TypeError, ValueError) as error:
+            raise about(_subject("add_video", tag), error) from None
+        self._handle.session().submit(Call(clips, axis, step, time.time()))
+
+    @multi_process_safe
+    def add_audio(
+        self, tag: str, audio: Any, global_step: GlobalStep = None, *, sample_rate: int = 44100
+    ) -> None:
+        """Shape (T,), (C, T) or (T, C): floats from -1 to 1, or 16-bit integers."""
+        self._add("add_audio", tag, global_step, values.audio_payload, audio, sample_rate)
+
+    @multi_process_safe
+    def add_histogram(
+        self, tag: str, values: Any, bins: Any = 64, global_step: GlobalStep = None
+    ) -> None:
+        """`bins` is a count, a list of edges, a numpy rule such as "auto", or "tensorflow"."""
+        from sglog.values import histogram_payload
+
+        self._add("add_histogram", tag, global_step, histogram_payload, values, bins)
+
+    @multi_process_safe
+    def add_text(
+        self, tag: str, text_string: str, global_step: GlobalStep = None, *, markdown: bool = False
+    ) -> None:
+        """Shown as typed, unless `markdown` is set."""
+        self._add("add_text", tag, global_step, text_payload, text_string, markdown)
+
+    @multi_process_safe
+    def add_figure(
+        self, tag: str, figure: Any, global_step: GlobalStep = None, *, close: bool = True
+    ) -> None:
+        """A matplotlib figure, as a picture."""
+        self._add("add_figure", tag, global_step, values.figure_payload, figure, close)
+
+    @multi_process_safe
+    def add_table(
+        self,
+        tag: str,
+        rows: Any,
+        global_step: GlobalStep = None,
+        *,
+        columns: Sequence[str] | None = None,
+    ) -> None:
+        """A list of rows or of dicts, a dict of columns, a 2-D array or a DataFrame."""
+        self._add("add_table", tag, global_step, values.table_payload, rows, columns)
+
+    @multi_process_safe
+    def add_model_graph(self, tag: str, model: Any, dummy_input: Any) -> None:
+        """Traces the model in eval mode, and leaves it and the random state as they were."""
+        self._add("add_model_graph", tag, None, values.graph_payload, model, dummy_input)
+
+    @multi_process_safe
+    def add_checkpoint(
+        self,
+        tag: str | None,
+        state_dict: Any,
+        global_step: GlobalStep = None,
+        *,
+        blocking: bool = True,
+    ) -> None:
+        """Save `<tag>.pth` atomically; with no tag, `ckpt_<step>.pth`. It uploads meanwhile."""
+        try:
+            name = None if tag is None else layout.checkpoint_name(to_tag(tag))
+            axis, step = to_step(global_step)
+        except (TypeError, ValueError) as error:
+            raise about(_subject("add_checkpoint", tag), error) from None
+        self._handle.session().save_checkpoint(name, state_dict, axis, step, blocking)
+
+    @multi_process_safe
+    def add_file(self, file_name: str | os.PathLike[str]) -> None:
+        """A file or folder in the run folder. One that lies elsewhere is copied in."""
+        self._handle.session().add_file(file_name)
+
+    @multi_process_safe
+    def add(self, tag: str, obj: Any, global_step: GlobalStep = None) -> None:
+        """Log `obj` by the method that its type calls for."""
+        if isinstance(obj, Mapping) and not is_omegaconf(obj):
+            self._add_many("add", {tag: obj}, global_step, any_payload, "add")
+        elif fields_of(obj) is not None:
+            self.add_config(tag, obj)
+        else:
+            try:
+                kind = kind_of(obj)
+            except TypeError as error:
+                raise about(_subject("add", tag), error) from None
+            getattr(self, f"add_{kind}")(tag, obj, global_step=global_step)
+
+    @multi_process_safe
+    def log(
+        self, data: Mapping[Any, Any], global_step: GlobalStep = None, *, commit: bool = True
+    ) -> None:
+        """A nested dict of mixed kinds. With no step, one counter advances at each commit."""
+        self._add_many(
+            "log", data, global_step, any_payload, "log" if commit else "log_uncommitted"
+        )
+
+    @multi_process_safe
+    def flush(self) -> None:
+        """Put all that was logged on the local disk. Never waits for a network."""
+        self._handle.session().flush()
+
+    @multi_process_safe
+    def upload(self) -> None:
+        """Flush, then start sending what changed. Cheap enough to call every epoch."""
+        self._handle.session().upload()
+
+    def close(self) -> None:
+        """Flush, upload, wait and finish. Safe to call twice; also happens by `with` and at exit."""
+        if (owner := self._handle.owner()) is not None:
+            owner.close()
+
+    def local_dir(self) -> str:
+        """The run folder, as an absolute path that is the same on every rank."""
+        return str(self._handle.folder)
+
+    @multi_process_safe
+    def download_remote_ckpt(self, ckpt_name: str = "ckpt_latest.pth") -> str:
+        """Fetch the run's latest copy of a checkpoint into the run folder, and return its path."""
+        name = to_tag(os.fspath(ckpt_name), "ckpt_name")
+        return str(self._handle.session().download(layout.checkpoint_name(name)))
+
+    def __enter__(self: _Self) -> _Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}({self.local_dir()!r})"
+
+    def _on_main_rank(self) -> bool:
+        return self._handle.is_main()
+
+    def _add(
+        self, method: str, tag: Any, global_step: Any, encode: Callable[..., Payload], *given: Any
+    ) -> None:
+        try:
+            name, (axis, step) = to_tag(tag), to_step(global_step)
+            payload = encode(*given)
+        except (TypeError, ValueError) as error:
+            raise about(_subject(method, tag), error) from None
+        self._handle.session().submit(Call([(name, payload)], axis, step, time.time()))
+
+    def _add_many(
+        self,
+        method: str,
+        data: Any,
+        global_step: Any,
+        encode: Callable[[Any], Payload],
+        source: Source,
+    ) -> None:
+        """One bad value raises, but only after its good neighbours are logged."""
+        try:
+            flat, (axis, step) = flatten(data), to_step(global_step)
+        except (TypeError, ValueError) as error:
+            raise about(method, error) from None
+        payloads, complaint = [], None
+        for tag, value in flat.items():
+            try:
+                if value is not None or source == "scalars":
+                    payloads.append((tag, encode(value)))
+            except (TypeError, ValueError) as error:
+                complaint = complaint or about(_subject(method, tag), error)
+        self._handle.session().submit(Call(payloads, axis, step, time.time(), source))
+        if complaint is not None:
+            raise complaint
+
+
+def _subject(method: str, tag: object) -> str:
+    return f"{method}({tag[:80]!r})" if isinstance(tag, str) else method

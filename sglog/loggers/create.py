@@ -1,0 +1,110 @@
+"""A logger from a key, a list of keys or a config."""
+
+from __future__ import annotations
+
+import difflib
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+from sglog.errors import describe, unknown
+from sglog.loggers import registry
+from sglog.loggers.base import BaseLogger
+from sglog.loggers.tensorboard import TensorBoardLogger
+from sglog.trouble import log
+from sglog.values.foreign import is_omegaconf
+
+_KEY_NAMES = ("logger", "sg_logger")
+_SUPER_GRADIENTS_SECTION = "sg_logger_params"
+
+
+def create_logger(
+    spec: str | Sequence[str] | Mapping[str, Any] = "tensorboard", **params: Any
+) -> BaseLogger:
+    """The logger that `spec` names. `params` override what a mapping says."""
+    config = _normalised(spec) if isinstance(spec, Mapping) else {"logger": spec}
+    config.update(_section(_SUPER_GRADIENTS_SECTION, config.pop(_SUPER_GRADIENTS_SECTION, None)))
+    keys = _keys(
+        [layer.pop(name) for layer in (config, params) for name in _KEY_NAMES if name in layer]
+    )
+    sections = _take_sections(config, params)
+
+    def options_of(cls: type) -> dict[str, Any]:
+        return {
+            k: v
+            for key in sections
+            if registry.lookup(key) is cls
+            for k, v in sections[key].items()
+        }
+
+    classes = {registry.lookup(key): key for key in keys}  # two keys can name one class
+    loggers = (cls for cls in classes if issubclass(cls, BaseLogger))
+    main = next((cls for cls in loggers if cls is not TensorBoardLogger), TensorBoardLogger)
+    if TensorBoardLogger in classes:
+        config.update(options_of(TensorBoardLogger))
+    options = {**config, **options_of(main), **params}
+    _drop_foreign_sections(options, main)
+    registry.check_parameters(main, options)
+
+    others = [key for cls, key in classes.items() if cls not in (main, TensorBoardLogger)]
+    listed = options.get("backends") or []
+    if further := [*([listed] if isinstance(listed, str) else _listed(listed)), *others]:
+        built = (
+            registry.to_backend(item, options_of(registry.lookup(item)))
+            if isinstance(item, str)
+            else item
+            for item in further
+        )
+        options["backends"] = [backend for backend in built if backend is not None]
+    logger: BaseLogger = main(**options)
+    return logger
+
+
+def _listed(items: Any) -> list[Any]:
+    return list(items) if isinstance(items, Iterable) else [items]
+
+
+def _normalised(config: Mapping[Any, Any]) -> dict[str, Any]:
+    if is_omegaconf(config):
+        from omegaconf import OmegaConf
+
+        config = OmegaConf.to_container(config, resolve=True, throw_on_missing=True)  # type: ignore[assignment]
+    normal: dict[str, Any] = {}
+    for key, value in config.items():
+        if (name := str(key).strip().lower()) in normal:
+            raise ValueError(f"the config gives {name!r} twice")
+        normal[name] = value
+    return normal
+
+
+def _section(name: str, section: Any) -> dict[str, Any]:
+    if section is not None and not isinstance(section, Mapping):
+        raise TypeError(f"expected {name!r} to be a section of options, got {describe(section)}")
+    return _normalised(section or {})
+
+
+def _keys(given: list[Any]) -> list[str]:
+    keys = given[-1] if given else "tensorboard"
+    keys = keys.split(",") if isinstance(keys, str) else _listed(keys)
+    if not keys:
+        raise ValueError("expected at least one logger's key, such as 'tensorboard', got none")
+    return [registry.normal(key) for key in keys]
+
+
+def _take_sections(*layers: dict[str, Any]) -> dict[str, dict[str, Any]]:
+    sections: dict[str, dict[str, Any]] = {}
+    known = registry.keys()
+    for layer in layers:
+        for key in [key for key in layer if key in known]:
+            sections.setdefault(key, {}).update(_section(key, layer.pop(key)))
+    return sections
+
+
+def _drop_foreign_sections(options: dict[str, Any], cls: type) -> None:
+    """A section for a backend that is not installed here is not in use. A typo is an error."""
+    valid = registry.parameters(cls) | registry.keys()
+    for name, value in list(options.items()):
+        if name not in valid and isinstance(value, Mapping):
+            if difflib.get_close_matches(name, valid, cutoff=0.7):
+                raise ValueError(unknown("section", name, valid))
+            log.warning("sglog: the section %r names no known backend, and is ignored", name)
+            del options[name]

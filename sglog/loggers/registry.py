@@ -1,0 +1,124 @@
+"""Config keys, and the loggers and backends that they stand for."""
+
+from __future__ import annotations
+
+import importlib.metadata
+import inspect
+from collections.abc import Callable, Iterable, Mapping
+from pathlib import Path
+from typing import Any, TypeVar
+
+from sglog.backends.base import Backend
+from sglog.backends.mirror import read_notes
+from sglog.errors import describe, unknown
+from sglog.trouble import log
+
+_ENTRY_POINTS = "sglog.loggers"
+_Class = TypeVar("_Class", bound=type)
+
+_classes: dict[str, type] = {}
+
+
+def register_logger(key: str) -> Callable[[_Class], _Class]:
+    """A class decorator that gives a `BaseLogger` or `Backend` subclass a config key."""
+    name = normal(key)
+
+    def register(cls: _Class) -> _Class:
+        from sglog.loggers.base import BaseLogger
+
+        if not (isinstance(cls, type) and issubclass(cls, BaseLogger | Backend)):
+            raise TypeError(f"expected a subclass of BaseLogger or Backend, got {describe(cls)}")
+        taken = _classes.get(name, cls)
+        if _full_name(taken) != _full_name(cls):  # the same name is a notebook cell run again
+            raise ValueError(f"the key {name!r} is taken by {_full_name(taken)}")
+        _classes[name] = cls
+        return cls
+
+    return register
+
+
+def _full_name(cls: type) -> str:
+    return f"{cls.__module__}.{cls.__qualname__}"
+
+
+def normal(key: object) -> str:
+    if not isinstance(key, str) or not key.strip():
+        raise TypeError(f"expected a logger's key, such as 'wandb', got {describe(key)}")
+    return key.strip().lower()
+
+
+def keys() -> set[str]:
+    return {*_classes, *_entry_points()}
+
+
+def _entry_points() -> dict[str, importlib.metadata.EntryPoint]:
+    points = importlib.metadata.entry_points(group=_ENTRY_POINTS)
+    return {normal(point.name): point for point in points}
+
+
+def lookup(key: object) -> type:
+    name = normal(key)
+    if name not in _classes:
+        if (point := _entry_points().get(name)) is None:
+            raise ValueError(unknown("logger", key, keys()))
+        register_logger(name)(point.load())
+    return _classes[name]
+
+
+def parameters(cls: type) -> set[str]:
+    """The keywords that a constructor takes, following `**kwargs` up to its base classes."""
+    names = set(getattr(cls, "_further_parameters", ()))
+    for base in cls.__mro__[:-1]:
+        if "__init__" in vars(base):
+            own = list(inspect.signature(vars(base)["__init__"]).parameters.values())[1:]
+            names.update(p.name for p in own if p.kind not in (p.VAR_KEYWORD, p.VAR_POSITIONAL))
+            if not any(p.kind == p.VAR_KEYWORD for p in own):
+                break
+    return names
+
+
+def check_parameters(cls: type, given: Iterable[str]) -> None:
+    valid = parameters(cls)
+    for name in given:
+        if name not in valid:
+            raise TypeError(unknown(f"{cls.__name__} parameter", name, valid))
+
+
+def to_backend(key: object, options: Mapping[str, Any]) -> Backend | None:
+    """The backend behind a key. None for TensorBoard, which every run has."""
+    cls = lookup(key)
+    backend_class = cls if issubclass(cls, Backend) else getattr(cls, "_backend_class", None)
+    if backend_class is None and cls is not _classes["tensorboard"]:
+        raise ValueError(
+            f"{normal(key)!r} is a logger class, and a run has only one: list it first, "
+            "or register a Backend under that key"
+        )
+    return backend_class and backend_class(**options)
+
+
+def to_backends(items: Any) -> list[Backend]:
+    if items is None or isinstance(items, str | Backend):
+        items = [items] if items else []
+    if isinstance(items, Mapping) or not isinstance(items, Iterable):
+        raise TypeError(f"backends: expected keys or Backend instances, got {describe(items)}")
+    backends = (item if isinstance(item, Backend) else to_backend(item, {}) for item in items)
+    return [backend for backend in backends if backend is not None]
+
+
+def from_note(note: Mapping[str, Any]) -> Backend | None:
+    """The backend that a mirror's note describes. Only registered classes are ever built."""
+    name = note["backend"]
+    for key, cls in _classes.items():
+        if cls.__name__ == name:
+            name = key
+    return to_backend(name, note["options"])
+
+
+def recorded_backends(folder: Path) -> list[Backend]:
+    backends = []
+    for note in read_notes(folder):
+        try:
+            backends.append(from_note(note))
+        except (TypeError, ValueError):
+            log.warning("sglog: %s is not registered, so this copy cannot feed it", note["name"])
+    return [backend for backend in backends if backend is not None]
