@@ -34,9 +34,9 @@ class RunInfo:
 class Backend(abc.ABC):
     """A mirror of the run folder. Only `write` is required.
 
-    `check`, `download`, `progress` and `abandon` are called from the logger's thread. The rest are called
-    from one thread of the backend's own, where they may block. If one of those raises, sglog
-    warns once and calls it again later, and the records wait on disk.
+    `check`, `download`, `progress` and `abandon` are called from the logger's thread. The rest
+    are called from one thread of the backend's own, where they may block. If one of those
+    raises, sglog warns once and calls it again later, and the records wait on disk.
     """
 
     keeps_checkpoint_versions = False

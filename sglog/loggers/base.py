@@ -263,7 +263,7 @@ class BaseLogger(abc.ABC):
         self._handle.session().upload()
 
     def close(self) -> None:
-        """Flush, upload, wait and finish. Safe to call twice; also happens by `with` and at exit."""
+        """Flush, upload, wait and finish. Safe to call twice; also done by `with` and at exit."""
         if (owner := self._handle.owner()) is not None:
             owner.close()
 

@@ -93,7 +93,7 @@ def to_backend(key: object, options: Mapping[str, Any]) -> Backend | None:
             f"{normal(key)!r} is a logger class, and a run has only one: list it first, "
             "or register a Backend under that key"
         )
-    return backend_class and backend_class(**options)
+    return None if backend_class is None else backend_class(**options)
 
 
 def to_backends(items: Any) -> list[Backend]:

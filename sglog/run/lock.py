@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import errno
 import os
 import platform
@@ -44,10 +45,8 @@ class FolderLock:
                 holder = os.read(descriptor, 200).decode(errors="replace").strip()
                 os.close(descriptor)
                 raise self._busy(holder or "another process") from None
-        try:
+        with contextlib.suppress(OSError):  # a full disk: the name only improves a message
             os.write(descriptor, f" process {os.getpid()} on {platform.node()}".ljust(200).encode())
-        except OSError:
-            pass  # a full disk: the name only improves a message
         return descriptor
 
     def _busy(self, holder: str) -> FolderBusyError:

@@ -88,6 +88,15 @@ class Manifest:
     def settings(self) -> dict[str, Any]:
         return self.fields["settings"]  # type: ignore[no-any-return]
 
+    @property
+    def earlier_run_ns(self) -> int:
+        """Files last changed by this time belong to a run that was set aside."""
+        return int(self.fields.get("earlier_run_ns", 0))
+
+    @property
+    def last_started(self) -> str:
+        return str(self.launches[-1]["started"] if self.launches else "")
+
     def is_ahead_of(self, other: Manifest) -> bool:
         """Whether this is the same run, with a launch that `other` has not seen."""
         return self.id == other.id and len(self.launches) > len(other.launches)
@@ -121,7 +130,7 @@ class Manifest:
 
 
 def _now() -> str:
-    return datetime.now(timezone.utc).isoformat(timespec="seconds")
+    return datetime.now(timezone.utc).isoformat(timespec="milliseconds")
 
 
 def _git_state() -> dict[str, Any] | None:

@@ -49,7 +49,7 @@ class Delivery:
             Mirror(name, backend, run, local.drain, self._log_files, local.trouble)
             for name, backend in backends.items()
         ]
-        self.uploader = store and Uploader(store, folder, manifest, index, local.trouble)
+        self.uploader = Uploader(store, folder, manifest, index, local.trouble) if store else None
         self._workers: list[Worker] = [*self.mirrors, *filter(None, [self.uploader])]
         self._upload_is_due = False
         self._checkpoints_seen = index.checkpoints_saved

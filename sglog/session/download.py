@@ -41,9 +41,14 @@ def download(name: str, local: LocalRun, delivery: Delivery) -> Path:
             failures.append(f"{source}: {reason(error)}")
     if failures:  # not "missing": the caller would start training anew
         raise LoggerError(f"could not download {name} ({'; '.join(failures)})")
-    if path.is_file():
+    # A launch that resumes must not go on from the weights of a run that was set aside.
+    if path.is_file() and (
+        _is_this_runs(path, local) or not local.manifest.launches[-1]["resumed"]
+    ):
         return path
-    raise MissingFileError(f"there is no {name} in {' or '.join([str(local.folder), *sources])}")
+    raise MissingFileError(
+        f"this run has no {name} in {' or '.join([str(local.folder), *sources])}"
+    )
 
 
 def _is_latest(name: str, path: Path, local: LocalRun, delivery: Delivery) -> bool:
@@ -51,10 +56,14 @@ def _is_latest(name: str, path: Path, local: LocalRun, delivery: Delivery) -> bo
     saved, status = local.index.checkpoints.get(name), path.stat()
     if saved is not None and [saved["bytes"], saved["mtime_ns"]] == version_of(status):
         return True
-    is_this_runs = status.st_mtime_ns > local.manifest.fields.get("earlier_run_ns", 0)
+    is_this_runs = _is_this_runs(path, local)
     if delivery.uploader:
         return is_this_runs and not delivery.uploader.holds_latest(name)
     return is_this_runs and saved is not None and status.st_mtime_ns > saved["mtime_ns"]
+
+
+def _is_this_runs(path: Path, local: LocalRun) -> bool:
+    return path.stat().st_mtime_ns > local.manifest.earlier_run_ns
 
 
 def _from_store(store: Store, name: str, target: Path) -> bool:

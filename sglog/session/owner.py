@@ -41,8 +41,10 @@ class Owner:
 
         # Whatever can be refused is asked first, while the earlier run is still in its place.
         store = open_store(options.storage_location, options.experiment_name, options.folder)
-        for service in (*filter(None, [store]), *backends):
-            service.check()
+        if store is not None:
+            store.check()
+        for backend in backends:
+            backend.check()
         console = ConsoleLog(options.folder)
         with contextlib.ExitStack() as on_failure:
             try:

@@ -19,7 +19,7 @@ class Selection:
         self._folder = folder
         self._index = index
         self._settings = manifest.settings
-        self._earlier_run_ns = manifest.fields.get("earlier_run_ns", 0)
+        self._earlier_run_ns = manifest.earlier_run_ns
 
     @property
     def takes_checkpoints(self) -> bool:

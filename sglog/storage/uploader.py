@@ -74,18 +74,20 @@ class Uploader(Worker):
 
     def _claim(self) -> None:
         holder = remote_run.holder(self.store)
-        if holder and holder.id != self._manifest.id and self._manifest.status != "running":
-            if holder.fields.get("created", "") >= self._manifest.fields["created"]:
-                # A late `sglog sync` must not push a newer run aside.
-                self.store = self.store.child(f"{layout.PREVIOUS}/{self._manifest.label}")
-                self._ledger = Ledger(self._folder, self.store.url)
-                holder = remote_run.holder(self.store)
+        if holder and self._is_superseded_by(holder):
+            self.store = self.store.child(f"{layout.PREVIOUS}/{self._manifest.label}")
+            self._ledger = Ledger(self._folder, self.store.url)
+            holder = remote_run.holder(self.store)
         if holder is None or holder.id != self._manifest.id:
             if holder or not self._manifest.launches[0]["resumed"]:
                 remote_run.set_aside(self.store, holder, self._count_step)
             self._ledger.versions.clear()
             self._send(layout.MANIFEST)
         self.is_claimed = True
+
+    def _is_superseded_by(self, other: Manifest) -> bool:
+        """A late `sglog sync`, or the end of an outage, must not push a newer run aside."""
+        return other.id != self._manifest.id and other.last_started > self._manifest.last_started
 
     def _send_round(self, everything: bool) -> bool:
         removed = list(self._index.removed)

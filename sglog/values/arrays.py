@@ -54,7 +54,7 @@ def _from_tensor(tensor: Any) -> Array:
 
 def _from_other(value: Any) -> Array:
     if isinstance(value, np.ma.MaskedArray):
-        return np.array(value.astype(np.float64).filled(np.nan))
+        return np.array(np.ma.filled(value.astype(np.float64), np.nan))
     if isinstance(value, list | tuple) and any(map(_needs_own_conversion, value)):
         parts = [snapshot(part) for part in value]
         if len({part.shape for part in parts}) > 1:

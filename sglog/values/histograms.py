@@ -108,7 +108,7 @@ def _count_by_rule(values: Array, rule: str, low: float, high: float) -> int:
             return MAX_BINS
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", RuntimeWarning)
-        return min(len(np.histogram_bin_edges(unit, rule)) - 1, MAX_BINS)  # type: ignore[arg-type]
+        return min(len(np.histogram_bin_edges(unit, rule)) - 1, MAX_BINS)
 
 
 def _exponential_edges(low: float, high: float) -> Array:

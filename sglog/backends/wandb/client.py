@@ -130,8 +130,8 @@ class Client:
     def _release(self) -> None:
         if self.joined is not None:
             _taken.discard(self.joined)
-        if self._placeholder is not None and wandb.run is self._placeholder:
-            self._placeholder.finish()
+        if wandb.run is not None and wandb.run is self._placeholder:
+            wandb.run.finish()
 
 
 class UploadWatcher:

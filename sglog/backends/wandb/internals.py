@@ -35,7 +35,7 @@ def before_finish(run: Run, callback: Callable[[], None]) -> None:
 
 def define_metric(run: Run, key: str, axis: str) -> None:
     if "*" in key:  # the public call reads it as a pattern
-        metric = wandb_internal_pb2.MetricRecord(name=key, step_metric=axis)
+        metric = wandb_internal_pb2.MetricRecord(name=key, step_metric=axis)  # type: ignore[attr-defined]
         run._interface._publish_metric(metric)
     else:
         # With step_sync, a row that lacks the axis is given 0 after a resume.
