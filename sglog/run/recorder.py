@@ -65,7 +65,8 @@ class Recorder:
         # A media record waits for its file, so that no record names a file that is not there.
         self._media: collections.deque[tuple[Record, bytes]] = collections.deque()
         self._media_bytes = 0
-        self._config_changed = bool(index.configs)  # a kill may have left config.json behind
+        # A kill may have left config.json behind the records.
+        self._config_changed = atomic.read_note(folder / layout.CONFIG) != index.configs
         self._blocked = False
         self._dropped = 0
         self._deleted = False

@@ -1,0 +1,91 @@
+import logging
+import os
+import socket
+import sys
+import uuid
+
+import pytest
+from fault_proxy import FaultProxy
+from hypothesis import HealthCheck, settings
+from s3_server import Bucket, aws_env, running_s3
+from wandb_server import WandbServer
+
+import sglog
+
+settings.register_profile(
+    "seeded", derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck)
+)
+settings.load_profile("seeded")
+
+_FOREIGN = ("AWS_", "WANDB_", "SLURM_", "OMPI_", "PMI", "SGLOG_", "RANK", "LOCAL_", "NODE_RANK")
+FAST_RETRIES = {
+    f"WANDB_X_{client}_RETRY_WAIT_{bound}_SECONDS": "0.5"
+    for client in ("GRAPHQL", "FILE_STREAM", "FILE_TRANSFER")
+    for bound in ("MIN", "MAX")
+}
+
+
+def _set_env(monkeypatch, variables):
+    for name, value in variables.items():
+        monkeypatch.setenv(name, value)
+
+
+@pytest.fixture(scope="session")
+def closed_url():
+    """A port that is ours and refuses connections."""
+    with socket.socket() as held:
+        held.bind(("127.0.0.1", 0))
+        yield f"http://127.0.0.1:{held.getsockname()[1]}"
+
+
+@pytest.fixture(autouse=True)
+def isolated(tmp_path, monkeypatch, closed_url):
+    """An empty working directory, and no way to a real account or to anything off this machine."""
+    for name in [name for name in os.environ if name.startswith(_FOREIGN)]:
+        monkeypatch.delenv(name)
+    monkeypatch.chdir(tmp_path)
+    _set_env(monkeypatch, aws_env(closed_url))
+    _set_env(monkeypatch, {"WANDB_MODE": "disabled", "WANDB_ERROR_REPORTING": "false"})
+    _set_env(monkeypatch, {"NO_PROXY": "127.0.0.1", "no_proxy": "127.0.0.1"})
+
+
+@pytest.fixture
+def logger():
+    with sglog.TensorBoardLogger() as logger:
+        yield logger
+
+
+@pytest.fixture
+def warnings(caplog):
+    """A function that returns sglog's warnings so far."""
+    caplog.set_level(logging.WARNING, "sglog")
+    return lambda: [record.getMessage() for record in caplog.records if record.name == "sglog"]
+
+
+@pytest.fixture
+def wandb_server(isolated, monkeypatch):
+    with WandbServer() as server:
+        _set_env(monkeypatch, {**server.env(), **FAST_RETRIES, "WANDB_SILENT": "true"})
+        yield server
+        server.set_outage(None)
+        if "wandb" in sys.modules:  # it reads the environment once
+            sys.modules["wandb"].teardown()
+        assert server.unhandled == []
+
+
+@pytest.fixture(scope="session")
+def s3_port():
+    with running_s3() as port:
+        yield port
+
+
+@pytest.fixture
+def s3_proxy(isolated, s3_port, monkeypatch):
+    with FaultProxy(s3_port) as proxy:
+        _set_env(monkeypatch, aws_env(proxy.url))
+        yield proxy
+
+
+@pytest.fixture
+def bucket(s3_port, s3_proxy):
+    return Bucket(s3_port, f"bucket-{uuid.uuid4().hex[:12]}")

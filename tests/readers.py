@@ -1,0 +1,123 @@
+"""Reading a run back from each place, with that place's own reader."""
+
+import contextlib
+import html
+import io
+import json
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import requests
+from PIL import Image
+from processes import wait_for
+from s3_server import free_port, is_listening
+from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
+
+RUN = Path("runs/experiment")
+
+
+def _refuse(constant):
+    raise AssertionError(f"{constant} is not strict JSON")
+
+
+def records(folder=RUN, **wanted):
+    found = []
+    for path in sorted(Path(folder).glob("records*.jsonl")):
+        whole_lines = path.read_bytes().split(b"\n")[:-1]
+        found += [json.loads(line, parse_constant=_refuse) for line in whole_lines]
+    return [r for r in found if all(r.get(key) == value for key, value in wanted.items())]
+
+
+def points(tag, folder=RUN):
+    return [(r["step"], float(r["value"])) for r in records(folder, kind="scalar", tag=tag)]
+
+
+def manifest(folder=RUN):
+    return json.loads(Path(folder, "run.json").read_text())
+
+
+def events(folder=RUN):
+    everything = dict.fromkeys(["scalars", "images", "audio", "histograms", "tensors"], 0)
+    return EventAccumulator(str(folder), size_guidance=everything).Reload()
+
+
+def event_points(tag, folder=RUN):
+    return [(event.step, event.value) for event in events(folder).Scalars(tag)]
+
+
+def pixels(data):
+    return np.asarray(Image.open(io.BytesIO(data)))
+
+
+def wandb_axis(run, key):
+    """The metric that W&B was told to plot `key` against."""
+    metrics = run.raw_config["_wandb"]["value"]["m"]
+    names = [metric.get("1", "").replace("\\.", ".") for metric in metrics]
+    return names[metrics[names.index(key)]["5"] - 1]
+
+
+def wandb_points(run, key, axis="global_step"):
+    return [(row[axis], row[key]) for row in run.history if key in row and axis in row]
+
+
+def wandb_media(run, key):
+    return [run.files[row[key]["path"]] for row in run.history if key in row]
+
+
+def wandb_text(run, key):
+    pages = (page.decode() for page in wandb_media(run, key))
+    return [html.unescape(re.fullmatch(r"(?s).*?<pre>\n([^<]*)</pre>", page)[1]) for page in pages]
+
+
+class Board:
+    def __init__(self, url):
+        self.url = url
+
+    def get(self, route, **query):
+        response = requests.get(f"{self.url}/data/{route}", params=query, timeout=30)
+        response.raise_for_status()
+        return response
+
+    def tags(self, plugin, run="."):
+        return set(self.get(f"plugin/{plugin}/tags").json().get(run, ()))
+
+    def wait_for_tag(self, tag, run="."):
+        wait_for(lambda: tag in self.tags("scalars", run))
+
+    def points(self, tag, run="."):
+        rows = self.get("plugin/scalars/scalars", run=run, tag=tag).json()
+        return [(step, value) for _, step, value in rows]
+
+    def texts(self, tag):
+        return [item["text"] for item in self.get("plugin/text/text", run=".", tag=tag).json()]
+
+    def images(self, tag):
+        listed = self.get("plugin/images/images", run=".", tag=tag).json()
+        return [self.get(f"plugin/images/individualImage?{item['query']}") for item in listed]
+
+    def hparams(self):
+        query = {"experimentName": "", "startIndex": 0, "sliceSize": 9}
+        query["allowedStatuses"] = ["STATUS_UNKNOWN"]
+        url = f"{self.url}/data/plugin/hparams/session_groups"
+        (group,) = requests.post(url, json=query, timeout=30).json()["sessionGroups"]
+        return group["hparams"]
+
+
+LOADERS = ("rust", "python")
+
+
+@contextlib.contextmanager
+def tensorboard(folder, loader):
+    port = free_port()
+    command = [sys.executable, "-m", "tensorboard.main", f"--logdir={folder}", f"--port={port}"]
+    command += ["--host=127.0.0.1", f"--load_fast={str(loader == 'rust').lower()}"]
+    command += ["--samples_per_plugin=scalars=1000000", "--reload_interval=1"]
+    with subprocess.Popen(command, stderr=subprocess.DEVNULL) as server:
+        try:
+            wait_for(lambda: is_listening(port))
+            yield Board(f"http://127.0.0.1:{port}")
+        finally:
+            server.terminate()

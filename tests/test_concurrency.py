@@ -1,0 +1,147 @@
+"""Threads, forks and copies of a logger."""
+
+import copy
+import pickle
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import pytest
+from processes import posix_only, run, sync
+from readers import RUN, manifest, points, wandb_points
+
+import sglog
+
+
+def values(tag):
+    return sorted(value for _, value in points(tag))
+
+
+def test_threads_log_at_once(logger):
+    def work(number):
+        for step in range(500):
+            logger.add_scalar(f"own/{number}", step)
+            logger.add_scalar("shared", number)
+        logger.add_checkpoint(None, {})
+
+    with ThreadPoolExecutor(8) as pool:
+        list(pool.map(work, range(8)))
+    logger.close()
+    assert all(points(f"own/{n}") == [(step, step) for step in range(500)] for n in range(8))
+    assert [step for step, _ in points("shared")] == list(range(4000))
+    assert len(list(RUN.glob("ckpt_*.pth"))) == 8
+
+
+@posix_only
+def test_a_forked_child_logs_and_never_closes_the_run(wandb_server):
+    run("""
+        logger = sglog.WandbLogger()
+        logger.add_scalar("parent", 0)
+        if not (child := os.fork()):
+            for step in range(50):
+                logger.add_scalar("child", step)
+            logger.flush()
+            logger.close()
+            os._exit(0)
+        assert os.waitpid(child, 0)[1] == 0
+        logger.add_scalar("parent", 1)
+    """)
+    (sent,) = wandb_server.runs
+    assert points("child") == wandb_points(sent, "child") == [(n, n) for n in range(50)]
+    assert points("parent") == wandb_points(sent, "parent") == [(0, 0), (1, 1)]
+
+
+@posix_only
+def test_a_forked_child_that_exits_or_is_terminated_leaves_the_run_open():
+    run("""
+        logger = sglog.TensorBoardLogger()
+        for end, status in [(sys.exit, 0), (lambda: signal.raise_signal(signal.SIGTERM), 15)]:
+            if not (child := os.fork()):
+                end()
+            assert os.waitpid(child, 0)[1] == status
+        assert '"running"' in open("runs/experiment/run.json").read()
+        logger.add_scalar("x", 1)
+    """)
+    assert (points("x"), manifest()["status"]) == ([(0, 1)], "finished")
+
+
+@pytest.mark.parametrize("method", [pytest.param("fork", marks=posix_only), "spawn"])
+def test_dataloader_workers(method):
+    run(f"""
+        import torch
+
+        class Data(torch.utils.data.Dataset):
+            def __init__(self, logger): self.logger = logger
+            def __len__(self): return 50
+            def __getitem__(self, number):
+                self.logger.add_scalar("item", number)
+                return number
+
+        if __name__ == "__main__":
+            data = Data(sglog.TensorBoardLogger())
+            list(torch.utils.data.DataLoader(data, num_workers=2, multiprocessing_context="{method}"))
+    """)
+    assert (values("item"), len(manifest()["launches"])) == (list(range(50)), 1)
+
+
+def test_a_spawned_main_rank_logs_through_a_copy(wandb_server):
+    run("""
+        import multiprocessing
+
+        def train(logger, rank):
+            os.environ["RANK"] = str(rank)
+            logger.add_scalar("rank", rank)
+            logger.add_checkpoint(None, {})
+            logger.close()
+
+        if __name__ == "__main__":
+            with sglog.WandbLogger() as logger:
+                with multiprocessing.get_context("spawn").Pool(2) as pool:
+                    pool.starmap(train, [(logger, 0), (logger, 1)])
+    """)
+    (sent,) = wandb_server.runs
+    assert wandb_points(sent, "rank") == [(0, 0)]
+    assert [name for name in sent.files if name.endswith(".pth")] == ["ckpt_0.pth"]
+
+
+@pytest.mark.parametrize("method", [pytest.param("fork", marks=posix_only), "spawn"])
+def test_a_logger_that_a_child_makes_is_closed_when_the_child_fails(method):
+    run(f"""
+        import multiprocessing
+
+        def train():
+            sglog.TensorBoardLogger().add_scalar("x", 1)
+            1 / 0
+
+        if __name__ == "__main__":
+            multiprocessing.get_context("{method}").Process(target=train).start()
+    """)
+    assert (points("x"), manifest()["status"]) == ([(0, 1)], "failed")
+
+
+def test_copies_stand_for_the_same_run(wandb_server):
+    with sglog.WandbLogger() as logger:
+        for twin in (copy.copy(logger), copy.deepcopy(logger), pickle.loads(pickle.dumps(logger))):
+            twin.add_scalar("x", 1)
+            assert twin.run is logger.run
+        Path("logger.pickle").write_bytes(pickle.dumps(logger))
+    run("import pickle; pickle.load(open('logger.pickle', 'rb')).add_scalar('x', 1)")
+    (sent,) = wandb_server.runs
+    assert points("x") == wandb_points(sent, "x") == [(step, 1) for step in range(4)]
+
+
+def test_a_value_logged_after_close_is_kept(logger, warnings):
+    logger.close()
+    logger.close()
+    logger.add_scalar("late", 1)
+    logger.add_scalar("late", 2)
+    assert ["after close()" in warning for warning in warnings()] == [True]
+    for _ in range(2):
+        sync(RUN)
+    assert points("late") == [(0, 1), (1, 2)]
+
+
+def test_two_live_loggers_on_one_folder(logger):
+    with pytest.raises(sglog.LoggerError, match="in use by another logger in this process"):
+        sglog.TensorBoardLogger(resumed=True)
+    assert "is in use by process" in run("sglog.TensorBoardLogger()", expect=1).stderr
+    assert not (RUN / "previous").exists()

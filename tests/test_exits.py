@@ -1,0 +1,162 @@
+"""However the process ends: nothing is lost, the status is right, and it ends as it would have."""
+
+import signal
+import time
+
+import pytest
+from processes import posix_only, run, start, sync, wait_for
+from readers import RUN, event_points, manifest, points, wandb_points
+
+import sglog
+
+TEN = [(step, step) for step in range(10)]
+LOG_TEN = "for step in range(10): logger.add_scalar('x', step)"
+TERM = "signal.raise_signal(signal.SIGTERM)"
+ENDINGS = [
+    ("pass", 0, "finished"),
+    ("sys.exit(0)", 0, "finished"),
+    ("sys.exit(3)", 3, "failed"),
+    ("1 / 0", 1, "failed"),
+    pytest.param("signal.raise_signal(signal.SIGINT)", -2, "interrupted", marks=posix_only),
+    pytest.param(TERM, -15, "interrupted", marks=posix_only),
+]
+FORMS = {
+    "unclosed": "logger = {new}\n{log}\n{ending}",
+    "with": "with {new} as logger:\n    {log}\n    {ending}",
+    "finally": "logger = {new}\ntry:\n    {log}\n    {ending}\nfinally:\n    logger.close()",
+}
+
+
+@pytest.mark.parametrize("form", FORMS)
+@pytest.mark.parametrize(("ending", "code", "status"), ENDINGS)
+def test_locally(form, ending, code, status):
+    run(FORMS[form].format(new="sglog.TensorBoardLogger()", log=LOG_TEN, ending=ending), code)
+    assert points("x") == event_points("x") == TEN
+    assert manifest()["status"] == status
+
+
+@pytest.mark.parametrize(("ending", "code", "status"), ENDINGS)
+def test_an_unclosed_logger_delivers_everything(wandb_server, bucket, ending, code, status):
+    new = f"sglog.WandbLogger(storage_location='{bucket.url}')"
+    large = "\nopen(logger.local_dir() + '/large.bin', 'wb').write(bytes(20 * 2**20))"
+    result = run(FORMS["unclosed"].format(new=new, log=LOG_TEN + large, ending=ending), code)
+    (sent,) = wandb_server.runs
+    assert wandb_points(sent, "x") == TEN
+    assert sent.state == ("finished" if status == "finished" else "failed")
+    for path in [RUN / "large.bin", RUN / "run.json", *RUN.glob("records*")]:
+        assert bucket.read(f"experiment/{path.name}") == path.read_bytes()
+    assert "sglog:" not in result.stderr
+
+
+def test_an_exception_from_before_the_run_does_not_fail_it():
+    try:
+        raise ImportError
+    except ImportError:
+        sglog.TensorBoardLogger().close()
+    assert manifest()["status"] == "finished"
+
+
+@posix_only
+def test_an_earlier_sigterm_handler_decides_what_follows():
+    run(
+        f"""
+        signal.signal(signal.SIGTERM, lambda *_: os._exit(7))
+        logger = sglog.TensorBoardLogger()
+        {LOG_TEN}
+        {TERM}
+        """,
+        expect=7,
+    )
+    assert points("x") == TEN
+
+
+@posix_only
+def test_a_later_handler_that_calls_ours_can_stop_gracefully():
+    run(f"""
+        logger = sglog.TensorBoardLogger()
+        ours = signal.signal(signal.SIGTERM, lambda *given: ours(*given))
+        {TERM}
+        {LOG_TEN}
+    """)
+    assert (points("x"), manifest()["status"]) == (TEN, "interrupted")
+
+
+@posix_only
+def test_close_puts_the_handler_back():
+    run("""
+        sglog.TensorBoardLogger().close()
+        assert signal.getsignal(signal.SIGTERM) == signal.SIG_DFL
+        assert signal.set_wakeup_fd(-1) == -1
+    """)
+
+
+@posix_only
+def test_sigterm_ends_a_process_that_is_stuck_in_native_code():
+    with start(f"""
+        import hashlib
+        logger = sglog.TensorBoardLogger()
+        {LOG_TEN}
+        print("ready")
+        hashlib.pbkdf2_hmac("sha512", b"", b"", 2**31 - 1)
+    """) as process:
+        time.sleep(0.3)
+        process.terminate()
+        assert process.wait(60) == -signal.SIGTERM
+    assert (points("x"), manifest()["status"]) == (TEN, "interrupted")
+
+
+@posix_only
+def test_sigterm_during_close_lets_the_upload_end(bucket, s3_proxy):
+    s3_proxy.bytes_a_second = 2**20
+    with start(f"""
+        with sglog.TensorBoardLogger(storage_location="{bucket.url}") as logger:
+            open(logger.local_dir() + "/large.bin", "wb").write(bytes(2 * 2**20))
+            print("ready")
+        time.sleep(100)
+    """) as process:
+        wait_for(lambda: s3_proxy.received > 2**18)
+        process.terminate()
+        assert process.wait(60) == -signal.SIGTERM
+    assert "experiment/large.bin" in bucket.names()
+
+
+def test_a_killed_run_has_what_it_logged_unflushed_and_resumes_past_a_torn_record():
+    with start(f"logger = sglog.TensorBoardLogger()\n{LOG_TEN}\nprint('ready')\ninput()") as process:
+        wait_for(lambda: points("x") == TEN)
+        process.kill()
+    for pattern, torn in {"records*": b'{"kind":"scal', "events*": b"\x30\0\0\0\0\0"}.items():
+        with next(RUN.glob(pattern)).open("ab") as file:
+            file.write(torn)
+    with sglog.TensorBoardLogger(resumed=True) as logger:
+        logger.add_scalar("x", 10)
+    assert points("x") == event_points("x") == [*TEN, (10, 10)]
+    assert [launch["status"] for launch in manifest()["launches"]] == ["interrupted", "finished"]
+
+
+@posix_only
+def test_sync_sends_what_a_killed_client_never_sent(wandb_server):
+    with start(f"""
+        import numpy, psutil
+        logger = sglog.WandbLogger()
+        {LOG_TEN}
+        logger.add_image("early", numpy.ones((2, 2)))
+        print("ready")
+        input()
+        {LOG_TEN}
+        logger.add_image("late", numpy.ones((2, 2)))
+        logger.flush()
+        for process in [*psutil.Process().children(), psutil.Process()]:
+            process.kill()
+    """) as process:
+        (sent,) = wandb_server.runs
+        wandb_server.wait_for(lambda: len(sent.history) == 11)
+        wandb_server.set_outage("503")
+        process.communicate("\n")
+    sent.files.clear()  # a row can arrive without its file
+    wandb_server.set_outage(None)
+    for _ in range(2):
+        sync(RUN)
+    assert wandb_points(sent, "x") == [(step, step % 10) for step in range(20)]
+    assert len(sent.history) == 22
+    assert all(sent.history[n][key]["path"] in sent.files for n, key in [(10, "early"), (21, "late")])
+    assert (manifest()["status"], sent.state) == ("interrupted", "failed")

@@ -1,0 +1,67 @@
+"""What sglog leaves alone, and the extras that it adds on request."""
+
+import psutil
+import pytest
+import torch
+from processes import run
+from readers import RUN, event_points, points
+
+import sglog
+
+
+def test_import_is_light_and_has_no_side_effects():
+    run("""
+        import threading
+        heavy = {"torch", "wandb", "boto3", "matplotlib", "numpy", "PIL", "tensorboard"}
+        assert heavy.isdisjoint(sys.modules), heavy & set(sys.modules)
+        assert threading.active_count() == 1
+        assert signal.getsignal(signal.SIGTERM) == signal.SIG_DFL
+        assert not os.path.exists("runs")
+    """)
+
+
+def test_logging_changes_no_global_state(bucket):
+    run(f"""
+        import logging, random, matplotlib, matplotlib.figure, numpy, torch
+
+        def state():
+            root = logging.getLogger()
+            randoms = random.getstate(), numpy.random.get_state()[1].tolist(), torch.get_rng_state().tolist()
+            backend = dict.__getitem__(matplotlib.rcParams, "backend")
+            return dict(os.environ), root.level, list(root.handlers), backend, randoms
+
+        model = torch.nn.Linear(1, 1)
+        before = state()
+        with sglog.TensorBoardLogger(storage_location="{bucket.url}", monitor_system=True) as logger:
+            logger.add_figure("figure", matplotlib.figure.Figure())
+            logger.add_model_graph("model", model, torch.ones(1))
+            logger.add_checkpoint("c", model.state_dict(), blocking=False)
+        changed = [number for number, item in enumerate(state()) if item != before[number]]
+        assert not changed, changed
+    """)
+
+
+def test_console_capture():
+    result = run(r"""
+        import logging
+        logging.basicConfig(format="%(message)s")
+        with sglog.TensorBoardLogger(capture_console=True):
+            print("out é")
+            logging.warning("from a handler made earlier")
+            print("10%\r100%", file=sys.stderr)
+            print("unfinished", end="")
+        print("after")
+    """, PYTHONUTF8="1")  # fmt: skip
+    lines = ["out é", "from a handler made earlier", "100%", "unfinished"]
+    assert (RUN / "console.log").read_text("utf-8").splitlines() == lines
+    assert result.stdout.endswith("unfinishedafter\n")
+
+
+def test_system_monitor():
+    sglog.TensorBoardLogger(monitor_system=True).close()
+    ((_, memory),) = points("system/process_memory_gb")
+    assert memory == pytest.approx(psutil.Process().memory_info().rss / 1e9, rel=0.2)
+    for name in ("cpu", "memory", "disk"):
+        assert 0 <= event_points(f"system/{name}_percent")[0][1] <= 100
+    if torch.cuda.is_available():
+        assert points("system/gpu.0/memory_gb")

@@ -1,0 +1,164 @@
+"""W&B or S3 refusing, answering 503 or hanging: training goes on, and all arrives in the end."""
+
+import threading
+import tracemalloc
+
+import pytest
+import wandb
+from processes import run, start, sync, wait_for
+from readers import RUN, points, wandb_points
+
+import sglog
+
+OUTAGES = ["refuse", "503", "hang"]
+CURVE = [(step, step) for step in range(50)]
+
+
+def train(logger):
+    for step in range(50):
+        logger.add_scalar("x", step)
+        if step % 10 == 0:
+            logger.flush()
+            logger.upload()
+
+
+def holds_the_records(bucket):
+    (path,) = RUN.glob("records*")
+    return bucket.contents("experiment/").get(path.name) == path.read_bytes()
+
+
+@pytest.mark.parametrize("outage", OUTAGES)
+@pytest.mark.parametrize("at_start", [True, False])
+def test_wandb_catches_up(wandb_server, warnings, outage, at_start):
+    wandb_server.set_outage(outage if at_start else None)
+    with sglog.WandbLogger() as logger:
+        wandb_server.set_outage(outage)
+        train(logger)
+        wandb.log({})  # users' own calls do not raise meanwhile
+        assert not any(sent.history for sent in wandb_server.runs)
+        wandb_server.set_outage(None)
+        wandb_server.wait_for(lambda: any(len(sent.history) >= 50 for sent in wandb_server.runs))
+        assert wandb.run is logger.run
+    assert wandb_points(wandb_server.runs[0], "x") == CURVE
+    assert ["sglog sync" in warning for warning in warnings()] == [True] * at_start
+
+
+@pytest.mark.parametrize("outage", OUTAGES)
+@pytest.mark.parametrize("at_start", [True, False])
+def test_s3_catches_up(bucket, s3_proxy, warnings, outage, at_start):
+    s3_proxy.set_outage(outage if at_start else None)
+    with sglog.TensorBoardLogger(storage_location=bucket.url) as logger:
+        s3_proxy.set_outage(outage)
+        train(logger)
+        logger.upload()
+        if outage != "hang":
+            wait_for(warnings)
+        assert not holds_the_records(bucket)
+        s3_proxy.set_outage(None)
+        wait_for(lambda: holds_the_records(bucket))
+    assert len(warnings()) <= 1
+
+
+@pytest.mark.parametrize("outage", OUTAGES)
+@pytest.mark.parametrize("at_start", [True, False])
+def test_close_gives_up_and_sync_finishes(wandb_server, bucket, s3_proxy, capfd, outage, at_start):
+    def set_outage(state):
+        wandb_server.set_outage(state)
+        s3_proxy.set_outage(state)
+
+    set_outage(outage if at_start else None)
+    with start(f"""
+        logger = sglog.WandbLogger(storage_location="{bucket.url}", close_timeout=1)
+        for step in range(50):
+            logger.add_scalar("x", step)
+            if step == 24:
+                print("ready")
+                input()
+    """) as process:
+        if not at_start:
+            wandb_server.wait_for(lambda: len(wandb_server.runs[0].history) == 25)
+        set_outage(outage)
+        process.communicate("\n", timeout=60)
+    assert process.returncode == 0
+    last_words = [line for line in capfd.readouterr().err.splitlines() if "sglog:" in line][-1]
+    for part in ("wandb lacks", f"{bucket.url}/experiment lacks", f"sglog sync {RUN.absolute()}"):
+        assert part in last_words
+    if outage == "refuse":
+        assert "wandb lacks" in sync(RUN, "--timeout=1", expect=1).stderr
+    set_outage(None)
+    sync(RUN)
+    assert wandb_points(wandb_server.runs[0], "x") == CURVE
+    assert holds_the_records(bucket)
+    before = len(wandb_server.operations), len(s3_proxy.puts)
+    sync(RUN)
+    assert (len(wandb_server.operations), len(s3_proxy.puts)) == before
+
+
+def test_resuming_raises_only_if_unreachable_storage_would_have_to_tell(bucket, s3_proxy):
+    options = {"storage_location": bucket.url, "resumed": True, "close_timeout": 0}
+    s3_proxy.set_outage("refuse")
+    with pytest.raises(sglog.LoggerError, match="cannot be read to tell"):
+        sglog.TensorBoardLogger(**options)
+    with sglog.TensorBoardLogger() as logger:
+        logger.add_scalar("x", 0)
+    with sglog.TensorBoardLogger(**options) as logger:
+        logger.add_scalar("x", 1)
+        with pytest.raises(sglog.LoggerError, match="could not download"):
+            logger.download_remote_ckpt()
+    assert points("x") == [(0, 0), (1, 1)]
+
+
+class Flaky(sglog.Backend):
+    def __init__(self, failures=0):
+        self.failures, self.steps = failures, []
+        self.unstuck = threading.Event()
+        self.unstuck.set()
+
+    def write(self, record):
+        self.unstuck.wait()
+        if record.step == 7 and self.failures:
+            self.failures -= 1
+            raise KeyError("a bug")
+        self.steps.append(record.step)
+
+
+def test_a_backends_bug_warns_once_and_is_retried(warnings):
+    backend = Flaky(failures=3)
+    with sglog.TensorBoardLogger(backends=[backend]) as logger:
+        train(logger)
+    assert backend.steps == list(range(50))
+    assert ["KeyError" in warning for warning in warnings()] == [True]
+
+
+def test_strict_raises_instead():
+    with sglog.TensorBoardLogger(backends=[Flaky(failures=1)], strict=True) as logger:
+        with pytest.raises(sglog.LoggerError, match="a bug"):
+            train(logger)
+            wait_for(logger.flush)
+
+
+def test_a_stuck_backend_costs_no_memory():
+    backend = Flaky()
+    backend.unstuck.clear()
+    with sglog.TensorBoardLogger(backends=[backend]) as logger:
+        tracemalloc.start()
+        for step in range(500):
+            logger.add_text("x", f"{step:100000}")
+        logger.flush()
+        held, _ = tracemalloc.get_traced_memory()
+        tracemalloc.stop()
+        backend.unstuck.set()
+    assert held < 500 * 100_000 / 20
+    assert backend.steps == list(range(500))
+
+
+def test_sync_explains_what_it_cannot_do(logger):
+    assert "not a run folder" in sync("runs", expect=2).stderr
+    assert "is in use by process" in sync(RUN, expect=2).stderr
+    logger.close()
+    run("""
+        class Mine(sglog.Backend):
+            def write(self, record): raise OSError
+        sglog.TensorBoardLogger(resumed=True, backends=[Mine()], close_timeout=0).add_scalar("x", 1)
+    """)
+    assert "cannot send to Mine" in sync(RUN, expect=1).stderr

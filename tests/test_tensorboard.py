@@ -1,0 +1,103 @@
+"""What a running TensorBoard serves, in both of its loaders."""
+
+import html
+import re
+import socket
+
+import numpy as np
+import pytest
+import requests
+from processes import wait_for
+from readers import LOADERS, RUN, Board, pixels, points, tensorboard
+from s3_server import free_port, is_listening
+
+import sglog
+from sglog import EpochNumber, GlobalBatchStepNumber
+
+TEXT = "a*b*c __init__ <b>\n```\n<script>alert(1)</script> | # &amp;"
+
+
+def shown(page):
+    return html.unescape(re.sub(r"<[^>]+>", "", page)).strip()
+
+
+@pytest.mark.parametrize("loader", LOADERS)
+def test_every_kind_is_served(logger, loader):
+    logger.add_config("c", {"lr": 0.5, "sizes": [1, 2], "net": {"name": "cnn"}})
+    logger.add_scalars({f"key {number}%": number for number in range(20)}, 3)
+    logger.add_image("image", np.full((3, 2, 2), 0.5))
+    logger.add_video("video", np.random.default_rng(0).random((4, 3, 8, 8)))
+    logger.add_audio("audio", np.zeros(80))
+    logger.add_histogram("histogram", [0, 1, 1, 2], bins=2)
+    logger.add_text("text", TEXT)
+    logger.add_text("markdown", "**bold**", markdown=True)
+    logger.add_table("table", [["*a* <b>`"]], columns=["__c__"])
+    logger.flush()
+    logger.add_scalar("last", 1)
+    logger.close()
+    assert len(list(RUN.glob("*tfevents*"))) == 1
+    with tensorboard(RUN, loader) as board:
+        board.wait_for_tag("last")
+        assert [board.points(f"key {n}%") for n in range(20)] == [[(3, n)] for n in range(20)]
+        assert board.hparams() == {"lr": 0.5, "sizes": "[1, 2]", "net/name": "cnn"}
+        assert (pixels(board.images("image")[0].content) == 128).all()
+        assert board.images("video")[0].headers["Content-Type"] == "image/gif"
+        assert board.tags("audio") == {"audio"}
+        ((_, _, bins),) = board.get("plugin/histograms/histograms", run=".", tag="histogram").json()
+        assert bins == [[0, 1, 1], [1, 2, 3]]
+        assert shown(board.texts("text")[0]) == TEXT
+        assert "<strong>bold</strong>" in board.texts("markdown")[0]
+        assert shown(board.texts("table")[0]) == "__c__*a* <b>`"
+
+
+def train(logger, batches, launch):
+    for batch in batches:
+        logger.add_scalar("loss", launch, GlobalBatchStepNumber(batch))
+        if batch % 2:
+            logger.add_scalar("accuracy", launch, EpochNumber(batch // 2))
+
+
+@pytest.mark.parametrize("loader", LOADERS)
+@pytest.mark.parametrize("watched", [False, True])
+def test_a_restart_from_an_earlier_checkpoint_leaves_one_clean_curve(loader, watched):
+    def restart():
+        with sglog.TensorBoardLogger(resumed=True, training_params={"lr": 2}) as logger:
+            train(logger, range(4, 7), launch=2)
+            logger.flush()
+            logger.add_scalar("second", 1)
+
+    with sglog.TensorBoardLogger(training_params={"lr": 1}) as logger:
+        train(logger, range(8), launch=1)
+        logger.add_scalar("first", 1, 1000)
+    if not watched:
+        restart()
+    with tensorboard(RUN, loader) as board:
+        board.wait_for_tag("first")
+        if watched:
+            restart()
+        board.wait_for_tag("second")
+        assert board.points("loss") == [(n, 1 if n < 4 else 2) for n in range(7)]
+        assert board.points("accuracy") == [(0, 1), (1, 1), (2, 2)]
+        assert board.points("first") == [(1000, 1)]
+        if not watched:
+            assert board.hparams() == {"lr": 2}
+    assert len(points("loss")) == 11
+
+
+def test_launch_tensorboard(capsys):
+    port = free_port()
+    with sglog.TensorBoardLogger(launch_tensorboard=True, tensorboard_port=port) as logger:
+        assert capsys.readouterr().out == f"TensorBoard: http://127.0.0.1:{port}/\n"
+        logger.add_scalar("x", 1)
+        logger.flush()
+        wait_for(lambda: is_listening(port))
+        Board(f"http://127.0.0.1:{port}").wait_for_tag("x")
+    with pytest.raises(requests.ConnectionError):
+        requests.get(f"http://127.0.0.1:{port}", timeout=5)
+
+
+def test_a_taken_port_is_only_a_warning(warnings):
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        port = taken.getsockname()[1]
+        sglog.TensorBoardLogger(launch_tensorboard=True, tensorboard_port=port).close()
+    assert f"cannot launch TensorBoard on port {port}" in warnings()[0]
