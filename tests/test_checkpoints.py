@@ -94,7 +94,9 @@ def test_a_background_save_holds_a_snapshot_with_its_sharing(logger, gate, devic
     loaded = torch.load(RUN / "c.pth", weights_only=False)
     assert (loaded["weight"].tolist(), loaded["view"].tolist()) == ([0, 1, 2, 3, 4, 5], [2, 4])
     assert (loaded["steps"], loaded["weight"].dtype) == ([1], torch.bfloat16)
-    assert len({loaded[key].untyped_storage().data_ptr() for key in ("weight", "tied", "view")}) == 1
+    assert (
+        len({loaded[key].untyped_storage().data_ptr() for key in ("weight", "tied", "view")}) == 1
+    )
 
 
 def test_snapshots_reuse_their_buffers():

@@ -56,7 +56,9 @@ def test_base_logger_is_abstract():
         {"logger": "WandB"},
         {"Logger ": "wandb "},
         {"sg_logger": "wandb_sg_logger", "sg_logger_params": {"entity": "lab", "project_name": ""}},
-        OmegaConf.create({"logger": ["wandb"], "project_name": "p", "wandb": {"tags": ["${logger[0]}"]}}),
+        OmegaConf.create(
+            {"logger": ["wandb"], "project_name": "p", "wandb": {"tags": ["${logger[0]}"]}}
+        ),
     ],
     ids=str,
 )
@@ -141,7 +143,10 @@ def test_a_wrong_config_names_its_cause_and_touches_nothing(config, message):
     ("content", "name"),
     [
         ('\ufeffresumed: "false"\r\nexperiment_name: 1.10\r\nkeep_last: "2"\r\n', "a.yaml"),
-        ("resumed: No\nexperiment_name: 1.10 \nkeep_last: None\nwandb:\n".encode("utf-16"), "a.yml"),
+        (
+            "resumed: No\nexperiment_name: 1.10 \nkeep_last: None\nwandb:\n".encode("utf-16"),
+            "a.yml",
+        ),
         ('\ufeff{\r\n\t"resumed": "False", "experiment_name": "1.10"}', "a.json"),
     ],
 )

@@ -121,7 +121,9 @@ def test_sigterm_during_close_lets_the_upload_end(bucket, s3_proxy):
 
 
 def test_a_killed_run_has_what_it_logged_unflushed_and_resumes_past_a_torn_record():
-    with start(f"logger = sglog.TensorBoardLogger()\n{LOG_TEN}\nprint('ready')\ninput()") as process:
+    with start(
+        f"logger = sglog.TensorBoardLogger()\n{LOG_TEN}\nprint('ready')\ninput()"
+    ) as process:
         wait_for(lambda: points("x") == TEN)
         process.kill()
     for pattern, torn in {"records*": b'{"kind":"scal', "events*": b"\x30\0\0\0\0\0"}.items():
@@ -158,5 +160,7 @@ def test_sync_sends_what_a_killed_client_never_sent(wandb_server):
         sync(RUN)
     assert wandb_points(sent, "x") == [(step, step % 10) for step in range(20)]
     assert len(sent.history) == 22
-    assert all(sent.history[n][key]["path"] in sent.files for n, key in [(10, "early"), (21, "late")])
+    assert all(
+        sent.history[n][key]["path"] in sent.files for n, key in [(10, "early"), (21, "late")]
+    )
     assert (manifest()["status"], sent.state) == ("interrupted", "failed")

@@ -108,7 +108,9 @@ def test_each_format_version_opens_whole(version, wandb_server):
     curve = [(0, 0.5), (1, 0.25), (2, 0.125)]
     assert points("loss") == event_points("loss") == wandb_points(sent, "loss", "epoch") == curve
     assert records()[: len(stored)] == stored
-    drawn = {r["tag"] for r in stored if r["kind"] not in ("config", "checkpoint", "file", "removal")}
+    drawn = {
+        r["tag"] for r in stored if r["kind"] not in ("config", "checkpoint", "file", "removal")
+    }
     assert len(drawn) == 9
     assert drawn <= {key for row in sent.history for key in row}
     assert sent.config == json.loads((RUN / "config.json").read_text())["hyper_params"]

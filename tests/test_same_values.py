@@ -130,7 +130,21 @@ def test_numbers_of_every_type(logger, finish):
 
 
 def test_tags_keep_their_spelling_and_never_merge(logger, finish):
-    tags = ["acc %", "acc #", "Val mAP", "a.b", "a", "a/b", "a*", "*", "a*b", "损失", "../x", " ", "A"]
+    tags = [
+        "acc %",
+        "acc #",
+        "Val mAP",
+        "a.b",
+        "a",
+        "a/b",
+        "a*",
+        "*",
+        "a*b",
+        "损失",
+        "../x",
+        " ",
+        "A",
+    ]
     logger.add_scalars({tag: number for number, tag in enumerate(tags)}, 0)
     logger.add_scalars({"train": {"loss": 1}, 0: 2}, 0)
     expected = {tag: [(0, number)] for number, tag in enumerate(tags)}

@@ -138,7 +138,9 @@ def test_a_new_run_does_not_upload_the_earlier_runs_checkpoints(store):
 
 def test_a_late_sync_does_not_push_a_newer_run_aside(store):
     for machine in "ab":
-        with sglog.TensorBoardLogger(storage_location=store.url, checkpoints_dir_path=machine) as lg:
+        with sglog.TensorBoardLogger(
+            storage_location=store.url, checkpoints_dir_path=machine
+        ) as lg:
             log_a_bit(lg)
     before = store.contents()
     sync("a")

@@ -30,7 +30,11 @@ def test_resume_continues_the_run_by_its_id_file(wandb_server):
     assert [path.name for path in RUN.glob("wandb_id.*")] == [f"wandb_id.{sent.id}"]
     assert wandb_points(sent, "x") == wandb_points(sent, "y") == [(0, 1), (1, 2)]
     assert (sent.project, sent.attrs["displayName"]) == ("vision", "experiment")
-    assert (sent.state, sent.config, wandb_axis(sent, "x")) == ("finished", {"lr": 2}, "global_step")
+    assert (sent.state, sent.config, wandb_axis(sent, "x")) == (
+        "finished",
+        {"lr": 2},
+        "global_step",
+    )
     assert [record["value"] for record in records(kind="config")] == [{"lr": 1}, {"lr": 2}]
 
 
