@@ -107,7 +107,7 @@ def _compare_wandb(sent, tally):
 
 
 def _compare_tensorboard(tally):
-    """The last launch passed every step that an earlier one had, so the last value of each counts."""
+    """The last launch went past every earlier one, so the last value of each step counts."""
     curves = {
         tag: sorted({r["step"]: r["value"] for r in records(tag=tag)}.items()) for tag in AXES
     }

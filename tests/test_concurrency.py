@@ -67,9 +67,9 @@ def test_a_forked_child_that_exits_or_is_terminated_leaves_the_run_open():
 @pytest.mark.parametrize("method", [pytest.param("fork", marks=posix_only), "spawn"])
 def test_dataloader_workers(method):
     run(f"""
-        import torch
+        from torch.utils.data import DataLoader, Dataset
 
-        class Data(torch.utils.data.Dataset):
+        class Data(Dataset):
             def __init__(self, logger): self.logger = logger
             def __len__(self): return 50
             def __getitem__(self, number):
@@ -78,7 +78,7 @@ def test_dataloader_workers(method):
 
         if __name__ == "__main__":
             data = Data(sglog.TensorBoardLogger())
-            list(torch.utils.data.DataLoader(data, num_workers=2, multiprocessing_context="{method}"))
+            list(DataLoader(data, num_workers=2, multiprocessing_context="{method}"))
     """)
     assert (values("item"), len(manifest()["launches"])) == (list(range(50)), 1)
 

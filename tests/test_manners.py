@@ -26,13 +26,14 @@ def test_logging_changes_no_global_state(bucket):
 
         def state():
             root = logging.getLogger()
-            randoms = random.getstate(), numpy.random.get_state()[1].tolist(), torch.get_rng_state().tolist()
+            randoms = [random.getstate(), numpy.random.get_state()[1].tolist()]
+            randoms.append(torch.get_rng_state().tolist())
             backend = dict.__getitem__(matplotlib.rcParams, "backend")
             return dict(os.environ), root.level, list(root.handlers), backend, randoms
 
         model = torch.nn.Linear(1, 1)
         before = state()
-        with sglog.TensorBoardLogger(storage_location="{bucket.url}", monitor_system=True) as logger:
+        with sglog.TensorBoardLogger("p", "e", "{bucket.url}", monitor_system=True) as logger:
             logger.add_figure("figure", matplotlib.figure.Figure())
             logger.add_model_graph("model", model, torch.ones(1))
             logger.add_checkpoint("c", model.state_dict(), blocking=False)

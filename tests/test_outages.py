@@ -131,10 +131,10 @@ def test_a_backends_bug_warns_once_and_is_retried(warnings):
 
 
 def test_strict_raises_instead():
-    with sglog.TensorBoardLogger(backends=[Flaky(failures=1)], strict=True) as logger:
-        with pytest.raises(sglog.LoggerError, match="a bug"):
-            train(logger)
-            wait_for(logger.flush)
+    logger = sglog.TensorBoardLogger(backends=[Flaky(failures=1)], strict=True)
+    with logger, pytest.raises(sglog.LoggerError, match="a bug"):
+        train(logger)
+        wait_for(logger.flush)
 
 
 def test_a_stuck_backend_costs_no_memory():

@@ -118,9 +118,9 @@ def test_an_earlier_run_in_the_store_is_set_aside(store, warnings):
     earlier = {k: v for k, v in store.contents("experiment/").items() if "nested" not in k}
     nested = store.contents("experiment/nested/")
     shutil.rmtree("runs")
-    with sglog.TensorBoardLogger(storage_location=store.url) as logger:
-        with pytest.raises(FileNotFoundError):
-            logger.download_remote_ckpt()
+    logger = sglog.TensorBoardLogger(storage_location=store.url)
+    with logger, pytest.raises(FileNotFoundError):
+        logger.download_remote_ckpt()
     (label,) = {name.split("/")[0] for name in store.names("experiment/previous/")}
     assert store.contents(f"experiment/previous/{label}/") == earlier
     assert store.contents("experiment/nested/") == nested

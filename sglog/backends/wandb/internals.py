@@ -24,6 +24,10 @@ def api_key(settings: Any) -> str | None:
     return session or os.environ.get("WANDB_API_KEY") or netrc or settings.api_key or None
 
 
+def _interface(run: Run) -> Any:
+    return getattr(run, "_interface", None) or run._backend.interface  # the latter in 0.25
+
+
 def is_finished(run: Run) -> bool:
     return getattr(run, "_is_finished", False) is True
 
@@ -36,7 +40,7 @@ def before_finish(run: Run, callback: Callable[[], None]) -> None:
 def define_metric(run: Run, key: str, axis: str) -> None:
     if "*" in key:  # the public call reads it as a pattern
         metric = wandb_internal_pb2.MetricRecord(name=key, step_metric=axis)  # type: ignore[attr-defined]
-        run._interface._publish_metric(metric)
+        _interface(run)._publish_metric(metric)
     else:
         # With step_sync, a row that lacks the axis is given 0 after a resume.
         run.define_metric(key, step_metric=axis, step_sync=False)
@@ -57,7 +61,7 @@ def log_table_artifact(run: Run, table: Any, name: str) -> None:
 
 def upload_state(run: Run) -> tuple[int, list[str]]:
     """The bytes that the client has uploaded, and what it is working on."""
-    state = run._interface.deliver_poll_exit().wait_or(timeout=5).response.poll_exit_response
+    state = _interface(run).deliver_poll_exit().wait_or(timeout=5).response.poll_exit_response
     return state.pusher_stats.uploaded_bytes, [
         task.desc for task in state.operation_stats.operations
     ]
