@@ -162,3 +162,24 @@ def test_sync_explains_what_it_cannot_do(logger):
         sglog.TensorBoardLogger(resumed=True, backends=[Mine()], close_timeout=0).add_scalar("x", 1)
     """)
     assert "cannot send to Mine" in sync(RUN, expect=1).stderr
+
+
+@pytest.mark.parametrize("rejected", ["wandb-history", "/c.pth", "CreateArtifact"])
+def test_what_the_client_gave_up_on_is_not_taken_for_delivered(wandb_server, warnings, rejected):
+    as_artifact = rejected == "CreateArtifact"
+    with sglog.WandbLogger(save_checkpoint_as_artifact=as_artifact) as logger:
+        wandb_server.rejected = rejected
+        train(logger)
+        logger.add_checkpoint("c", {})
+    assert "wandb lacks" in warnings()[-1]
+    wandb_server.rejected = None
+    sync(RUN)
+    (sent,) = wandb_server.runs
+    assert wandb_points(sent, "x") == CURVE
+    assert "c.pth" in (wandb_server.artifacts[-1] if as_artifact else sent).files
+
+
+def test_a_run_that_wandb_refuses_raises_at_construction(wandb_server):
+    wandb_server.rejected = "UpsertBucket"
+    with pytest.raises(sglog.LoggerError, match="W&B refused the run"):
+        sglog.WandbLogger()

@@ -64,13 +64,14 @@ def test_switching_to_wandb_on_resume_sends_the_history(wandb_server):
     assert sent.config == {"tensorboard": 1, "wandb": 1}
 
 
-def test_each_logger_has_a_run_and_the_first_is_the_global_one(wandb_server):
+def test_each_logger_has_a_run_and_the_first_is_the_global_one(wandb_server, warnings):
     with sglog.WandbLogger(experiment_name="a") as a, sglog.WandbLogger(experiment_name="b") as b:
         assert wandb.run is a.run is not b.run
-        wandb.log({"own": 1})
         a.add_scalar("x", 1)
         b.add_scalar("x", 2)
-    assert wandb.run is None
+        wandb_server.wait_for(lambda: wandb_server.runs[0].history)
+        wandb.log({"own": 1})
+    assert (wandb.run, warnings()) == (None, [])
     assert [wandb_points(sent, "x") for sent in wandb_server.runs] == [[(0, 1)], [(0, 2)]]
     assert any("own" in row for row in wandb_server.runs[0].history)
 

@@ -114,7 +114,13 @@ class Delivery:
         for worker in self._workers:
             if owed := worker.owed():
                 chosen = isinstance(worker, Mirror) and worker.backend.deferred
-                cause = reason(worker.error) if worker.error else "no progress in time"
+                cause = (
+                    reason(worker.error)
+                    if worker.error
+                    else "not confirmed"
+                    if worker.is_done
+                    else "no progress in time"
+                )
                 debts.append(
                     (f"{worker.name} lacks {owed} ({'offline' if chosen else cause})", chosen)
                 )

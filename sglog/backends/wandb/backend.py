@@ -197,12 +197,16 @@ class WandbBackend(Backend):
         if self._finish_error is not None:  # a second finish() does nothing, and says nothing
             raise self._finish_error
         self.flush()
+        # A joined run is the user's to finish, so there is nothing to confirm yet.
+        can_confirm = self._is_enabled and client.is_online and client.run is not client.joined
+        arrived = not can_confirm or self._feed.artifacts_arrived()
         try:
             client.finish(_EXIT_CODES[status])
         except Exception as error:
             self._finish_error = error
             raise
-        self._is_delivered = client.is_online or not self._is_enabled
+        arrived = arrived and (not can_confirm or self._feed.rows_and_files_arrived())
+        self._is_delivered = arrived and not self.deferred
         if self._watcher:
             self._watcher.stop()
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+import time
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
@@ -15,6 +16,8 @@ from sglog.records import Position, Record
 from sglog.run import layout
 from sglog.values.config import merged
 
+_CONFIRM_SECONDS = 5.0  # the server may show what it was sent a little later
+_FILES_TO_CONFIRM = 200
 _MEDIA_ID = re.compile(r"media/.*_(\d+x\d+)\.")
 
 
@@ -26,6 +29,8 @@ class Feed:
         self._sent_config: dict[str, Any] = {}
         self._config_is_due = bool(self._configs)
         self._due_files: dict[str, bool] = {}  # whether each is from an earlier launch
+        self._artifacts: dict[str, Any] = {}
+        self._sent_files: set[str] = set()
         self._held_rows = Position()
         self._held_files: dict[str, dict[str, str]] | None = None
         self._held_media: set[str] = set()
@@ -41,9 +46,36 @@ class Feed:
     def settle(self) -> None:
         """An earlier launch may have handed rows to a client that never got to send them."""
         if self._info.launch_start != Position() and self._client.is_online:
-            server, key = self._client.server, history.MARKER
-            marker = server.latest(self._run, key) if server else self._run.summary.get(key)
-            self._held_rows = history.marked_position(marker, self._info.id)
+            self._held_rows = self._ask_for_rows()
+
+    def _ask_for_rows(self) -> Position:
+        server, key = self._client.server, history.MARKER
+        marker = server.latest(self._run, key) if server else self._run.summary.get(key)
+        return history.marked_position(marker, self._info.id)
+
+    def artifacts_arrived(self) -> bool:
+        """Waits for them. The client finishes a run as usual when one was turned down."""
+        try:
+            for artifact in self._artifacts.values():
+                artifact.wait()
+        except ValueError:
+            return False
+        return True
+
+    def rows_and_files_arrived(self) -> bool:
+        """Asked after the run has finished, which the client also does when it gave up on them."""
+        if (server := self._client.server) is None:
+            return True
+        names = [name for name in self._sent_files if (self._info.folder / name).is_file()]
+        wanted = set(map(files.name_in_run, names[:_FILES_TO_CONFIRM]))
+        deadline = time.monotonic() + _CONFIRM_SECONDS
+        while self._ask_for_rows() < self._history.end or (
+            wanted and not wanted <= server.files(self._run, *wanted).keys()
+        ):
+            if time.monotonic() > deadline:
+                return False
+            time.sleep(0.5)
+        return True
 
     def write(self, record: Record) -> None:
         is_earlier = record.position <= self._info.launch_start
@@ -76,7 +108,7 @@ class Feed:
             held = files.find_artifact(server, self._run, record.tag)
             if held is not None and held.metadata.get("time", 0) >= record.time:
                 return
-        files.send_artifact(self._run, record, path)
+        self._artifacts[record.tag] = files.send_artifact(self._run, record, path)
 
     def _list_held_files(self) -> dict[str, dict[str, str]]:
         if self._held_files is None:
@@ -102,6 +134,7 @@ class Feed:
                 held = self._list_held_files().get(name_in_run) if may_be_held else None
                 if held is None or held["md5"] != files.md5(path):
                     files.send(self._run, path, name_in_run)
+                    self._sent_files.add(name)
             del self._due_files[name]
 
     def _send_config(self) -> None:

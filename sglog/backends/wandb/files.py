@@ -57,11 +57,11 @@ def saved_version(record: Record, folder: Path) -> Path | None:
     return None
 
 
-def send_artifact(run: Run, record: Record, path: Path) -> None:
+def send_artifact(run: Run, record: Record, path: Path) -> Any:
     metadata = {"axis": record.axis, "step": record.step, "time": record.time}
     artifact = wandb.Artifact(_collection(run), type="model", metadata=metadata)
     artifact.add_file(str(path), name=record.tag, skip_cache=True)
-    run.log_artifact(artifact, aliases=[record.tag])
+    return run.log_artifact(artifact, aliases=[record.tag])
 
 
 def find_artifact(server: Server, run: Run, name: str) -> Any:

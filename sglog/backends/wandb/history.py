@@ -39,49 +39,43 @@ def media_id(record: Record) -> str:
 
 class History:
     def __init__(self, run_id: str) -> None:
+        self.end = Position()
+        """How far the rows reach."""
         self._run_id = run_id
         self._row: dict[str, Any] = {}
         self._place: tuple[str, int] | None = None
-        self._axes: dict[str, str] = {}
-        self._defined: set[tuple[int, str]] = set()
+        self._defined: set[tuple[Run, str]] = set()
 
     @property
     def is_pending(self) -> bool:
         return bool(self._row)
 
     def add(self, run: Run, record: Record) -> None:
-        """Neighbouring numbers of one step share a row: a row costs far more than a key."""
+        """Neighbouring scalars of one step share a row: a row costs far more than a key."""
         key, axis = key_of(record.name), key_of(record.axis)
         if key == axis:
             axis = f"{axis} (axis)"
-        values = _values(run, key, record)
-        is_large = record.kind != "scalar"
-        if (
-            is_large
-            or self._place != (axis, record.step)
-            or not self._row.keys().isdisjoint(values)
-        ):
+        is_scalar = record.kind == "scalar"
+        if not is_scalar or self._place != (axis, record.step) or key in self._row:
             self.flush(run)
-        self._place = None if is_large else (axis, record.step)
-        self._row.setdefault("_timestamp", record.time)
-        self._row.update(values)
-        self._row[axis] = record.step
-        self._row[MARKER] = f"{self._run_id}:{record.position.segment}:{record.position.offset}"
-        self._axes.update(dict.fromkeys(values, axis))
+        row = _values(run, key, record)
+        for name in row:
+            if (run, name) not in self._defined:
+                internals.define_metric(run, name, axis)
+                self._defined.add((run, name))
+        marker = f"{self._run_id}:{record.position.segment}:{record.position.offset}"
+        row.update({axis: record.step, "_timestamp": record.time, MARKER: marker})
+        if is_scalar:
+            self._row.update(row)
+            self._place = (axis, record.step)
+        else:
+            run.log(row)
+        self.end = record.position
 
     def flush(self, run: Run) -> None:
-        if not self._row:
-            return
-        try:
-            for key, axis in self._axes.items():
-                if (id(run), key) not in self._defined:
-                    internals.define_metric(run, key, axis)
-                    self._defined.add((id(run), key))
+        if self._row:
             run.log(self._row)
-        except (TypeError, ValueError):
-            self._row, self._axes = {}, {}  # it would be refused again
-            raise
-        self._row, self._axes = {}, {}
+            self._row = {}
 
 
 def _values(run: Run, key: str, record: Record) -> dict[str, Any]:

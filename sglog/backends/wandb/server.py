@@ -53,7 +53,9 @@ class Server:
     def latest(self, run: Any, key: str) -> Any:
         """The last value of `key` in the run's history, as the server has it."""
         bucket = (self._query(_TAIL, _address(run)).get("model") or {}).get("bucket") or {}
-        rows = [*json.loads(bucket.get("historyTail") or "[]")[-1:], bucket.get("summaryMetrics")]
+        tail = json.loads(bucket.get("historyTail") or "[]")[-1:]
+        # The summary can be ahead of the history, so it counts only behind a row of the user's.
+        rows = [*tail, bucket.get("summaryMetrics")] if tail else []
         values = (json.loads(row).get(key) for row in rows if row)
         return next(filter(None, values), None)
 
