@@ -54,7 +54,8 @@ class Worker(abc.ABC):
         return self._thread.is_alive() and not self.stopped
 
     def start(self) -> None:
-        self._thread.start()
+        if self._thread.ident is None:
+            self._thread.start()
 
     def wake(self) -> None:
         if not self._woken:
@@ -85,7 +86,7 @@ class Worker(abc.ABC):
                     self.is_done = True
                     return
             except Exception as error:
-                if not self.stopped:
+                if not self._hurried:  # else it is named among what did not arrive
                     self.trouble.fail(self.name, self.failure_message(error), error)
                 self.error = error
                 self._pause(pause)

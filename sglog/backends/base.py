@@ -21,6 +21,8 @@ class RunInfo:
     folder: Path
     configs: Mapping[str, Mapping[str, Any]]
     """The configs of earlier launches, by tag."""
+    checkpoints: Mapping[str, Mapping[str, Any]]
+    """The meta of each checkpoint's last save in earlier launches, by file name."""
     launch_start: Position
     """Records up to here are from earlier launches."""
     save_checkpoints: bool

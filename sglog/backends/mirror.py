@@ -58,7 +58,7 @@ class Mirror(Worker):
         self._end = run.launch_start
         self._awaited = Position()
         self._is_open = self._is_closed = False
-        self._upload_wanted = False
+        self._upload_wanted = self._insist = False
         self._uploaded: dict[Path, tuple[int, int]] = {}
         self._status: str | None = None
 
@@ -72,7 +72,8 @@ class Mirror(Worker):
         self._upload_wanted = True
         self.wake()
 
-    def finish(self, status: str) -> None:
+    def finish(self, status: str, insist: bool) -> None:
+        self._insist = insist
         self._upload_wanted, self._status = True, status
         self.hurry()
 
@@ -97,7 +98,7 @@ class Mirror(Worker):
 
     def work(self) -> bool:
         status, upload_wanted = self._status, self._upload_wanted
-        if not self._is_open and not self._open(last_try=status is not None):
+        if not self._is_open and not self._open(closing=status is not None):
             return True
         self._send()
         if upload_wanted:
@@ -109,14 +110,16 @@ class Mirror(Worker):
         self._save_note()
         return True
 
-    def _open(self, last_try: bool) -> bool:
+    def _open(self, closing: bool) -> bool:
         try:
-            self._save_note()  # first, so that `sglog sync` knows of a backend that never answered
+            if not self._note:  # so that `sglog sync` knows of a backend that never answers
+                self._save_note()
             self.backend.open(self._run)
             self._is_open = True
             self._save_note()
         except Exception as error:
-            if not last_try:
+            self._save_note()
+            if not closing or (self._insist and not isinstance(error, LoggerError)):
                 raise
             self.error = error  # down for the whole launch: not worth holding up the exit
         return self._is_open

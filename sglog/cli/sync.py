@@ -38,8 +38,7 @@ def sync(folder: Path, timeout: float) -> list[str]:
 
         debts: list[str] = []
         delivery = Delivery(local, _owed_backends(local, debts), _store(local, debts))
-        delivery.start()
-        delivery.finish(manifest.status, timeout)
+        delivery.finish(manifest.status, timeout, insist=True)
         return debts + [debt for debt, _ in delivery.debts()]
 
 

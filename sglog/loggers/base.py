@@ -12,10 +12,10 @@ from sglog import values
 from sglog.backends.base import Backend
 from sglog.errors import about
 from sglog.loggers import registry
-from sglog.options import Options
+from sglog.options import Options, optional, read
 from sglog.ranks import multi_process_safe
 from sglog.run import layout
-from sglog.session.handle import Handle
+from sglog.session.handle import FirstLaunch, Handle
 from sglog.values.config import config_payload
 from sglog.values.dispatch import any_payload, kind_of
 from sglog.values.foreign import is_omegaconf
@@ -86,17 +86,11 @@ class BaseLogger(abc.ABC):
         self.experiment_name = options.experiment_name
         self.storage_location = options.storage_location
         self.resumed = options.resumed
-        self._handle = Handle(options, registry.recorded_backends)
-        further = registry.to_backends(backends)
-        if not self._on_main_rank():
-            return
-        try:
-            params = None if training_params is None else config_payload(training_params)
-        except (TypeError, ValueError) as error:
-            raise about("training_params", error) from None
-        self._handle.open([*self.create_backends(), *further])
-        if params is not None and params.value:
-            self._add("add_config", "training_params", None, lambda: params)
+        params = read("training_params", optional(config_payload), training_params)
+        first = FirstLaunch(self.create_backends, registry.to_backends(backends), params)
+        self._handle = Handle(options, first, registry.recorded_backends)
+        if self._on_main_rank():
+            self._handle.open()
 
     @abc.abstractmethod
     def create_backends(self) -> Sequence[Backend]:

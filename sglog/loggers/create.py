@@ -11,7 +11,6 @@ from sglog.loggers import registry
 from sglog.loggers.base import BaseLogger
 from sglog.loggers.tensorboard import TensorBoardLogger
 from sglog.trouble import log
-from sglog.values.foreign import is_omegaconf
 
 _KEY_NAMES = ("logger", "sg_logger")
 _SUPER_GRADIENTS_SECTION = "sg_logger_params"
@@ -29,12 +28,8 @@ def create_logger(
     sections = _take_sections(config, params)
 
     def options_of(cls: type) -> dict[str, Any]:
-        return {
-            k: v
-            for key in sections
-            if registry.lookup(key) is cls
-            for k, v in sections[key].items()
-        }
+        own = (_section(key, item) for key, item in sections if registry.is_key_of(key, cls))
+        return {name: value for section in own for name, value in section.items()}
 
     classes = {registry.lookup(key): key for key in keys}  # two keys can name one class
     loggers = (cls for cls in classes if issubclass(cls, BaseLogger))
@@ -64,10 +59,7 @@ def _listed(items: Any) -> list[Any]:
 
 
 def _normalised(config: Mapping[Any, Any]) -> dict[str, Any]:
-    if is_omegaconf(config):
-        from omegaconf import OmegaConf
-
-        config = OmegaConf.to_container(config, resolve=True, throw_on_missing=True)  # type: ignore[assignment]
+    """One level only: an OmegaConf section that is not in use must not be resolved."""
     normal: dict[str, Any] = {}
     for key, value in config.items():
         if (name := str(key).strip().lower()) in normal:
@@ -90,13 +82,9 @@ def _keys(given: list[Any]) -> list[str]:
     return [registry.normal(key) for key in keys]
 
 
-def _take_sections(*layers: dict[str, Any]) -> dict[str, dict[str, Any]]:
-    sections: dict[str, dict[str, Any]] = {}
+def _take_sections(*layers: dict[str, Any]) -> list[tuple[str, Any]]:
     known = registry.keys()
-    for layer in layers:
-        for key in [key for key in layer if key in known]:
-            sections.setdefault(key, {}).update(_section(key, layer.pop(key)))
-    return sections
+    return [(key, layer.pop(key)) for layer in layers for key in list(layer) if key in known]
 
 
 def _drop_foreign_sections(options: dict[str, Any], cls: type) -> None:

@@ -65,6 +65,10 @@ def lookup(key: object) -> type:
     return _classes[name]
 
 
+def is_key_of(key: str, cls: type) -> bool:
+    return _classes.get(key) is cls  # without loading a plug-in that is not in use
+
+
 def parameters(cls: type) -> set[str]:
     """The keywords that a constructor takes, following `**kwargs` up to its base classes."""
     names = set(getattr(cls, "_further_parameters", ()))

@@ -54,10 +54,10 @@ class WandbLogger(BaseLogger):
         super().__init__(
             project_name, experiment_name, storage_location, resumed, training_params, **kwargs
         )
-        self._new_backend = None  # the session has it now, and the logger must stay picklable
 
     def create_backends(self) -> Sequence[Backend]:
-        return [] if self._new_backend is None else [self._new_backend]
+        backend, self._new_backend = self._new_backend, None  # once open, it cannot be pickled
+        return [] if backend is None else [backend]
 
     @property
     def run(self) -> wandb.Run | None:

@@ -8,10 +8,13 @@ from pathlib import Path
 
 from sglog.errors import MissingFileError, describe
 from sglog.run import atomic, layout
+from sglog.trouble import Trouble, reason
 from sglog.values.payload import Encoded
 
 
-def attach(folder: Path, file_name: object, known: Mapping[str, str | None]) -> Encoded:
+def attach(
+    folder: Path, file_name: object, known: Mapping[str, str | None], trouble: Trouble
+) -> Encoded | None:
     """Find a file or folder, and copy it in if it lies outside.
 
     `known` holds the names that were attached before, each with where it was copied from.
@@ -28,17 +31,22 @@ def attach(folder: Path, file_name: object, known: Mapping[str, str | None]) -> 
             return Encoded("file", path=path.relative_to(root).as_posix())
 
     name = _free_name(folder, source, known)
-    if source.is_dir():
-        (folder / name).mkdir(parents=True, exist_ok=True)
-    for file in layout.file_names(source, source) if source.is_dir() else [""]:
-        atomic.copy(source / file, folder / name / file)
+    try:
+        if source.is_dir():
+            (folder / name).mkdir(parents=True, exist_ok=True)
+        for file in layout.file_names(source, source) if source.is_dir() else [""]:
+            atomic.copy(source / file, folder / name / file)
+    except OSError as error:
+        trouble.fail(f"copy {source}", f"{source} could not be added ({reason(error)}).", error)
+        return None
     return Encoded("file", path=name, meta={"source": str(source)})
 
 
 def _find(folder: Path, given: Path, known: Mapping[str, str | None]) -> Path:
     within, outside = Path(os.path.abspath(folder / given)), Path(os.path.abspath(given))
     # The run folder is looked in first, unless what is there is sglog's own or an older copy.
-    prefer_outside = str(outside) in known.values() or layout.is_reserved(given.as_posix())
+    is_copy = str(outside) in known.values() or known.get(given.as_posix()) is not None
+    prefer_outside = is_copy or layout.is_reserved(given.as_posix())
     for path in (outside, within) if prefer_outside or ".." in given.parts else (within, outside):
         if path.is_file() or path.is_dir():
             return path
@@ -49,7 +57,8 @@ def _find(folder: Path, given: Path, known: Mapping[str, str | None]) -> Path:
 def _free_name(folder: Path, source: Path, known: Mapping[str, str | None]) -> str:
     """The file's own name, unless that would overwrite something else."""
     for name in (source.name, f"{layout.FILES}/{source.name}"):
-        is_free = not (folder / name).exists() and not layout.is_reserved(name)
+        is_reserved = layout.is_reserved(name) or layout.is_checkpoint(name)
+        is_free = not (folder / name).exists() and not is_reserved
         if is_free or known.get(name) == str(source):
             return name
     return f"{layout.FILES}/{layout.slug(str(source.parent))}/{source.name}"

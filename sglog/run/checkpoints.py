@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from sglog.errors import LoggerError
-from sglog.run import atomic, layout
+from sglog.run import atomic, layout, saves
 from sglog.trouble import reason
 from sglog.values.payload import Encoded
 
@@ -26,8 +26,7 @@ def save(folder: Path, name: str, state: Any, hold_version: bool, **meta: Any) -
     """Write `state` to `name`. If this fails, the file that was there stays whole."""
     path = folder / name
     _write(path, state)
-    status = path.stat()
-    meta.update(bytes=status.st_size, mtime_ns=status.st_mtime_ns)
+    meta.update(saves.describe(path))
     if hold_version:
         version = f"{layout.VERSIONS}/{uuid.uuid4().hex}"
         with contextlib.suppress(OSError):  # no hard links here: the file itself has to do
@@ -67,7 +66,10 @@ class BackgroundSaver:
 
         self.wait()
         self._snapshots = self._snapshots or Snapshots()
-        arguments = (path, self._snapshots.take(state), store)
+        try:
+            arguments = (path, self._snapshots.take(state), store)
+        except (RuntimeError, TypeError):  # some things can be pickled but not copied
+            return store(state)
         thread = threading.Thread(None, self._save, "sglog-checkpoint", arguments, daemon=True)
         thread.start()
         self._thread = thread

@@ -6,6 +6,7 @@ Files need no connection, never block the sender, and keep the calls if the run 
 from __future__ import annotations
 
 import base64
+import collections
 import dataclasses
 import json
 import os
@@ -57,26 +58,22 @@ class Sender:
 
 
 class Inbox:
-    def __init__(
-        self,
-        folder: Path,
-        run_id: str,
-        on_call: Callable[[Call], None],
-        on_upload: Callable[[], None],
-    ) -> None:
+    def __init__(self, folder: Path, run_id: str, on_upload: Callable[[], None]) -> None:
+        self.calls: collections.deque[Call] = collections.deque()
+        """Read, and waiting to be recorded, oldest first."""
         self._folder = folder / layout.INBOX
         self._run_id = run_id
-        self._on_call = on_call
         self._on_upload = on_upload
         self._note = self._folder / "read.json"
         self._offsets: dict[str, int] = atomic.read_note(self._note)
         self._finished: set[str] = set()
         self._changed = False
 
-    def deliver(self) -> None:
+    def receive(self) -> None:
         for path in sorted(self._folder.glob(f"{self._run_id}.*.jsonl")):
             if path.stat().st_size > self._offsets.setdefault(path.name, 0):
                 self._read(path)
+        self.calls = collections.deque(sorted(self.calls, key=lambda call: call.time))
 
     def _read(self, path: Path) -> None:
         with path.open("rb") as file:
@@ -92,7 +89,7 @@ class Inbox:
                     self._on_upload()
                 else:
                     values, *place = json.loads(line)
-                    self._on_call(Call([(tag, _unpack(item)) for tag, item in values], *place))
+                    self.calls.append(Call([(tag, _unpack(item)) for tag, item in values], *place))
 
     def acknowledge(self) -> None:
         """Note how far the calls are recorded, so that no later launch repeats them."""

@@ -14,6 +14,11 @@ from sglog.values.steps import DEFAULT_AXIS
 FILE_KINDS = ("checkpoint", "file", "removal")  # these are not drawn, so they have no series
 
 
+def _curves(kind: str, name: str) -> list[str]:
+    """All the names that a series takes up in a backend."""
+    return [name, f"{name}/non_finite"] if kind == "histogram" else [name]
+
+
 @dataclass(slots=True)
 class Series:
     """The values of one tag and kind on one axis."""
@@ -57,7 +62,7 @@ class Index:
         qualified = f"{tag} ({axis if (kind, tag) in self._axes else kind})"
         numbered = (f"{qualified} {number}" for number in itertools.count(2))
         names = itertools.chain([tag, qualified], numbered)
-        return next(name for name in names if name not in self._names)
+        return next(name for name in names if self._names.isdisjoint(_curves(kind, name)))
 
     def apply(self, record: Record) -> None:
         kind, tag = record.kind, record.tag
@@ -77,7 +82,7 @@ class Index:
     def _track(self, kind: str, tag: str, axis: str, name: str, step: int) -> None:
         if (series := self._series.get((kind, tag, axis))) is None:
             series = self._series[kind, tag, axis] = Series(name)
-            self._names.add(name)
+            self._names.update(_curves(kind, name))
         series.step = step
         self._axes[kind, tag] = axis
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import hashlib
 import re
+from collections.abc import Iterable
 from pathlib import Path
 
 MANIFEST = "run.json"
@@ -24,7 +25,9 @@ INBOX = f"{PRIVATE}/inbox"
 VERSIONS = f"{PRIVATE}/versions"
 
 SEGMENT = re.compile(r"records\.(\d+)\.jsonl")
-NUMBERED_CHECKPOINT = re.compile(r"ckpt_(\d+)\.pth")
+_NUMBERED_CHECKPOINT = re.compile(r"ckpt_(\d+)\.pth")
+MEDIA_FOLDER = re.compile(rf"{MEDIA}/[a-z]+-([^/]*-)?[0-9a-f]{{12}}")
+_MEDIA_FILE = re.compile(f"{MEDIA_FOLDER.pattern}/")
 _UNSAFE_CHARACTER = re.compile(r'[\x00-\x1f\x7f<>:"/\\|?*%]|^\.|(?<=tf)e(?=vents)')
 _WINDOWS_DEVICE = re.compile(r"(con|prn|aux|nul|com\d|lpt\d)(\.|$)", re.IGNORECASE)
 
@@ -55,9 +58,14 @@ def grows(name: str) -> bool:
     return is_event_file(name) or (is_log(name) and name != CONFIG)
 
 
+def is_shared_by_launches(name: str) -> bool:
+    """Whether each launch changes this file, so that only the latest one's is right."""
+    return is_identity(name) or name in (CONFIG, TEXT_LOG, CONSOLE_LOG)
+
+
 def is_history(name: str) -> bool:
     """Whether sglog writes this file, checkpoints apart."""
-    return is_identity(name) or is_log(name) or is_event_file(name) or name.startswith(f"{MEDIA}/")
+    return is_identity(name) or is_log(name) or is_event_file(name) or bool(_MEDIA_FILE.match(name))
 
 
 def is_reserved(name: str) -> bool:
@@ -81,6 +89,11 @@ def slug(text: str) -> str:
 def media_name(kind: str, series: str, step: int, data: bytes, suffix: str) -> str:
     """Named by content, so that a step logged again never overwrites an earlier file."""
     return f"{MEDIA}/{kind}-{slug(series)}/{step}-{_digest(data)}{suffix}"
+
+
+def highest_checkpoint_step(names: Iterable[str]) -> int:
+    matches = map(_NUMBERED_CHECKPOINT.fullmatch, names)
+    return max((int(match[1]) for match in matches if match), default=-1)
 
 
 def numbered_checkpoint_name(step: int) -> str:

@@ -4,18 +4,16 @@ from __future__ import annotations
 
 import contextlib
 import errno
+import functools
 import os
 import platform
 import sys
-import threading
 from pathlib import Path
 
 from sglog.errors import LoggerError
 from sglog.run import layout
 
-# A POSIX lock does not exclude its own process, and closing any handle on the file drops it.
-_held: dict[Path, int] = {}
-_held_guard = threading.Lock()
+_held: dict[Path, FolderLock] = {}
 
 
 class FolderBusyError(LoggerError):
@@ -26,18 +24,18 @@ class FolderLock:
     def __init__(self, folder: Path) -> None:
         self._folder = folder
         self._key = folder.resolve()
-        with _held_guard:
-            if _held.get(self._key) == os.getpid():
-                raise self._busy("another logger in this process")
-            self._descriptor = self._acquire()
-            _held[self._key] = os.getpid()
+        if self._key in _held:
+            raise self._busy("another logger in this process")
+        self._descriptor = self._acquire()
+        _held[self._key] = self
+        _close_in_forked_children()
 
     def _acquire(self) -> int:
         path = self._folder / layout.LOCK
         path.parent.mkdir(parents=True, exist_ok=True)
         descriptor = os.open(path, os.O_RDWR | os.O_CREAT, 0o666)
         try:
-            _lock_first_byte(descriptor)
+            _set_lock(descriptor, True)
         except OSError as error:
             # Any other error means a file system without locks. Training matters more.
             if error.errno in (errno.EACCES, errno.EAGAIN):
@@ -63,18 +61,33 @@ class FolderLock:
             os.close(descriptor)
 
     def release(self) -> None:
-        with _held_guard:
-            os.close(self._descriptor)
+        if _held.get(self._key) is self:
             del _held[self._key]
+            with contextlib.suppress(OSError):
+                _set_lock(self._descriptor, False)
+            os.close(self._descriptor)
 
 
-def _lock_first_byte(descriptor: int) -> None:
+@functools.cache
+def _close_in_forked_children() -> None:
+    """Else a DataLoader worker would keep the folder locked after its parent was killed."""
+
+    def close_all() -> None:
+        while _held:
+            os.close(_held.popitem()[1]._descriptor)
+
+    if hasattr(os, "register_at_fork"):
+        os.register_at_fork(after_in_child=close_all)
+
+
+def _set_lock(descriptor: int, locked: bool) -> None:
     if sys.platform == "win32":
         import msvcrt
 
-        msvcrt.locking(descriptor, msvcrt.LK_NBLCK, 1)
+        os.lseek(descriptor, 0, os.SEEK_SET)
+        msvcrt.locking(descriptor, msvcrt.LK_NBLCK if locked else msvcrt.LK_UNLCK, 1)
     else:
         import fcntl
 
-        # Not flock: a forked DataLoader worker would keep that held after a kill.
-        fcntl.lockf(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB, 1)
+        # Not lockf: that is dropped when the process closes any handle on the file, as in a copy.
+        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB if locked else fcntl.LOCK_UN)

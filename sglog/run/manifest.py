@@ -9,7 +9,6 @@ import platform
 import re
 import subprocess
 import sys
-import uuid
 from dataclasses import dataclass
 from datetime import datetime, timezone
 from pathlib import Path
@@ -30,11 +29,11 @@ class Manifest:
     fields: dict[str, Any]
 
     @classmethod
-    def new(cls, project_name: str, experiment_name: str) -> Manifest:
+    def new(cls, run_id: str, project_name: str, experiment_name: str) -> Manifest:
         return cls(
             {
                 "format_version": FORMAT_VERSION,
-                "id": uuid.uuid4().hex[:12],
+                "id": run_id,
                 "project_name": project_name,
                 "experiment_name": experiment_name,
                 "created": _now(),
@@ -97,9 +96,11 @@ class Manifest:
     def last_started(self) -> str:
         return str(self.launches[-1]["started"] if self.launches else "")
 
-    def is_ahead_of(self, other: Manifest) -> bool:
-        """Whether this is the same run, with a launch that `other` has not seen."""
-        return self.id == other.id and len(self.launches) > len(other.launches)
+    def launches_unknown_to(self, other: Manifest) -> list[dict[str, Any]]:
+        """The launches of the same run that happened where `other` was not."""
+        known = {(launch["started"], launch["pid"]) for launch in other.launches}
+        same_run = self.launches if self.id == other.id else []
+        return [launch for launch in same_run if (launch["started"], launch["pid"]) not in known]
 
     @property
     def label(self) -> str:

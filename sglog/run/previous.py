@@ -28,8 +28,12 @@ def set_aside(folder: Path) -> int | None:
     names = os.listdir(folder)
     added = Index.load(folder).files
     moved = [name for name in names if layout.is_history(name) and name != layout.MANIFEST]
+    if not has_manifest and layout.CONFIG in moved:  # the user's own
+        moved.remove(layout.CONFIG)
     if has_manifest:
-        moved += [layout.MEDIA, layout.WANDB_CLIENT, layout.MIRRORS, layout.INBOX, layout.VERSIONS]
+        media = (f"{layout.MEDIA}/{path.name}" for path in (folder / layout.MEDIA).glob("*"))
+        moved += filter(layout.MEDIA_FOLDER.fullmatch, media)
+        moved += [layout.WANDB_CLIENT, layout.MIRRORS, layout.INBOX, layout.VERSIONS]
         moved += [name for name, source in added.items() if source]
         moved += [layout.INDEX, layout.LEDGER, layout.MANIFEST]  # last: a kill leaves it resumable
     moved = [name for name in moved if (folder / name).exists()]

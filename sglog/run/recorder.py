@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Protocol
 
 from sglog.records import Record, inside
-from sglog.run import atomic, layout
+from sglog.run import atomic, layout, previous
 from sglog.run.index import Index
 from sglog.run.journal import Journal
 from sglog.run.retention import Retention
@@ -53,6 +53,8 @@ class Recorder:
         restore_folder: Callable[[], None],
     ) -> None:
         self.index = index
+        self.is_stored: Callable[[str], bool] = lambda checkpoint: False
+        """Whether remote storage has a checkpoint."""
         self._folder = folder
         self._views = views
         self._retention = retention
@@ -66,7 +68,8 @@ class Recorder:
         self._media: collections.deque[tuple[Record, bytes]] = collections.deque()
         self._media_bytes = 0
         # A kill may have left config.json behind the records.
-        self._config_changed = atomic.read_note(folder / layout.CONFIG) != index.configs
+        written = atomic.read_note(folder / layout.CONFIG)
+        self._config_changed = bool(index.configs) and written != index.configs
         self._blocked = False
         self._dropped = 0
         self._deleted = False
@@ -106,9 +109,12 @@ class Recorder:
         if self._retention.keep_best and metric not in self.index.scalars:
             message = f"best_metric {metric!r} was not logged before {saved.tag} was saved"
             self._trouble.warn("best_metric", f"{message}, so that one cannot be among the best.")
-        for name in self._retention.surplus(self.index.checkpoints):
+        for name in self._retention.surplus(self.index.checkpoints, self._exists):
             inside(self._folder, name).unlink(missing_ok=True)
             self._record(name, Encoded("removal"), saved.axis, saved.step, saved.time)
+
+    def _exists(self, checkpoint: str) -> bool:
+        return (self._folder / checkpoint).exists() or self.is_stored(checkpoint)
 
     def _encoded(self, tag: str, payload: Payload) -> Encoded:
         if isinstance(payload, float):
@@ -177,14 +183,24 @@ class Recorder:
         self.index.end = self._journal.end
         with self._tolerating_disk_trouble():
             if self._config_changed:
-                atomic.write_json(self._folder / layout.CONFIG, self.index.configs)
-                self._config_changed = False
+                self._write_config()
         if self._saved_segment != self.index.end.segment:
             atomic.sync_folder(self._folder)
             self._save_index()
         if was_blocked and not self._blocked and self._dropped:
             message = f"{self._folder} is writable again; {self._dropped} values could not be kept."
             self._trouble.warn(f"recovered {self._dropped}", message)
+
+    def _write_config(self) -> None:
+        path = self._folder / layout.CONFIG
+        tags = atomic.read_note(path).keys()
+        if path.exists() and not (tags and tags <= self.index.configs.keys()):
+            # Hugging Face's save_pretrained, for one, writes a file of this name.
+            target = self._folder / layout.FILES / previous.unnamed_label()
+            previous.move(self._folder, layout.CONFIG, target)
+            self._trouble.warn(str(target), f"{path} is sglog's, so yours is now in {target}.")
+        atomic.write_json(path, self.index.configs)
+        self._config_changed = False
 
     def _recover_from_deletion(self) -> None:
         if not self._deleted and (self._folder / layout.MANIFEST).exists():

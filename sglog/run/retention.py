@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
 from sglog.records import json_number
+from sglog.run.saves import Meta
 
 
 @dataclass(frozen=True)
@@ -24,19 +25,21 @@ class Retention:
         score = json_number(scalars.get(self.best_metric, math.nan))
         return {"metric": self.best_metric, "score": score}
 
-    def surplus(self, checkpoints: Mapping[str, Mapping[str, Any]]) -> list[str]:
+    def surplus(self, checkpoints: Mapping[str, Meta], exists: Callable[[str], bool]) -> list[str]:
         """The names to remove, given the meta of all checkpoints in the order of saving."""
         if self.keep_last is None and self.keep_best is None:
             return []
-        numbered = {name: meta for name, meta in checkpoints.items() if meta.get("numbered")}
+        # One that has vanished must not hold a place.
+        numbered = {n: meta for n, meta in checkpoints.items() if meta["numbered"] and exists(n)}
         kept = set(list(numbered)[::-1][: self.keep_last or 0])
         if self.keep_best:
-            scores = {
-                name: float(meta["score"]) * (1 if self.best_mode == "min" else -1)
-                for name, meta in numbered.items()
-                if meta.get("metric") == self.best_metric and not math.isnan(float(meta["score"]))
-            }
-            if not scores and not kept:  # a misspelt metric must not cost every checkpoint
+            judged = {n: m for n, m in numbered.items() if m.get("metric") == self.best_metric}
+            sign = 1 if self.best_mode == "min" else -1
+            scores = {name: sign * float(meta["score"]) for name, meta in judged.items()}
+            ranked = sorted(
+                (n for n in scores if not math.isnan(scores[n])), key=scores.__getitem__
+            )
+            if not ranked and not kept:  # a misspelt metric must not cost every checkpoint
                 return []
-            kept.update(sorted(scores, key=scores.__getitem__)[: self.keep_best])
+            kept.update(ranked[: self.keep_best], numbered.keys() - judged.keys())
         return [name for name in numbered if name not in kept]

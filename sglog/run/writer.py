@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import collections
 import contextlib
+import math
 import queue
 import threading
 import time
@@ -95,22 +96,35 @@ class Writer:
                 barrier.passed.put(None)
 
     def _record_for_a_tick(self) -> _Barrier | None:
+        """Other processes' calls are merged in by time: a step out of order reads as a restart."""
+        count = len(self._queue)
+        self._safely(self._inbox.receive)
         deadline = time.monotonic() + TICK_SECONDS
-        while self._queue and time.monotonic() < deadline:
+        for _ in range(count):
             item = self._queue.popleft()
             if isinstance(item, _Barrier):
+                self._record_received(math.inf)
                 return item
+            if self._inbox.calls:
+                self._record_received(item[0].time)
             self._safely(self._recorder.record, item[0])
             self._finished += item[1]
+            if time.monotonic() > deadline:
+                return None
+        self._record_received(math.inf)
         return None
 
+    def _record_received(self, until: float) -> None:
+        calls = self._inbox.calls
+        while calls and calls[0].time <= until:
+            self._safely(self._recorder.record, calls.popleft())
+
     def _flush(self, barrier: _Barrier | None) -> None:
-        self._safely(self._inbox.deliver)
         if barrier is not None and barrier.last:
             self._recorder.close()
         else:
             self._recorder.flush(barrier is not None and barrier.durable)
-        if not self._recorder.waiting:
+        if not self._recorder.waiting and not self._inbox.calls:
             self._safely(self._inbox.acknowledge)
         self._on_flush()
 

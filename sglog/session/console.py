@@ -6,6 +6,7 @@ import collections
 import contextlib
 import os
 import sys
+import traceback
 from pathlib import Path
 from typing import Any
 
@@ -42,6 +43,10 @@ class ConsoleLog(AppendFile):
         with contextlib.suppress(AttributeError):  # no stream, or one that cannot be patched
             original, stream.write = stream.write, write
             self._patches.append((stream, original, write))
+
+    def add_traceback(self, error: BaseException) -> None:
+        if self._pid is not None:
+            self._printed.append((0, "".join(traceback.format_exception(error))))
 
     def stop(self) -> None:
         self._pid = None

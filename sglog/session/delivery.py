@@ -42,6 +42,7 @@ class Delivery:
             experiment_name=manifest.experiment_name,
             folder=folder,
             configs=copy.deepcopy(index.configs),
+            checkpoints=copy.deepcopy(index.checkpoints),
             launch_start=index.end,
             save_checkpoints=manifest.settings["save_checkpoints_remote"],
         )
@@ -49,7 +50,10 @@ class Delivery:
             Mirror(name, backend, run, local.drain, self._log_files, local.trouble)
             for name, backend in backends.items()
         ]
-        self.uploader = Uploader(store, folder, manifest, index, local.trouble) if store else None
+        self.uploader = None
+        if store is not None:
+            self.uploader = Uploader(store, folder, manifest, index, local.opened_ns, local.trouble)
+            local.recorder.is_stored = self.uploader.may_hold
         self._workers: list[Worker] = [*self.mirrors, *filter(None, [self.uploader])]
         self._upload_is_due = False
         self._checkpoints_seen = index.checkpoints_saved
@@ -93,12 +97,13 @@ class Delivery:
         for mirror in self.mirrors:
             mirror.wait_for_hand_over(deadline)
 
-    def finish(self, status: str, timeout: float) -> None:
+    def finish(self, status: str, timeout: float, insist: bool = False) -> None:
         for mirror in self.mirrors:
-            mirror.finish(status)
+            mirror.finish(status, insist)
         if self.uploader:
             self.uploader.upload(closing=True)
         try:
+            self.start()
             with Patience(self._workers, timeout) as patience:
                 patience.wait_for(self.mirrors)
                 if self.uploader:  # last, so that the mirrors' final positions go with it

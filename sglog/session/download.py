@@ -1,71 +1,77 @@
-"""Fetching a checkpoint from wherever the run has it."""
+"""Fetching a checkpoint from wherever the run has its latest copy."""
 
 from __future__ import annotations
 
 import functools
+import os
 from collections.abc import Callable
 from pathlib import Path
 
+from sglog.backends.base import Backend
 from sglog.errors import LoggerError, MissingFileError
 from sglog.records import inside
-from sglog.run import atomic
+from sglog.run import atomic, saves
 from sglog.session.delivery import Delivery
 from sglog.session.local import LocalRun
 from sglog.storage import remote_run
-from sglog.storage.ledger import version_of
-from sglog.storage.store import Store
+from sglog.storage.uploader import Uploader
 from sglog.trouble import reason
 
 
 def download(name: str, local: LocalRun, delivery: Delivery) -> Path:
-    path = inside(local.folder, name)
-    if path.is_file() and _is_latest(name, path, local, delivery):
+    path, latest = inside(local.folder, name), local.index.checkpoints.get(name)
+    local_ns = saves.saved_ns(path, latest) if path.is_file() else 0
+    is_own = local_ns > local.manifest.earlier_run_ns
+    if is_own and local_ns >= local.opened_ns:
         return path
+    # Good as far as the records go. Only storage can know of a save that they do not.
+    is_good = is_own and (latest is None or local_ns >= latest["mtime_ns"])
+
     sources: dict[str, Callable[[Path], bool]] = {}
     if uploader := delivery.uploader:
-        sources[uploader.name] = functools.partial(_from_store, uploader.store, name)
-    for mirror in delivery.mirrors:
-        sources[mirror.name] = functools.partial(mirror.backend.download, name)
+        after_ns = local_ns if is_own else 0
+        sources[uploader.name] = functools.partial(_from_store, uploader, local, after_ns)
+    for mirror in () if is_good else delivery.mirrors:
+        sources[mirror.name] = functools.partial(_from_backend, mirror.backend)
     failures = []
     for source, fetch in sources.items():
         try:
-            with atomic.staged(path) as temporary:
-                if not fetch(temporary):
-                    raise FileNotFoundError(name)
-                if uploader and source == uploader.name:
-                    uploader.note_fetched(name, version_of(temporary.stat()))
-            return path
-        except FileNotFoundError:
-            continue
+            if fetch(path):
+                return path
         except Exception as error:
             failures.append(f"{source}: {reason(error)}")
-    if failures:  # not "missing": the caller would start training anew
+
+    if failures and not is_good:  # not "missing": the caller would start training anew
         raise LoggerError(f"could not download {name} ({'; '.join(failures)})")
+    if failures:
+        message = f"using the local {name}, without knowing if there is a newer one ({failures[0]})"
+        local.trouble.warn(f"download {name}", message)
     # A launch that resumes must not go on from the weights of a run that was set aside.
-    if path.is_file() and (
-        _is_this_runs(path, local) or not local.manifest.launches[-1]["resumed"]
-    ):
+    if is_own or (path.is_file() and not local.manifest.launches[-1]["resumed"]):
         return path
     raise MissingFileError(
         f"this run has no {name} in {' or '.join([str(local.folder), *sources])}"
     )
 
 
-def _is_latest(name: str, path: Path, local: LocalRun, delivery: Delivery) -> bool:
-    """Whether the local file is the run's last save of it, so that no copy can be newer."""
-    saved, status = local.index.checkpoints.get(name), path.stat()
-    if saved is not None and [saved["bytes"], saved["mtime_ns"]] == version_of(status):
-        return True
-    is_this_runs = _is_this_runs(path, local)
-    if delivery.uploader:
-        return is_this_runs and not delivery.uploader.holds_latest(name)
-    return is_this_runs and saved is not None and status.st_mtime_ns > saved["mtime_ns"]
+def _from_store(uploader: Uploader, local: LocalRun, after_ns: int, path: Path) -> bool:
+    store = uploader.store
+    if not uploader.is_claimed and not remote_run.is_own(remote_run.holder(store), local.manifest):
+        return False
+    saved_ns = store.saved_ns(path.name)
+    if saved_ns is None or saved_ns <= after_ns:
+        return False
+    with atomic.staged(path) as temporary:
+        remote_run.fetch(store, path.name, temporary)
+        os.utime(temporary, ns=(saved_ns, saved_ns))
+    return True
 
 
-def _is_this_runs(path: Path, local: LocalRun) -> bool:
-    return path.stat().st_mtime_ns > local.manifest.earlier_run_ns
-
-
-def _from_store(store: Store, name: str, target: Path) -> bool:
-    remote_run.fetch(store, name, target)
+def _from_backend(backend: Backend, path: Path) -> bool:
+    try:
+        with atomic.staged(path) as temporary:
+            if not backend.download(path.name, temporary):
+                raise MissingFileError
+    except MissingFileError:
+        return False
     return True

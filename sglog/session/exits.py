@@ -6,12 +6,14 @@ import atexit
 import functools
 import os
 import sys
-from typing import Any, NoReturn, Protocol
+from typing import Any, Protocol
 
 from sglog.run.manifest import Status
+from sglog.session.exit_code import ExitCode
 from sglog.session.sigterm import SigtermHook
 from sglog.trouble import log, reason
 
+_NOT_FAILURES = (GeneratorExit, StopIteration)
 _SIGTERM_PATIENCE_SECONDS = 10.0  # whoever sent it will not wait for an outage to end
 
 
@@ -23,6 +25,7 @@ class Run(Protocol):
 
 _open: dict[Run, Ending] = {}
 _hook: SigtermHook | None = None
+_exit_code: ExitCode | None = None
 
 
 class Ending:
@@ -30,7 +33,6 @@ class Ending:
 
     def __init__(self) -> None:
         self.was_terminated = False
-        self.exit_call: SystemExit | None = None
         # Exceptions from before the run began say nothing about it.
         self._stale = (sys.exc_info()[1], getattr(sys, "last_value", None))
 
@@ -40,7 +42,7 @@ class Ending:
             return "interrupted"
         if isinstance(cause, SystemExit):
             return "finished" if cause.code in (0, None) else "failed"
-        return "finished" if cause is None or isinstance(cause, GeneratorExit) else "failed"
+        return "finished" if cause is None or isinstance(cause, _NOT_FAILURES) else "failed"
 
 
 def watch(run: Run) -> Ending:
@@ -68,17 +70,8 @@ def deferring_sigterm() -> Any:
 
 @functools.cache
 def _prepare_process(pid: int) -> None:
-    original_exit = sys.exit
-
-    # Exit hooks are not told the exit code, and Hydra turns every crash into sys.exit(1).
-    @functools.wraps(original_exit)
-    def noting_exit(code: Any = None, /) -> NoReturn:
-        if SigtermHook.on_main_thread():
-            for ending in list(_open.values()):
-                ending.exit_call = SystemExit(code)
-        original_exit(code)
-
-    sys.exit = noting_exit
+    global _exit_code
+    _exit_code = ExitCode()
     if hasattr(os, "register_at_fork"):
         os.register_at_fork(after_in_child=_after_fork)
     multiprocessing = sys.modules.get("multiprocessing")
@@ -100,8 +93,10 @@ def _after_fork() -> None:
 def _at_exit() -> None:
     is_interactive = hasattr(sys, "ps1")  # there an exception ends a command, not the process
     uncaught = None if is_interactive else getattr(sys, "last_value", None)
+    exit_call = SystemExit(_exit_code and _exit_code.value())
     for run, ending in list(_open.items()):
-        _close(run, ending.status(sys.exc_info()[1], uncaught, ending.exit_call))
+        run.drain()  # first, so that a signal that has just come is counted
+        _close(run, ending.status(sys.exc_info()[1], uncaught, exit_call))
 
 
 def _before_other_handler() -> None:

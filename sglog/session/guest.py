@@ -39,19 +39,16 @@ class Guest:
         """Always blocks: a child can end without waiting for its threads."""
         numbered = name is None
         if name is None:
-            step = self._next_step() if step is None else step
+            if step is None:
+                step = layout.highest_checkpoint_step(os.listdir(self._folder)) + 1
             name = layout.numbered_checkpoint_name(step)
         saved = checkpoints.save(self._folder, name, state, hold_version=False, numbered=numbered)
         self.submit(Call([(name, saved)], axis, step, time.time()))
 
-    def _next_step(self) -> int:
-        matches = map(layout.NUMBERED_CHECKPOINT.fullmatch, os.listdir(self._folder))
-        return max((int(match[1]) for match in matches if match), default=-1) + 1
-
     def add_file(self, file_name: object) -> None:
-        added = attachments.attach(self._folder, file_name, self._attached)
-        self._attached[str(added.path)] = added.meta.get("source")
-        self.submit(Call([(str(added.path), added)], None, None, time.time()))
+        if added := attachments.attach(self._folder, file_name, self._attached, self._trouble):
+            self._attached[str(added.path)] = added.meta.get("source")
+            self.submit(Call([(str(added.path), added)], None, None, time.time()))
 
     def flush(self) -> None:
         """Each call is in the run folder when it returns."""

@@ -3,8 +3,12 @@
 from __future__ import annotations
 
 import dataclasses
+import gc
 import os
+import pickle
 import threading
+import time
+import uuid
 import weakref
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -16,21 +20,46 @@ from sglog.ranks import global_rank
 from sglog.run.lock import FolderBusyError, FolderLock
 from sglog.run.manifest import Manifest
 from sglog.session.guest import Guest
-from sglog.trouble import sync_command
+from sglog.trouble import log, sync_command
+from sglog.values.payload import Call, Encoded
 
 if TYPE_CHECKING:
     from sglog.session.owner import Owner
 
 # The launches of this process, and of those it was forked from, so that copies can find them.
 _launches: dict[str, tuple[int, weakref.ref[Owner]]] = {}
+_handles: weakref.WeakSet[Handle] = weakref.WeakSet()
 _guards: dict[int, threading.Lock] = {}  # by process: a fork could inherit one that is held
 
 
+@dataclasses.dataclass
+class FirstLaunch:
+    """What a logger opens its run with. Off the main rank it waits for a copy that is on it."""
+
+    create_backends: Callable[[], Sequence[Backend]]
+    further: Sequence[Backend]
+    config: Encoded | None
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**vars(self), "further": list(filter(_can_be_pickled, self.further))}
+
+
+def _can_be_pickled(backend: Backend) -> bool:
+    try:
+        return bool(pickle.dumps(backend))
+    except Exception:
+        log.warning("sglog: %s cannot be pickled, so the logger's copy lacks it", backend.name)
+        return False
+
+
 class Handle:
-    def __init__(self, options: Options, rebuild: Callable[[Path], Sequence[Backend]]) -> None:
+    def __init__(
+        self, options: Options, first: FirstLaunch, rebuild: Callable[[Path], Sequence[Backend]]
+    ) -> None:
         """`rebuild` makes the backends that a run folder names, for a copy that reopens it."""
         self._options, self._rebuild = options, rebuild
-        self._run_id: str | None = None
+        self._first: FirstLaunch | None = first
+        self._run_id = uuid.uuid4().hex[:12]  # unless an earlier run is continued
         self._home, self._rank = os.getpid(), global_rank()
         self._owner: Owner | None = None
         self._guest: Guest | None = None
@@ -43,6 +72,10 @@ class Handle:
     def __getstate__(self) -> dict[str, Any]:
         return {**vars(self), "_rank": self._current_rank(), "_owner": None, "_guest": None}
 
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        _handles.add(self)
+
     def _current_rank(self) -> int:
         # In a child the rank can change, as when it joins a process group.
         return self._rank if self._home == os.getpid() else global_rank() or self._rank
@@ -50,12 +83,20 @@ class Handle:
     def is_main(self) -> bool:
         return self._current_rank() == self._options.main_rank
 
-    def open(self, backends: Sequence[Backend], **changes: Any) -> None:
+    def open(self, **changes: Any) -> None:
         from sglog.session.owner import Owner
 
-        self._owner = Owner(dataclasses.replace(self._options, **changes), backends)
-        self._run_id = self._owner.run_id
-        _launches[self._run_id] = (os.getpid(), weakref.ref(self._owner))
+        _close_orphans(self.folder)
+        first, options = self._first, dataclasses.replace(self._options, **changes)
+        backends = (
+            [*first.create_backends(), *first.further] if first else self._rebuild(self.folder)
+        )
+        self._owner = owner = Owner(options, backends, self._run_id)
+        self._run_id, self._first = owner.run_id, None
+        _launches[self._run_id] = (os.getpid(), weakref.ref(owner))
+        _handles.add(self)
+        if first and first.config and first.config.value:
+            owner.submit(Call([("training_params", first.config)], None, None, time.time()))
 
     def owner(self) -> Owner | None:
         """The launch, open or closed, if it is this process's."""
@@ -89,15 +130,28 @@ class Handle:
             self._guest = Guest(folder, self._run_id, notice if is_closed else None)
             return
         manifest = Manifest.read(folder)
-        if self._run_id and manifest and manifest.id != self._run_id:
+        is_begun = manifest is not None and manifest.id == self._run_id
+        if manifest and not is_begun and self._first is None:
             notice = f"this logger's run has been set aside, and {folder} holds another."
             self._guest = Guest(folder, self._run_id, notice)
             return
         try:
             if manifest:  # else there is no run to be a guest of
                 FolderLock(folder).release()  # before any backend is started in vain
-            self.open(self._rebuild(folder), resumed=True, launch_tensorboard=False)
+            if is_begun or self._first is None:
+                self.open(resumed=True, launch_tensorboard=False)
+            else:
+                self.open()
         except FolderBusyError:
             if (manifest := manifest or Manifest.read(folder)) is None:
                 raise
             self._guest = Guest(folder, manifest.id)
+
+
+def _close_orphans(folder: Path) -> None:
+    """An open run that no logger stands for any more would hold its folder until exit."""
+    for run_id, (pid, launch) in list(_launches.items()):
+        if pid == os.getpid() and (owner := launch()) and owner.is_open and owner.folder == folder:
+            gc.collect()
+            if not any(handle._run_id == run_id for handle in _handles):
+                owner.close("finished")

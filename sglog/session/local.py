@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import time
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
@@ -28,11 +29,12 @@ class LocalRun:
         views: Sequence[View] = (),
     ) -> None:
         self.folder, self.manifest, self.trouble = folder, manifest, trouble
+        self.opened_ns = time.time_ns()
         self.index = Index.load(folder)
         self.events = EventFile(folder, self.index)
         self._lock = lock
         self._manifest_is_due = False
-        self._recorder = Recorder(
+        self.recorder = Recorder(
             folder, self.index, [self.events, *views], retention, trouble, self._restore
         )
 
@@ -42,8 +44,8 @@ class LocalRun:
                 self.write_manifest()
             on_flush()
 
-        inbox = Inbox(self.folder, self.manifest.id, self._recorder.record, on_upload)
-        self._writer = Writer(self._recorder, inbox, self.trouble, after_flush)
+        inbox = Inbox(self.folder, self.manifest.id, on_upload)
+        self._writer = Writer(self.recorder, inbox, self.trouble, after_flush)
         self._writer.start()
         return self._writer
 

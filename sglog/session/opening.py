@@ -2,40 +2,30 @@
 
 from __future__ import annotations
 
-from pathlib import Path
-
 from sglog.options import Options
-from sglog.run import atomic, layout, previous
+from sglog.run import atomic, previous
 from sglog.run.manifest import Manifest
 from sglog.storage import remote_run
 from sglog.storage.store import Store
 
 
-def begin_launch(options: Options, store: Store | None) -> Manifest:
-    """The caller holds the folder's lock."""
+def begin_launch(options: Options, store: Store | None, new_id: str) -> tuple[Manifest, list[str]]:
+    """The run, and the checkpoints that it saved elsewhere. The caller holds the folder's lock."""
     folder = options.folder
     atomic.remove_leftovers(folder)
     manifest = earlier_run_ns = None
+    stored = remote_run.restore(store, folder) if store and options.resumed else []
     if options.resumed:
-        if not (folder / layout.MANIFEST).exists():
-            _keep_foreign_config(folder)
-        if store is not None:
-            remote_run.restore(store, folder)
         manifest = Manifest.read(folder)
     else:
         if options.tb_files_user_prompt:
             previous.offer_to_delete_event_files(folder)
         earlier_run_ns = previous.set_aside(folder)
-    manifest = manifest or Manifest.new(options.project_name, options.experiment_name)
+    manifest = manifest or Manifest.new(new_id, options.project_name, options.experiment_name)
     if earlier_run_ns is not None:
         manifest.fields["earlier_run_ns"] = earlier_run_ns
     manifest.fields.update(
         project_name=options.project_name, experiment_name=options.experiment_name
     )
     manifest.begin_launch(options.resumed, options.settings())
-    return manifest
-
-
-def _keep_foreign_config(folder: Path) -> None:
-    """Another tool's folder is continued as it is, but this one file would be overwritten."""
-    previous.move(folder, layout.CONFIG, previous.free_folder(folder))
+    return manifest, stored

@@ -28,8 +28,8 @@ from sglog.values.payload import Call
 
 
 class Owner:
-    def __init__(self, options: Options, backends: Sequence[Backend]) -> None:
-        self.backends = backends
+    def __init__(self, options: Options, backends: Sequence[Backend], new_id: str) -> None:
+        self.backends, self.folder = backends, options.folder
         self.is_open = False
         self._options = options
         self._trouble = Trouble(options.strict)
@@ -45,20 +45,27 @@ class Owner:
             store.check()
         for backend in backends:
             backend.check()
-        console = ConsoleLog(options.folder)
+        self._console = ConsoleLog(options.folder)
         with contextlib.ExitStack() as on_failure:
             try:
                 lock = FolderLock(options.folder)
                 on_failure.callback(lock.release)
-                manifest = opening.begin_launch(options, store)
+                manifest, stored = opening.begin_launch(options, store, new_id)
                 self._local = LocalRun(
-                    options.folder, lock, manifest, self._trouble, options.retention, [console]
+                    options.folder,
+                    lock,
+                    manifest,
+                    self._trouble,
+                    options.retention,
+                    [self._console],
                 )
             except OSError as error:
                 raise LoggerError(f"cannot open {options.folder}: {reason(error)}") from error
             self._resources.push(on_failure.pop_all())
 
         self.run_id = manifest.id
+        index = self._local.index  # the records of a lost machine can be behind its checkpoints
+        index.numbered_step = max(index.numbered_step, layout.highest_checkpoint_step(stored))
         self._local.write_manifest()
         self._local.events.start()
         self._delivery = Delivery(self._local, mirror_names(backends), store)
@@ -69,7 +76,7 @@ class Owner:
         self.is_open = True
         try:
             self._delivery.start()
-            self._start_extras(console)
+            self._start_extras()
             self._delivery.wait_until_open()
             self._trouble.raise_pending()
         except BaseException:
@@ -77,11 +84,11 @@ class Owner:
                 self.close("failed", patience=0)
             raise
 
-    def _start_extras(self, console: ConsoleLog) -> None:
+    def _start_extras(self) -> None:
         options = self._options
         if options.capture_console:
-            console.start()
-            self._extras.callback(console.stop)
+            self._console.start()
+            self._extras.callback(self._console.stop)
         if options.monitor_system:
             from sglog.session.system import SystemMonitor
 
@@ -120,7 +127,7 @@ class Owner:
 
             def store(state: Any) -> None:
                 self._writer.flush()  # a checkpoint is never ahead of the records
-                saved = checkpoints.save(self._options.folder, file_name, state, hold, **meta)
+                saved = checkpoints.save(self.folder, file_name, state, hold, **meta)
                 self._writer.submit(Call([(file_name, saved)], axis, step, time.time()))
                 self._writer.flush()
 
@@ -130,7 +137,7 @@ class Owner:
                 if blocking:
                     store(state)
                 else:
-                    self._saver.start(self._options.folder / file_name, state, store)
+                    self._saver.start(self.folder / file_name, state, store)
             finally:
                 if earlier_failure:
                     raise earlier_failure
@@ -138,11 +145,14 @@ class Owner:
 
     def add_file(self, file_name: object) -> None:
         self._writer.flush(durable=False)
-        added = attachments.attach(self._options.folder, file_name, dict(self._local.index.files))
-        self.submit(Call([(str(added.path), added)], None, None, time.time()))
+        known = dict(self._local.index.files)
+        if added := attachments.attach(self.folder, file_name, known, self._trouble):
+            self._writer.submit(Call([(str(added.path), added)], None, None, time.time()))
+        self._trouble.raise_pending()
 
     def drain(self) -> None:
         self._writer.flush()
+        self._saver.wait()
 
     def flush(self) -> None:
         self._saver.wait()
@@ -164,21 +174,34 @@ class Owner:
         with exits.deferring_sigterm(), self._closing:
             if not self.is_open:
                 return
-            status = status or self._ending.status(sys.exc_info()[1])
-            self._saver.wait()
-            self.is_open = False
-            try:
-                self._extras.close()
-                self._writer.close()
-                self._local.manifest.end_launch(status)
-                self._local.write_manifest()
+            cause = sys.exc_info()[1]
+            self._resources.callback(exits.forget, self)
+            with self._resources:
                 try:
-                    self._delivery.finish(status, min(patience, self._options.close_timeout))
+                    self._finish_writing(cause)
+                except KeyboardInterrupt:  # it cuts the wait for the network short, and only that
+                    status, patience = "interrupted", 0
+                    self._finish_writing(None)
+                    raise
                 finally:
-                    self._delivery.report()
-            finally:
-                self._resources.close()
-                exits.forget(self)
+                    self.is_open = False
+                    self._deliver(status or self._ending.status(cause), patience)
         if failure := self._saver.take_failure():
             raise failure
         self._trouble.raise_pending()
+
+    def _finish_writing(self, cause: BaseException | None) -> None:
+        self._saver.wait()
+        self.is_open = False
+        if isinstance(cause, Exception):  # Python prints it only once the capture has ended
+            self._console.add_traceback(cause)
+        self._extras.close()
+        self._writer.close()
+
+    def _deliver(self, status: Status, patience: float) -> None:
+        self._local.manifest.end_launch(status)
+        self._local.write_manifest()
+        try:
+            self._delivery.finish(status, min(patience, self._options.close_timeout))
+        finally:
+            self._delivery.report()

@@ -116,8 +116,11 @@ class SigtermHook:
         with reader:
             reader.settimeout(None)
             while numbers := reader.recv(64):
-                is_ours = signal.SIGTERM in numbers and self._is_installed()
-                if is_ours and not self._handled.wait(_MAIN_THREAD_SECONDS):
+                if signal.SIGTERM not in numbers:
+                    continue
+                if not self._is_installed():  # a later handler has taken over
+                    self._flush()
+                elif not self._handled.wait(_MAIN_THREAD_SECONDS):
                     self._handle(signal.SIGTERM, None)
 
 

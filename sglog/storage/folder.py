@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import errno
 import os
 import shutil
@@ -39,10 +40,17 @@ class FolderStore(Store):
         names = [name for name in names if atomic.TEMPORARY_PREFIX not in name]
         return {name: (self._root / name).stat().st_size for name in names}
 
-    def put(self, name: str, source: BinaryIO, on_bytes: OnBytes) -> None:
+    def put(self, name: str, source: BinaryIO, saved_ns: int, on_bytes: OnBytes) -> None:
         with atomic.replacing(inside(self._root, name)) as target:
             while chunk := source.read(2**20):
                 on_bytes(target.write(chunk))
+            target.flush()
+            with contextlib.suppress(OSError):  # not every mount lets it be set
+                os.utime(target.name, ns=(saved_ns, saved_ns))
+
+    def saved_ns(self, name: str) -> int | None:
+        path = inside(self._root, name)
+        return path.stat().st_mtime_ns if path.exists() else None
 
     def get(self, name: str, target: BinaryIO) -> None:
         with inside(self._root, name).open("rb") as source:

@@ -9,7 +9,6 @@ from pathlib import Path
 from sglog.run import atomic, layout
 
 Version = list[int]  # size, and time of the last change
-DELETED: Version = []
 
 
 def version_of(stat: os.stat_result) -> Version:

@@ -15,17 +15,23 @@ from sglog.storage.store import Store
 from sglog.trouble import log, reason
 
 
-def restore(store: Store, folder: Path) -> None:
-    """Fetch the history that `folder` lacks. Checkpoints come only on request."""
+def restore(store: Store, folder: Path) -> list[str]:
+    """Fetch the history that `folder` lacks, and if there was any, name the stored checkpoints."""
     local = Manifest.read(folder)
     try:
         data = store.read(layout.MANIFEST)
         remote = None if data is None else Manifest.parse(data, f"{store.url}/{layout.MANIFEST}")
-        if remote and (local is None or remote.is_ahead_of(local)):
-            _fetch_history(store, folder, overtaken=local is not None)
+        if remote is None or (local and not remote.launches_unknown_to(local)):
+            return []
+        sizes = _own_files(store)
+        _fetch_history(store, folder, sizes)
+        remote.launches.extend(local.launches_unknown_to(remote) if local else ())
+        remote.launches.sort(key=lambda launch: launch["started"])
+        remote.write(folder)  # last: until it is there, the next launch starts the restore again
+        return list(filter(layout.is_checkpoint, sizes))
     except Exception as error:
         if local is not None:
-            return  # the run in the folder comes first, and the uploader reports an outage
+            return []  # the run in the folder comes first, and the uploader reports an outage
         if isinstance(error, LoggerError):
             raise
         raise LoggerError(
@@ -34,21 +40,16 @@ def restore(store: Store, folder: Path) -> None:
         ) from error
 
 
-def _fetch_history(store: Store, folder: Path, overtaken: bool) -> None:
+def _fetch_history(store: Store, folder: Path, sizes: dict[str, int]) -> None:
     ledger = Ledger(folder, store.url)
-    sizes = _own_files(store)
-    # run.json last: until it is there, the next launch starts the restore again.
-    for name in sorted(sizes, key=lambda name: name == layout.MANIFEST):
-        if layout.is_history(name):
+    (folder / layout.INDEX).unlink(missing_ok=True)
+    for name, size in sizes.items():
+        if layout.is_history(name) and name != layout.MANIFEST:
             path = inside(folder, name)
-            is_replaced = name in (layout.MANIFEST, layout.CONFIG)
-            if is_replaced or not path.exists() or path.stat().st_size < sizes[name]:
+            is_rewritten = layout.is_identity(name) or name == layout.CONFIG
+            if is_rewritten or not path.exists() or path.stat().st_size < size:
                 fetch(store, name, path)
                 ledger.versions[name] = version_of(path.stat())
-        elif overtaken and layout.is_checkpoint(name) and (folder / name).exists():
-            # It is from before the run moved on elsewhere, and must not replace a later one.
-            ledger.versions[name] = version_of((folder / name).stat())
-    (folder / layout.INDEX).unlink(missing_ok=True)
     ledger.save()
 
 
@@ -66,9 +67,16 @@ def holder(store: Store) -> Manifest | None:
         return None
 
 
+def is_own(holder: Manifest | None, manifest: Manifest) -> bool:
+    """Whether a store's files are this run's. One that began by resuming adopts nameless files."""
+    return holder.id == manifest.id if holder else bool(manifest.launches[0]["resumed"])
+
+
 def set_aside(store: Store, earlier: Manifest | None, on_moved: Callable[[], None]) -> None:
     """Move what the store holds under previous/. An interrupted call can be repeated."""
     names = sorted(_own_files(store), key=lambda name: name == layout.MANIFEST)
+    if earlier is None:  # it may be no run at all, but a folder of the user's
+        names = [name for name in names if layout.is_history(name) or layout.is_checkpoint(name)]
     target = f"{layout.PREVIOUS}/{earlier.label if earlier else previous.unnamed_label()}"
     for name in names:
         store.move(name, f"{target}/{name}")

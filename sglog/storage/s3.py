@@ -24,6 +24,7 @@ _PATIENT = Config(
     connect_timeout=5, read_timeout=30, retries={"mode": "standard", "max_attempts": 2}
 )
 _PROBE = Config(connect_timeout=3, read_timeout=3, retries={"total_max_attempts": 1})
+_SAVED_NS = "sglog-saved-ns"
 _TRANSIENT_CODES = ("RequestTimeout", "SlowDown", "Throttling", "TooManyRequests")
 
 
@@ -64,13 +65,25 @@ class S3Store(Store):
             if not item["Key"].endswith("/")
         }
 
-    def put(self, name: str, source: BinaryIO, on_bytes: OnBytes) -> None:
+    def put(self, name: str, source: BinaryIO, saved_ns: int, on_bytes: OnBytes) -> None:
+        extra: dict[str, Any] = {"Metadata": {_SAVED_NS: str(saved_ns)}}
         content_type, encoding = mimetypes.guess_type(name)
-        extra = {"ContentType": content_type} if content_type and not encoding else {}
+        if content_type and not encoding:
+            extra["ContentType"] = content_type
         # Not upload_file: it opens the path anew for each part, and can mix two versions.
         self._client.upload_fileobj(
             source, self._bucket, self._prefix + name, extra, on_bytes, _TRANSFER
         )
+
+    def saved_ns(self, name: str) -> int | None:
+        try:
+            head = self._client.head_object(Bucket=self._bucket, Key=self._prefix + name)
+        except exceptions.ClientError as error:
+            if error.response["Error"]["Code"] in ("404", "NoSuchKey"):
+                return None
+            raise
+        metadata = {key.lower(): value for key, value in head["Metadata"].items()}
+        return int(metadata.get(_SAVED_NS) or head["LastModified"].timestamp() * 1e9)
 
     def get(self, name: str, target: BinaryIO) -> None:
         # One request, not ranges, so that an object replaced meanwhile still comes whole.

@@ -26,8 +26,12 @@ class Store(abc.ABC):
         """The size of every file, by name."""
 
     @abc.abstractmethod
-    def put(self, name: str, source: BinaryIO, on_bytes: OnBytes) -> None:
+    def put(self, name: str, source: BinaryIO, saved_ns: int, on_bytes: OnBytes) -> None:
         """Store all of `source`, or else leave what was there."""
+
+    @abc.abstractmethod
+    def saved_ns(self, name: str) -> int | None:
+        """The time that `put` was given with the file; None if there is no such file."""
 
     @abc.abstractmethod
     def get(self, name: str, target: BinaryIO) -> None:

@@ -15,9 +15,10 @@ from sglog.run.index import Index
 from sglog.run.manifest import Manifest
 from sglog.storage import remote_run
 from sglog.storage.frozen_file import FileChangedError, FrozenFile
-from sglog.storage.ledger import DELETED, Ledger, Version, version_of
+from sglog.storage.ledger import Ledger, Version
 from sglog.storage.selection import Selection
 from sglog.storage.store import Store
+from sglog.storage.stored_checkpoints import StoredCheckpoints
 from sglog.trouble import Trouble, reason, sync_command
 from sglog.worker import Worker
 
@@ -26,16 +27,25 @@ from sglog.worker import Worker
 _GROWTH_WORTH_SENDING = 1.25
 _RESEND_SECONDS = 5.0
 _RESEND_BYTES_A_SECOND = 2**18
+_PROGRESS_BYTES = 2**16
 
 
 class Uploader(Worker):
     def __init__(
-        self, store: Store, folder: Path, manifest: Manifest, index: Index, trouble: Trouble
+        self,
+        store: Store,
+        folder: Path,
+        manifest: Manifest,
+        index: Index,
+        opened_ns: int,
+        trouble: Trouble,
     ) -> None:
         super().__init__(store.url, trouble)
         self.store = store
-        self.is_claimed = False
-        """Whether the store holds this run, and no other."""
+        self._stored: StoredCheckpoints | None = None
+        self._is_behind = False
+        self._opened_ns = opened_ns
+        self._counted: set[str] = set()
         self._folder, self._manifest, self._index = folder, manifest, index
         self._selection = Selection(folder, manifest, index)
         self._ledger = Ledger(folder, store.url)
@@ -45,12 +55,17 @@ class Uploader(Worker):
         self._failed: dict[str, int] = {}
         self._steps = self._sent = self._to_send = self._in_flight = self._peak = 0
 
+    @property
+    def is_claimed(self) -> bool:
+        """Whether the store holds this run, and no other."""
+        return self._stored is not None
+
     def upload(self, closing: bool = False) -> None:
         """Send everything that changed. A bare `wake` sends only checkpoints."""
         self._closing |= closing
         self._requested += 1
         if closing:
-            self._peak = 0
+            self._peak, self._counted = 0, set()
             self.hurry()
         self.wake()
 
@@ -62,9 +77,8 @@ class Uploader(Worker):
         finishing, requested = self._finishing, self._requested
         self.again_in = None
         try:
-            if not self.is_claimed:
-                self._claim()
-            is_complete = self._send_round(everything=finishing or requested > self._served)
+            self._stored = self._stored or self._claim()
+            is_complete = self._send_round(self._stored, finishing or requested > self._served)
         finally:
             if not self.stopped:
                 self._ledger.save()
@@ -72,49 +86,56 @@ class Uploader(Worker):
             self._served = requested
         return finishing and is_complete
 
-    def _claim(self) -> None:
-        holder = remote_run.holder(self.store)
-        if holder and self._is_superseded_by(holder):
-            self.store = self.store.child(f"{layout.PREVIOUS}/{self._manifest.label}")
+    def _claim(self) -> StoredCheckpoints:
+        manifest, holder = self._manifest, remote_run.holder(self.store)
+        if holder and holder.id != manifest.id and self._is_older_than(holder):
+            self.store = self.store.child(f"{layout.PREVIOUS}/{manifest.label}")
             self._ledger = Ledger(self._folder, self.store.url)
             holder = remote_run.holder(self.store)
-        if holder is None or holder.id != self._manifest.id:
-            if holder or not self._manifest.launches[0]["resumed"]:
-                remote_run.set_aside(self.store, holder, self._count_step)
+        if not remote_run.is_own(holder, manifest):
+            remote_run.set_aside(self.store, holder, self._count_step)
+            holder = None
+        if holder is None:
             self._ledger.versions.clear()
-            self._send(layout.MANIFEST)
-        self.is_claimed = True
+            self._put(layout.MANIFEST)
+        contested = holder is not None and bool(holder.launches_unknown_to(manifest))
+        self._is_behind = holder is not None and contested and self._is_older_than(holder)
+        names = self.store.sizes()
+        return StoredCheckpoints(self.store, self._folder, self._index, names, contested)
 
-    def _is_superseded_by(self, other: Manifest) -> bool:
-        """A late `sglog sync`, or the end of an outage, must not push a newer run aside."""
-        return other.id != self._manifest.id and other.last_started > self._manifest.last_started
+    def _is_older_than(self, other: Manifest) -> bool:
+        """A late `sglog sync` must not undo what a later launch has stored."""
+        return other.last_started > self._manifest.last_started
 
-    def _send_round(self, everything: bool) -> bool:
-        removed = list(self._index.removed)
+    def _send_round(self, stored: StoredCheckpoints, everything: bool) -> bool:
         changed = self._changed(everything)
-        is_complete = removed == self._index.removed
         due = [name for name, version in changed.items() if self._is_due(name, version)]
         self._to_send = self._sent + sum(changed[name][0] for name in due)
+        is_complete = len(due) == len(changed)
         # One file that always fails must not hold up the rest.
         for name in sorted(due, key=lambda name: self._failed.get(name, 0)):
             if self.stopped:
                 return False
             try:
-                self._send(name)
+                if layout.is_checkpoint(name):
+                    self._send_checkpoint(stored, name, changed[name])
+                else:
+                    self._put(name)
             except (FileChangedError, FileNotFoundError):
-                is_complete = False
+                is_complete, self.again_in = False, 0.1
             except Exception:
                 self._failed[name] = max(self._failed.values(), default=0) + 1
                 raise
-        if not is_complete:
-            self.again_in = 0.1
-        elif self._selection.takes_checkpoints:  # only now: their successors have arrived
-            self._delete(removed)
-        return is_complete and len(due) == len(changed)
+        self._follow_retention(stored)
+        return is_complete
 
     def _changed(self, everything: bool) -> dict[str, Version]:
-        files, sent = self._selection.files(everything), self._ledger.versions
-        return {name: version for name, version in files.items() if sent.get(name) != version}
+        return {
+            name: version
+            for name, version in self._selection.files(everything).items()
+            if self._ledger.versions.get(name) != version
+            and not (self._is_behind and layout.is_shared_by_launches(name))
+        }
 
     def _is_due(self, name: str, version: Version) -> bool:
         sent = self._ledger.versions.get(name)
@@ -127,42 +148,49 @@ class Uploader(Worker):
         self.again_in = min(wait, self.again_in or wait)
         return False
 
-    def _send(self, name: str) -> None:
+    def _send_checkpoint(self, stored: StoredCheckpoints, name: str, version: Version) -> None:
+        saved_ns = stored.saved_ns(name)
+        if stored.make_way(name, saved_ns, is_from_this_launch=saved_ns >= self._opened_ns):
+            self._put(name, saved_ns)
+            stored.names.add(name)
+        else:
+            self._ledger.versions[name] = version
+        self._ledger.save()
+        self._follow_retention(stored)
+
+    def _follow_retention(self, stored: StoredCheckpoints) -> None:
+        if self._selection.takes_checkpoints and not self._is_behind:
+            stored.delete_removed()
+
+    def _put(self, name: str, saved_ns: int | None = None) -> None:
         self._in_flight = 0
         frozen = FrozenFile(self._folder / name, may_grow=not layout.is_checkpoint(name))
         with io.BufferedReader(frozen) as source:
-            self.store.put(name, source, self._count_bytes)
+            self.store.put(name, source, saved_ns or frozen.version[1], self._count_bytes)
         self._ledger.versions[name] = frozen.version
         self._sent_at[name] = time.monotonic()
         self._failed.pop(name, None)
         self._sent += frozen.version[0]
-        self._count_step()
-        if layout.is_checkpoint(name):  # too large to risk sending again after a kill
-            self._ledger.save()
-
-    def _delete(self, names: list[str]) -> None:
-        for name in names:
-            if self._ledger.versions.get(name) != DELETED and not (self._folder / name).exists():
-                self.store.delete(name)
-                self._ledger.versions[name] = DELETED
-                self._count_step()
+        self._in_flight = 0
+        if name not in self._counted:  # a log that keeps growing must not keep close() waiting
+            self._counted.add(name)
+            self._count_step()
 
     def _count_bytes(self, count: int) -> None:
         if self.stopped:
             raise InterruptedError("the logger has closed")
         self._in_flight += count
-        self._peak = max(self._peak, self._in_flight)  # sending the same bytes again is no progress
+        # Sending the same bytes again is no progress, so only the furthest point counts.
+        self._peak = max(self._peak, self._in_flight // _PROGRESS_BYTES)
 
     def _count_step(self) -> None:
         self._steps += 1
-        self._in_flight = self._peak = 0
+        self._peak = 0
 
-    def holds_latest(self, name: str) -> bool:
-        """Whether the store's copy of a local file is at least as new."""
-        return self._ledger.versions.get(name) == version_of((self._folder / name).stat())
-
-    def note_fetched(self, name: str, version: Version) -> None:
-        self._ledger.versions[name] = version
+    def may_hold(self, name: str) -> bool:
+        """Whether a checkpoint is in the store, or might be."""
+        stored = self._stored
+        return self._selection.takes_checkpoints and (stored is None or name in stored.names)
 
     def failure_message(self, error: Exception) -> str:
         return (

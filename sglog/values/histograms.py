@@ -5,7 +5,6 @@ from __future__ import annotations
 import math
 import numbers
 import sys
-import warnings
 from typing import Any
 
 import numpy as np
@@ -27,7 +26,14 @@ def histogram_payload(values: Any, bins: Any = 64) -> Deferred:
         array = np.concatenate([snapshot(part).ravel() for part in values])  # e.g. parameters
     else:
         array = snapshot(values)
-    return Deferred(lambda: Encoded("histogram", _histogram(array, checked)), array.nbytes)
+
+    def encode() -> Encoded:
+        binned = _histogram(array, checked)
+        outside = binned["count"] - sum(binned["counts"])
+        warning = f"has {outside} values outside its bins, which are not drawn" if outside else None
+        return Encoded("histogram", binned, warning=warning)
+
+    return Deferred(encode, array.nbytes)
 
 
 def _check_bins(bins: Any) -> Bins:
@@ -106,9 +112,9 @@ def _count_by_rule(values: Array, rule: str, low: float, high: float) -> int:
         lower, upper = np.percentile(unit, [25, 75])
         if 0 < 2 * (upper - lower) / values.size ** (1 / 3) < 1 / MAX_BINS:
             return MAX_BINS
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", RuntimeWarning)
-        return min(len(np.histogram_bin_edges(unit, rule)) - 1, MAX_BINS)
+    if rule == "stone":  # it tries every count up to the root of the size
+        unit = unit[:: math.ceil(unit.size / 10_000)]
+    return min(len(np.histogram_bin_edges(unit, rule)) - 1, MAX_BINS)
 
 
 def _exponential_edges(low: float, high: float) -> Array:

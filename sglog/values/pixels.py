@@ -67,6 +67,9 @@ def to_bytes(array: Array, value_range: ValueRange | None) -> tuple[Array, str |
     if array.dtype == np.uint8 and value_range is None:
         return array, None
     warning = None
+    if value_range is None and array.shape[-1] == 4:  # colours out of range leave alpha as it is
+        (colours, warning), (alpha, odd) = (to_bytes(p, None) for p in np.split(array, [3], -1))
+        return np.concatenate([colours, alpha], -1), warning or odd
     if value_range is None:
         value_range, warning = _natural_range(array)
     low, high = value_range

@@ -13,12 +13,14 @@ MASK = "***"
 _SECRET = re.compile(
     r"(?:^|_)(?:pass(?:word|wd|phrase)s?|secrets?|credentials?|authorization"
     r"|(?:api|access|private|secret|wandb)_?keys?"
-    r"|(?:access|api|auth|bearer|github|hf|hub|refresh|session|slack)_?tokens?)(?:_|\d|$)"
+    r"|(?:access|api|auth|bearer|github|hf|hub|huggingface|refresh|session|slack|wandb)_?tokens?)(?:_|\d|$)"
     r"|^token$"
 )
 _WORD_BREAK = re.compile(r"(?<=[a-z0-9])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z])|[^A-Za-z0-9]+")
 _ASSIGNED = re.compile(r"""(?<![\w.-])([\w.-]{1,100})(?:['"]?\s*=\s*|['"]\s*:\s*)""")
 _VALUE = re.compile(r"""'[^']*'|"[^"]*"|[^\s,&)}]+""")
+_AFTER_FLAG = re.compile(r"(?<!\S)(--[\w.-]{1,100}) +(?!--)\S+")
+_BEARER = re.compile(r"(Authorization: *(?:Bearer|Basic) +)\S+", re.IGNORECASE)
 _URL_PASSWORD = re.compile(r"(://[^\s/:@]{0,256}:)[^\s/@]{1,256}@")
 
 
@@ -34,8 +36,9 @@ def mask(value: Any) -> Any:
             for key, item in value.items()
         }
     if isinstance(value, list):
-        is_command = all(isinstance(item, str) for item in value)
-        return mask_command(value) if is_command else [mask(item) for item in value]
+        words = mask_command([item if isinstance(item, str) else "" for item in value])
+        pairs = zip(value, words, strict=True)
+        return [word if isinstance(item, str) or word else mask(item) for item, word in pairs]
     return _mask_text(value) if isinstance(value, str) else value
 
 
@@ -51,7 +54,12 @@ def _mask_text(text: str) -> str:
         if is_secret and (value := _VALUE.match(text, assigned.end())):
             pieces += [text[done : value.start()], MASK]
             done = value.end()
-    return _URL_PASSWORD.sub(rf"\1{MASK}@", "".join(pieces) + text[done:])
+    text = _AFTER_FLAG.sub(_mask_after_flag, "".join(pieces) + text[done:])
+    return _URL_PASSWORD.sub(rf"\1{MASK}@", _BEARER.sub(rf"\1{MASK}", text))
+
+
+def _mask_after_flag(match: re.Match[str]) -> str:
+    return f"{match[1]} {MASK}" if names_secret(match[1]) else match[0]
 
 
 def mask_command(arguments: Sequence[str]) -> list[str]:

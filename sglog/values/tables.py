@@ -43,6 +43,9 @@ def table_payload(rows: Any, columns: Any = None) -> Deferred:
 def _split(rows: Any, names: list[Any] | None) -> tuple[list[Any], list[list[Any]]]:
     """Column names and rows, from any of the shapes that a table comes in."""
     if is_data_frame(rows):
+        has_labels = any(rows.index.names) or rows.index.dtype.kind not in "iu"
+        if has_labels and not set(rows.index.names) & set(rows.columns):  # as after a groupby
+            rows = rows.reset_index()
         rows = rows if names is None else rows[_present(names, rows.columns)]
         return list(rows.columns), [list(row) for row in rows.itertuples(index=False, name=None)]
     if isinstance(rows, Mapping):

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import io
+import itertools
 from typing import Any
 
 from PIL import GifImagePlugin, Image  # noqa: F401  (Pillow would import it on the writer thread)
@@ -17,6 +18,7 @@ from sglog.values.scalars import positive
 
 MAX_ELEMENTS = 2**30  # 170 frames of 1080p, or 5,400 of 256 x 256
 _MAX_SIDE = 65535
+_MAX_MILLISECONDS = 600_000
 
 
 def video_payloads(tag: str, video: Any, fps: Any = 4) -> list[tuple[str, Payload]]:
@@ -41,11 +43,15 @@ def video_payloads(tag: str, video: Any, fps: Any = 4) -> list[tuple[str, Payloa
 
 def _gif(clip: Array, fps: float) -> Encoded:
     levels, warning = pixels.to_bytes(clip, None)
-    first, *rest = (_opaque(to_pil(frame)) for frame in levels)
     # GIF counts in hundredths of a second, and browsers slow down anything under two of them.
     milliseconds = 10 * round(min(max(100 / fps, 2), 6000))
-    buffer = io.BytesIO()
-    first.save(buffer, "GIF", save_all=True, append_images=rest, duration=milliseconds, loop=0)
+    # Pillow would join equal frames itself, and overflow the longest time that one can last.
+    starts = [n for n, frame in enumerate(levels) if n == 0 or (frame != levels[n - 1]).any()]
+    spans = itertools.pairwise([*starts, len(levels)])
+    times = [min((end - start) * milliseconds, _MAX_MILLISECONDS) for start, end in spans]
+    first, *rest = (_opaque(to_pil(levels[start])) for start in starts)
+    buffer, duration = io.BytesIO(), times if rest else times[0]
+    first.save(buffer, "GIF", save_all=True, append_images=rest, duration=duration, loop=0)
     frames, height, width, _ = levels.shape
     meta = {"height": height, "width": width, "frames": frames, "fps": fps}
     return Encoded("video", data=buffer.getvalue(), suffix=".gif", meta=meta, warning=warning)

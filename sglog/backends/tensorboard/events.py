@@ -72,7 +72,7 @@ class EventFile:
     def _rewinds(self, record: Record) -> bool:
         last = self._last_steps.get(record.name)
         self._last_steps[record.name] = record.step
-        return self._is_resumed if last is None else record.step < last
+        return self._is_resumed if last is None else record.step <= last
 
     def flush(self, durable: bool) -> None:
         # TensorBoard shows only a run's first hparams, so wait for the configs to be complete.

@@ -29,7 +29,7 @@ def summary_values(record: Record, data: bytes | None) -> list[Value]:
             picture = {"height": meta["height"], "width": meta["width"]}
             values = [_Summary.Value(tag=name, image={**picture, "encoded_image_string": data})]
             if "caption" in meta:
-                values.append(_text(f"{name}/caption", _verbatim(meta["caption"])))
+                values.append(_text(f"{name} (caption)", _verbatim(meta["caption"])))
             return values
         case "audio":
             audio = _Summary.Audio(

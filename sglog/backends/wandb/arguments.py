@@ -34,7 +34,7 @@ def checked(given: Mapping[str, Any]) -> dict[str, Any]:
 
 def recorded(arguments: Mapping[str, Any]) -> dict[str, Any]:
     """What `sglog sync` needs to start the same run. `settings` can hold a key, so it is not."""
-    return {name: value for name, value in arguments.items() if name in (*_TEXTS, "tags")}
+    return {name: value for name, value in arguments.items() if name in (*_TEXTS, "tags", "config")}
 
 
 def project(name: str) -> str:

@@ -47,7 +47,7 @@ class WandbBackend(Backend):
             "id": read("wandb_id", optional(text), wandb_id) or wandb_init_kwargs.get("id"),
         }
         self._arguments = arguments.checked({**wandb_init_kwargs, **named})
-        self._insist = self._is_delivered = False
+        self._insist = self._is_delivered = self._has_been_enabled = False
         self._client: Client | None = None
         self._watcher: UploadWatcher | None = None
         self._outage: OSError | None = None
@@ -60,11 +60,16 @@ class WandbBackend(Backend):
 
     @property
     def deferred(self) -> bool:
-        return self._client is not None and self._client.mode in ("offline", "dryrun")
+        """A joined run is the user's to finish, so what it holds is settled later too."""
+        client = self._client
+        if client is None or (client.mode == "disabled" and not self._has_been_enabled):
+            return False
+        return not client.is_online or client.run is client.joined is not None
 
     def options(self) -> dict[str, Any]:
         options = {**arguments.recorded(self._arguments), **self._address}
-        options["mode"] = self._client and self._client.mode
+        if self._client and not (self._client.mode == "disabled" and self._has_been_enabled):
+            options["mode"] = self._client.mode
         options["save_checkpoint_as_artifact"] = self.keeps_checkpoint_versions
         return {**options, "api_server": self._api_server}
 
@@ -88,6 +93,7 @@ class WandbBackend(Backend):
         from sglog.backends.wandb.feed import Feed
 
         client, self._info = self._checked_client(), run
+        self._has_been_enabled = run.earlier_options.get("mode", "disabled") != "disabled"
         if client.run is None:
             self._start(client)
             self._watcher = UploadWatcher(client)
@@ -113,6 +119,8 @@ class WandbBackend(Backend):
             address = self._address or self._choose_address(client)
             self._write_id_file(address["id"])
             self._require_server(client)
+            if self._insist:
+                self._require_latest(client, address)
             is_resumable = client.is_online or self._info.launch_start != Position()
             client.start(
                 name=self._info.experiment_name,
@@ -140,6 +148,16 @@ class WandbBackend(Backend):
         except OSError:
             client.hold_place()
             raise
+
+    def _require_latest(self, client: Client, address: dict[str, Any]) -> None:
+        """A sync from a folder that was left behind would disturb the launch that went on."""
+        from sglog.backends.wandb import history
+
+        asked = {key: self._arguments.get(key, address.get(key)) for key in ("entity", "project")}
+        asked["name"] = address["id"]
+        marker = client.server and client.server.latest(asked, history.MARKER)
+        if history.marked_position(marker, self._info.id) > self._info.launch_start:
+            raise LoggerError("the run has been continued from another folder, so it is left alone")
 
     def _choose_address(self, client: Client) -> dict[str, Any]:
         earlier = self._info.earlier_options
@@ -197,8 +215,7 @@ class WandbBackend(Backend):
         if self._finish_error is not None:  # a second finish() does nothing, and says nothing
             raise self._finish_error
         self.flush()
-        # A joined run is the user's to finish, so there is nothing to confirm yet.
-        can_confirm = self._is_enabled and client.is_online and client.run is not client.joined
+        can_confirm = self._is_enabled and not self.deferred
         arrived = not can_confirm or self._feed.artifacts_arrived()
         try:
             client.finish(_EXIT_CODES[status])

@@ -7,6 +7,7 @@ import os
 import sys
 import threading
 import weakref
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -35,7 +36,9 @@ class Client:
         self._arguments = dict(arguments)
         given = self._arguments.pop("settings", None) or {}
         try:
-            self._given = wandb.Settings(**given) if isinstance(given, dict) else given.model_copy()
+            self._given = (
+                wandb.Settings(**given) if isinstance(given, Mapping) else given.model_copy()
+            )
             self._given.init_timeout = _INIT_TIMEOUT_SECONDS
             if api_server:
                 self._given.base_url = api_server

@@ -12,12 +12,12 @@ from sglog.backends.base import RunInfo
 from sglog.backends.wandb import files, history
 from sglog.backends.wandb.client import Client
 from sglog.backends.wandb.internals import Run
+from sglog.backends.wandb.server import address_of
 from sglog.records import Position, Record
-from sglog.run import layout
+from sglog.run import layout, saves
 from sglog.values.config import merged
 
 _CONFIRM_SECONDS = 5.0  # the server may show what it was sent a little later
-_FILES_TO_CONFIRM = 200
 _MEDIA_ID = re.compile(r"media/.*_(\d+x\d+)\.")
 
 
@@ -30,9 +30,10 @@ class Feed:
         self._config_is_due = bool(self._configs)
         self._due_files: dict[str, bool] = {}  # whether each is from an earlier launch
         self._artifacts: dict[str, Any] = {}
-        self._sent_files: set[str] = set()
+        self._sent_files: dict[str, int] = {}
+        self._sent_media: set[str] = set()
         self._held_rows = Position()
-        self._held_files: dict[str, dict[str, str]] | None = None
+        self._held_files: dict[str, dict[str, Any]] | None = None
         self._held_media: set[str] = set()
 
     @property
@@ -50,7 +51,7 @@ class Feed:
 
     def _ask_for_rows(self) -> Position:
         server, key = self._client.server, history.MARKER
-        marker = server.latest(self._run, key) if server else self._run.summary.get(key)
+        marker = server.latest(address_of(self._run), key) if server else self._run.summary.get(key)
         return history.marked_position(marker, self._info.id)
 
     def artifacts_arrived(self) -> bool:
@@ -64,42 +65,61 @@ class Feed:
 
     def rows_and_files_arrived(self) -> bool:
         """Asked after the run has finished, which the client also does when it gave up on them."""
-        if (server := self._client.server) is None:
-            return True
-        names = [name for name in self._sent_files if (self._info.folder / name).is_file()]
-        wanted = set(map(files.name_in_run, names[:_FILES_TO_CONFIRM]))
         deadline = time.monotonic() + _CONFIRM_SECONDS
-        while self._ask_for_rows() < self._history.end or (
-            wanted and not wanted <= server.files(self._run, *wanted).keys()
-        ):
+        while self._client.server and not self._is_confirmed():
             if time.monotonic() > deadline:
                 return False
             time.sleep(0.5)
         return True
 
+    def _is_confirmed(self) -> bool:
+        self._held_files = None
+        held = self._list_held_files()
+        for name, sent_ns in list(self._sent_files.items()):
+            path = self._info.folder / name
+            is_unchanged = path.is_file() and path.stat().st_mtime_ns == sent_ns
+            if is_unchanged and not files.is_held(path, held.get(files.name_in_run(name))):
+                return False
+            del self._sent_files[name]
+        return self._sent_media <= self._held_media and self._ask_for_rows() >= self._history.end
+
     def write(self, record: Record) -> None:
         is_earlier = record.position <= self._info.launch_start
         if is_earlier and not self._client.is_online:
             return  # it is in that launch's own offline folder
-        if record.kind == "config":
-            if not is_earlier:
-                self._configs.setdefault(record.tag, {}).update(record.value)
-                self._config_is_due = True
-        elif record.kind == "checkpoint" and not self._info.save_checkpoints:
-            pass
-        elif record.kind == "checkpoint" and self._as_artifacts:
-            self._send_artifact(record, is_earlier)
-        elif record.kind in ("checkpoint", "file"):
+        if record.kind == "config" and not is_earlier:
+            self._configs.setdefault(record.tag, {}).update(record.value)
+            self._config_is_due = True
+        elif record.kind == "checkpoint" and self._info.save_checkpoints:
+            self._write_checkpoint(record, is_earlier)
+        elif record.kind == "file":
             names = layout.file_names(self._info.folder, self._info.folder / record.tag)
             self._due_files.update(dict.fromkeys(names, is_earlier))
-        elif record.kind not in ("scalar", "histogram", *history.MEDIA_KINDS):
-            pass
-        elif not is_earlier or record.position > self._held_rows:
+        elif record.kind in ("scalar", "histogram", *history.MEDIA_KINDS):
+            self._write_row(record, is_held=is_earlier and record.position <= self._held_rows)
+
+    def _write_row(self, record: Record, is_held: bool) -> None:
+        is_media = record.kind in history.MEDIA_KINDS
+        if not is_held:
             self._history.add(self._run, record)
-        elif record.kind in history.MEDIA_KINDS:
+        elif is_media:
             self._list_held_files()
             if history.media_id(record) not in self._held_media:
                 history.upload_media(self._run, record)
+        if is_media:
+            self._sent_media.add(history.media_id(record))
+
+    def _write_checkpoint(self, record: Record, is_earlier: bool) -> None:
+        if is_earlier and self._held_rows > self._info.launch_start:
+            return  # the run went on elsewhere, so W&B's may be newer
+        if self._as_artifacts:
+            self._send_artifact(record, is_earlier)
+        elif not is_earlier or self._is_last_save(record):
+            self._due_files[record.tag] = is_earlier
+
+    def _is_last_save(self, record: Record) -> bool:
+        is_last = self._info.checkpoints.get(record.tag) == record.meta
+        return is_last and saves.is_save(self._info.folder / record.tag, record.meta)
 
     def _send_artifact(self, record: Record, is_earlier: bool) -> None:
         if (path := files.saved_version(record, self._info.folder)) is None:
@@ -110,7 +130,7 @@ class Feed:
                 return
         self._artifacts[record.tag] = files.send_artifact(self._run, record, path)
 
-    def _list_held_files(self) -> dict[str, dict[str, str]]:
+    def _list_held_files(self) -> dict[str, dict[str, Any]]:
         if self._held_files is None:
             server = self._client.server
             self._held_files = server.files(self._run) if server else {}
@@ -132,9 +152,9 @@ class Feed:
             path, name_in_run = self._info.folder / name, files.name_in_run(name)
             if path.is_file():
                 held = self._list_held_files().get(name_in_run) if may_be_held else None
-                if held is None or held["md5"] != files.md5(path):
+                if not files.is_held(path, held):
+                    self._sent_files[name] = path.stat().st_mtime_ns
                     files.send(self._run, path, name_in_run)
-                    self._sent_files.add(name)
             del self._due_files[name]
 
     def _send_config(self) -> None:

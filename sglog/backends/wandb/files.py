@@ -7,6 +7,7 @@ import hashlib
 import os
 import re
 import shutil
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +17,7 @@ from sglog.backends.wandb import internals
 from sglog.backends.wandb.internals import Run
 from sglog.backends.wandb.server import Server
 from sglog.records import Record, inside
-from sglog.run import atomic, layout
+from sglog.run import atomic, layout, saves
 
 _CLIENTS_OWN = re.compile(r"config\.yaml|output\.log|requirements\.txt|diff.*\.patch|wandb-.*")
 
@@ -36,7 +37,14 @@ def send(run: Run, path: Path, name: str) -> None:
     internals.publish_file(run, name)
 
 
-def md5(path: Path) -> str:
+def is_held(path: Path, held: Mapping[str, Any] | None) -> bool:
+    """Whether the server's file is this one. Some servers' checksums are not an MD5."""
+    if held is None or held["sizeBytes"] != path.stat().st_size:
+        return False
+    return not str(held["md5"]).endswith("==") or held["md5"] == _md5(path)
+
+
+def _md5(path: Path) -> str:
     digest = hashlib.md5(usedforsecurity=False)
     with path.open("rb") as file:
         while chunk := file.read(2**20):
@@ -50,11 +58,8 @@ def _collection(run: Run) -> str:
 
 def saved_version(record: Record, folder: Path) -> Path | None:
     """The file with what this record's save wrote, if that is still on the disk."""
-    for name in filter(None, [record.meta.get("version"), record.tag]):
-        path = inside(folder, name)
-        if path.is_file() and path.stat().st_mtime_ns == record.meta["mtime_ns"]:
-            return path
-    return None
+    paths = (inside(folder, name) for name in (record.meta.get("version"), record.tag) if name)
+    return next((path for path in paths if saves.is_save(path, record.meta)), None)
 
 
 def send_artifact(run: Run, record: Record, path: Path) -> Any:

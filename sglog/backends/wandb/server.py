@@ -25,7 +25,7 @@ _FILES = """query RunFiles(
   project(name: $project, entityName: $entity) {
     run(name: $name) {
       files(names: $fileNames, after: $cursor, first: 500) {
-        edges { node { name md5 url } }
+        edges { node { name md5 sizeBytes url } }
         pageInfo { hasNextPage endCursor }
       }
     }
@@ -50,20 +50,20 @@ class Server:
         if self._query(_VIEWER, {}, _PROBE_SECONDS).get("viewer") is None:
             raise self._rejection()
 
-    def latest(self, run: Any, key: str) -> Any:
+    def latest(self, address: dict[str, Any], key: str) -> Any:
         """The last value of `key` in the run's history, as the server has it."""
-        bucket = (self._query(_TAIL, _address(run)).get("model") or {}).get("bucket") or {}
+        bucket = (self._query(_TAIL, address).get("model") or {}).get("bucket") or {}
         tail = json.loads(bucket.get("historyTail") or "[]")[-1:]
         # The summary can be ahead of the history, so it counts only behind a row of the user's.
         rows = [*tail, bucket.get("summaryMetrics")] if tail else []
         values = (json.loads(row).get(key) for row in rows if row)
         return next(filter(None, values), None)
 
-    def files(self, run: Any, *names: str) -> dict[str, dict[str, str]]:
-        """The `md5` and `url` of the named files of a run, or of all, by name."""
+    def files(self, run: Any, *names: str) -> dict[str, dict[str, Any]]:
+        """The `md5`, `sizeBytes` and `url` of the named files of a run, or of all, by name."""
         found, cursor = {}, None
         while True:
-            answer = self._query(_FILES, {**_address(run), "fileNames": names, "cursor": cursor})
+            answer = self._query(_FILES, {**address_of(run), "fileNames": names, "cursor": cursor})
             if not (page := ((answer.get("project") or {}).get("run") or {}).get("files")):
                 return {}
             nodes = (edge["node"] for edge in page["edges"])
@@ -98,5 +98,5 @@ class Server:
         )
 
 
-def _address(run: Any) -> dict[str, str]:
+def address_of(run: Any) -> dict[str, str]:
     return {"entity": run.entity, "project": run.project, "name": run.id}
