@@ -1,3 +1,4 @@
+import argparse
 import math
 import os
 import threading
@@ -169,3 +170,34 @@ def test_add_file(logger):
     }
     with pytest.raises(ValueError, match="holds the run folder"):
         logger.add_file(os.getcwd())
+
+
+def test_add_file_never_replaces_a_checkpoint_or_serves_a_stale_copy(monkeypatch, tmp_path):
+    for launch in "ab":
+        (tmp_path / launch).mkdir()
+        monkeypatch.chdir(tmp_path / launch)
+        Path("notes.txt").write_text(launch)
+        torch.save("pretrained", tmp_path / "best.pth")
+        with sglog.TensorBoardLogger(checkpoints_dir_path=tmp_path / RUN, resumed=True) as logger:
+            logger.add_file(tmp_path / "best.pth")
+            logger.add_file("notes.txt")
+            if launch == "a":
+                logger.add_checkpoint("best", "trained")
+    monkeypatch.chdir(tmp_path)
+    assert load("best") == "trained"
+    assert sorted(path.read_text() for path in RUN.rglob("notes.txt")) == ["a", "b"]
+
+
+def test_retention_spares_other_metrics_and_forgets_vanished_files():
+    for metric, score in [("old", 1), ("new", 1), ("new", 2)]:
+        with sglog.TensorBoardLogger(resumed=True, keep_best=1, best_metric=metric) as logger:
+            (RUN / "ckpt_1.pth").unlink(missing_ok=True)
+            logger.add_scalar(metric, score)
+            logger.add_checkpoint(None, {})
+    assert saved() == ["ckpt_0", "ckpt_2"]
+
+
+def test_a_state_that_cannot_be_copied_is_saved_at_once(logger):
+    loss = torch.ones(1, requires_grad=True) * 2
+    logger.add_checkpoint("c", argparse.Namespace(loss=loss), blocking=False)
+    assert torch.load(RUN / "c.pth", weights_only=False).loss == 2

@@ -2,6 +2,7 @@
 
 import copy
 import pickle
+import shutil
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -145,3 +146,40 @@ def test_two_live_loggers_on_one_folder(logger):
         sglog.TensorBoardLogger(resumed=True)
     assert "is in use by process" in run("sglog.TensorBoardLogger()", expect=1).stderr
     assert not (RUN / "previous").exists()
+
+
+def test_copying_a_live_folder_does_not_unlock_it(logger):
+    shutil.copytree(RUN, "backup")
+    assert "is in use" in run("sglog.TensorBoardLogger()", expect=1).stderr
+
+
+def test_a_logger_that_nobody_holds_gives_way():
+    sglog.TensorBoardLogger().add_scalar("x", 0)
+    with sglog.TensorBoardLogger(resumed=True) as logger:
+        logger.add_scalar("x", 1)
+    assert points("x") == [(0, 0), (1, 1)]
+
+
+@posix_only
+def test_a_childs_values_keep_their_place_in_time():
+    run("""
+        logger = sglog.TensorBoardLogger()
+        for step in range(0, 20, 2):
+            if not (child := os.fork()):
+                logger.add_scalar("x", step, step)
+                os._exit(0)
+            os.waitpid(child, 0)
+            logger.add_scalar("x", step + 1, step + 1)
+    """)
+    assert points("x") == [(step, step) for step in range(20)]
+
+
+def test_a_copy_on_the_main_rank_opens_the_run_as_it_was_asked_for(wandb_server):
+    sglog.TensorBoardLogger().close()
+    logger = sglog.WandbLogger(main_rank=1, training_params={"lr": 1})
+    Path("logger.pickle").write_bytes(pickle.dumps(logger))
+    for _ in ("fit", "test"):
+        run("import pickle; pickle.load(open('logger.pickle', 'rb')).add_scalar('x', 1)", RANK="1")
+    (sent,) = wandb_server.runs
+    assert (wandb_points(sent, "x"), sent.config) == ([(0, 1), (1, 1)], {"lr": 1})
+    assert len(list(RUN.glob("previous/*"))) == 1

@@ -172,3 +172,9 @@ def test_s3_in_capitals_with_a_slash(bucket):
 def test_a_section_for_a_backend_that_is_not_installed_is_ignored(warnings):
     from_file("clearml: {queue: default}")
     assert "'clearml' names no known backend" in warnings()[0]
+
+
+def test_an_unused_section_is_not_resolved():
+    config = OmegaConf.create({"wandb": {"entity": "${oc.env:ABSENT}", "group": "???"}})
+    with sglog.create_logger(config) as logger:
+        assert type(logger) is sglog.TensorBoardLogger

@@ -164,3 +164,60 @@ def test_sync_sends_what_a_killed_client_never_sent(wandb_server):
         sent.history[n][key]["path"] in sent.files for n, key in [(10, "early"), (21, "late")]
     )
     assert (manifest()["status"], sent.state) == ("interrupted", "failed")
+
+
+def test_an_exit_that_was_caught_is_no_failure():
+    run("""
+        logger = sglog.TensorBoardLogger()
+        try:
+            sys.exit(2)
+        except SystemExit:
+            pass
+    """)
+    assert manifest()["status"] == "finished"
+
+
+@posix_only
+def test_a_later_handler_that_exits_by_itself():
+    run(f"""
+        logger = sglog.TensorBoardLogger()
+        signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
+        {LOG_TEN}
+        {TERM}
+    """)
+    assert (points("x"), manifest()["status"]) == (TEN, "interrupted")
+
+
+@posix_only
+def test_ctrl_c_during_close_keeps_what_is_queued():
+    run(
+        """
+        import numpy
+        with sglog.TensorBoardLogger() as logger:
+            noise = numpy.random.rand(3, 1024, 1024).astype("float16")
+            for _ in range(20):
+                logger.add_image("slow", noise)
+            logger.add_scalar("x", 1)
+            signal.signal(signal.SIGALRM, signal.default_int_handler)
+            signal.setitimer(signal.ITIMER_REAL, 0.1)
+        """,
+        expect=-signal.SIGINT,
+    )
+    assert (points("x"), manifest()["status"]) == ([(0, 1)], "interrupted")
+
+
+@posix_only
+def test_sigterm_waits_for_a_background_save():
+    run(
+        f"""
+        class Slow:
+            def __deepcopy__(self, memo): return self
+            def __reduce__(self): return time.sleep(0.5) or (set, ())
+        signal.signal(signal.SIGTERM, lambda *_: os._exit(7))
+        logger = sglog.TensorBoardLogger()
+        logger.add_checkpoint("c", Slow(), blocking=False)
+        {TERM}
+        """,
+        expect=7,
+    )
+    assert (RUN / "c.pth").exists()

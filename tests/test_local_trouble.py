@@ -98,3 +98,25 @@ def test_the_run_folder_is_deleted_midway(wandb_server, bucket, warnings):
     assert manifest()["id"] == run_id
     assert {"config.json", "c.pth", f"wandb_id.{sent.id}"} <= bucket.names("experiment/")
     assert any("was deleted" in warning and "media files" in warning for warning in warnings())
+
+
+def test_a_file_that_cannot_be_copied_in_is_a_warning():
+    said = with_disk("""
+        with full_disk():
+            logger.add_file(__file__)
+    """)
+    assert "could not be added" in said
+
+
+def test_a_disk_that_is_full_from_the_start(wandb_server):
+    said = with_disk("""
+        import wandb
+        wandb.setup()  # its service must not inherit the limit
+        with full_disk():
+            logger = sglog.WandbLogger(experiment_name="full")
+            logger.add_scalar("x", 0)
+            logger.flush()
+        logger.add_scalar("x", 1)
+    """)
+    assert points("x", "runs/full") == wandb_points(wandb_server.runs[0], "x") == [(0, 0), (1, 1)]
+    assert "deleted" not in said

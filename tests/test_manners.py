@@ -66,3 +66,8 @@ def test_system_monitor():
         assert 0 <= event_points(f"system/{name}_percent")[0][1] <= 100
     if torch.cuda.is_available():
         assert points("system/gpu.0/memory_gb")
+
+
+def test_console_capture_has_the_traceback():
+    run("with sglog.TensorBoardLogger(capture_console=True): 1 / 0", expect=1)
+    assert "ZeroDivisionError" in (RUN / "console.log").read_text()

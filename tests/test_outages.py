@@ -5,8 +5,8 @@ import tracemalloc
 
 import pytest
 import wandb
-from processes import run, start, sync, wait_for
-from readers import RUN, points, wandb_points
+from processes import posix_only, run, start, sync, wait_for
+from readers import RUN, points, wandb_media, wandb_points
 
 import sglog
 
@@ -183,3 +183,39 @@ def test_a_run_that_wandb_refuses_raises_at_construction(wandb_server):
     wandb_server.rejected = "UpsertBucket"
     with pytest.raises(sglog.LoggerError, match="W&B refused the run"):
         sglog.WandbLogger()
+
+
+@pytest.mark.parametrize("rejected", ["/c.pth", "/media/"])
+def test_a_rejected_picture_or_second_version_is_noticed(wandb_server, warnings, rejected):
+    with sglog.WandbLogger() as logger:
+        (sent,) = wandb_server.runs
+        logger.add_checkpoint("c", 1)
+        wandb_server.wait_for(lambda: "c.pth" in sent.files)
+        wandb_server.rejected = rejected
+        logger.add_checkpoint("c", 2)
+        logger.add_image("image", [[0.5]])
+    assert "wandb lacks" in warnings()[-1]
+    wandb_server.rejected = None
+    sync(RUN)
+    assert sent.files["c.pth"] == (RUN / "c.pth").read_bytes()
+    assert len(wandb_media(sent, "image")) == 1
+
+
+@posix_only
+def test_a_joined_run_that_died_in_an_outage_is_settled_by_sync(wandb_server):
+    with start("""
+        import psutil, wandb
+        wandb.init()
+        with sglog.WandbLogger() as logger:
+            print("ready")
+            input()
+            for step in range(50):
+                logger.add_scalar("x", step)
+        for process in [*psutil.Process().children(), psutil.Process()]:
+            process.kill()
+    """) as process:
+        wandb_server.set_outage("503")
+        process.communicate("\n")
+    threading.Timer(3, wandb_server.set_outage, [None]).start()  # sync waits that out too
+    sync(RUN)
+    assert wandb_points(wandb_server.runs[0], "x") == CURVE

@@ -116,3 +116,16 @@ def test_each_format_version_opens_whole(version, wandb_server):
     assert sent.config == json.loads((RUN / "config.json").read_text())["hyper_params"]
     assert sorted(path.stem for path in RUN.glob("*.pth")) == ["ckpt_2", "ckpt_latest"]
     assert manifest()["id"] == manifest(FIXTURES / version)["id"]
+
+
+def test_the_users_own_config_json_and_media_are_kept(warnings):
+    (RUN / "media").mkdir(parents=True)
+    (RUN / "media/cat.jpg").touch()
+    launch(1)
+    launch(2)
+    (RUN / "config.json").write_text('{"model_type": "bert"}')
+    launch(3, resumed=True, training_params={"lr": 1})
+    assert (RUN / "media/cat.jpg").exists()
+    (kept,) = RUN.glob("files/*/config.json")
+    assert "bert" in kept.read_text()
+    assert str(kept.parent) in warnings()[-1]

@@ -248,3 +248,22 @@ def test_a_slow_upload_outlasts_close_timeout_and_shows_progress(bucket, s3_prox
     assert f"sending to {bucket.url}" in shown
     assert "%|" in shown
     assert "lacks" not in shown
+
+
+def test_files_in_the_store_that_are_no_run_stay_where_they_are():
+    Path("mount/experiment/train").mkdir(parents=True)
+    Path("mount/experiment/train/1.jpg").touch()
+    sglog.TensorBoardLogger(storage_location="mount").close()
+    assert Path("mount/experiment/train/1.jpg").exists()
+
+
+def test_one_file_that_always_fails_holds_up_nothing(warnings):
+    Path("mount/experiment/bad/folder").mkdir(parents=True)
+    with sglog.TensorBoardLogger(storage_location="mount", keep_last=1, close_timeout=2) as logger:
+        (RUN / "bad").write_text("a file where the store has a folder")
+        for step in range(3):
+            logger.add_checkpoint(None, {}, step)
+            logger.upload()
+            wait_for(Path(f"mount/experiment/ckpt_{step}.pth").exists)
+    assert [path.name for path in Path("mount/experiment").glob("*.pth")] == ["ckpt_2.pth"]
+    assert "lacks 1 files (bad)" in warnings()[-1]

@@ -25,6 +25,8 @@ def shown(page):
 def test_every_kind_is_served(logger, loader):
     logger.add_config("c", {"lr": 0.5, "sizes": [1, 2], "net": {"name": "cnn"}})
     logger.add_scalars({f"key {number}%": number for number in range(20)}, 3)
+    for value, step in enumerate([0, 1, 1, 2]):
+        logger.add_scalar("repeated", value, step)
     logger.add_image("image", np.full((3, 2, 2), 0.5))
     logger.add_video("video", np.random.default_rng(0).random((4, 3, 8, 8)))
     logger.add_audio("audio", np.zeros(80))
@@ -39,6 +41,7 @@ def test_every_kind_is_served(logger, loader):
     with tensorboard(RUN, loader) as board:
         board.wait_for_tag("last")
         assert [board.points(f"key {n}%") for n in range(20)] == [[(3, n)] for n in range(20)]
+        assert board.points("repeated") == [(0, 0), (1, 2), (2, 3)]
         assert board.hparams() == {"lr": 0.5, "sizes": "[1, 2]", "net/name": "cnn"}
         assert (pixels(board.images("image")[0].content) == 128).all()
         assert board.images("video")[0].headers["Content-Type"] == "image/gif"
@@ -101,3 +104,10 @@ def test_a_taken_port_is_only_a_warning(warnings):
         port = taken.getsockname()[1]
         sglog.TensorBoardLogger(launch_tensorboard=True, tensorboard_port=port).close()
     assert f"cannot launch TensorBoard on port {port}" in warnings()[0]
+
+
+def test_two_launched_servers_get_two_ports(capsys, monkeypatch):
+    monkeypatch.setattr("sglog.backends.tensorboard.server._DEFAULT_PORT", free_port())
+    first, second = (sglog.TensorBoardLogger("p", name, launch_tensorboard=True) for name in "ab")
+    with first, second:
+        assert len(set(capsys.readouterr().out.splitlines())) == 2

@@ -151,6 +151,7 @@ def test_pixels_out_of_range_are_rescaled_with_one_warning(logger, warnings):
     assert "value_range" in warning
 
 
+@pytest.mark.filterwarnings("ignore:The number of bins estimated")
 def test_no_real_input_breaks_a_histogram():
     from sglog.values import histogram_payload
 
@@ -256,3 +257,42 @@ def test_cuda_tensors(logger):
     logger.add_image("image", half)
     assert (pixels(last_file(logger)) == 128).all()
     assert points("x") == [(0, 0.5)]
+
+
+@pytest.mark.parametrize(
+    "value",
+    [
+        {"wandb_token": "hush"},
+        "python train.py --api-key hush --lr 1",
+        ["--seed", 1, "--password", "hush"],
+        "Authorization: Bearer hush",
+        "postgres://me:hush@db/runs",
+    ],
+    ids=str,
+)
+def test_secrets_inside_values(logger, value):
+    logger.add_config("c", {"value": value})
+    assert json.dumps(last_value(logger)["value"]) == json.dumps(value).replace("hush", "***")
+
+
+def test_a_data_frames_labels_are_kept(logger):
+    logger.add_table("t", pd.DataFrame({"class": ["a", "a"], "x": [1, 3]}).groupby("class").mean())
+    assert json.loads(last_file(logger)) == {"columns": ["class", "x"], "rows": [["a", 2]]}
+
+
+def test_rescaling_leaves_alpha_alone(logger):
+    logger.add_image("x", np.array([[[-2.0, 0, 6, 1]]]), "HWC")
+    assert pixels(last_file(logger)).tolist() == [[[0, 64, 255, 255]]]
+
+
+def test_a_long_still_video(logger):
+    logger.add_video("x", torch.zeros(3000, 1, 4, 4))
+    assert not pixels(last_file(logger)).any()
+
+
+def test_a_tag_never_merges_with_a_histograms_count(logger, warnings):
+    logger.add_histogram("h", [math.nan, 5], bins=[0, 1])
+    logger.add_scalar("h/non_finite", 7)
+    logger.flush()
+    assert records()[1]["name"] == "h/non_finite (scalar)"
+    assert "1 values outside its bins" in warnings()[0]

@@ -229,3 +229,12 @@ def test_disabled(wandb_server, warnings):
         logger.run.log({"x": 1})
     sync(RUN)
     assert (wandb_server.operations, warnings(), len(records())) == ([], [], 1)
+
+
+def test_a_disabled_launch_forgives_no_debt(wandb_server):
+    for mode in ("offline", "disabled"):
+        with sglog.WandbLogger(mode=mode, resumed=True, config={"lr": 1}) as logger:
+            logger.add_scalar("x", 1)
+    sync(RUN)
+    (sent,) = wandb_server.runs
+    assert (wandb_points(sent, "x"), sent.config) == ([(0, 1), (1, 1)], {"lr": 1})

@@ -30,10 +30,9 @@ def sync(folder: Path, timeout: float) -> list[str]:
         stack.callback(lock.release)
         manifest = Manifest.read(folder)
         assert manifest is not None
-        local = LocalRun(folder, lock, manifest, Trouble(), Retention())
         if manifest.status == "running":  # nobody holds the lock, so it was killed
             manifest.end_launch("interrupted")
-            local.write_manifest()
+        local = LocalRun(folder, lock, manifest, Trouble(), Retention())
         local.start(on_flush=lambda: None, on_upload=lambda: None).close()  # takes in the inbox
 
         debts: list[str] = []

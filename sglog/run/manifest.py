@@ -65,7 +65,8 @@ class Manifest:
         return cls.parse(path.read_bytes(), path) if path.is_file() else None
 
     def write(self, folder: Path) -> None:
-        atomic.write_json(folder / layout.MANIFEST, self.fields)
+        if atomic.read_note(folder / layout.MANIFEST) != self.fields:  # else it would upload again
+            atomic.write_json(folder / layout.MANIFEST, self.fields)
 
     @property
     def id(self) -> str:

@@ -73,6 +73,7 @@ class Recorder:
         self._blocked = False
         self._dropped = 0
         self._deleted = False
+        self._was_whole = (folder / layout.MANIFEST).exists()
         self._saved_segment = index.end.segment
 
     @property
@@ -204,7 +205,10 @@ class Recorder:
 
     def _recover_from_deletion(self) -> None:
         if not self._deleted and (self._folder / layout.MANIFEST).exists():
+            self._was_whole = True
             return
+        if not self._was_whole:  # the disk has been full from the start
+            return self._restore_folder()
         self._deleted = True
         self._restore_folder()
         self._config_changed = bool(self.index.configs)
@@ -233,7 +237,7 @@ class Recorder:
             self._trouble.fail(
                 "disk",
                 f"cannot write to {self._folder} ({reason(error)}). Training goes on; values "
-                f"wait in memory, up to {MAX_BACKLOG // 2**20} MB, until there is room.",
+                f"wait in memory, up to {MAX_BACKLOG // 2**20} MiB, until there is room.",
                 error,
             )
 

@@ -34,6 +34,7 @@ class LocalRun:
         self.events = EventFile(folder, self.index)
         self._lock = lock
         self._manifest_is_due = False
+        self.write_manifest()
         self.recorder = Recorder(
             folder, self.index, [self.events, *views], retention, trouble, self._restore
         )

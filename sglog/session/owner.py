@@ -66,7 +66,6 @@ class Owner:
         self.run_id = manifest.id
         index = self._local.index  # the records of a lost machine can be behind its checkpoints
         index.numbered_step = max(index.numbered_step, layout.highest_checkpoint_step(stored))
-        self._local.write_manifest()
         self._local.events.start()
         self._delivery = Delivery(self._local, mirror_names(backends), store)
         self._writer = self._local.start(

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import os
+import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -118,7 +119,7 @@ class WandbBackend(Backend):
         else:
             address = self._address or self._choose_address(client)
             self._write_id_file(address["id"])
-            self._require_server(client)
+            self._require_server_and_disk(client)
             if self._insist:
                 self._require_latest(client, address)
             is_resumable = client.is_online or self._info.launch_start != Position()
@@ -137,14 +138,16 @@ class WandbBackend(Backend):
             if self._save_code:
                 client.save_code(self._info.folder)
 
-    def _require_server(self, client: Client) -> None:
-        """`wandb.init` would block until the server is back, with no run for users' calls."""
+    def _require_server_and_disk(self, client: Client) -> None:
+        """`wandb.init` blocks in an outage, and on a full disk fails but keeps the id in use."""
         outage, self._outage = self._outage, None
         try:
             if outage is not None:
                 raise outage
             if client.server:
                 client.server.probe()
+            with tempfile.TemporaryFile(dir=self._info.folder, buffering=0) as file:
+                file.write(bytes(2**16))
         except OSError:
             client.hold_place()
             raise
