@@ -10,6 +10,7 @@ from sglog.loggers.tensorboard import TensorBoardLogger
 from sglog.loggers.wandb import WandbLogger
 from sglog.ranks import multi_process_safe
 from sglog.records import Record
+from sglog.reduce import reduce_metrics
 from sglog.values.steps import EpochNumber, GlobalBatchStepNumber, Step
 from sglog.version import __version__
 
@@ -28,5 +29,6 @@ __all__ = [
     "create_logger",
     "load_config",
     "multi_process_safe",
+    "reduce_metrics",
     "register_logger",
 ]

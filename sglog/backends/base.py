@@ -91,7 +91,7 @@ class Backend(abc.ABC):
         return handed
 
     def download(self, name: str, target: Path) -> bool:
-        """Write the checkpoint `name` to `target`. Return False if the backend has none."""
+        """Write the checkpoint or added file `name` to `target`. False if there is none."""
         return False
 
     def progress(self) -> object:

@@ -246,9 +246,49 @@ class BaseLogger(abc.ABC):
             "log", data, global_step, any_payload, "log" if commit else "log_uncommitted"
         )
 
+    def watch(
+        self,
+        models: Any,
+        criterion: Any = None,
+        log: str | None = "gradients",
+        log_freq: int = 1000,
+        idx: int | None = None,
+        log_graph: bool = False,
+        *,
+        optimizer: Any = None,
+        include: str | Iterable[str] | None = None,
+        collective: bool = False,
+    ) -> None:
+        """Log histograms and norms of one model or a list, every `log_freq` optimizer steps.
+
+        Gradients are those that the optimizer is about to use. For sharded parameters, call it
+        on every rank with `collective=True`.
+        """
+        if not (collective or self._on_main_rank()):
+            return
+        from sglog.watching.watcher import to_count, to_models, to_settings
+
+        try:
+            listed = to_models(models)
+            settings = to_settings(log, log_freq, optimizer, include, collective)
+            idx = None if idx is None else to_count("idx", idx, lowest=0)
+        except (TypeError, ValueError) as error:
+            raise about("watch", error) from None
+        graph = log_graph and self._on_main_rank()
+        self._handle.watcher().watch(listed, criterion, idx, graph, settings)
+
+    def unwatch(self, models: Any = None) -> None:
+        """Stop watching one model, a list, or all."""
+        if self._handle.active_watcher or (models is not None and self._on_main_rank()):
+            from sglog.watching.watcher import to_models
+
+            self._handle.watcher().unwatch(None if models is None else to_models(models))
+
     @multi_process_safe
     def flush(self) -> None:
         """Put all that was logged on the local disk. Never waits for a network."""
+        if watcher := self._handle.active_watcher:
+            watcher.flush()
         self._handle.session().flush()
 
     @multi_process_safe
@@ -260,6 +300,8 @@ class BaseLogger(abc.ABC):
         """Flush, upload, wait and finish. Safe to call twice; also done by `with` and at exit."""
         if (owner := self._handle.owner()) is not None:
             owner.close()
+        elif watcher := self._handle.active_watcher:
+            watcher.unwatch()
 
     def local_dir(self) -> str:
         """The run folder, as an absolute path that is the same on every rank."""
@@ -267,9 +309,9 @@ class BaseLogger(abc.ABC):
 
     @multi_process_safe
     def download_remote_ckpt(self, ckpt_name: str = "ckpt_latest.pth") -> str:
-        """Fetch the run's latest copy of a checkpoint into the run folder, and return its path."""
+        """Fetch the run's latest copy of a checkpoint, file or folder, and return its path."""
         name = to_tag(os.fspath(ckpt_name), "ckpt_name")
-        return str(self._handle.session().download(layout.checkpoint_name(name)))
+        return str(self._handle.session().download(name))
 
     def __enter__(self: _Self) -> _Self:
         return self

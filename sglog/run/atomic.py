@@ -78,4 +78,4 @@ def link_or_copy(source: Path, target: Path) -> None:
 def remove_leftovers(folder: Path) -> None:
     """Delete what a killed process was in the middle of writing."""
     for path in folder.glob(f"{TEMPORARY_PREFIX}*"):
-        path.unlink(missing_ok=True)
+        shutil.rmtree(path) if path.is_dir() else path.unlink(missing_ok=True)

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from sglog.errors import MissingFileError, describe
-from sglog.run import atomic, layout
+from sglog.run import atomic, folders, layout
 from sglog.trouble import Trouble, reason
 from sglog.values.payload import Encoded
 
@@ -28,7 +28,7 @@ def attach(
         raise ValueError(f"add_file: {source} holds the run folder itself; name what is in it")
     for root, path in ((folder, source), (folder.resolve(), source.resolve())):
         if path.is_relative_to(root):
-            return Encoded("file", path=path.relative_to(root).as_posix())
+            return _record(folder, path.relative_to(root).as_posix())
 
     name = _free_name(folder, source, known)
     try:
@@ -39,7 +39,13 @@ def attach(
     except OSError as error:
         trouble.fail(f"copy {source}", f"{source} could not be added ({reason(error)}).", error)
         return None
-    return Encoded("file", path=name, meta={"source": str(source)})
+    return _record(folder, name, source=str(source))
+
+
+def _record(folder: Path, name: str, **meta: str | None) -> Encoded:
+    if (folder / name).is_dir():
+        meta["state"] = folders.state(folder / name)
+    return Encoded("file", path=name, meta=meta)
 
 
 def _find(folder: Path, given: Path, known: Mapping[str, str | None]) -> Path:

@@ -42,6 +42,8 @@ class Index:
     removed: list[str] = field(default_factory=list)
     files: dict[str, str | None] = field(default_factory=dict)
     """The names given to `add_file`, each with the path that it was copied from."""
+    folders: dict[str, dict[str, Any]] = field(default_factory=dict)
+    """Those of them that are folders, each with its state and the time when it was added."""
     media_files: int = 0
     _series: dict[tuple[str, str, str], Series] = field(default_factory=dict)
     _axes: dict[tuple[str, str], str] = field(default_factory=dict)
@@ -63,6 +65,10 @@ class Index:
         numbered = (f"{qualified} {number}" for number in itertools.count(2))
         names = itertools.chain([tag, qualified], numbered)
         return next(name for name in names if self._names.isdisjoint(_curves(kind, name)))
+
+    def last_step(self, tag: str, axis: str) -> int | None:
+        series = self._series.get(("scalar", tag, axis))
+        return None if series is None else series.step
 
     def apply(self, record: Record) -> None:
         kind, tag = record.kind, record.tag
@@ -90,6 +96,8 @@ class Index:
         name = record.tag
         if record.kind == "file":
             self.files[name] = record.meta.get("source")
+            if "state" in record.meta:
+                self.folders[name] = {"state": record.meta["state"], "time": record.time}
             return
         self.checkpoints.pop(name, None)
         if record.kind == "removal":

@@ -21,6 +21,7 @@ LOCK = f"{PRIVATE}/lock"
 INDEX = f"{PRIVATE}/index.json"
 LEDGER = f"{PRIVATE}/uploads.json"
 MIRRORS = f"{PRIVATE}/mirrors"
+LISTINGS = f"{PRIVATE}/listings"
 INBOX = f"{PRIVATE}/inbox"
 VERSIONS = f"{PRIVATE}/versions"
 
@@ -59,8 +60,8 @@ def grows(name: str) -> bool:
 
 
 def is_shared_by_launches(name: str) -> bool:
-    """Whether each launch changes this file, so that only the latest one's is right."""
-    return is_identity(name) or name in (CONFIG, TEXT_LOG, CONSOLE_LOG)
+    """Whether any launch may replace this file. Checkpoints have a rule of their own."""
+    return not (SEGMENT.fullmatch(name) or is_event_file(name) or is_checkpoint(name))
 
 
 def is_history(name: str) -> bool:

@@ -33,7 +33,8 @@ def set_aside(folder: Path) -> int | None:
     if has_manifest:
         media = (f"{layout.MEDIA}/{path.name}" for path in (folder / layout.MEDIA).glob("*"))
         moved += filter(layout.MEDIA_FOLDER.fullmatch, media)
-        moved += [layout.WANDB_CLIENT, layout.MIRRORS, layout.INBOX, layout.VERSIONS]
+        moved += [layout.WANDB_CLIENT, layout.MIRRORS, layout.INBOX]
+        moved += [layout.VERSIONS, layout.LISTINGS]
         moved += [name for name, source in added.items() if source]
         moved += [layout.INDEX, layout.LEDGER, layout.MANIFEST]  # last: a kill leaves it resumable
     moved = [name for name in moved if (folder / name).exists()]

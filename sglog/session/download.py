@@ -10,8 +10,9 @@ from pathlib import Path
 from sglog.backends.base import Backend
 from sglog.errors import LoggerError, MissingFileError
 from sglog.records import inside
-from sglog.run import atomic, saves
+from sglog.run import atomic, layout, saves
 from sglog.session.delivery import Delivery
+from sglog.session.download_folder import download_folder
 from sglog.session.local import LocalRun
 from sglog.storage import remote_run
 from sglog.storage.uploader import Uploader
@@ -19,6 +20,29 @@ from sglog.trouble import reason
 
 
 def download(name: str, local: LocalRun, delivery: Delivery) -> Path:
+    """`name` is a checkpoint's tag or file name, or what was given to `add_file`."""
+    name = _relative(name, local.folder)
+    if name not in local.index.folders:
+        is_added = name in local.index.files
+        try:
+            return _download_file(
+                name if is_added else layout.checkpoint_name(name), local, delivery
+            )
+        except MissingFileError:
+            # The records that would say that it is a folder may not have been uploaded.
+            if is_added or layout.is_checkpoint(name) or ".." in name or Path(name).anchor:
+                raise
+    if path := download_folder(name, local, delivery):
+        return path
+    raise MissingFileError(f"this run has no checkpoint {name!r}, and no whole folder of that name")
+
+
+def _relative(name: str, folder: Path) -> str:
+    path = Path(name)
+    return path.relative_to(folder).as_posix() if path.is_relative_to(folder) else name.rstrip("/")
+
+
+def _download_file(name: str, local: LocalRun, delivery: Delivery) -> Path:
     path, latest = inside(local.folder, name), local.index.checkpoints.get(name)
     local_ns = saves.saved_ns(path, latest) if path.is_file() else 0
     is_own = local_ns > local.manifest.earlier_run_ns
@@ -27,16 +51,16 @@ def download(name: str, local: LocalRun, delivery: Delivery) -> Path:
     # Good as far as the records go. Only storage can know of a save that they do not.
     is_good = is_own and (latest is None or local_ns >= latest["mtime_ns"])
 
-    sources: dict[str, Callable[[Path], bool]] = {}
+    sources: dict[str, Callable[[str, Path], bool]] = {}
     if uploader := delivery.uploader:
         after_ns = local_ns if is_own else 0
-        sources[uploader.name] = functools.partial(_from_store, uploader, local, after_ns)
+        sources[uploader.name] = functools.partial(_from_store, uploader, after_ns)
     for mirror in () if is_good else delivery.mirrors:
         sources[mirror.name] = functools.partial(_from_backend, mirror.backend)
     failures = []
     for source, fetch in sources.items():
         try:
-            if fetch(path):
+            if fetch(name, path):
                 return path
         except Exception as error:
             failures.append(f"{source}: {reason(error)}")
@@ -54,23 +78,20 @@ def download(name: str, local: LocalRun, delivery: Delivery) -> Path:
     )
 
 
-def _from_store(uploader: Uploader, local: LocalRun, after_ns: int, path: Path) -> bool:
-    store = uploader.store
-    if not uploader.is_claimed and not remote_run.is_own(remote_run.holder(store), local.manifest):
-        return False
-    saved_ns = store.saved_ns(path.name)
+def _from_store(uploader: Uploader, after_ns: int, name: str, path: Path) -> bool:
+    saved_ns = uploader.store.saved_ns(name) if uploader.holds_this_run() else None
     if saved_ns is None or saved_ns <= after_ns:
         return False
     with atomic.staged(path) as temporary:
-        remote_run.fetch(store, path.name, temporary)
+        remote_run.fetch(uploader.store, name, temporary)
         os.utime(temporary, ns=(saved_ns, saved_ns))
     return True
 
 
-def _from_backend(backend: Backend, path: Path) -> bool:
+def _from_backend(backend: Backend, name: str, path: Path) -> bool:
     try:
         with atomic.staged(path) as temporary:
-            if not backend.download(path.name, temporary):
+            if not backend.download(name, temporary):
                 raise MissingFileError
     except MissingFileError:
         return False

@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import os
 import time
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 from sglog.errors import MissingFileError
 from sglog.run import attachments, checkpoints, layout
 from sglog.run.inbox import Sender
+from sglog.run.index import Index
 from sglog.trouble import Trouble, reason
 from sglog.values.payload import Call
 
@@ -60,9 +62,14 @@ class Guest:
             self._trouble.warn("upload", f"cannot ask for an upload ({reason(error)}).")
 
     def download(self, name: str) -> Path:
-        if not (self._folder / name).is_file():
+        if not (path := self._folder / layout.checkpoint_name(name)).is_file():
             raise MissingFileError(
-                f"{self._folder / name} does not exist, and only the process that has the run "
-                "open can download it"
+                f"{path} does not exist, and only the process that has the run open can download"
             )
-        return self._folder / name
+        return path
+
+    def last_step(self, tag: str, axis: str) -> int | None:
+        return Index.load(self._folder).last_step(tag, axis)
+
+    def before_close(self, callback: Callable[[], None]) -> None:
+        """A guest never closes the run."""

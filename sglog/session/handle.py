@@ -20,11 +20,12 @@ from sglog.ranks import global_rank
 from sglog.run.lock import FolderBusyError, FolderLock
 from sglog.run.manifest import Manifest
 from sglog.session.guest import Guest
-from sglog.trouble import log, sync_command
+from sglog.trouble import Trouble, log, sync_command
 from sglog.values.payload import Call, Encoded
 
 if TYPE_CHECKING:
     from sglog.session.owner import Owner
+    from sglog.watching.watcher import Watcher
 
 # The launches of this process, and of those it was forked from, so that copies can find them.
 _launches: dict[str, tuple[int, weakref.ref[Owner]]] = {}
@@ -64,13 +65,15 @@ class Handle:
         self._owner: Owner | None = None
         self._guest: Guest | None = None
         self._pid = self._home
+        self._watcher: Watcher | None = None
 
     @property
     def folder(self) -> Path:
         return self._options.folder
 
     def __getstate__(self) -> dict[str, Any]:
-        return {**vars(self), "_rank": self._current_rank(), "_owner": None, "_guest": None}
+        live = dict.fromkeys(["_owner", "_guest", "_watcher"])
+        return {**vars(self), **live, "_rank": self._current_rank()}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)
@@ -118,6 +121,27 @@ class Handle:
                 if self._guest is None and not (owner and owner.is_open):
                     self._attach()
         return self._guest or self.session()
+
+    @property
+    def active_watcher(self) -> Watcher | None:
+        return self._watcher if self._watcher and self._watcher.pid == os.getpid() else None
+
+    def watcher(self) -> Watcher:
+        """Off the main rank it only takes part in collectives."""
+        from sglog.watching.watcher import Watcher
+
+        if (watcher := self.active_watcher) is None:
+            trouble = Trouble(self._options.strict)
+            if self.is_main():
+                session = self.session()
+                watcher = Watcher(
+                    lambda call: self.session().submit(call), session.last_step, trouble
+                )
+                session.before_close(watcher.unwatch)
+            else:
+                watcher = Watcher(lambda call: None, lambda tag, axis: None, trouble)
+            self._watcher = watcher
+        return watcher
 
     def _attach(self) -> None:
         folder = self._options.folder

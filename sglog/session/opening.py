@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from sglog.options import Options
-from sglog.run import atomic, previous
+from sglog.run import atomic, layout, previous
 from sglog.run.manifest import Manifest
 from sglog.storage import remote_run
 from sglog.storage.store import Store
@@ -13,6 +13,7 @@ def begin_launch(options: Options, store: Store | None, new_id: str) -> tuple[Ma
     """The run, and the checkpoints that it saved elsewhere. The caller holds the folder's lock."""
     folder = options.folder
     atomic.remove_leftovers(folder)
+    atomic.remove_leftovers(folder / layout.PRIVATE)
     manifest = earlier_run_ns = None
     stored = remote_run.restore(store, folder) if store and options.resumed else []
     if options.resumed:

@@ -7,7 +7,7 @@ import math
 import sys
 import threading
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -36,6 +36,7 @@ class Owner:
         self._saver = checkpoints.BackgroundSaver()
         self._saving = threading.RLock()
         self._closing = threading.RLock()
+        self._last_words = contextlib.ExitStack()  # these can still log
         self._extras = contextlib.ExitStack()  # these end before the last records are written
         self._resources = contextlib.ExitStack()  # and these after the last upload
 
@@ -169,6 +170,13 @@ class Owner:
         self._writer.flush(durable=False)
         return download(name, self._local, self._delivery)
 
+    def last_step(self, tag: str, axis: str) -> int | None:
+        self._writer.flush(durable=False)
+        return self._local.index.last_step(tag, axis)
+
+    def before_close(self, callback: Callable[[], None]) -> None:
+        self._last_words.callback(callback)
+
     def close(self, status: Status | None = None, patience: float = math.inf) -> None:
         with exits.deferring_sigterm(), self._closing:
             if not self.is_open:
@@ -191,6 +199,8 @@ class Owner:
 
     def _finish_writing(self, cause: BaseException | None) -> None:
         self._saver.wait()
+        with contextlib.suppress(LoggerError):  # when strict; the run must still be closed
+            self._last_words.close()
         self.is_open = False
         if isinstance(cause, Exception):  # Python prints it only once the capture has ended
             self._console.add_traceback(cause)

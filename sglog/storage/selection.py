@@ -5,10 +5,10 @@ from __future__ import annotations
 import contextlib
 import os
 import stat
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path, PurePosixPath
 
-from sglog.run import atomic, layout
+from sglog.run import atomic, folders, layout
 from sglog.run.index import Index
 from sglog.run.manifest import Manifest
 from sglog.storage.ledger import Version, version_of
@@ -31,6 +31,11 @@ class Selection:
             names = set(self._walk())
             for added in list(self._index.files):
                 names.update(layout.file_names(self._folder, self._folder / added))
+            for name, as_added in dict(self._index.folders).items():
+                if folders.is_being_rewritten(self._folder / name, as_added):
+                    names.difference_update(layout.file_names(self._folder, self._folder / name))
+                elif (self._folder / folders.listing_name(name)).exists():
+                    names.add(folders.listing_name(name))
         else:
             names = {name for name in os.listdir(self._folder) if _is_urgent(name)}
         names.update(layout.file_names(self._folder, self._folder / layout.MIRRORS))
@@ -42,20 +47,25 @@ class Selection:
                     versions[name] = version_of(status)
         return versions
 
+    def write_listings(self, on_progress: Callable[[], None]) -> None:
+        for name, as_added in dict(self._index.folders).items():
+            with contextlib.suppress(OSError):  # it is being changed, or the disk is full
+                folders.write_listing(self._folder, name, as_added, on_progress)
+
     def _walk(self) -> Iterator[str]:
-        for root, folders, files in os.walk(self._folder):
+        for root, children, files in os.walk(self._folder):
             here = Path(root).relative_to(self._folder)
             if here.parts and layout.MANIFEST in files:  # a run of its own
-                folders.clear()
+                children.clear()
                 continue
             private = () if here.parts else (layout.PREVIOUS, layout.WANDB_CLIENT)
-            folders[:] = [name for name in folders if name[0] != "." and name not in private]
+            children[:] = [name for name in children if name[0] != "." and name not in private]
             yield from ((here / name).as_posix() for name in files if name[0] != ".")
 
     def _is_wanted(self, name: str, changed_ns: int) -> bool:
         if atomic.TEMPORARY_PREFIX in name:
             return False
-        if layout.is_identity(name) or self._was_added(name):
+        if layout.is_identity(name) or name.startswith(layout.LISTINGS) or self._was_added(name):
             return True
         is_own = layout.is_history(name) or name in self._index.checkpoints
         if not is_own and changed_ns <= self._earlier_run_ns:
@@ -77,6 +87,6 @@ def _is_urgent(name: str) -> bool:
 
 
 def _order(name: str) -> tuple[bool, bool, bool, bool, str]:
-    """Checkpoints first, media before the records that name it, and the status last."""
-    is_log = layout.is_log(name) or layout.is_event_file(name)
+    """Checkpoints first, files before the records and listings that name them, run.json last."""
+    is_log = layout.is_log(name) or layout.is_event_file(name) or name.startswith(layout.LISTINGS)
     return name == layout.MANIFEST, layout.is_identity(name), is_log, not _is_urgent(name), name

@@ -44,6 +44,7 @@ class Uploader(Worker):
         self.store = store
         self._stored: StoredCheckpoints | None = None
         self._is_behind = False
+        self._later_launches: set[str] = set()  # the files that are theirs to change
         self._opened_ns = opened_ns
         self._counted: set[str] = set()
         self._folder, self._manifest, self._index = folder, manifest, index
@@ -59,6 +60,10 @@ class Uploader(Worker):
     def is_claimed(self) -> bool:
         """Whether the store holds this run, and no other."""
         return self._stored is not None
+
+    def holds_this_run(self) -> bool:
+        """Asks the store, until it is claimed."""
+        return self.is_claimed or remote_run.is_own(remote_run.holder(self.store), self._manifest)
 
     def upload(self, closing: bool = False) -> None:
         """Send everything that changed. A bare `wake` sends only checkpoints."""
@@ -101,6 +106,8 @@ class Uploader(Worker):
         contested = holder is not None and bool(holder.launches_unknown_to(manifest))
         self._is_behind = holder is not None and contested and self._is_older_than(holder)
         names = self.store.sizes()
+        if self._is_behind:
+            self._later_launches = set(filter(layout.is_shared_by_launches, names))
         return StoredCheckpoints(self.store, self._folder, self._index, names, contested)
 
     def _is_older_than(self, other: Manifest) -> bool:
@@ -108,6 +115,8 @@ class Uploader(Worker):
         return other.last_started > self._manifest.last_started
 
     def _send_round(self, stored: StoredCheckpoints, everything: bool) -> bool:
+        if everything:
+            self._selection.write_listings(self._count_step)
         changed = self._changed(everything)
         due = [name for name, version in changed.items() if self._is_due(name, version)]
         self._to_send = self._sent + sum(changed[name][0] for name in due)
@@ -133,8 +142,7 @@ class Uploader(Worker):
         return {
             name: version
             for name, version in self._selection.files(everything).items()
-            if self._ledger.versions.get(name) != version
-            and not (self._is_behind and layout.is_shared_by_launches(name))
+            if self._ledger.versions.get(name) != version and name not in self._later_launches
         }
 
     def _is_due(self, name: str, version: Version) -> bool:

@@ -3,14 +3,17 @@
 from __future__ import annotations
 
 import contextlib
+import random
 import warnings
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+import numpy as np
 import torch
 
 from sglog.errors import describe
 from sglog.trouble import reason
+from sglog.values.models import communicates, unwrapped
 from sglog.values.payload import Encoded
 from sglog.values.text import clean
 
@@ -19,9 +22,11 @@ def graph_payload(model: Any, dummy_input: Any) -> Encoded:
     """The model's printed form, and its traced graph where it has one."""
     if not isinstance(model, torch.nn.Module):
         raise TypeError(f"expected a torch.nn.Module, got {describe(model)}")
-    model = _unwrapped(model)
+    model = unwrapped(model)  # a pass through DDP is a collective, and compiled modules refuse
     text = clean(repr(model))
     try:
+        if communicates(model):
+            raise ValueError("a forward pass would need every rank")
         with _undisturbed(model):
             graph = _trace(model, dummy_input)
     except Exception as error:  # many good models cannot be traced
@@ -30,28 +35,29 @@ def graph_payload(model: Any, dummy_input: Any) -> Encoded:
     return Encoded("graph", text, data=graph, suffix=".pb")
 
 
-def _unwrapped(model: torch.nn.Module) -> torch.nn.Module:
-    """A forward pass through DDP is a collective, and compiled modules refuse tracing."""
-    if isinstance(model, torch.nn.DataParallel | torch.nn.parallel.DistributedDataParallel):
-        return _unwrapped(model.module)
-    original = getattr(model, "_orig_mod", None)
-    return _unwrapped(original) if isinstance(original, torch.nn.Module) else model
-
-
 @contextlib.contextmanager
 def _undisturbed(model: torch.nn.Module) -> Iterator[None]:
-    """Run in eval mode, then put back each module's own mode and the random state."""
-    modes = [(module, module.training) for module in model.modules()]
+    """Run in eval mode on copies of the buffers, then put back attributes and random states."""
+    attributes = [(module, dict(vars(module))) for module in model.modules()]
     gpus = {parameter.device.index for parameter in model.parameters() if parameter.is_cuda}
-    try:
-        for module, _ in modes:
-            module.training = False
+    with contextlib.ExitStack() as stack:
+        stack.callback(random.setstate, random.getstate())
+        stack.callback(np.random.set_state, np.random.get_state())
+        # Else autocast would keep weights that were cast without grad, and training would use them.
+        stack.callback(torch.set_autocast_cache_enabled, torch.is_autocast_cache_enabled())
+        torch.set_autocast_cache_enabled(False)
+        for module, before in attributes:
+            if isinstance(module, torch.jit.ScriptModule):  # its state is not in its attributes
+                stack.callback(setattr, module, "training", module.training)
+                module.training = False
+                continue
+            stack.callback(vars(module).update, before)
+            stack.callback(vars(module).clear)
+            buffers = {k: b if b is None else b.clone() for k, b in module._buffers.items()}
+            vars(module).update(training=False, _buffers=buffers)
         with torch.random.fork_rng(sorted(gpus)), torch.no_grad(), warnings.catch_warnings():
             warnings.simplefilter("ignore")
             yield
-    finally:
-        for module, training in modes:
-            module.training = training
 
 
 def _trace(model: torch.nn.Module, dummy_input: Any) -> bytes:

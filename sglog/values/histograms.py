@@ -83,12 +83,15 @@ def _edges(values: Array, bins: Bins, low: float, high: float) -> Array:
         return _without_infinities(bins, low, high)
     if bins == "tensorflow":
         return _exponential_edges(low, high)
+    if isinstance(bins, str):
+        bins = _count_by_rule(values, bins, low, high) if low < high else 1
+    return even_edges(low, high, bins)
+
+
+def even_edges(low: float, high: float, count: int) -> Array:
     if low == high:
         margin = max(0.5, abs(low) * 1e-6)
         low, high = max(low - margin, -_LARGEST), min(high + margin, _LARGEST)
-        count = bins if isinstance(bins, int) else 1
-    else:
-        count = bins if isinstance(bins, int) else _count_by_rule(values, bins, low, high)
     if math.isfinite(high - low):
         edges = np.linspace(low, high, count + 1)
     else:

@@ -11,6 +11,9 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+# Here, on the caller's thread. wandb would load it lazily on the mirror's, without Python's
+# import lock, and one of the two threads could then get half a module.
+import PIL.Image  # noqa: F401
 import wandb
 
 from sglog.backends.wandb import internals

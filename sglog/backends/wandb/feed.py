@@ -14,7 +14,7 @@ from sglog.backends.wandb.client import Client
 from sglog.backends.wandb.internals import Run
 from sglog.backends.wandb.server import address_of
 from sglog.records import Position, Record
-from sglog.run import layout, saves
+from sglog.run import folders, layout, saves
 from sglog.values.config import merged
 
 _CONFIRM_SECONDS = 5.0  # the server may show what it was sent a little later
@@ -93,10 +93,20 @@ class Feed:
         elif record.kind == "checkpoint" and self._info.save_checkpoints:
             self._write_checkpoint(record, is_earlier)
         elif record.kind == "file":
-            names = layout.file_names(self._info.folder, self._info.folder / record.tag)
-            self._due_files.update(dict.fromkeys(names, is_earlier))
+            self._due_files.update(dict.fromkeys(self._added_files(record), is_earlier))
         elif record.kind in ("scalar", "histogram", *history.MEDIA_KINDS):
             self._write_row(record, is_held=is_earlier and record.position <= self._held_rows)
+
+    def _added_files(self, record: Record) -> list[str]:
+        folder, name = self._info.folder, record.tag
+        names = layout.file_names(folder, folder / name)
+        if "state" in record.meta:
+            added = {"state": record.meta["state"], "time": record.time}
+            if folders.is_being_rewritten(folder / name, added):
+                return []
+            if folders.write_listing(folder, name, added):
+                names.append(folders.listing_name(name))
+        return names
 
     def _write_row(self, record: Record, is_held: bool) -> None:
         is_media = record.kind in history.MEDIA_KINDS

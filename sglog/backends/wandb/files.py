@@ -82,7 +82,7 @@ def find_artifact(server: Server, run: Run, name: str) -> Any:
 
 def download(server: Server, run: Run, name: str, target: Path, prefer_artifact: bool) -> bool:
     def from_artifact() -> bool:
-        if (artifact := find_artifact(server, run, name)) is None:
+        if not layout.is_checkpoint(name) or (artifact := find_artifact(server, run, name)) is None:
             return False
         folder = target.with_name(f"{target.name}-artifact")
         try:
@@ -92,7 +92,7 @@ def download(server: Server, run: Run, name: str, target: Path, prefer_artifact:
         return True
 
     def from_files() -> bool:
-        if (file := server.files(run, name).get(name)) is None:
+        if (file := server.files(run, name_in_run(name)).get(name_in_run(name))) is None:
             return False
         server.download(file["url"], target)
         return True

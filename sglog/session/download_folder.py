@@ -1,0 +1,78 @@
+"""Fetching an added folder: all of it and of one save, or nothing."""
+
+from __future__ import annotations
+
+import functools
+import shutil
+import uuid
+from collections.abc import Callable
+from pathlib import Path
+
+from sglog.errors import LoggerError
+from sglog.records import inside
+from sglog.run import atomic, folders, layout, previous
+from sglog.session.delivery import Delivery
+from sglog.session.local import LocalRun
+from sglog.storage import remote_run
+from sglog.storage.uploader import Uploader
+from sglog.trouble import reason
+
+Fetch = Callable[[str, Path], bool]
+
+
+def download_folder(name: str, local: LocalRun, delivery: Delivery) -> Path | None:
+    """None if the run has no whole folder of this name."""
+    path, added = inside(local.folder, name), local.index.folders.get(name)
+    local_time = added["time"] if added and folders.state(path) == added["state"] else 0
+    if local_time * 1e9 >= local.opened_ns:
+        return path
+    sources: dict[str, Fetch] = {}
+    if uploader := delivery.uploader:
+        sources[uploader.name] = functools.partial(_from_store, uploader)
+    sources.update({mirror.name: mirror.backend.download for mirror in delivery.mirrors})
+    failures = []
+    for source, fetch in sources.items():
+        staging = local.folder / layout.PRIVATE / f"{atomic.TEMPORARY_PREFIX}{uuid.uuid4().hex}"
+        try:
+            staging.mkdir(parents=True)
+            if _fetch_newer(name, local.folder, local_time, fetch, staging):
+                return path
+        except Exception as error:
+            failures.append(f"{source}: {reason(error)}")
+        finally:
+            shutil.rmtree(staging, ignore_errors=True)
+    if failures and not local_time:
+        raise LoggerError(f"could not download {name} ({'; '.join(failures)})")
+    if failures:
+        message = f"using the local {name}, without knowing if there is a newer one ({failures[0]})"
+        local.trouble.warn(f"download {name}", message)
+    return path if local_time else None
+
+
+def _fetch_newer(name: str, folder: Path, after: float, fetch: Fetch, staging: Path) -> bool:
+    if not fetch(folders.listing_name(name), staging / "listing"):
+        return False
+    listing, path, copy = atomic.read_note(staging / "listing"), folder / name, staging / "copy"
+    if listing["time"] <= after:
+        return False
+    if path.is_dir() and folders.digests(path) == listing["files"]:
+        return True
+    copy.mkdir()
+    for file in listing["files"]:
+        inside(copy, file).parent.mkdir(parents=True, exist_ok=True)
+        fetch(f"{name}/{file}", copy / file)
+    if folders.digests(copy) != listing["files"]:
+        raise LoggerError("its upload was never completed, so its files are not of one save")
+    previous.move(folder, name, previous.free_folder(folder))
+    path.parent.mkdir(parents=True, exist_ok=True)
+    copy.rename(path)
+    return True
+
+
+def _from_store(uploader: Uploader, name: str, target: Path) -> bool:
+    try:
+        if is_own := uploader.holds_this_run():
+            remote_run.fetch(uploader.store, name, target)
+    except FileNotFoundError:
+        return False
+    return is_own

@@ -1,0 +1,1 @@
+"""Watching a model's gradients and parameters, from the optimizer's side."""

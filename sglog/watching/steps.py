@@ -1,0 +1,93 @@
+"""Learning of every optimizer's step, at the moment when its gradients are final."""
+
+from __future__ import annotations
+
+import functools
+import sys
+import traceback
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from torch.optim import Optimizer
+from torch.optim.optimizer import register_optimizer_step_pre_hook
+
+Listener = Callable[[Optimizer, bool], None]  # the flag: GradScaler skipped this step
+
+_OPTIMIZER_FILE = sys.modules[Optimizer.__module__].__file__
+_listeners: list[Listener] = []
+_undo: list[Callable[[], None]] = []
+_steps_seen = 0
+
+
+def listen(listener: Listener) -> None:
+    """The hooks are torch's global ones, so neither models nor optimizers are changed."""
+    if not _listeners:
+        _undo.append(register_optimizer_step_pre_hook(_before_step).remove)
+        _undo.append(_wrap_scaler())
+    _listeners.append(listener)
+
+
+def stop_listening(listener: Listener) -> None:
+    _listeners.remove(listener)
+    while _undo and not _listeners:
+        _undo.pop()()
+
+
+@torch.compiler.disable  # type: ignore[untyped-decorator]
+def _tell(optimizer: Optimizer, skipped: bool = False) -> None:
+    for listener in list(_listeners):
+        listener(optimizer, skipped)
+
+
+@torch.compiler.disable  # type: ignore[untyped-decorator]
+def _before_step(optimizer: Optimizer, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    global _steps_seen
+    _steps_seen += 1
+    if _is_inner_step():
+        return None
+    closure = kwargs.get("closure", args[1] if len(args) > 1 else None)  # args[0] is the optimizer
+    if not callable(closure):
+        _tell(optimizer)
+        return None
+    is_first_call = True
+
+    def telling_closure(*given: Any, **named: Any) -> Any:
+        """The gradients do not exist until the closure has run. L-BFGS runs it many times."""
+        nonlocal is_first_call
+        loss = closure(*given, **named)
+        if is_first_call:
+            is_first_call = False
+            _tell(optimizer)
+        return loss
+
+    if "closure" in kwargs:
+        return args, {**kwargs, "closure": telling_closure}
+    return (args[0], telling_closure, *args[2:]), kwargs
+
+
+def _is_inner_step() -> bool:
+    """An optimizer that calls `super().step()`, or wraps another, takes one step, not two."""
+    codes = (frame.f_code for frame, _ in traceback.walk_stack(sys._getframe()))
+    return sum((c.co_filename, c.co_name) == (_OPTIMIZER_FILE, "wrapper") for c in codes) > 1
+
+
+def _wrap_scaler() -> Callable[[], None]:
+    """When GradScaler finds an overflow it never calls the optimizer, and it has no hook."""
+    scaler: Any = torch.amp.GradScaler
+    original = scaler.step
+
+    @functools.wraps(original)
+    def step(self: Any, optimizer: Optimizer, *args: Any, **kwargs: Any) -> Any:
+        before = _steps_seen
+        result = original(self, optimizer, *args, **kwargs)
+        if _steps_seen == before:
+            _tell(optimizer, True)
+        return result
+
+    def restore() -> None:
+        if scaler.step is step:
+            scaler.step = original
+
+    scaler.step = step
+    return restore

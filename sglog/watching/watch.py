@@ -1,0 +1,194 @@
+"""One watched model: counting its optimizer steps, and sampling it every so many."""
+
+from __future__ import annotations
+
+import fnmatch
+import math
+import time
+import weakref
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.optim import Optimizer
+
+from sglog.trouble import Trouble
+from sglog.values import models
+from sglog.values.graphs import graph_payload
+from sglog.values.payload import Call, Encoded, Payload
+from sglog.watching import measure
+from sglog.watching.alarm import Alarm
+from sglog.watching.inputs import InputCatcher
+
+AXIS = "optimizer_step"
+
+
+@dataclass(frozen=True)
+class Settings:
+    kinds: tuple[str, ...]  # which of "gradients" and "parameters" get histograms
+    log_freq: int
+    optimizers: tuple[Optimizer, ...]  # none: whichever hold the model's parameters
+    include: tuple[str, ...]
+    collective: bool
+
+
+def norm_tag(prefix: str, kind: str) -> str:
+    return f"norms/{prefix}{kind}"
+
+
+class Watch:
+    """Several optimizers can share a model. A step ends when one of them comes round again."""
+
+    def __init__(
+        self,
+        model: nn.Module,
+        prefix: str,
+        settings: Settings,
+        first_step: int,
+        submit: Callable[[Call], None],
+        trouble: Trouble,
+    ) -> None:
+        self.model, self.prefix = model, prefix
+        self._settings, self._first_step = settings, first_step
+        self._submit, self._trouble = submit, trouble
+        self._label = f"{type(models.unwrapped(model)).__name__} {prefix[:-1]}".strip()
+        self._count = -1
+        self._stepped: set[int] = set()
+        self._sampled_at: dict[int, int] = {}
+        self._squares: dict[str, float] = {}  # of the gradients sampled in this step
+        self._owned: weakref.WeakKeyDictionary[Optimizer, tuple[int, dict[str, Tensor]]]
+        self._owned = weakref.WeakKeyDictionary()
+        self._alarm = Alarm() if settings.kinds else None
+        self._catcher: tuple[InputCatcher, Any] | None = None
+
+    @property
+    def _step(self) -> int:
+        return self._first_step + self._count
+
+    def catch_inputs(self) -> None:
+        catcher = InputCatcher()
+        self._catcher = catcher, self.model.register_forward_pre_hook(catcher, with_kwargs=True)
+
+    def log_graph_if_caught(self) -> None:
+        if self._catcher is not None and self._catcher[0].caught is not None:
+            (catcher, hook), self._catcher = self._catcher, None
+            hook.remove()
+            graph = graph_payload(self.model, catcher.example_input(self.model))
+            self._submit(Call([(self.prefix[:-1] or "graph", graph)], None, None, time.time()))
+
+    def on_step(self, optimizer: Optimizer, skipped: bool) -> None:
+        if (parameters := self._parameters_of(optimizer)) is None:
+            return
+        self.log_graph_if_caught()
+        is_new_step = id(optimizer) in self._stepped or self._count < 0
+        count = self._count + is_new_step
+        period = count // self._settings.log_freq
+        is_due = bool(self._settings.kinds) and self._sampled_at.get(id(optimizer)) != period
+        # A fused optimizer is called even so, and told to skip. Asking a GPU means waiting for it.
+        found_inf = getattr(optimizer, "found_inf", None)
+        if isinstance(found_inf, Tensor) and (is_due or found_inf.is_cpu):
+            skipped = skipped or bool(found_inf.item())
+        gradients = {name: p.grad for name, p in parameters.items() if p.grad is not None}
+        if self._alarm is not None:
+            self._raise_alarm(self._alarm.check(gradients, self._first_step + count), skipped)
+        if skipped:
+            return
+        if is_new_step:
+            self._log_gradient_norm()
+            self._count, self._stepped = count, set()
+        self._stepped.add(id(optimizer))
+        if is_due:
+            self._sampled_at[id(optimizer)] = period
+            self._sample(optimizer, gradients, is_new_step and count % self._settings.log_freq == 0)
+
+    def _parameters_of(self, optimizer: Optimizer) -> dict[str, Tensor] | None:
+        """The model's parameters that it updates. None if it has nothing to do with this model."""
+        given = self._settings.optimizers
+        size = sum(len(group["params"]) for group in optimizer.param_groups)
+        if optimizer not in self._owned or self._owned[optimizer][0] != size:
+            held = {id(p) for group in optimizer.param_groups for p in group["params"]}
+            named = models.named_parameters(self.model)
+            own = {name: p for name, p in named.items() if id(p) in held}
+            # A given one may hold copies of them, as with master weights or an averaged model.
+            is_chosen = any(o.param_groups is optimizer.param_groups for o in given)
+            self._owned[optimizer] = size, (own or named) if is_chosen else {} if given else own
+        return self._owned[optimizer][1] or None
+
+    def _sample(self, optimizer: Optimizer, gradients: Mapping[str, Tensor], leads: bool) -> None:
+        parameters = models.named_parameters(self.model)
+        if not self._can_measure(parameters):
+            return
+        scale = getattr(optimizer, "grad_scale", None)  # a fused optimizer unscales by itself
+        squares = self._measure("gradients", gradients, 1.0 if scale is None else float(scale))
+        if leads:
+            self._log_norm("parameters", self._measure("parameters", parameters, 1.0))
+        if self._count % self._settings.log_freq == 0:
+            self._squares.update(squares)
+            if all(name in self._squares or not p.requires_grad for name, p in parameters.items()):
+                self._log_gradient_norm()
+
+    def _can_measure(self, parameters: Mapping[str, Tensor]) -> bool:
+        if models.has_flat_shards(self.model):
+            advice = "FullyShardedDataParallel is not supported: use fully_shard"
+        elif not self._settings.collective and any(map(models.is_sharded, parameters.values())):
+            advice = "Call watch(..., collective=True) on every rank"
+        else:
+            return True
+        message = f"{self._label} has sharded parameters, so it is not logged. {advice}."
+        self._trouble.warn(f"sharded {self.prefix}", message)
+        return False
+
+    def _measure(self, kind: str, tensors: Mapping[str, Tensor], scale: float) -> dict[str, float]:
+        """Logs the histograms, and returns each tensor's squared norm."""
+        with torch.no_grad():
+            values = {name: measure.Values.of(tensor, scale) for name, tensor in tensors.items()}
+            summaries = dict(zip(values, measure.summarise(list(values.values())), strict=True))
+            names = list(filter(self._is_included, values)) if kind in self._settings.kinds else []
+            binned = measure.histograms([values[n] for n in names], [summaries[n] for n in names])
+        tags = (f"{kind}/{self.prefix}{name}" for name in names)
+        self._log([(t, Encoded("histogram", bins)) for t, bins in zip(tags, binned, strict=True)])
+        return {name: summary.squared_norm for name, summary in summaries.items()}
+
+    def _is_included(self, name: str) -> bool:
+        return any(fnmatch.fnmatchcase(name, glob) for glob in self._settings.include)
+
+    def _log_gradient_norm(self) -> None:
+        squares, self._squares = self._squares, {}
+        self._log_norm("gradients", squares)
+
+    def _log_norm(self, kind: str, squares: Mapping[str, float]) -> None:
+        if squares:
+            self._log([(norm_tag(self.prefix, kind), math.sqrt(sum(squares.values())))])
+
+    def _log(self, values: list[tuple[str, Payload]]) -> None:
+        if values:
+            self._submit(Call(values, AXIS, self._step, time.time()))
+
+    def _raise_alarm(self, found: tuple[str, int] | None, skipped: bool = False) -> None:
+        if found is not None:
+            self._alarm = None
+            note = (
+                " GradScaler skipped the step, as it does until its scale fits." if skipped else ""
+            )
+            message = f"the gradient of {self.prefix}{found[0]} is not finite at step {found[1]}."
+            self._trouble.warn(f"not finite {self.prefix}", message + note)
+
+    def end(self, is_replaced: bool) -> None:
+        try:
+            self.log_graph_if_caught()
+        finally:
+            if self._catcher is not None:
+                self._catcher[1].remove()
+        if self._catcher is not None and not is_replaced:
+            message = f"{self._label} was never called, so its graph is not logged."
+            self._trouble.warn(f"no graph {self.prefix}", message)
+        self._log_gradient_norm()
+        self._raise_alarm(self._alarm.collect(wait=True) if self._alarm else None)
+        if self._count < 0 and self._settings.kinds and not is_replaced:
+            self._trouble.warn(
+                f"no step {self.prefix}",
+                f"no optimizer took a step on {self._label} while it was watched, so nothing was "
+                "logged. If its optimizer holds copies of the parameters, pass optimizer=.",
+            )

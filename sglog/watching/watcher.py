@@ -1,0 +1,146 @@
+"""The models that one logger watches."""
+
+from __future__ import annotations
+
+import contextlib
+import itertools
+import numbers
+import os
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any
+
+from torch import nn
+from torch.optim import Optimizer
+
+from sglog.errors import describe, unknown
+from sglog.trouble import Trouble, reason
+from sglog.values.models import unwrapped
+from sglog.values.payload import Call
+from sglog.watching import steps
+from sglog.watching.watch import AXIS, Settings, Watch, norm_tag
+
+_KINDS = {
+    "gradients": ("gradients",),
+    "parameters": ("parameters",),
+    "all": ("gradients", "parameters"),
+}
+_CRITERION = "criterion/"
+
+
+class Watcher:
+    def __init__(
+        self,
+        submit: Callable[[Call], None],
+        last_step: Callable[[str, str], int | None],
+        trouble: Trouble,
+    ) -> None:
+        self.pid = os.getpid()
+        self._submit, self._last_step, self._trouble = submit, last_step, trouble
+        self._watches: list[Watch] = []
+
+    def watch(
+        self, models: list[nn.Module], criterion: Any, idx: int | None, graph: bool, how: Settings
+    ) -> None:
+        prefixes = []
+        for number, model in enumerate(models):
+            earlier = self._find(model)
+            prefix = earlier.prefix if earlier else self._free_prefix(number)
+            prefixes.append(prefix if idx is None else f"graph_{idx + number}/")
+            watch = self._start(model, prefixes[-1], how)
+            if graph:
+                watch.catch_inputs()
+        if isinstance(criterion, nn.Module) and list(criterion.parameters()):
+            self._start(criterion, prefixes[0] + _CRITERION, how)
+
+    def _free_prefix(self, lowest: int) -> str:
+        taken = {watch.prefix for watch in self._watches}
+        prefixes = (f"graph_{number}/" if number else "" for number in itertools.count(lowest))
+        return next(prefix for prefix in prefixes if prefix not in taken)
+
+    def _start(self, model: nn.Module, prefix: str, how: Settings) -> Watch:
+        earlier = self._find(model)
+        if any(watch.prefix == prefix and watch is not earlier for watch in self._watches):
+            raise ValueError(f"watch: another model is being logged under {prefix!r}")
+        if earlier:
+            self._end(earlier, is_replaced=True)
+        last = self._last_step(norm_tag(prefix, "parameters"), AXIS)
+        first_step = 0 if last is None else last + how.log_freq
+        if not self._watches:
+            steps.listen(self._on_step)
+        self._watches.append(Watch(model, prefix, how, first_step, self._submit, self._trouble))
+        return self._watches[-1]
+
+    def _find(self, model: nn.Module) -> Watch | None:
+        return next((w for w in self._watches if unwrapped(w.model) is unwrapped(model)), None)
+
+    def unwatch(self, models: list[nn.Module] | None = None) -> None:
+        ending = list(self._watches) if models is None else []
+        for model in models or ():
+            if found := self._find(model):
+                prefixes = (found.prefix, found.prefix + _CRITERION)
+                ending += [watch for watch in self._watches if watch.prefix in prefixes]
+            else:
+                message = f"unwatch: this {type(model).__name__} is not being watched."
+                self._trouble.warn(f"unwatch {id(model)}", message)
+        for watch in dict.fromkeys(ending):
+            self._end(watch)
+
+    def _end(self, watch: Watch, is_replaced: bool = False) -> None:
+        self._watches.remove(watch)
+        if not self._watches:
+            steps.stop_listening(self._on_step)
+        with self._guard():
+            watch.end(is_replaced)
+
+    def flush(self) -> None:
+        for watch in self._watches:
+            with self._guard():
+                watch.log_graph_if_caught()
+
+    def _on_step(self, optimizer: Optimizer, skipped: bool) -> None:
+        for watch in list(self._watches) if self.pid == os.getpid() else ():
+            with self._guard():
+                watch.on_step(optimizer, skipped)
+
+    @contextlib.contextmanager
+    def _guard(self) -> Iterator[None]:
+        try:
+            yield
+        except Exception as error:  # such as no memory left for a histogram
+            self._trouble.fail("watch", f"watch left out a sample: {reason(error)}", error)
+            self._trouble.raise_pending()
+
+
+def to_models(models: Any) -> list[nn.Module]:
+    listed = list(models) if isinstance(models, list | tuple) and models else [models]
+    for model in listed:
+        if not isinstance(model, nn.Module):
+            raise TypeError(f"expected a torch.nn.Module or a list of them, got {describe(model)}")
+    return listed
+
+
+def to_settings(
+    log: Any, log_freq: Any, optimizer: Any, include: Any, collective: bool
+) -> Settings:
+    if log is not None and not (isinstance(log, str) and log in _KINDS):
+        raise ValueError(unknown("value for log", log, [*_KINDS, "None"]))
+    optimizers = [] if optimizer is None else _one_or_many(optimizer)
+    if not all(hasattr(item, "param_groups") for item in optimizers):
+        raise TypeError(f"expected optimizer to be one or a list, got {describe(optimizer)}")
+    globs = ["*"] if include is None else _one_or_many(include)
+    if not all(isinstance(glob, str) for glob in globs):
+        raise TypeError(f"expected include to be a glob or a list, got {describe(include)}")
+    frequency = to_count("log_freq", log_freq, lowest=1)
+    return Settings(_KINDS.get(log or "", ()), frequency, (*optimizers,), (*globs,), collective)
+
+
+def to_count(name: str, value: Any, lowest: int) -> int:
+    if isinstance(value, bool) or not isinstance(value, numbers.Integral):
+        raise TypeError(f"expected {name} to be a whole number, got {describe(value)}")
+    if int(value) < lowest:
+        raise ValueError(f"expected {name} to be at least {lowest}, got {value}")
+    return int(value)
+
+
+def _one_or_many(value: Any) -> list[Any]:
+    return list(value) if isinstance(value, Iterable) and not isinstance(value, str) else [value]

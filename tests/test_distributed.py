@@ -1,0 +1,261 @@
+"""Real torchrun jobs with gloo, on loopback."""
+
+import json
+import math
+import os
+import shutil
+import subprocess
+import sys
+import textwrap
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+import torch.distributed.checkpoint as dcp
+from processes import posix_only, python, script
+from readers import RUN, points, records, wandb_points
+from s3_server import free_port
+
+import sglog
+
+pytestmark = [posix_only, pytest.mark.filterwarnings("ignore:(torch.distributed is|Detected an)")]
+EXAMPLE = Path(__file__).parents[1] / "examples/train_ddp.py"
+PREAMBLE = """
+import json, torch, torch.distributed as dist
+from torch import nn
+dist.init_process_group("gloo")
+rank = dist.get_rank()
+"""
+SHARDING = """
+try:
+    from torch.distributed.fsdp import fully_shard
+except ImportError:
+    pass
+from torch.distributed.device_mesh import init_device_mesh
+mesh = init_device_mesh("cpu", (2,))
+"""
+needs_fsdp2 = pytest.mark.skipif(torch.__version__ < "2.6", reason="FSDP2 on a CPU needs torch 2.6")
+
+
+@pytest.fixture(autouse=True)
+def loopback(isolated, monkeypatch):
+    monkeypatch.setenv("GLOO_SOCKET_IFNAME", "lo0" if sys.platform == "darwin" else "lo")
+
+
+def torchrun(*flags, port=None):
+    address = ["--master-addr=127.0.0.1", f"--master-port={port or free_port()}"]
+    return ["-m", "torch.distributed.run", *address, *flags]
+
+
+def on_two_ranks(code, setup=""):
+    body = (
+        PREAMBLE + setup + textwrap.dedent(code) + "\ndist.barrier()\ndist.destroy_process_group()"
+    )
+    return python(*torchrun("--nproc-per-node=2"), script(body))
+
+
+@pytest.mark.parametrize("nodes", [1, 2])
+def test_a_job_makes_one_of_everything(wandb_server, bucket, s3_proxy, nodes):
+    job = [EXAMPLE, "--logger=wandb", f"--storage={bucket.url}", "--epochs=1"]
+    port, launchers = free_port(), []
+    for node in range(nodes):
+        Path(f"node{node}").mkdir()
+        shape = [f"--nnodes={nodes}", f"--node-rank={node}", f"--nproc-per-node={2 // nodes}"]
+        command = [sys.executable, *torchrun(*shape, port=port), *job]
+        launchers.append(subprocess.Popen(command, cwd=f"node{node}"))
+    assert [launcher.wait(200) for launcher in launchers] == [0] * nodes
+    (folder,) = [path.parent for path in Path().rglob("run.json")]
+    assert (folder, list(Path().glob("node1/*"))) == (Path("node0/runs/digits-ddp"), [])
+    (sent,) = wandb_server.runs
+    assert wandb_points(sent, "valid/loss", "epoch") == points("valid/loss", folder) != []
+    assert [r["step"] for r in records(folder, tag="gradients/0.weight")] == [0, 20]
+    assert "path" in records(folder, kind="graph")[0]
+    assert sum(path.endswith(".pth") for path in s3_proxy.puts) == 1
+    assert sum("records" in name for name in bucket.names()) == 1
+
+
+def test_reduce_metrics_and_ddp_gradients():
+    on_two_ranks("""
+        calls, all_reduce = [], dist.all_reduce
+        dist.all_reduce = lambda *given: calls.append(1) or all_reduce(*given)
+        own = [{"a": 1, "in": {"b": torch.tensor(10.0)}}, {"in": {"b": 30}, "a": 5}][rank]
+        odd = {"a": [2, float("nan")][rank]}
+        results = {op: sglog.reduce_metrics(own, op) for op in ("mean", "sum", "min", "max")}
+        results["weighted"] = sglog.reduce_metrics(own, weight=[3, 1][rank])
+        results["nan"] = [sglog.reduce_metrics(odd, op)["a"] for op in ("mean", "min", "max")]
+        weight = 1 - rank
+        results["empty"] = [sglog.reduce_metrics(odd, op, weight=weight) for op in ("mean", "min")]
+        results["calls"] = len(calls)
+        for op in ("mean", "max"):
+            try:
+                sglog.reduce_metrics({f"key{rank}": 1}, op)
+            except ValueError as error:
+                results.setdefault("errors", []).append(str(error))
+        json.dump(results, open(f"{rank}.json", "w"))
+
+        model = nn.parallel.DistributedDataParallel(nn.Linear(1, 1, bias=False))
+        with sglog.TensorBoardLogger() as logger:
+            logger.watch(model)
+            model(torch.tensor([[2.0, 6.0][rank]])).sum().backward()
+            torch.optim.SGD(model.parameters(), 1).step()
+    """)
+    for rank in (0, 1):
+        results = json.loads(Path(f"{rank}.json").read_text())
+        assert all(map(math.isnan, results.pop("nan")))
+        assert results == {
+            "mean": {"a": 3, "in": {"b": 20}},
+            "sum": {"a": 6, "in": {"b": 40}},
+            "min": {"a": 1, "in": {"b": 10}},
+            "max": {"a": 5, "in": {"b": 30}},
+            "weighted": {"a": 2, "in": {"b": 15}},
+            "empty": [{"a": 2}] * 2,
+            "calls": 10,
+            "errors": ["reduce_metrics: every rank must pass the same keys"] * 2,
+        }
+    assert records(tag="gradients/weight")[0]["value"]["max"] == 4
+
+
+def test_reduce_metrics_without_a_process_group():
+    metrics = {"a": torch.tensor(2.0), "in": {0: 3}}
+    assert sglog.reduce_metrics(metrics, "sum", weight=7) == {"a": 2, "in": {0: 3}}
+    for arguments, message in [({"op": "avg"}, "Unknown op"), ({"weight": -1}, "from 0 up")]:
+        with pytest.raises(ValueError, match=message):
+            sglog.reduce_metrics(metrics, **arguments)
+    with pytest.raises(TypeError, match="'a': expected a number"):
+        sglog.reduce_metrics({"a": "1"})
+
+
+@needs_fsdp2
+def test_fsdp2():
+    result = on_two_ranks(
+        """
+        data = torch.linspace(-1, 2, 32).view(8, 4)
+        def make():
+            torch.manual_seed(0)
+            return nn.Sequential(nn.Linear(4, 7), nn.Tanh(), nn.Linear(7, 1))  # uneven shards
+        whole = make()
+        whole(data).square().mean().backward()
+        torch.save({n: (p.detach(), p.grad) for n, p in whole.named_parameters()}, f"whole{rank}.pt")
+
+        for name, collective in [("experiment", True), ("alone", False)]:
+            model = make()
+            with sglog.TensorBoardLogger(experiment_name=name) as logger:
+                logger.watch(model, log="all", log_freq=1, log_graph=True, collective=collective)
+                fully_shard(model[0], mesh=mesh)
+                fully_shard(model, mesh=mesh)
+                optimizer = torch.optim.SGD(model.parameters(), 0.1)
+                for _ in range(2):
+                    optimizer.zero_grad()
+                    model(data[rank::2]).square().mean().backward()
+                    optimizer.step()
+        """,
+        SHARDING,
+    )
+    whole = torch.load("whole0.pt")
+    for name, pair in whole.items():
+        for kind, tensor in zip(("parameters", "gradients"), pair, strict=True):
+            (record,) = records(tag=f"{kind}/{name}", step=0)
+            counts, edges = np.histogram(tensor.double().numpy(), 64)
+            assert record["value"]["edges"] == pytest.approx(edges.tolist(), abs=1e-6)
+            assert record["value"]["counts"] == counts.tolist() or tensor.numel() == 1
+            assert record["value"]["count"] == tensor.numel()
+    norm = torch.cat([gradient.flatten() for _, gradient in whole.values()]).norm().item()
+    assert points("norms/gradients")[0] == (0, pytest.approx(norm))
+    assert [record["kind"] for record in records("runs/alone")] == ["graph"]
+    assert result.stderr.count("collective=True") == 1
+
+
+@needs_fsdp2
+def test_a_sharded_checkpoint_goes_up_and_comes_back(bucket):
+    code = f"""
+        import torch.distributed.checkpoint as dcp
+        torch.manual_seed(int(os.path.exists("saved")))
+        model = fully_shard(nn.Linear(4, 6), mesh=mesh)
+        with sglog.TensorBoardLogger(storage_location="{bucket.url}", resumed=True) as logger:
+            folder = os.path.join(logger.local_dir(), "step_1")
+            dist.barrier()
+            if os.path.exists("saved"):
+                logger.download_remote_ckpt("step_1")
+                dist.barrier()
+                dcp.load(model.state_dict(), checkpoint_id=folder)
+            else:
+                dcp.save(model.state_dict(), checkpoint_id=folder)
+                logger.add_file(folder)
+            logger.add_text("weights", str(model.weight.full_tensor().tolist()))
+    """
+    on_two_ranks(code, SHARDING)
+    shutil.rmtree("runs")
+    Path("saved").touch()
+    on_two_ranks(code, SHARDING)
+    saved, loaded = (record["value"] for record in records(tag="weights"))
+    assert saved == loaded
+    assert sorted(os.listdir(RUN / "step_1")) == [".metadata", "__0_0.distcp", "__1_0.distcp"]
+
+
+def save_folder(logger, value, add=True):
+    dcp.save({"weight": torch.full((9,), value)}, checkpoint_id=RUN / "dist/latest")
+    if add:
+        logger.add_file("dist/latest")
+
+
+def load_folder(logger):
+    state = {"weight": torch.zeros(9)}
+    dcp.load(state, checkpoint_id=logger.download_remote_ckpt("dist/latest"))
+    return state["weight"].unique().item()
+
+
+@pytest.fixture(params=["s3", "wandb"])
+def remote(request):
+    """A way to open the run, and one to replace or remove a file that it has uploaded."""
+    if request.param == "s3":
+        bucket = request.getfixturevalue("bucket")
+
+        def change(name, data):
+            where = {"Bucket": bucket.name, "Key": f"experiment/{name}"}
+            bucket.client.put_object(Body=data, **where) if data else bucket.client.delete_object(
+                **where
+            )
+
+        return lambda: sglog.TensorBoardLogger(storage_location=bucket.url, resumed=True), change
+    server = request.getfixturevalue("wandb_server")
+
+    def change(name, data):
+        server.runs[0].files.update({name: data}) if data else server.runs[0].files.pop(name)
+
+    return lambda: sglog.WandbLogger(wandb_id="known", resumed=True), change
+
+
+@pytest.mark.parametrize("damage", [None, "missing shard", "older shard", "no listing"])
+def test_half_an_upload_is_never_taken_for_a_whole(remote, damage):
+    open_run, change = remote
+    shard = "dist/latest/__0_0.distcp"
+    with open_run() as logger:
+        save_folder(logger, 1.0, add=False)
+        older = (RUN / shard).read_bytes()
+        save_folder(logger, 2.0)
+    if damage == "no listing":
+        change(next(RUN.glob(".sglog/listings/*")).relative_to(RUN).as_posix(), None)
+    elif damage:
+        change(shard, older if damage == "older shard" else None)
+    shutil.rmtree("runs")
+    with open_run() as logger:
+        if damage is None:
+            assert load_folder(logger) == load_folder(logger) == 2
+        else:
+            with pytest.raises(FileNotFoundError if damage == "no listing" else sglog.LoggerError):
+                load_folder(logger)
+            assert not (RUN / "dist/latest").exists()
+
+
+def test_a_folder_that_was_being_rewritten_gives_way_to_the_whole_one(remote):
+    open_run, _ = remote
+    with open_run() as logger:
+        save_folder(logger, 1.0)
+        assert load_folder(logger) == 1
+    with open_run() as logger:
+        save_folder(logger, 2.0, add=False)
+        (RUN / "dist/latest/.metadata").unlink()
+    with open_run() as logger:
+        assert load_folder(logger) == 1
+    assert len(list(RUN.glob("previous/*/dist/latest/*.distcp"))) == 1
