@@ -13,6 +13,8 @@ from sglog.values.scalars import to_float
 from sglog.values.text import flatten, to_tag
 
 _OPS = ("mean", "sum", "min", "max")
+# If gloo's thread is the last to hold a tensor, freeing it can deadlock destroy_process_group.
+_last_reduced: list[object] = []
 
 
 def reduce_metrics(
@@ -62,10 +64,11 @@ def _extremes(numbers: list[float], op: str, share: float, checksum: float) -> l
     # What a maximum does with NaN depends on the backend, so that goes as a flag.
     flags = [float(math.isnan(number) and share > 0) for number in numbers]
     own = [sign * number if share and not math.isnan(number) else -math.inf for number in numbers]
-    highest, negated_lowest, *rest = _all_reduce([checksum, -checksum, *flags, *own], "MAX")
+    head = [checksum, -checksum, share]
+    highest, negated_lowest, any_share, *rest = _all_reduce([*head, *flags, *own], "MAX")
     _require_same_keys(highest == -negated_lowest)
     pairs = zip(rest[: len(flags)], rest[len(flags) :], strict=True)
-    return [math.nan if flag else sign * peak for flag, peak in pairs]
+    return [math.nan if flag or not any_share else sign * peak for flag, peak in pairs]
 
 
 def _all_reduce(numbers: list[float], op: str) -> list[float]:
@@ -76,6 +79,7 @@ def _all_reduce(numbers: list[float], op: str) -> list[float]:
     device = "cuda" if "nccl" in backend and "gloo" not in backend else "cpu"
     tensor = torch.tensor(numbers, dtype=torch.float64, device=device)
     dist.all_reduce(tensor, getattr(dist.ReduceOp, op))
+    _last_reduced[:] = [tensor]
     return tensor.tolist()
 
 

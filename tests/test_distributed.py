@@ -64,7 +64,11 @@ def test_a_job_makes_one_of_everything(wandb_server, bucket, s3_proxy, nodes):
         shape = [f"--nnodes={nodes}", f"--node-rank={node}", f"--nproc-per-node={2 // nodes}"]
         command = [sys.executable, *torchrun(*shape, port=port), *job]
         launchers.append(subprocess.Popen(command, cwd=f"node{node}"))
-    assert [launcher.wait(200) for launcher in launchers] == [0] * nodes
+    try:
+        assert [launcher.wait(120) for launcher in launchers] == [0] * nodes
+    finally:
+        for launcher in launchers:
+            launcher.terminate()
     (folder,) = [path.parent for path in Path().rglob("run.json")]
     assert (folder, list(Path().glob("node1/*"))) == (Path("node0/runs/digits-ddp"), [])
     (sent,) = wandb_server.runs
@@ -136,12 +140,13 @@ def test_fsdp2():
             return nn.Sequential(nn.Linear(4, 7), nn.Tanh(), nn.Linear(7, 1))  # uneven shards
         whole = make()
         whole(data).square().mean().backward()
-        torch.save({n: (p.detach(), p.grad) for n, p in whole.named_parameters()}, f"whole{rank}.pt")
+        expected = {name: (p.detach(), p.grad) for name, p in whole.named_parameters()}
+        torch.save(expected, f"whole{rank}.pt")
 
         for name, collective in [("experiment", True), ("alone", False)]:
             model = make()
             with sglog.TensorBoardLogger(experiment_name=name) as logger:
-                logger.watch(model, log="all", log_freq=1, log_graph=True, collective=collective)
+                logger.watch(model, None, "all", 1, log_graph=True, collective=collective)
                 fully_shard(model[0], mesh=mesh)
                 fully_shard(model, mesh=mesh)
                 optimizer = torch.optim.SGD(model.parameters(), 0.1)
@@ -259,3 +264,26 @@ def test_a_folder_that_was_being_rewritten_gives_way_to_the_whole_one(remote):
     with open_run() as logger:
         assert load_folder(logger) == 1
     assert len(list(RUN.glob("previous/*/dist/latest/*.distcp"))) == 1
+
+
+def test_what_may_and_may_not_change_after_add_file(warnings):
+    def open_run():
+        return sglog.TensorBoardLogger(storage_location="mount", resumed=True)
+
+    with open_run() as logger:
+        save_folder(logger, 1.0, add=False)
+        logger.add_file("dist")
+        (RUN / "dist/rng.pt").write_text("from a slower rank")
+    with open_run() as logger:
+        save_folder(logger, 2.0, add=False)
+        (RUN / "dist/latest/.metadata").unlink()
+        with pytest.raises(ValueError, match="once its save has ended"):
+            logger.add_file("dist")
+    shutil.rmtree("runs")
+    with open_run() as logger:
+        state = {"weight": torch.zeros(9)}
+        dcp.load(state, checkpoint_id=Path(logger.download_remote_ckpt("dist"), "latest"))
+        assert (state["weight"][0], (RUN / "dist/rng.pt").exists(), warnings()) == (1, True, [])
+        save_folder(logger, 3.0)
+        save_folder(logger, 4.0, add=False)
+    assert "lacks dist/latest, changed since add_file" in warnings()[-1]

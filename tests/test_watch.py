@@ -211,16 +211,20 @@ def test_dtypes_and_sparse_gradients(logger, dtype, sparse):
 
 
 class Restless(nn.Module):
-    """Changes its own state, its input and every random state, in eval mode too."""
+    """Changes its own state and every random state, in eval mode too."""
 
     def __init__(self):
         super().__init__()
         self.inner, self.calls = make_model(), 0
         self.register_buffer("seen", torch.zeros(()))
+        self.plain, self.history, self.noise = torch.zeros(()), [], torch.Generator().manual_seed(0)
 
     def forward(self, x):
         self.calls += 1
         self.seen += 1
+        self.plain += 1
+        self.history.append(1)
+        x = x + self.plain + len(self.history) + torch.rand(4, generator=self.noise)
         return self.inner(x * self.calls) + torch.rand(1) + random.random() + np.random.rand()
 
 
@@ -353,3 +357,57 @@ def test_on_a_gpu(logger, warnings):
     logger.close()
     assert_histogram("gradients/weight", X[:2])
     assert "weight is not finite at step 1" in warnings()[0]
+
+
+def test_a_new_optimizer_goes_on_counting(logger):
+    model = nn.Linear(1, 1, bias=False)
+    logger.watch(model, log_freq=1)
+    for step in range(6):
+        model.weight.grad = torch.tensor([[float(step)]])
+        SGD(model.parameters(), 1).step()
+    logger.flush()
+    assert points("norms/gradients") == [(step, step) for step in range(6)]
+
+
+@pytest.mark.parametrize("skipped", [0, 1])
+def test_two_optimizers_stay_in_phase_when_one_is_skipped(logger, skipped):
+    model, scaler = nn.Linear(1, 1), torch.amp.GradScaler("cpu")
+    optimizers = [SGD([parameter], 0.1) for parameter in model.parameters()]
+    logger.watch(model, log_freq=1)
+    for step in range(4):
+        slopes = [3.0 * step, 4.0 * step]
+        slopes[skipped] *= math.inf if step == 1 else 1
+        model.zero_grad()
+        scaler.scale(model.weight.sum() * slopes[0] + model.bias.sum() * slopes[1]).backward()
+        for optimizer in optimizers:
+            scaler.step(optimizer)
+        scaler.update()
+    logger.close()
+    assert points("norms/gradients") == [(0, 0), (1, 3 if skipped else 4), (2, 10), (3, 15)]
+
+
+def test_master_weights_in_an_inner_optimizer(logger):
+    model = nn.Linear(1, 1, bias=False)
+    master = model.weight.detach().clone()
+    inner = SGD([master], 1)
+
+    class Unscaling(torch.optim.Optimizer):
+        def step(self):
+            master.grad = model.weight.grad / 1024
+            inner.step()
+
+    logger.watch(model, optimizer=inner)
+    (1024 * model.weight.sum()).backward()
+    Unscaling(model.parameters(), {}).step()
+    logger.flush()
+    assert points("norms/gradients") == [(0, 1)]
+
+
+@pytest.mark.filterwarnings("ignore::DeprecationWarning")
+def test_a_scripted_model_is_watched_without_its_graph(logger, warnings):
+    model = torch.jit.script(nn.Linear(4, 1))
+    logger.watch(model, log_graph=True)
+    train(model, 1)
+    logger.close()
+    assert tags("gradients/") == {"gradients/weight", "gradients/bias"}
+    assert ["add_model_graph" in warning for warning in warnings()] == [True]

@@ -26,15 +26,20 @@ def attach(
     source = _find(folder, Path(file_name).expanduser(), known)
     if folder.resolve().is_relative_to(source.resolve()):
         raise ValueError(f"add_file: {source} holds the run folder itself; name what is in it")
+    if source.is_dir() and folders.is_unfinished(source):
+        raise ValueError(f"add_file: {source} has no .metadata yet; add it once its save has ended")
     for root, path in ((folder, source), (folder.resolve(), source.resolve())):
         if path.is_relative_to(root):
             return _record(folder, path.relative_to(root).as_posix())
 
     name = _free_name(folder, source, known)
     try:
+        files = layout.file_names(source, source) if source.is_dir() else [""]
         if source.is_dir():
             (folder / name).mkdir(parents=True, exist_ok=True)
-        for file in layout.file_names(source, source) if source.is_dir() else [""]:
+            for gone in set(layout.file_names(folder / name, folder / name)) - set(files):
+                (folder / name / gone).unlink()
+        for file in files:
             atomic.copy(source / file, folder / name / file)
     except OSError as error:
         trouble.fail(f"copy {source}", f"{source} could not be added ({reason(error)}).", error)

@@ -18,18 +18,29 @@ def _ignore() -> None:
 
 
 def state(path: Path) -> str | None:
-    """Changes whenever a file in the folder does."""
+    """Changes whenever a file does. In a distributed checkpoint, only its own files count."""
+    names = layout.file_names(path, path)
+    own = [name for name in names if name.endswith((".distcp", ".metadata"))]
+    return _state_of(path, own if any(name.endswith(".distcp") for name in own) else names)
+
+
+def _state_of(path: Path, names: list[str]) -> str | None:
     try:
-        stats = [(name, (path / name).stat()) for name in layout.file_names(path, path)]
+        stats = [(name, (path / name).stat()) for name in names]
     except FileNotFoundError:
         return None
     versions = [(name, status.st_size, status.st_mtime_ns) for name, status in stats]
     return hashlib.sha256(ascii(versions).encode()).hexdigest()[:16]
 
 
+def is_unfinished(path: Path) -> bool:
+    """torch.distributed.checkpoint writes its metadata last."""
+    return any(not shard.with_name(".metadata").exists() for shard in path.rglob("*.distcp"))
+
+
 def is_being_rewritten(path: Path, added: Added) -> bool:
     """Whether a distributed checkpoint is no longer as it was added, and so may be half-written."""
-    return any(path.glob("*.distcp")) and state(path) != added["state"]
+    return any(path.rglob("*.distcp")) and state(path) != added["state"]
 
 
 def listing_name(name: str) -> str:
@@ -39,14 +50,15 @@ def listing_name(name: str) -> str:
 def write_listing(folder: Path, name: str, added: Added, on_progress: OnProgress = _ignore) -> bool:
     """Note the digest of each file, for a download to check. False if the folder has changed."""
     path, listing = folder / name, folder / listing_name(name)
-    if atomic.read_note(listing).get("time") == added["time"]:
+    noted, before = atomic.read_note(listing), _state_of(path, layout.file_names(path, path))
+    if (noted.get("time"), noted.get("state")) == (added["time"], before):
         return True
     if state(path) != added["state"]:
         return False
     files = digests(path, on_progress)
-    if state(path) != added["state"]:
+    if _state_of(path, layout.file_names(path, path)) != before:
         return False
-    atomic.write_json(listing, {"time": added["time"], "files": files})
+    atomic.write_json(listing, {"time": added["time"], "state": before, "files": files})
     return True
 
 

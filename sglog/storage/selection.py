@@ -31,11 +31,10 @@ class Selection:
             names = set(self._walk())
             for added in list(self._index.files):
                 names.update(layout.file_names(self._folder, self._folder / added))
-            for name, as_added in dict(self._index.folders).items():
-                if folders.is_being_rewritten(self._folder / name, as_added):
-                    names.difference_update(layout.file_names(self._folder, self._folder / name))
-                elif (self._folder / folders.listing_name(name)).exists():
-                    names.add(folders.listing_name(name))
+            names.update(layout.file_names(self._folder, self._folder / layout.LISTINGS))
+            for name in self.withheld_folders():
+                names.difference_update(layout.file_names(self._folder, self._folder / name))
+                names.discard(folders.listing_name(name))
         else:
             names = {name for name in os.listdir(self._folder) if _is_urgent(name)}
         names.update(layout.file_names(self._folder, self._folder / layout.MIRRORS))
@@ -46,6 +45,10 @@ class Selection:
                 if stat.S_ISREG(status.st_mode) and self._is_wanted(name, status.st_mtime_ns):
                     versions[name] = version_of(status)
         return versions
+
+    def withheld_folders(self) -> list[str]:
+        added = dict(self._index.folders).items()
+        return [n for n, item in added if folders.is_being_rewritten(self._folder / n, item)]
 
     def write_listings(self, on_progress: Callable[[], None]) -> None:
         for name, as_added in dict(self._index.folders).items():

@@ -11,6 +11,7 @@ import time
 from pathlib import Path
 
 from sglog.run import layout
+from sglog.run.folders import listing_name
 from sglog.run.index import Index
 from sglog.run.manifest import Manifest
 from sglog.storage import remote_run
@@ -44,6 +45,7 @@ class Uploader(Worker):
         self.store = store
         self._stored: StoredCheckpoints | None = None
         self._is_behind = False
+        self._listings: set[str] = set()  # those that the store had when it was claimed
         self._later_launches: set[str] = set()  # the files that are theirs to change
         self._opened_ns = opened_ns
         self._counted: set[str] = set()
@@ -106,6 +108,7 @@ class Uploader(Worker):
         contested = holder is not None and bool(holder.launches_unknown_to(manifest))
         self._is_behind = holder is not None and contested and self._is_older_than(holder)
         names = self.store.sizes()
+        self._listings = {name for name in names if name.startswith(layout.LISTINGS)}
         if self._is_behind:
             self._later_launches = set(filter(layout.is_shared_by_launches, names))
         return StoredCheckpoints(self.store, self._folder, self._index, names, contested)
@@ -215,7 +218,9 @@ class Uploader(Worker):
 
     def owed(self) -> str | None:
         if self.is_done:
-            return None
+            stored = self._listings | self._ledger.versions.keys()
+            lost = [n for n in self._selection.withheld_folders() if listing_name(n) not in stored]
+            return f"{', '.join(lost)}, changed since add_file" if lost else None
         names = list(self._changed(everything=True))
         listed = ", ".join(names[:4]) + (", ..." if len(names) > 4 else "")
         return f"{len(names)} files ({listed})" if names else "the end of the run"

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import collections
 import contextlib
+import copy
 import random
 import warnings
 from collections.abc import Iterator, Mapping
@@ -37,8 +39,9 @@ def graph_payload(model: Any, dummy_input: Any) -> Encoded:
 
 @contextlib.contextmanager
 def _undisturbed(model: torch.nn.Module) -> Iterator[None]:
-    """Run in eval mode on copies of the buffers, then put back attributes and random states."""
+    """Run in eval mode on copies of buffers and attributes, then put back the random states."""
     attributes = [(module, dict(vars(module))) for module in model.modules()]
+    torchs_own = vars(torch.nn.Module()).keys()
     gpus = {parameter.device.index for parameter in model.parameters() if parameter.is_cuda}
     with contextlib.ExitStack() as stack:
         stack.callback(random.setstate, random.getstate())
@@ -53,11 +56,24 @@ def _undisturbed(model: torch.nn.Module) -> Iterator[None]:
                 continue
             stack.callback(vars(module).update, before)
             stack.callback(vars(module).clear)
-            buffers = {k: b if b is None else b.clone() for k, b in module._buffers.items()}
-            vars(module).update(training=False, _buffers=buffers)
+            own = {key: _stand_in(item) for key, item in before.items() if key not in torchs_own}
+            buffers = {key: _stand_in(item) for key, item in module._buffers.items()}
+            vars(module).update(own, training=False, _buffers=buffers)
         with torch.random.fork_rng(sorted(gpus)), torch.no_grad(), warnings.catch_warnings():
             warnings.simplefilter("ignore")
             yield
+
+
+def _stand_in(value: Any) -> Any:
+    """A copy, for what a forward pass may change in place."""
+    if isinstance(value, torch.Generator):
+        return torch.Generator(value.device).set_state(value.get_state())
+    if isinstance(value, torch.Tensor) and not isinstance(value, torch.nn.Parameter):
+        return value.detach().clone()
+    kinds = (list, dict, set, collections.deque)
+    if isinstance(value, random.Random | np.random.RandomState | np.random.Generator):
+        return copy.deepcopy(value)
+    return copy.copy(value) if isinstance(value, kinds) else value
 
 
 def _trace(model: torch.nn.Module, dummy_input: Any) -> bytes:

@@ -12,7 +12,8 @@ import torch
 from torch.optim import Optimizer
 from torch.optim.optimizer import register_optimizer_step_pre_hook
 
-Listener = Callable[[Optimizer, bool], None]  # the flag: GradScaler skipped this step
+# An optimizer, those whose step it runs in, and whether GradScaler skipped it.
+Listener = Callable[[Optimizer, list[Optimizer], bool], None]
 
 _OPTIMIZER_FILE = sys.modules[Optimizer.__module__].__file__
 _listeners: list[Listener] = []
@@ -35,20 +36,19 @@ def stop_listening(listener: Listener) -> None:
 
 
 @torch.compiler.disable  # type: ignore[untyped-decorator]
-def _tell(optimizer: Optimizer, skipped: bool = False) -> None:
+def _tell(optimizer: Optimizer, outer: list[Optimizer], skipped: bool = False) -> None:
     for listener in list(_listeners):
-        listener(optimizer, skipped)
+        listener(optimizer, outer, skipped)
 
 
 @torch.compiler.disable  # type: ignore[untyped-decorator]
 def _before_step(optimizer: Optimizer, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     global _steps_seen
     _steps_seen += 1
-    if _is_inner_step():
-        return None
+    outer = _stepping_optimizers()[1:]
     closure = kwargs.get("closure", args[1] if len(args) > 1 else None)  # args[0] is the optimizer
     if not callable(closure):
-        _tell(optimizer)
+        _tell(optimizer, outer)
         return None
     is_first_call = True
 
@@ -58,7 +58,7 @@ def _before_step(optimizer: Optimizer, args: tuple[Any, ...], kwargs: dict[str, 
         loss = closure(*given, **named)
         if is_first_call:
             is_first_call = False
-            _tell(optimizer)
+            _tell(optimizer, outer)
         return loss
 
     if "closure" in kwargs:
@@ -66,10 +66,14 @@ def _before_step(optimizer: Optimizer, args: tuple[Any, ...], kwargs: dict[str, 
     return (args[0], telling_closure, *args[2:]), kwargs
 
 
-def _is_inner_step() -> bool:
-    """An optimizer that calls `super().step()`, or wraps another, takes one step, not two."""
-    codes = (frame.f_code for frame, _ in traceback.walk_stack(sys._getframe()))
-    return sum((c.co_filename, c.co_name) == (_OPTIMIZER_FILE, "wrapper") for c in codes) > 1
+def _stepping_optimizers() -> list[Optimizer]:
+    """From the innermost: one can call `super().step()`, or wrap another."""
+    return [
+        frame.f_locals["args"][0]
+        for frame, _ in traceback.walk_stack(sys._getframe())
+        if (frame.f_code.co_filename, frame.f_code.co_name) == (_OPTIMIZER_FILE, "wrapper")
+        and frame.f_locals.get("args")
+    ]
 
 
 def _wrap_scaler() -> Callable[[], None]:
@@ -82,7 +86,7 @@ def _wrap_scaler() -> Callable[[], None]:
         before = _steps_seen
         result = original(self, optimizer, *args, **kwargs)
         if _steps_seen == before:
-            _tell(optimizer, True)
+            _tell(optimizer, [], True)
         return result
 
     def restore() -> None:

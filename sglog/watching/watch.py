@@ -6,7 +6,7 @@ import fnmatch
 import math
 import time
 import weakref
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -39,7 +39,7 @@ def norm_tag(prefix: str, kind: str) -> str:
 
 
 class Watch:
-    """Several optimizers can share a model. A step ends when one of them comes round again."""
+    """Several optimizers can share a model. A step ends when a parameter comes round again."""
 
     def __init__(
         self,
@@ -55,8 +55,11 @@ class Watch:
         self._submit, self._trouble = submit, trouble
         self._label = f"{type(models.unwrapped(model)).__name__} {prefix[:-1]}".strip()
         self._count = -1
-        self._stepped: set[int] = set()
-        self._sampled_at: dict[int, int] = {}
+        # By name, not by optimizer: every rank must come to the same decisions.
+        self._stepped: set[str] = set()
+        self._skipped: set[str] = set()
+        self._sampled_in: dict[str, int] = {}  # the period of each parameter's last sample
+        self._parameters: dict[str, Tensor] = {}  # as at the last sample; none if unmeasurable
         self._squares: dict[str, float] = {}  # of the gradients sampled in this step
         self._owned: weakref.WeakKeyDictionary[Optimizer, tuple[int, dict[str, Tensor]]]
         self._owned = weakref.WeakKeyDictionary()
@@ -69,7 +72,11 @@ class Watch:
 
     def catch_inputs(self) -> None:
         catcher = InputCatcher()
-        self._catcher = catcher, self.model.register_forward_pre_hook(catcher, with_kwargs=True)
+        try:
+            self._catcher = catcher, self.model.register_forward_pre_hook(catcher, with_kwargs=True)
+        except RuntimeError:  # a scripted module
+            message = f"{self._label} takes no hooks, so log its graph with add_model_graph."
+            self._trouble.warn(f"no graph {self.prefix}", message)
 
     def log_graph_if_caught(self) -> None:
         if self._catcher is not None and self._catcher[0].caught is not None:
@@ -78,55 +85,70 @@ class Watch:
             graph = graph_payload(self.model, catcher.example_input(self.model))
             self._submit(Call([(self.prefix[:-1] or "graph", graph)], None, None, time.time()))
 
-    def on_step(self, optimizer: Optimizer, skipped: bool) -> None:
-        if (parameters := self._parameters_of(optimizer)) is None:
+    def on_step(self, optimizer: Optimizer, outer: Sequence[Optimizer], skipped: bool) -> None:
+        """`outer`: the optimizers that this one's step runs in. Together they take one step."""
+        updated = self._updated_by(optimizer)
+        if not updated or any(map(self._updated_by, outer)):
             return
         self.log_graph_if_caught()
-        is_new_step = id(optimizer) in self._stepped or self._count < 0
+        is_new_step = self._count < 0 or not self._stepped.isdisjoint(updated)
         count = self._count + is_new_step
         period = count // self._settings.log_freq
-        is_due = bool(self._settings.kinds) and self._sampled_at.get(id(optimizer)) != period
+        is_due = bool(self._settings.kinds) and self._sampled_in.get(next(iter(updated))) != period
         # A fused optimizer is called even so, and told to skip. Asking a GPU means waiting for it.
         found_inf = getattr(optimizer, "found_inf", None)
         if isinstance(found_inf, Tensor) and (is_due or found_inf.is_cpu):
             skipped = skipped or bool(found_inf.item())
-        gradients = {name: p.grad for name, p in parameters.items() if p.grad is not None}
+        gradients = {name: p.grad for name, p in updated.items() if p.grad is not None}
         if self._alarm is not None:
             self._raise_alarm(self._alarm.check(gradients, self._first_step + count), skipped)
-        if skipped:
+        if skipped:  # it has had its turn, if another optimizer makes this a step
+            (self._skipped if is_new_step else self._stepped).update(updated)
             return
         if is_new_step:
             self._log_gradient_norm()
             self._count, self._stepped = count, set()
-        self._stepped.add(id(optimizer))
+            if self._skipped.isdisjoint(updated):
+                self._stepped.update(self._skipped)
+            self._skipped.clear()
+        self._stepped.update(updated)
         if is_due:
-            self._sampled_at[id(optimizer)] = period
+            self._sampled_in.update(dict.fromkeys(updated, period))
             self._sample(optimizer, gradients, is_new_step and count % self._settings.log_freq == 0)
 
-    def _parameters_of(self, optimizer: Optimizer) -> dict[str, Tensor] | None:
-        """The model's parameters that it updates. None if it has nothing to do with this model."""
-        given = self._settings.optimizers
+    def _updated_by(self, optimizer: Optimizer) -> dict[str, Tensor]:
+        """What it updates for this model, under the model's names."""
         size = sum(len(group["params"]) for group in optimizer.param_groups)
         if optimizer not in self._owned or self._owned[optimizer][0] != size:
-            held = {id(p) for group in optimizer.param_groups for p in group["params"]}
-            named = models.named_parameters(self.model)
-            own = {name: p for name, p in named.items() if id(p) in held}
-            # A given one may hold copies of them, as with master weights or an averaged model.
-            is_chosen = any(o.param_groups is optimizer.param_groups for o in given)
-            self._owned[optimizer] = size, (own or named) if is_chosen else {} if given else own
-        return self._owned[optimizer][1] or None
+            self._owned[optimizer] = size, self._match(optimizer)
+        return self._owned[optimizer][1]
+
+    def _match(self, optimizer: Optimizer) -> dict[str, Tensor]:
+        given = self._settings.optimizers
+        if given and not any(o.param_groups is optimizer.param_groups for o in given):
+            return {}
+        held = {id(p): p for group in optimizer.param_groups for p in group["params"]}
+        named = models.named_parameters(self.model)
+        own = {name: p for name, p in named.items() if id(p) in held}
+        if own or not given:
+            return own
+        trained = {name: p for name, p in named.items() if p.requires_grad}
+        if [p.shape for p in trained.values()] == [p.shape for p in held.values()]:
+            return dict(zip(trained, held.values(), strict=True))  # master weights
+        return named
 
     def _sample(self, optimizer: Optimizer, gradients: Mapping[str, Tensor], leads: bool) -> None:
-        parameters = models.named_parameters(self.model)
-        if not self._can_measure(parameters):
+        if leads:
+            named = models.named_parameters(self.model)
+            self._parameters = named if self._can_measure(named) else {}
+            self._log_norm("parameters", self._measure("parameters", self._parameters, 1.0))
+        if not self._parameters:
             return
         scale = getattr(optimizer, "grad_scale", None)  # a fused optimizer unscales by itself
         squares = self._measure("gradients", gradients, 1.0 if scale is None else float(scale))
-        if leads:
-            self._log_norm("parameters", self._measure("parameters", parameters, 1.0))
         if self._count % self._settings.log_freq == 0:
             self._squares.update(squares)
-            if all(name in self._squares or not p.requires_grad for name, p in parameters.items()):
+            if all(n in self._squares or not p.requires_grad for n, p in self._parameters.items()):
                 self._log_gradient_norm()
 
     def _can_measure(self, parameters: Mapping[str, Tensor]) -> bool:

@@ -97,10 +97,10 @@ class Watcher:
             with self._guard():
                 watch.log_graph_if_caught()
 
-    def _on_step(self, optimizer: Optimizer, skipped: bool) -> None:
+    def _on_step(self, optimizer: Optimizer, outer: list[Optimizer], skipped: bool) -> None:
         for watch in list(self._watches) if self.pid == os.getpid() else ():
             with self._guard():
-                watch.on_step(optimizer, skipped)
+                watch.on_step(optimizer, outer, skipped)
 
     @contextlib.contextmanager
     def _guard(self) -> Iterator[None]:
