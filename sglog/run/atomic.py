@@ -6,12 +6,14 @@ import contextlib
 import json
 import os
 import shutil
+import time
 import uuid
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, BinaryIO
 
 TEMPORARY_PREFIX = ".sglog-tmp-"
+_WINDOWS_SECONDS = 60
 
 
 @contextlib.contextmanager
@@ -21,9 +23,19 @@ def staged(path: Path) -> Iterator[Path]:
     temporary = path.with_name(TEMPORARY_PREFIX + uuid.uuid4().hex)
     try:
         yield temporary
-        os.replace(temporary, path)
+        _replace(temporary, path)
     finally:
         temporary.unlink(missing_ok=True)
+
+
+def _replace(source: Path, target: Path) -> None:
+    """Windows refuses while the target is open, as it is during an upload."""
+    deadline = time.monotonic() + (_WINDOWS_SECONDS if os.name == "nt" else 0)
+    while time.monotonic() < deadline:
+        with contextlib.suppress(PermissionError):
+            return os.replace(source, target)
+        time.sleep(0.1)
+    os.replace(source, target)
 
 
 @contextlib.contextmanager
@@ -78,4 +90,7 @@ def link_or_copy(source: Path, target: Path) -> None:
 def remove_leftovers(folder: Path) -> None:
     """Delete what a killed process was in the middle of writing."""
     for path in folder.glob(f"{TEMPORARY_PREFIX}*"):
-        shutil.rmtree(path) if path.is_dir() else path.unlink(missing_ok=True)
+        if path.is_dir():
+            shutil.rmtree(path)
+        else:
+            path.unlink(missing_ok=True)

@@ -106,7 +106,7 @@ class Handle:
         if self._pid != os.getpid():
             self._pid, self._owner, self._guest = os.getpid(), None, None
         if self._owner is None or not self._owner.is_open:
-            pid, launch = _launches.get(self._run_id or "", (None, None))
+            pid, launch = _launches.get(self._run_id, (None, None))
             if launch is not None and pid == self._pid:
                 self._owner = launch() or self._owner
         return self._owner
