@@ -23,7 +23,8 @@ class Folder:
 
     def names(self, prefix=""):
         root = Path(self.url, prefix)
-        return {path.relative_to(root).as_posix() for path in root.rglob("*") if path.is_file()}
+        files = (path for path in root.rglob("*") if path.is_file() and "-tmp-" not in path.name)
+        return {path.relative_to(root).as_posix() for path in files}
 
     def read(self, key):
         return Path(self.url, key).read_bytes()
@@ -39,7 +40,11 @@ def store(request):
 
 def local_files():
     files = {path.relative_to(RUN).as_posix(): path for path in RUN.rglob("*") if path.is_file()}
-    return {name: path.read_bytes() for name, path in files.items() if name[0] != "."}
+    return {
+        name: path.read_bytes()
+        for name, path in files.items()
+        if name[0] != "." or "listings" in name
+    }
 
 
 def log_a_bit(logger, value=1):
@@ -56,7 +61,7 @@ def test_at_close_the_store_equals_the_folder(store):
         log_a_bit(logger)
         logger.add_file("extra")
         Path(logger.local_dir(), "written by hand.txt").write_text("b")
-    assert len(local_files()) == 9
+    assert len(local_files()) == 10
     assert store.contents("pre/fix/experiment/") == local_files()
     assert manifest()["status"] == "finished"
 
@@ -267,3 +272,10 @@ def test_one_file_that_always_fails_holds_up_nothing(warnings):
             wait_for(Path(f"mount/experiment/ckpt_{step}.pth").exists)
     assert [path.name for path in Path("mount/experiment").glob("*.pth")] == ["ckpt_2.pth"]
     assert "lacks 1 files (bad)" in warnings()[-1]
+
+
+def test_what_a_killed_upload_left_in_a_folder_store_is_removed():
+    Path("mount/experiment").mkdir(parents=True)
+    Path("mount/experiment/.sglog-tmp-0123").touch()
+    sglog.TensorBoardLogger(storage_location="mount").close()
+    assert list(Path("mount").rglob(".sglog-tmp*")) == []

@@ -30,6 +30,7 @@ class FolderStore(Store):
     def check(self) -> None:
         try:
             self._root.mkdir(parents=True, exist_ok=True)
+            atomic.remove_leftovers(self._root)
             tempfile.TemporaryFile(dir=self._root, prefix=atomic.TEMPORARY_PREFIX).close()
         except OSError as error:
             if error.errno in _REFUSALS:
