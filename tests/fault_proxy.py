@@ -48,11 +48,14 @@ class FaultProxy:
             if self._outage == "503":
                 _spawn(self._turn_away, client)
             elif self._outage is None:
-                server = socket.create_connection(self._target)
-                for side in (client, server):
-                    side.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-                _spawn(self._forward, client, server, True)
-                _spawn(self._forward, server, client, False)
+                _spawn(self._connect, client)  # it may be shut meanwhile, which must not end this
+
+    def _connect(self, client):
+        server = socket.create_connection(self._target)
+        for side in (client, server):
+            side.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        _spawn(self._forward, server, client, False)
+        self._forward(client, server, True)
 
     def _turn_away(self, client):
         client.recv(2**16)
