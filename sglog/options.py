@@ -6,7 +6,7 @@ import math
 import numbers
 import os
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -160,10 +160,17 @@ def storage_location(value: Any) -> str:
     return str(_path(location))
 
 
-def _mode(value: Any) -> str:
-    if (mode := text(value).lower()) not in ("min", "max"):
-        raise ValueError(unknown("mode", value, ("min", "max")))
-    return mode
+def choice(what: str, valid: tuple[str, ...]) -> Callable[[Any], str]:
+    def read_choice(value: Any) -> str:
+        if (word := text(value).lower()) not in valid:
+            raise ValueError(unknown(what, value, valid))
+        return word
+
+    return read_choice
+
+
+def one_or_many(value: Any) -> list[Any]:
+    return list(value) if isinstance(value, Iterable) and not isinstance(value, str) else [value]
 
 
 _READERS: dict[str, Callable[[Any], Any]] = {
@@ -174,7 +181,7 @@ _READERS: dict[str, Callable[[Any], Any]] = {
     "keep_last": optional(_whole(1)),
     "keep_best": optional(_whole(1)),
     "best_metric": optional(text),
-    "best_mode": _mode,
+    "best_mode": choice("mode", ("min", "max")),
     "main_rank": _whole(0),
     "close_timeout": seconds,
 }

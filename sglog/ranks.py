@@ -16,9 +16,8 @@ def global_rank() -> int:
     """This process's rank in the whole job; 0 outside of one."""
     if (rank := _variable("SGLOG_RANK")) is not None:
         return rank
-    distributed = sys.modules.get("torch.distributed")
-    if distributed and distributed.is_available() and distributed.is_initialized():
-        return int(distributed.get_rank())
+    if has_process_group():
+        return int(sys.modules["torch.distributed"].get_rank())
     if (rank := _variable("RANK")) is not None:
         return rank
     # sbatch sets SLURM_PROCID=0 for the batch script, and whatever that launches inherits it,
@@ -33,6 +32,11 @@ def global_rank() -> int:
     node, local = _variable("NODE_RANK") or 0, _variable("LOCAL_RANK") or 0
     # Without the size of a node, only the first node's ranks can be told apart.
     return node * (_variable("LOCAL_WORLD_SIZE") or 1_000_000) + local
+
+
+def has_process_group() -> bool:
+    distributed = sys.modules.get("torch.distributed")
+    return bool(distributed and distributed.is_available() and distributed.is_initialized())
 
 
 def _variable(name: str) -> int | None:

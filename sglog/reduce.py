@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import math
-import sys
 import zlib
 from collections.abc import Mapping
 from typing import Any
 
 from sglog.errors import about, unknown
+from sglog.options import read
+from sglog.ranks import has_process_group
 from sglog.values.scalars import to_float
 from sglog.values.text import flatten, to_tag
 
@@ -31,24 +32,17 @@ def reduce_metrics(
         share = 1.0 if weight is None else to_float(weight)
         if not 0 <= share < math.inf:
             raise ValueError(f"expected a weight from 0 up, got {share}")
-        numbers = {tag: _number(tag, value) for tag, value in sorted(flatten(metrics).items())}
+        flat = sorted(flatten(metrics).items())
+        numbers = {tag: read(repr(tag), to_float, value) for tag, value in flat}
     except (TypeError, ValueError) as error:
         raise about("reduce_metrics", error) from None
-    dist = sys.modules.get("torch.distributed")
-    if dist and dist.is_available() and dist.is_initialized():
+    if has_process_group():
         # It travels with the numbers, to catch ranks that would add up different metrics.
         checksum = float(zlib.crc32(repr([op, *numbers]).encode()))
         combine = _extremes if op in ("min", "max") else _totals
         combined = combine(list(numbers.values()), op, share, checksum)
         numbers = dict(zip(numbers, combined, strict=True))
     return _nested(metrics, numbers, "")
-
-
-def _number(tag: str, value: Any) -> float:
-    try:
-        return to_float(value)
-    except (TypeError, ValueError) as error:
-        raise about(repr(tag), error) from None
 
 
 def _totals(numbers: list[float], op: str, share: float, checksum: float) -> list[float]:

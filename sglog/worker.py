@@ -8,8 +8,9 @@ import queue
 import threading
 import time
 from collections.abc import Callable
+from pathlib import Path
 
-from sglog.trouble import Trouble
+from sglog.trouble import Trouble, reason, sync_command
 
 _FIRST_PAUSE_SECONDS = 0.25
 _LONGEST_PAUSE_SECONDS = 15.0
@@ -17,8 +18,9 @@ _LONGEST_PAUSE_AT_CLOSE_SECONDS = 1.0
 
 
 class Worker(abc.ABC):
-    def __init__(self, name: str, trouble: Trouble) -> None:
+    def __init__(self, name: str, folder: Path, trouble: Trouble) -> None:
         self.name = name
+        self._folder = folder
         self.trouble = trouble
         self.error: Exception | None = None
         """Why the latest attempt failed."""
@@ -35,7 +37,8 @@ class Worker(abc.ABC):
         """Do what is due. Return True when there will never be more."""
 
     @abc.abstractmethod
-    def failure_message(self, error: Exception) -> str: ...
+    def complaint(self) -> str:
+        """What is wrong while the work fails, in words."""
 
     @abc.abstractmethod
     def progress(self) -> object:
@@ -87,7 +90,7 @@ class Worker(abc.ABC):
                     return
             except Exception as error:
                 if not self._hurried:  # else it is named among what did not arrive
-                    self.trouble.fail(self.name, self.failure_message(error), error)
+                    self._warn(error)
                 self.error = error
                 self._pause(pause)
                 longest = (
@@ -100,6 +103,13 @@ class Worker(abc.ABC):
                 with contextlib.suppress(queue.Empty):
                     self._wake.get(timeout=self.again_in)
                 self.is_idle = False
+
+    def _warn(self, error: Exception) -> None:
+        message = (
+            f"{self.complaint()} ({reason(error)}). Training goes on, all is kept in the run "
+            f"folder, and sglog keeps trying. To send it later: {sync_command(self._folder)}"
+        )
+        self.trouble.fail(self.name, message, error)
 
     def _pause(self, seconds: float) -> None:
         deadline, hurried = time.monotonic() + seconds, self._hurried

@@ -17,7 +17,8 @@ from sglog.backends.base import Backend, RunInfo
 from sglog.errors import LoggerError
 from sglog.records import Position, Record, inside
 from sglog.run import atomic, journal, layout
-from sglog.trouble import Trouble, reason, sync_command
+from sglog.storage.ledger import Version, version_of
+from sglog.trouble import Trouble, reason
 from sglog.worker import Worker
 
 _RECORDS_A_FLUSH = 2000
@@ -45,7 +46,7 @@ class Mirror(Worker):
         log_files: Callable[[], list[Path]],
         trouble: Trouble,
     ) -> None:
-        super().__init__(name, trouble)
+        super().__init__(name, run.folder, trouble)
         self.backend = backend
         self._drain, self._log_files = drain, log_files
         self._note_path = note_path(run.folder, name)
@@ -59,7 +60,7 @@ class Mirror(Worker):
         self._awaited = Position()
         self._is_open = self._is_closed = False
         self._upload_wanted = self._insist = False
-        self._uploaded: dict[Path, tuple[int, int]] = {}
+        self._uploaded: dict[Path, Version] = {}
         self._status: str | None = None
 
     def advance(self, end: Position) -> None:
@@ -160,8 +161,7 @@ class Mirror(Worker):
     def _upload_files(self) -> None:
         self._upload_wanted = False
         try:
-            stats = {path: path.stat() for path in self._log_files()}
-            versions = {path: (stat.st_size, stat.st_mtime_ns) for path, stat in stats.items()}
+            versions = {path: version_of(path.stat()) for path in self._log_files()}
             if changed := [path for path in versions if versions[path] != self._uploaded.get(path)]:
                 self.backend.upload(changed)
             self._uploaded = versions
@@ -184,12 +184,8 @@ class Mirror(Worker):
                 atomic.write_json(self._note_path, note, durable=False)
                 self._note = note
 
-    def failure_message(self, error: Exception) -> str:
-        return (
-            f"{self.name} is not receiving the run ({reason(error)}). Training goes on, all is "
-            "kept in the run folder, and sglog keeps trying. To send it later: "
-            f"{sync_command(self._run.folder)}"
-        )
+    def complaint(self) -> str:
+        return f"{self.name} is not receiving the run"
 
     def progress(self) -> object:
         return self._is_open, self._handed, self.backend.progress()

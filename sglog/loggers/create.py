@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import difflib
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from sglog.errors import describe, unknown
 from sglog.loggers import registry
 from sglog.loggers.base import BaseLogger
 from sglog.loggers.tensorboard import TensorBoardLogger
+from sglog.options import one_or_many
 from sglog.trouble import log
 
 _KEY_NAMES = ("logger", "sg_logger")
@@ -25,7 +26,8 @@ def create_logger(
     keys = _keys(
         [layer.pop(name) for layer in (config, params) for name in _KEY_NAMES if name in layer]
     )
-    sections = _take_sections(config, params)
+    known = registry.keys()  # reads the metadata of every installed package
+    sections = _take_sections(known, config, params)
 
     def options_of(cls: type) -> dict[str, Any]:
         own = (_section(key, item) for key, item in sections if registry.is_key_of(key, cls))
@@ -37,12 +39,11 @@ def create_logger(
     if TensorBoardLogger in classes:
         config.update(options_of(TensorBoardLogger))
     options = {**config, **options_of(main), **params}
-    _drop_foreign_sections(options, main)
+    _drop_foreign_sections(options, registry.parameters(main) | known)
     registry.check_parameters(main, options)
 
     others = [key for cls, key in classes.items() if cls not in (main, TensorBoardLogger)]
-    listed = options.get("backends") or []
-    if further := [*([listed] if isinstance(listed, str) else _listed(listed)), *others]:
+    if further := [*one_or_many(options.get("backends") or []), *others]:
         built = (
             registry.to_backend(item, options_of(registry.lookup(item)))
             if isinstance(item, str)
@@ -52,10 +53,6 @@ def create_logger(
         options["backends"] = [backend for backend in built if backend is not None]
     logger: BaseLogger = main(**options)
     return logger
-
-
-def _listed(items: Any) -> list[Any]:
-    return list(items) if isinstance(items, Iterable) else [items]
 
 
 def _normalised(config: Mapping[Any, Any]) -> dict[str, Any]:
@@ -76,20 +73,18 @@ def _section(name: str, section: Any) -> dict[str, Any]:
 
 def _keys(given: list[Any]) -> list[str]:
     keys = given[-1] if given else "tensorboard"
-    keys = keys.split(",") if isinstance(keys, str) else _listed(keys)
+    keys = keys.split(",") if isinstance(keys, str) else one_or_many(keys)
     if not keys:
         raise ValueError("expected at least one logger's key, such as 'tensorboard', got none")
     return [registry.normal(key) for key in keys]
 
 
-def _take_sections(*layers: dict[str, Any]) -> list[tuple[str, Any]]:
-    known = registry.keys()
+def _take_sections(known: set[str], *layers: dict[str, Any]) -> list[tuple[str, Any]]:
     return [(key, layer.pop(key)) for layer in layers for key in list(layer) if key in known]
 
 
-def _drop_foreign_sections(options: dict[str, Any], cls: type) -> None:
+def _drop_foreign_sections(options: dict[str, Any], valid: set[str]) -> None:
     """A section for a backend that is not installed here is not in use. A typo is an error."""
-    valid = registry.parameters(cls) | registry.keys()
     for name, value in list(options.items()):
         if name not in valid and isinstance(value, Mapping):
             if difflib.get_close_matches(name, valid, cutoff=0.7):

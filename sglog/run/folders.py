@@ -7,6 +7,7 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
+from sglog.records import Record
 from sglog.run import atomic, layout
 
 Added = Mapping[str, Any]  # the `state` of a folder when it was added, and the `time`
@@ -15,6 +16,11 @@ OnProgress = Callable[[], None]
 
 def _ignore() -> None:
     pass
+
+
+def as_added(record: Record) -> dict[str, Any] | None:
+    """None for the record of a single file."""
+    return {"state": record.meta["state"], "time": record.time} if "state" in record.meta else None
 
 
 def state(path: Path) -> str | None:
@@ -63,13 +69,16 @@ def write_listing(folder: Path, name: str, added: Added, on_progress: OnProgress
 
 
 def digests(path: Path, on_progress: OnProgress = _ignore) -> dict[str, str]:
-    return {name: _digest(path / name, on_progress) for name in layout.file_names(path, path)}
+    return {
+        name: file_hash(path / name, "sha256", on_progress).hex()
+        for name in layout.file_names(path, path)
+    }
 
 
-def _digest(path: Path, on_progress: OnProgress) -> str:
-    digest = hashlib.sha256()
+def file_hash(path: Path, algorithm: str, on_progress: OnProgress = _ignore) -> bytes:
+    digest = hashlib.new(algorithm, usedforsecurity=False)
     with path.open("rb") as file:
         while chunk := file.read(2**20):
             digest.update(chunk)
             on_progress()
-    return digest.hexdigest()
+    return digest.digest()

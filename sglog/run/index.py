@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from sglog.records import Position, Record, json_number
-from sglog.run import atomic, journal, layout
+from sglog.run import atomic, folders, journal, layout
 from sglog.values.steps import DEFAULT_AXIS
 
 FILE_KINDS = ("checkpoint", "file", "removal")  # these are not drawn, so they have no series
@@ -96,8 +96,8 @@ class Index:
         name = record.tag
         if record.kind == "file":
             self.files[name] = record.meta.get("source")
-            if "state" in record.meta:
-                self.folders[name] = {"state": record.meta["state"], "time": record.time}
+            if added := folders.as_added(record):
+                self.folders[name] = added
             return
         self.checkpoints.pop(name, None)
         if record.kind == "removal":

@@ -21,13 +21,13 @@ def describe(path: Path) -> dict[str, Any]:
     return {"bytes": status.st_size, "mtime_ns": status.st_mtime_ns, "digest": digest}
 
 
-def is_save(path: Path, meta: Meta | None) -> bool:
+def is_save(path: Path, meta: Meta) -> bool:
     """Whether the file holds what the save with this meta wrote."""
     try:
         found = describe(path)
     except FileNotFoundError:
         return False
-    return meta is not None and all(found[key] == meta[key] for key in ("bytes", "digest"))
+    return all(found[key] == meta[key] for key in ("bytes", "digest"))
 
 
 def saved_ns(path: Path, meta: Meta | None) -> int:

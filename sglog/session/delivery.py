@@ -119,16 +119,8 @@ class Delivery:
         for worker in self._workers:
             if owed := worker.owed():
                 chosen = isinstance(worker, Mirror) and worker.backend.deferred
-                cause = (
-                    reason(worker.error)
-                    if worker.error
-                    else "not confirmed"
-                    if worker.is_done
-                    else "no progress in time"
-                )
-                debts.append(
-                    (f"{worker.name} lacks {owed} ({'offline' if chosen else cause})", chosen)
-                )
+                cause = "offline" if chosen else _cause(worker)
+                debts.append((f"{worker.name} lacks {owed} ({cause})", chosen))
         return debts
 
     def report(self) -> None:
@@ -148,3 +140,9 @@ class Delivery:
             if (settings["save_tensorboard_remote"] and layout.is_event_file(name))
             or (settings["save_logs_remote"] and layout.is_log(name))
         ]
+
+
+def _cause(worker: Worker) -> str:
+    if worker.error:
+        return reason(worker.error)
+    return "not confirmed" if worker.is_done else "no progress in time"

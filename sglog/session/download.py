@@ -8,15 +8,15 @@ from collections.abc import Callable
 from pathlib import Path
 
 from sglog.backends.base import Backend
-from sglog.errors import LoggerError, MissingFileError
+from sglog.errors import MissingFileError
 from sglog.records import inside
 from sglog.run import atomic, layout, saves
 from sglog.session.delivery import Delivery
 from sglog.session.download_folder import download_folder
 from sglog.session.local import LocalRun
+from sglog.session.sources import fetch_from_first
 from sglog.storage import remote_run
 from sglog.storage.uploader import Uploader
-from sglog.trouble import reason
 
 
 def download(name: str, local: LocalRun, delivery: Delivery) -> Path:
@@ -51,25 +51,14 @@ def _download_file(name: str, local: LocalRun, delivery: Delivery) -> Path:
     # Good as far as the records go. Only storage can know of a save that they do not.
     is_good = is_own and (latest is None or local_ns >= latest["mtime_ns"])
 
-    sources: dict[str, Callable[[str, Path], bool]] = {}
+    sources: dict[str, Callable[[], bool]] = {}
     if uploader := delivery.uploader:
         after_ns = local_ns if is_own else 0
-        sources[uploader.name] = functools.partial(_from_store, uploader, after_ns)
+        sources[uploader.name] = functools.partial(_from_store, uploader, after_ns, name, path)
     for mirror in () if is_good else delivery.mirrors:
-        sources[mirror.name] = functools.partial(_from_backend, mirror.backend)
-    failures = []
-    for source, fetch in sources.items():
-        try:
-            if fetch(name, path):
-                return path
-        except Exception as error:
-            failures.append(f"{source}: {reason(error)}")
-
-    if failures and not is_good:  # not "missing": the caller would start training anew
-        raise LoggerError(f"could not download {name} ({'; '.join(failures)})")
-    if failures:
-        message = f"using the local {name}, without knowing if there is a newer one ({failures[0]})"
-        local.trouble.warn(f"download {name}", message)
+        sources[mirror.name] = functools.partial(_from_backend, mirror.backend, name, path)
+    if fetch_from_first(name, sources, is_good, local.trouble):
+        return path
     # A launch that resumes must not go on from the weights of a run that was set aside.
     if is_own or (path.is_file() and not local.manifest.launches[-1]["resumed"]):
         return path

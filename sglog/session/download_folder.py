@@ -13,9 +13,9 @@ from sglog.records import inside
 from sglog.run import atomic, folders, layout, previous
 from sglog.session.delivery import Delivery
 from sglog.session.local import LocalRun
+from sglog.session.sources import fetch_from_first
 from sglog.storage import remote_run
 from sglog.storage.uploader import Uploader
-from sglog.trouble import reason
 
 Fetch = Callable[[str, Path], bool]
 
@@ -26,27 +26,22 @@ def download_folder(name: str, local: LocalRun, delivery: Delivery) -> Path | No
     local_time = added["time"] if added and folders.state(path) == added["state"] else 0
     if local_time * 1e9 >= local.opened_ns:
         return path
-    sources: dict[str, Fetch] = {}
+    fetchers: dict[str, Fetch] = {}
     if uploader := delivery.uploader:
-        sources[uploader.name] = functools.partial(_from_store, uploader)
-    sources.update({mirror.name: mirror.backend.download for mirror in delivery.mirrors})
-    failures = []
-    for source, fetch in sources.items():
+        fetchers[uploader.name] = functools.partial(_from_store, uploader)
+    fetchers.update({mirror.name: mirror.backend.download for mirror in delivery.mirrors})
+
+    def fetch_newer(fetch: Fetch) -> bool:
         staging = local.folder / layout.PRIVATE / f"{atomic.TEMPORARY_PREFIX}{uuid.uuid4().hex}"
         try:
             staging.mkdir(parents=True)
-            if _fetch_newer(name, local.folder, local_time, fetch, staging):
-                return path
-        except Exception as error:
-            failures.append(f"{source}: {reason(error)}")
+            return _fetch_newer(name, local.folder, local_time, fetch, staging)
         finally:
             shutil.rmtree(staging, ignore_errors=True)
-    if failures and not local_time:
-        raise LoggerError(f"could not download {name} ({'; '.join(failures)})")
-    if failures:
-        message = f"using the local {name}, without knowing if there is a newer one ({failures[0]})"
-        local.trouble.warn(f"download {name}", message)
-    return path if local_time else None
+
+    sources = {source: functools.partial(fetch_newer, fetch) for source, fetch in fetchers.items()}
+    is_fetched = fetch_from_first(name, sources, bool(local_time), local.trouble)
+    return path if is_fetched or local_time else None
 
 
 def _fetch_newer(name: str, folder: Path, after: float, fetch: Fetch, staging: Path) -> bool:

@@ -20,7 +20,7 @@ from sglog.storage.ledger import Ledger, Version
 from sglog.storage.selection import Selection
 from sglog.storage.store import Store
 from sglog.storage.stored_checkpoints import StoredCheckpoints
-from sglog.trouble import Trouble, reason, sync_command
+from sglog.trouble import Trouble
 from sglog.worker import Worker
 
 # An object cannot be appended to, so a log that grew is sent whole. One that grew by little
@@ -41,7 +41,7 @@ class Uploader(Worker):
         opened_ns: int,
         trouble: Trouble,
     ) -> None:
-        super().__init__(store.url, trouble)
+        super().__init__(store.url, folder, trouble)
         self.store = store
         self._stored: StoredCheckpoints | None = None
         self._is_behind = False
@@ -49,7 +49,7 @@ class Uploader(Worker):
         self._later_launches: set[str] = set()  # the files that are theirs to change
         self._opened_ns = opened_ns
         self._counted: set[str] = set()
-        self._folder, self._manifest, self._index = folder, manifest, index
+        self._manifest, self._index = manifest, index
         self._selection = Selection(folder, manifest, index)
         self._ledger = Ledger(folder, store.url)
         self._requested = self._served = 0
@@ -203,12 +203,8 @@ class Uploader(Worker):
         stored = self._stored
         return self._selection.takes_checkpoints and (stored is None or name in stored.names)
 
-    def failure_message(self, error: Exception) -> str:
-        return (
-            f"cannot upload to {self.name} ({reason(error)}). Training goes on, all is kept in "
-            "the run folder, and sglog keeps trying. To send it later: "
-            f"{sync_command(self._folder)}"
-        )
+    def complaint(self) -> str:
+        return f"cannot upload to {self.name}"
 
     def progress(self) -> object:
         return self._steps, self._peak

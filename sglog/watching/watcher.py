@@ -6,13 +6,14 @@ import contextlib
 import itertools
 import numbers
 import os
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from torch import nn
 from torch.optim import Optimizer
 
 from sglog.errors import describe, unknown
+from sglog.options import one_or_many
 from sglog.trouble import Trouble, reason
 from sglog.values.models import unwrapped
 from sglog.values.payload import Call
@@ -124,10 +125,10 @@ def to_settings(
 ) -> Settings:
     if log is not None and not (isinstance(log, str) and log in _KINDS):
         raise ValueError(unknown("value for log", log, [*_KINDS, "None"]))
-    optimizers = [] if optimizer is None else _one_or_many(optimizer)
+    optimizers = [] if optimizer is None else one_or_many(optimizer)
     if not all(hasattr(item, "param_groups") for item in optimizers):
         raise TypeError(f"expected optimizer to be one or a list, got {describe(optimizer)}")
-    globs = ["*"] if include is None else _one_or_many(include)
+    globs = ["*"] if include is None else one_or_many(include)
     if not all(isinstance(glob, str) for glob in globs):
         raise TypeError(f"expected include to be a glob or a list, got {describe(include)}")
     frequency = to_count("log_freq", log_freq, lowest=1)
@@ -140,7 +141,3 @@ def to_count(name: str, value: Any, lowest: int) -> int:
     if int(value) < lowest:
         raise ValueError(f"expected {name} to be at least {lowest}, got {value}")
     return int(value)
-
-
-def _one_or_many(value: Any) -> list[Any]:
-    return list(value) if isinstance(value, Iterable) and not isinstance(value, str) else [value]

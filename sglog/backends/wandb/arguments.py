@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from sglog.errors import describe, unknown
-from sglog.options import read, text
+from sglog.options import choice, read, text
 from sglog.values.plain import Plain
 
 INIT_ARGUMENTS = (
@@ -50,12 +50,6 @@ def server_url(value: Any) -> str:
     return f"{scheme.lower()}://{rest}"
 
 
-def _mode(value: Any) -> str:
-    if (mode := text(value).lower()) not in _MODES:
-        raise ValueError(unknown("W&B mode", value, _MODES))
-    return mode
-
-
 def _tags(value: Any) -> list[str]:
     tags = value.split(",") if isinstance(value, str) else Plain(10_000).convert(value)
     if not isinstance(tags, list):
@@ -69,4 +63,4 @@ def _config(value: Any) -> Any:
     return value if isinstance(value, str) else config_payload(value).value  # a str is a path
 
 
-_READERS = {"mode": _mode, "tags": _tags, "config": _config}
+_READERS = {"mode": choice("W&B mode", _MODES), "tags": _tags, "config": _config}

@@ -26,7 +26,6 @@ _EXIT_CODES = {"finished": 0, "failed": 1, "interrupted": 255}  # wandb itself u
 
 class WandbBackend(Backend):
     name = "wandb"
-    _further_parameters = arguments.INIT_ARGUMENTS
 
     def __init__(
         self,
@@ -185,10 +184,8 @@ class WandbBackend(Backend):
                     other.unlink()
 
     def _reopen_if_finished(self) -> None:
-        from sglog.backends.wandb import internals
-
         client = self._checked_client()
-        if internals.is_finished(client.run):
+        if client.is_finished:
             if "WANDB_SWEEP_ID" in os.environ:  # there a new run would be the next trial's
                 raise LoggerError("the sweep's run was finished while the logger was open")
             self._start(client)

@@ -69,6 +69,10 @@ class Client:
     def is_online(self) -> bool:
         return self.mode not in ("offline", "dryrun", "disabled")
 
+    @property
+    def is_finished(self) -> bool:
+        return internals.is_finished(self.run)
+
     @staticmethod
     def _users_run(wanted_id: str | None) -> Run:
         run = wandb.run

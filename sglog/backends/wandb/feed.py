@@ -100,8 +100,7 @@ class Feed:
     def _added_files(self, record: Record) -> list[str]:
         folder, name = self._info.folder, record.tag
         names = layout.file_names(folder, folder / name)
-        if "state" in record.meta:
-            added = {"state": record.meta["state"], "time": record.time}
+        if added := folders.as_added(record):
             if folders.is_being_rewritten(folder / name, added):
                 return []
             if folders.write_listing(folder, name, added):

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import base64
-import hashlib
 import os
 import re
 import shutil
@@ -17,7 +16,7 @@ from sglog.backends.wandb import internals
 from sglog.backends.wandb.internals import Run
 from sglog.backends.wandb.server import Server
 from sglog.records import Record, inside
-from sglog.run import atomic, layout, saves
+from sglog.run import atomic, folders, layout, saves
 
 _CLIENTS_OWN = re.compile(r"config\.yaml|output\.log|requirements\.txt|diff.*\.patch|wandb-.*")
 
@@ -45,11 +44,7 @@ def is_held(path: Path, held: Mapping[str, Any] | None) -> bool:
 
 
 def _md5(path: Path) -> str:
-    digest = hashlib.md5(usedforsecurity=False)
-    with path.open("rb") as file:
-        while chunk := file.read(2**20):
-            digest.update(chunk)
-    return base64.b64encode(digest.digest()).decode()
+    return base64.b64encode(folders.file_hash(path, "md5")).decode()
 
 
 def _collection(run: Run) -> str:

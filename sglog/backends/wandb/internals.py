@@ -33,8 +33,7 @@ def is_finished(run: Run) -> bool:
 
 
 def before_finish(run: Run, callback: Callable[[], None]) -> None:
-    if not run.disabled:
-        run._teardown_hooks.append(wandb_run.TeardownHook(callback, wandb_run.TeardownStage.EARLY))
+    run._teardown_hooks.append(wandb_run.TeardownHook(callback, wandb_run.TeardownStage.EARLY))
 
 
 def define_metric(run: Run, key: str, axis: str) -> None:
