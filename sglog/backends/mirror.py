@@ -81,6 +81,7 @@ class Mirror(Worker):
     def wait_until_open(self, deadline: float) -> None:
         self.wait_until(lambda: self._is_open, deadline)
         if isinstance(self.error, LoggerError) and not self._is_open:
+            self.stop()  # else closing would ask again, and leave that call running
             raise self.error
 
     def wait_for_hand_over(self, deadline: float) -> None:
