@@ -57,6 +57,7 @@ def main() -> None:
     with sglog.create_logger(given.logger, storage_location=given.storage, **names) as logger:
         train(logger, given.epochs)
     say(f"The run is in {logger.local_dir()}")
+    dist.barrier()  # a rank that leaves right after a collective can abort or hang in gloo
     dist.destroy_process_group()
 
 
