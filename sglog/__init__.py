@@ -8,6 +8,7 @@ from sglog.loggers.create import create_logger
 from sglog.loggers.registry import register_logger
 from sglog.loggers.tensorboard import TensorBoardLogger
 from sglog.loggers.wandb import WandbLogger
+from sglog.metrics_callback import MetricsCallback
 from sglog.ranks import multi_process_safe
 from sglog.records import Record
 from sglog.reduce import reduce_metrics
@@ -20,6 +21,7 @@ __all__ = [
     "EpochNumber",
     "GlobalBatchStepNumber",
     "LoggerError",
+    "MetricsCallback",
     "Record",
     "RunInfo",
     "Step",

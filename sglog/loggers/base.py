@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 
 from sglog import values
 from sglog.backends.base import Backend
-from sglog.errors import about
+from sglog.errors import about, describe
 from sglog.loggers import registry
 from sglog.options import Options, optional, read
 from sglog.ranks import multi_process_safe
@@ -358,6 +358,14 @@ class BaseLogger(abc.ABC):
         self._handle.session().submit(Call(payloads, axis, step, time.time(), source))
         if complaint is not None:
             raise complaint
+
+
+def to_logger(logger: object) -> BaseLogger:
+    if not isinstance(logger, BaseLogger):
+        raise TypeError(
+            f"expected a logger, such as sglog.create_logger('wandb'), got {describe(logger)}"
+        )
+    return logger
 
 
 def _subject(method: str, tag: object) -> str:

@@ -50,20 +50,21 @@ class Index:
     _names: set[str] = field(default_factory=set)
 
     def place(
-        self, kind: str, tag: str, axis: str | None, step: int | None
+        self, kind: str, tag: str, axis: str | None, step: int | None, is_placeholder: bool = False
     ) -> tuple[str, str, int]:
-        """The name, axis and step of a new value."""
+        """The name, axis and step of a new value. A placeholder leaves the tag to the numbers."""
         if kind in FILE_KINDS:
             return tag, axis or DEFAULT_AXIS, step or 0
         axis = axis or self._axes.get((kind, tag), DEFAULT_AXIS)
-        series = self._series.get((kind, tag, axis)) or Series(self._free_name(kind, tag, axis))
+        if (series := self._series.get((kind, tag, axis))) is None:
+            series = Series(self._free_name(kind, tag, axis, is_placeholder))
         return series.name, axis, series.step + 1 if step is None else step
 
-    def _free_name(self, kind: str, tag: str, axis: str) -> str:
+    def _free_name(self, kind: str, tag: str, axis: str, is_placeholder: bool) -> str:
         """Backends hold one series a name, so a tag's second kind or axis needs another."""
         qualified = f"{tag} ({axis if (kind, tag) in self._axes else kind})"
         numbered = (f"{qualified} {number}" for number in itertools.count(2))
-        names = itertools.chain([tag, qualified], numbered)
+        names = itertools.chain([] if is_placeholder else [tag], [qualified], numbered)
         return next(name for name in names if self._names.isdisjoint(_curves(kind, name)))
 
     def last_step(self, tag: str, axis: str) -> int | None:

@@ -131,7 +131,7 @@ class Recorder:
         self, tag: str, value: Encoded, axis: str | None, step: int | None, time: float
     ) -> Record:
         kind, data = value.kind, value.data
-        name, axis, step = self.index.place(kind, tag, axis, step)
+        name, axis, step = self.index.place(kind, tag, axis, step, "placeholder" in value.meta)
         path = layout.media_name(kind, name, step, data, value.suffix) if data else value.path
         file = inside(self._folder, path) if path else None
         record = Record(kind, tag, name, axis, step, time, value.value, file, value.meta)

@@ -10,11 +10,35 @@ from typing import Any, Literal
 from sglog import values
 from sglog.errors import describe
 from sglog.values import foreign
-from sglog.values.payload import Payload
+from sglog.values.payload import Encoded, Payload
 from sglog.values.scalars import to_float
 from sglog.values.text import text_payload
 
 Kind = Literal["scalar", "text", "image", "figure", "table", "histogram"]
+
+# What loops log until a number exists, without case, spaces or punctuation: "N.A.", "n/a", "--".
+_PLACEHOLDERS = frozenset(
+    [
+        "",
+        "na",
+        "nan",
+        "nd",
+        "nil",
+        "none",
+        "null",
+        "tba",
+        "tbd",
+        "missing",
+        "pending",
+        "skipped",
+        "notavailable",
+        "notapplicable",
+        "notyet",
+        "unavailable",
+        "undefined",
+        "unknown",
+    ]
+)
 
 
 def kind_of(value: Any) -> Kind:
@@ -47,7 +71,7 @@ def any_payload(value: Any) -> Payload:
         case "scalar":
             return to_float(value)
         case "text":
-            return text_payload(value)
+            return _text_or_placeholder(value)
         case "image":
             return values.image_payload(value)
         case "figure":
@@ -56,3 +80,10 @@ def any_payload(value: Any) -> Payload:
             return values.table_payload(value)
         case "histogram":
             return values.histogram_payload(value)
+
+
+def _text_or_placeholder(text: str) -> Encoded:
+    payload = text_payload(text)
+    if len(text) < 20 and "".join(filter(str.isalnum, text)).lower() in _PLACEHOLDERS:
+        payload.meta["placeholder"] = True
+    return payload

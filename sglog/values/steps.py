@@ -52,12 +52,16 @@ class GlobalBatchStepNumber(Step):
         super().__init__("global_batch_step", value)
 
 
+def is_time_unit(step: object) -> bool:
+    return hasattr(step, "get_name") and hasattr(step, "get_value")
+
+
 def to_step(step: Any) -> tuple[str, int] | tuple[None, None]:
     if type(step) is int and -STEP_LIMIT < step < STEP_LIMIT:
         return DEFAULT_AXIS, step
     if step is None:
         return None, None
-    if hasattr(step, "get_name") and hasattr(step, "get_value"):
+    if is_time_unit(step):
         return to_tag(step.get_name(), "the name of a time unit"), _whole(step.get_value())
     return DEFAULT_AXIS, _whole(step)
 

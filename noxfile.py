@@ -1,0 +1,56 @@
+"""The real trainers' tests, in environments of their own because their pins conflict.
+
+`nox` runs all of them, and `nox -s lightning -- -k spawn` passes arguments on to pytest.
+"""
+
+import nox
+
+nox.options.reuse_venv = "yes"
+
+TORCH = "torch==2.13.0"
+
+
+def _test(session: nox.Session, *paths: str) -> None:
+    session.run("pytest", "-n", "2", *paths, *session.posargs)
+
+
+def _install(session: nox.Session, extras: str, *pins: str) -> None:
+    session.install("--quiet", "--editable", f".[test,{extras}]", *pins)
+
+
+@nox.session
+def lightning(session: nox.Session) -> None:
+    """Lightning, and nequip on top of it."""
+    _install(session, "lightning", TORCH, "lightning==2.6.*", "nequip==0.19.*")
+    _test(session, "tests/trainers/test_lightning.py", "tests/trainers/test_nequip.py")
+
+
+@nox.session
+def huggingface(session: nox.Session) -> None:
+    """transformers and Accelerate."""
+    _install(session, "transformers,accelerate", TORCH, "transformers==5.*")
+    _test(session, "tests/trainers/test_transformers.py", "tests/trainers/test_accelerate.py")
+
+
+@nox.session
+def catalyst(session: nox.Session) -> None:
+    """Catalyst, with the Accelerate of its day."""
+    _install(session, "catalyst", TORCH)
+    _test(session, "tests/trainers/test_catalyst.py")
+
+
+@nox.session
+def chemtrain(session: nox.Session) -> None:
+    """chemtrain, on JAX."""
+    _install(session, "chemtrain", TORCH)
+    _test(session, "tests/trainers/test_chemtrain.py")
+
+
+@nox.session(venv_backend="micromamba", python="3.10")
+def super_gradients(session: nox.Session) -> None:
+    """SuperGradients, and the whole suite on the oldest dependencies that sglog supports."""
+    binaries = ["pytorch=2.4.*=cpu*", "torchvision=*=cpu*", "numpy=1.23", "setuptools<80"]
+    session.conda_install("--quiet", *binaries, channel="conda-forge")
+    oldest = ["numpy==1.23.*", "protobuf==3.20.*", "tensorboard==2.20.*", "wandb==0.25.0"]
+    _install(session, "super-gradients", *oldest)
+    _test(session, "tests", "tests/trainers/test_super_gradients.py")
