@@ -1,0 +1,220 @@
+"""sglog as the logger of SuperGradients' Trainer. `docs/super-gradients.md` is the guide.
+
+Importing this registers the key `sglog`, and wraps the step in which the Trainer picks its folder
+and loads a checkpoint. That step comes before the Trainer looks at its logger, so no logger could
+otherwise name the folder or fetch the checkpoint. With any other logger the step is unchanged.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import copy
+import functools
+import shutil
+import weakref
+from pathlib import Path
+from typing import Any
+
+from sglog import options
+from sglog.errors import LoggerError, MissingFileError
+from sglog.integrations._extras import needs_extra
+from sglog.loggers.base import BaseLogger, to_logger
+from sglog.loggers.create import create_logger
+from sglog.trouble import log
+
+with needs_extra("super-gradients"):
+    from super_gradients import Trainer
+    from super_gradients.common.decorators.code_save_decorator import saved_codes
+    from super_gradients.common.environment import checkpoints_dir_utils as run_dirs
+    from super_gradients.common.environment.ddp_utils import broadcast_from_master
+    from super_gradients.common.registry import register_sg_logger
+    from super_gradients.common.sg_loggers import BaseSGLogger
+    from super_gradients.training.utils import get_param
+
+__all__ = ["SuperGradientsLogger"]
+
+_KEY = "sglog"
+_UPLOAD_FLAGS = ("save_checkpoints_remote", "save_tensorboard_remote", "save_logs_remote")
+_with_checkpoints: weakref.WeakSet[BaseLogger] = weakref.WeakSet()
+
+
+class SuperGradientsLogger:
+    """For `training_params["sg_logger"]`. Has every method of `logger`, which is yours to close."""
+
+    def __init__(self, logger: BaseLogger) -> None:
+        self.logger = to_logger(logger)
+        self._is_trainers_own = False
+
+    def add_checkpoint(self, *args: Any, **kwargs: Any) -> None:
+        self.logger.add_checkpoint(*args, **kwargs)
+        _with_checkpoints.add(self.logger)
+
+    def close(self) -> None:
+        """The end of one `train()`. A logger that was handed in stays open for what follows."""
+        if self._is_trainers_own:
+            self.logger.close()
+        else:
+            self.logger.upload()
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("_") or name == "logger":  # copy and pickle ask an empty instance
+            raise AttributeError(name)
+        return getattr(self.logger, name)
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}({self.logger!r})"
+
+
+def _is_from_config(sg_logger: object) -> bool:
+    return isinstance(sg_logger, SuperGradientsLogger) and sg_logger._is_trainers_own
+
+
+def _must_resume(params: Any) -> bool:
+    names = ("resume", "run_id", "resume_from_remote_sg_logger")
+    return any(get_param(params, name) for name in names)
+
+
+def _checkpoint_name(params: Any) -> str:
+    return str(get_param(params, "ckpt_name", "ckpt_latest.pth"))
+
+
+def _from_config(trainer: Any, new_run_id: str) -> SuperGradientsLogger:
+    """Opens a logger in the folder that the Trainer would have picked."""
+    params = trainer.training_params
+    config = dict(get_param(params, "sg_logger_params") or {})
+    storage = options.read(
+        "storage_location", options.storage_location, config.get("storage_location")
+    )
+    if storage != "local" and not any(
+        options.read(name, options.flag, config.get(name, True)) for name in _UPLOAD_FLAGS
+    ):
+        raise ValueError(
+            f"sg_logger_params: nothing would be sent to {storage}, since SuperGradients turns "
+            f"these off by default: {', '.join(_UPLOAD_FLAGS)}. Set them to True"
+        )
+
+    root, name = trainer.ckpt_root_dir, trainer.experiment_name
+    experiment = Path(run_dirs.get_experiment_dir_path(name, root))
+    run_id, ckpt_name = get_param(params, "run_id"), _checkpoint_name(params)
+    resumed = _must_resume(params) or options.read(
+        "resumed", options.flag, config.get("resumed", False)
+    )
+    if run_id:
+        run_dirs.validate_run_id(run_id, name, root)
+    elif get_param(params, "resume_path"):
+        resumed = False  # other weights in a new folder: not the run that storage holds
+    elif resumed and not get_param(params, "resume_from_remote_sg_logger"):
+        run_id = run_dirs.get_latest_run_id(name, root)
+        if run_id is None and (experiment / ckpt_name).is_file():
+            run_id = "."  # from before SuperGradients had RUN_ folders
+        elif run_id is None and storage == "local" and _must_resume(params):
+            raise MissingFileError(f"resume=True, but no run in {experiment} has a {ckpt_name}")
+
+    folder = experiment / (run_id or new_run_id)
+    adapter = SuperGradientsLogger(
+        create_logger(config, experiment_name=name, resumed=resumed, checkpoints_dir_path=folder)
+    )
+    adapter._is_trainers_own = True
+    return adapter
+
+
+def _check_fit(logger: BaseLogger, params: Any) -> None:
+    folder, run_id = Path(logger.local_dir()), get_param(params, "run_id")
+    if not logger._on_main_rank():
+        raise ValueError("SuperGradients logs and saves on rank 0 only, so main_rank must be 0")
+    if run_id and Path(run_id).name != folder.name:
+        raise ValueError(
+            f"run_id is {run_id!r}, but the logger's folder is {folder}. To continue that run, "
+            "give the logger its folder as checkpoints_dir_path, with resumed=True"
+        )
+    if logger in _with_checkpoints and not _must_resume(params):
+        raise ValueError(
+            f"training again would overwrite the checkpoints in {folder}. Set resume=True in "
+            "training_params to go on from them, or use a logger with another experiment_name"
+        )
+
+
+def _fetch_checkpoints(logger: BaseLogger, trainer: Any) -> bool:
+    """Whether there is a checkpoint to go on from."""
+    params = trainer.training_params
+    if get_param(params, "resume_path"):
+        return True
+    if not (logger.resumed or _must_resume(params)):
+        return False
+    try:
+        logger.download_remote_ckpt(_checkpoint_name(params))
+    except FileNotFoundError as error:
+        if _must_resume(params):
+            raise MissingFileError(f"the Trainer cannot resume: {error}") from None
+        log.warning("sglog: %s, so training starts at epoch 0", error)
+        return False
+    # The remaining epochs may not save these again, and they are read from the folder.
+    for name in (trainer.ckpt_best_name, trainer.average_model_checkpoint_filename):
+        with contextlib.suppress(FileNotFoundError, LoggerError):
+            logger.download_remote_ckpt(name)
+    return True
+
+
+def _keep_recipe_and_code(logger: BaseLogger) -> None:
+    """`resume_experiment` and `evaluate_checkpoint` look for the recipe in the run's folder."""
+    folder = Path(logger.local_dir())
+    recipe, kept = folder.parent / ".hydra", folder / ".hydra"
+    if run_dirs.is_run_dir(folder) and recipe.is_dir() and not kept.exists():
+        shutil.copytree(recipe, kept)
+    for name, code in saved_codes.items():
+        path = folder / f"{name.removesuffix('.py')}.py"
+        path.write_text(code, "utf-8")
+        logger.add_file(path)
+
+
+def _open_run(trainer: Any, new_run_id: str) -> tuple[str, bool]:
+    """The run's folder, and whether to load a checkpoint. For the main rank only."""
+    params, earlier = trainer.training_params, trainer.sg_logger
+    if _is_from_config(earlier):
+        earlier.close()  # still open if the last train() failed while it was setting up
+    if params.sg_logger == _KEY or _is_from_config(params.sg_logger):  # params can be reused
+        params.sg_logger = _from_config(trainer, new_run_id)
+    trainer.sg_logger = adapter = params.sg_logger
+    try:
+        _check_fit(adapter.logger, params)
+        loads = _fetch_checkpoints(adapter.logger, trainer)
+        _keep_recipe_and_code(adapter.logger)
+    except BaseException:
+        adapter.close()
+        raise
+    return adapter.logger.local_dir(), loads
+
+
+_load_as_usual = Trainer._load_checkpoint_to_model
+
+
+@functools.wraps(_load_as_usual)
+def _load_from_run_folder(trainer: Any) -> None:
+    params, root = trainer.training_params, trainer.ckpt_root_dir
+    if isinstance(params.sg_logger, BaseLogger):
+        raise TypeError(f"sg_logger: expected SuperGradientsLogger(logger), got {params.sg_logger}")
+    if params.sg_logger != _KEY and not isinstance(params.sg_logger, SuperGradientsLogger):
+        _load_as_usual(trainer)
+        return
+
+    # Both are collectives. The second holds the other ranks until the checkpoint is there.
+    new_run_id = run_dirs.generate_run_id()
+    folder, loads = broadcast_from_master(
+        None if trainer.ddp_silent_mode else _open_run(trainer, new_run_id)
+    )
+    if not loads:
+        trainer.checkpoints_dir_path, trainer.load_checkpoint = folder, False
+        trainer.checkpoint, trainer.start_epoch = {}, 0
+        return
+    # The Trainer joins run_id to its experiment's folder, so an absolute one replaces that.
+    trainer.training_params, trainer.ckpt_root_dir = copy.copy(params), folder
+    trainer.training_params.override(run_id=folder, resume_from_remote_sg_logger=False)
+    try:
+        _load_as_usual(trainer)
+    finally:
+        trainer.training_params, trainer.ckpt_root_dir = params, root
+
+
+BaseSGLogger.register(SuperGradientsLogger)  # else the Trainer warns that nothing reaches the disk
+register_sg_logger(_KEY)(SuperGradientsLogger)
+Trainer._load_checkpoint_to_model = _load_from_run_folder
