@@ -6,7 +6,7 @@ import abc
 import os
 import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from sglog import values
 from sglog.backends.base import Backend
@@ -24,6 +24,10 @@ from sglog.values.plain import fields_of
 from sglog.values.scalars import to_float
 from sglog.values.steps import GlobalStep, to_step
 from sglog.values.text import flatten, text_payload, to_tag
+
+if TYPE_CHECKING:
+    from sglog.session.guest import Guest
+    from sglog.session.owner import Owner
 
 _Self = TypeVar("_Self", bound="BaseLogger")
 
@@ -152,7 +156,7 @@ class BaseLogger(abc.ABC):
             clips = values.video_payloads(to_tag(tag), video, fps)
         except (TypeError, ValueError) as error:
             raise about(_subject("add_video", tag), error) from None
-        self._handle.session().submit(Call(clips, axis, step, time.time()))
+        self._session().submit(Call(clips, axis, step, time.time()))
 
     @multi_process_safe
     def add_audio(
@@ -216,12 +220,12 @@ class BaseLogger(abc.ABC):
             axis, step = to_step(global_step)
         except (TypeError, ValueError) as error:
             raise about(_subject("add_checkpoint", tag), error) from None
-        self._handle.session().save_checkpoint(name, state_dict, axis, step, blocking)
+        self._session().save_checkpoint(name, state_dict, axis, step, blocking)
 
     @multi_process_safe
     def add_file(self, file_name: str | os.PathLike[str]) -> None:
         """A file or folder in the run folder. One that lies elsewhere is copied in."""
-        self._handle.session().add_file(file_name)
+        self._session().add_file(file_name)
 
     @multi_process_safe
     def add(self, tag: str, obj: Any, global_step: GlobalStep = None) -> None:
@@ -289,12 +293,12 @@ class BaseLogger(abc.ABC):
         """Put all that was logged on the local disk. Never waits for a network."""
         if watcher := self._handle.active_watcher:
             watcher.flush()
-        self._handle.session().flush()
+        self._session().flush()
 
     @multi_process_safe
     def upload(self) -> None:
         """Flush, then start sending what changed. Cheap enough to call every epoch."""
-        self._handle.session().upload()
+        self._session().upload()
 
     def close(self) -> None:
         """Flush, upload, wait and finish. Safe to call twice; also done by `with` and at exit."""
@@ -311,7 +315,7 @@ class BaseLogger(abc.ABC):
     def download_remote_ckpt(self, ckpt_name: str = "ckpt_latest.pth") -> str:
         """Fetch the run's latest copy of a checkpoint, file or folder, and return its path."""
         name = to_tag(os.fspath(ckpt_name), "ckpt_name")
-        return str(self._handle.session().download(name))
+        return str(self._session().download(name))
 
     def __enter__(self: _Self) -> _Self:
         return self
@@ -325,6 +329,9 @@ class BaseLogger(abc.ABC):
     def _on_main_rank(self) -> bool:
         return self._handle.is_main()
 
+    def _session(self) -> Owner | Guest:
+        return self._handle.session()
+
     def _add(
         self, method: str, tag: Any, global_step: Any, encode: Callable[..., Payload], *given: Any
     ) -> None:
@@ -333,7 +340,7 @@ class BaseLogger(abc.ABC):
             payload = encode(*given)
         except (TypeError, ValueError) as error:
             raise about(_subject(method, tag), error) from None
-        self._handle.session().submit(Call([(name, payload)], axis, step, time.time()))
+        self._session().submit(Call([(name, payload)], axis, step, time.time()))
 
     def _add_many(
         self,
@@ -355,7 +362,7 @@ class BaseLogger(abc.ABC):
                     payloads.append((tag, encode(value)))
             except (TypeError, ValueError) as error:
                 complaint = complaint or about(_subject(method, tag), error)
-        self._handle.session().submit(Call(payloads, axis, step, time.time(), source))
+        self._session().submit(Call(payloads, axis, step, time.time(), source))
         if complaint is not None:
             raise complaint
 

@@ -28,23 +28,34 @@ def attach(
         raise ValueError(f"add_file: {source} holds the run folder itself; name what is in it")
     if source.is_dir() and folders.is_unfinished(source):
         raise ValueError(f"add_file: {source} has no .metadata yet; add it once its save has ended")
-    for root, path in ((folder, source), (folder.resolve(), source.resolve())):
-        if path.is_relative_to(root):
-            return _record(folder, path.relative_to(root).as_posix())
+    if (name := name_within(folder, source)) is not None:
+        return _record(folder, name)
 
     name = _free_name(folder, source, known)
     try:
-        files = layout.file_names(source, source) if source.is_dir() else [""]
-        if source.is_dir():
-            (folder / name).mkdir(parents=True, exist_ok=True)
-            for gone in set(layout.file_names(folder / name, folder / name)) - set(files):
-                (folder / name / gone).unlink()
-        for file in files:
-            atomic.copy(source / file, folder / name / file)
+        bring_in(source, folder / name, link=False)
     except OSError as error:
         trouble.fail(f"copy {source}", f"{source} could not be added ({reason(error)}).", error)
         return None
     return _record(folder, name, source=str(source))
+
+
+def name_within(folder: Path, source: Path) -> str | None:
+    for root, path in ((folder, source), (folder.resolve(), source.resolve())):
+        if path.is_relative_to(root):
+            return path.relative_to(root).as_posix()
+    return None
+
+
+def bring_in(source: Path, target: Path, link: bool) -> None:
+    """Make `target` hold what the file or folder `source` holds."""
+    files = layout.file_names(source, source) if source.is_dir() else [""]
+    if source.is_dir():
+        target.mkdir(parents=True, exist_ok=True)
+        for gone in set(layout.file_names(target, target)) - set(files):
+            (target / gone).unlink()
+    for file in files:
+        (atomic.link_or_copy if link else atomic.copy)(source / file, target / file)
 
 
 def _record(folder: Path, name: str, **meta: str | None) -> Encoded:

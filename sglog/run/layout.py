@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import hashlib
 import re
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
 from pathlib import Path
 
 MANIFEST = "run.json"
@@ -13,6 +13,7 @@ TEXT_LOG = "experiment_logs.txt"
 CONSOLE_LOG = "console.log"
 MEDIA = "media"
 FILES = "files"
+CHECKPOINTS = "checkpoints"
 PREVIOUS = "previous"
 WANDB_CLIENT = "wandb"
 WANDB_ID_PREFIX = "wandb_id."
@@ -28,6 +29,7 @@ VERSIONS = f"{PRIVATE}/versions"
 SEGMENT = re.compile(r"records\.(\d+)\.jsonl")
 _NUMBERED_CHECKPOINT = re.compile(r"ckpt_(\d+)\.pth")
 MEDIA_FOLDER = re.compile(rf"{MEDIA}/[a-z]+-([^/]*-)?[0-9a-f]{{12}}")
+_TRAINER_CHECKPOINT = re.compile(r"(^|/)checkpoint-\d+/|\.ckpt($|/)")
 _MEDIA_FILE = re.compile(f"{MEDIA_FOLDER.pattern}/")
 _UNSAFE_CHARACTER = re.compile(r'[\x00-\x1f\x7f<>:"/\\|?*%]|^\.|(?<=tf)e(?=vents)')
 _WINDOWS_DEVICE = re.compile(r"(con|prn|aux|nul|com\d|lpt\d)(\.|$)", re.IGNORECASE)
@@ -43,6 +45,11 @@ def is_event_file(name: str) -> bool:
 
 def is_checkpoint(name: str) -> bool:
     return name.endswith(".pth") and "/" not in name
+
+
+def is_named_like_a_trainers(name: str) -> bool:
+    """Whether Lightning or transformers would give a checkpoint's file this name."""
+    return bool(_TRAINER_CHECKPOINT.search(name))
 
 
 def is_identity(name: str) -> bool:
@@ -78,6 +85,13 @@ def file_names(folder: Path, path: Path) -> list[str]:
     """The file `path`, or all the files under it, by their names in `folder`."""
     paths = sorted(path.rglob("*")) if path.is_dir() else [path]
     return [file.relative_to(folder).as_posix() for file in paths if file.is_file()]
+
+
+def containing(name: str, candidates: Container[str]) -> str | None:
+    """The candidate that is this file, or a folder above it."""
+    while name and name not in candidates:
+        name = name.rpartition("/")[0]
+    return name or None
 
 
 def slug(text: str) -> str:

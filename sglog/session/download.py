@@ -22,8 +22,9 @@ from sglog.storage.uploader import Uploader
 def download(name: str, local: LocalRun, delivery: Delivery) -> Path:
     """`name` is a checkpoint's tag or file name, or what was given to `add_file`."""
     name = _relative(name, local.folder)
-    if name not in local.index.folders:
-        is_added = name in local.index.files
+    trainers = local.index.trainer_checkpoints.get(name)  # it may be rotated out, but still stored
+    if not (name in local.index.folders or (trainers and trainers["folder"])):
+        is_added = name in local.index.files or bool(trainers)
         try:
             return _download_file(
                 name if is_added else layout.checkpoint_name(name), local, delivery

@@ -33,6 +33,7 @@ class Ending:
 
     def __init__(self) -> None:
         self.was_terminated = False
+        self.reported: Status | None = None
         # Exceptions from before the run began say nothing about it.
         self._stale = (sys.exc_info()[1], getattr(sys, "last_value", None))
 
@@ -40,6 +41,8 @@ class Ending:
         cause = next((c for c in causes if c is not None and c not in self._stale), None)
         if self.was_terminated or isinstance(cause, KeyboardInterrupt):
             return "interrupted"
+        if self.reported:
+            return self.reported
         if isinstance(cause, SystemExit):
             return "finished" if cause.code in (0, None) else "failed"
         return "finished" if cause is None or isinstance(cause, _NOT_FAILURES) else "failed"

@@ -12,8 +12,9 @@ from sglog.errors import MissingFileError
 from sglog.run import attachments, checkpoints, layout
 from sglog.run.inbox import Sender
 from sglog.run.index import Index
+from sglog.run.manifest import Status
 from sglog.trouble import Trouble, reason
-from sglog.values.payload import Call
+from sglog.values.payload import Call, Encoded
 
 
 class Guest:
@@ -50,7 +51,10 @@ class Guest:
     def add_file(self, file_name: object) -> None:
         if added := attachments.attach(self._folder, file_name, self._attached, self._trouble):
             self._attached[str(added.path)] = added.meta.get("source")
-            self.submit(Call([(str(added.path), added)], None, None, time.time()))
+            self.add(str(added.path), added)
+
+    def add(self, name: str, file: Encoded) -> None:
+        self.submit(Call([(name, file)], None, None, time.time()))
 
     def flush(self) -> None:
         """Each call is in the run folder when it returns."""
@@ -62,14 +66,20 @@ class Guest:
             self._trouble.warn("upload", f"cannot ask for an upload ({reason(error)}).")
 
     def download(self, name: str) -> Path:
-        if not (path := self._folder / layout.checkpoint_name(name)).is_file():
+        is_added = name in self.index().files
+        if not (
+            path := self._folder / (name if is_added else layout.checkpoint_name(name))
+        ).exists():
             raise MissingFileError(
                 f"{path} does not exist, and only the process that has the run open can download"
             )
         return path
 
-    def last_step(self, tag: str, axis: str) -> int | None:
-        return Index.load(self._folder).last_step(tag, axis)
+    def index(self) -> Index:
+        return Index.load(self._folder)
+
+    def report(self, failure: Status | None) -> None:
+        """The status is the owner's to decide, and a child's exception reaches it."""
 
     def before_close(self, callback: Callable[[], None]) -> None:
         """A guest never closes the run."""

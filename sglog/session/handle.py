@@ -135,7 +135,9 @@ class Handle:
             if self.is_main():
                 session = self.session()
                 watcher = Watcher(
-                    lambda call: self.session().submit(call), session.last_step, trouble
+                    lambda call: self.session().submit(call),
+                    lambda tag, axis: session.index().last_steps(axis).get(tag),
+                    trouble,
                 )
                 session.before_close(watcher.unwatch)
             else:

@@ -15,6 +15,7 @@ from sglog.backends.base import Backend
 from sglog.errors import LoggerError
 from sglog.options import Options
 from sglog.run import attachments, checkpoints, layout
+from sglog.run.index import Index
 from sglog.run.lock import FolderLock
 from sglog.run.manifest import Status
 from sglog.session import exits, opening
@@ -24,7 +25,7 @@ from sglog.session.download import download
 from sglog.session.local import LocalRun
 from sglog.storage import open_store
 from sglog.trouble import Trouble, reason
-from sglog.values.payload import Call
+from sglog.values.payload import Call, Encoded
 
 
 class Owner:
@@ -144,11 +145,13 @@ class Owner:
         self._trouble.raise_pending()
 
     def add_file(self, file_name: object) -> None:
-        self._writer.flush(durable=False)
-        known = dict(self._local.index.files)
+        known = dict(self.index().files)
         if added := attachments.attach(self.folder, file_name, known, self._trouble):
-            self._writer.submit(Call([(str(added.path), added)], None, None, time.time()))
+            self.add(str(added.path), added)
         self._trouble.raise_pending()
+
+    def add(self, name: str, file: Encoded) -> None:
+        self.submit(Call([(name, file)], None, None, time.time()))
 
     def drain(self) -> None:
         self._writer.flush()
@@ -170,9 +173,14 @@ class Owner:
         self._writer.flush(durable=False)
         return download(name, self._local, self._delivery)
 
-    def last_step(self, tag: str, axis: str) -> int | None:
+    def index(self) -> Index:
+        """Up to date, and the writer's own: read it, but do not iterate over its parts."""
         self._writer.flush(durable=False)
-        return self._local.index.last_step(tag, axis)
+        return self._local.index
+
+    def report(self, failure: Status | None) -> None:
+        """How a trainer's last run ended, in case its exception never reaches `close`."""
+        self._ending.reported = failure
 
     def before_close(self, callback: Callable[[], None]) -> None:
         self._last_words.callback(callback)

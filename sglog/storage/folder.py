@@ -63,4 +63,8 @@ class FolderStore(Store):
         os.replace(inside(self._root, name), target)
 
     def delete(self, name: str) -> None:
-        inside(self._root, name).unlink(missing_ok=True)
+        path = inside(self._root, name)
+        path.unlink(missing_ok=True)
+        for folder in path.parents[: name.count("/")]:
+            with contextlib.suppress(OSError):  # it is not empty
+                folder.rmdir()

@@ -6,12 +6,13 @@ import contextlib
 import os
 import stat
 from collections.abc import Callable, Iterator
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 
 from sglog.run import atomic, folders, layout
 from sglog.run.index import Index
 from sglog.run.manifest import Manifest
 from sglog.storage.ledger import Version, version_of
+from sglog.storage.rotation import Rotation
 
 
 class Selection:
@@ -25,7 +26,7 @@ class Selection:
     def takes_checkpoints(self) -> bool:
         return bool(self._settings["save_checkpoints_remote"])
 
-    def files(self, everything: bool) -> dict[str, Version]:
+    def files(self, everything: bool, rotation: Rotation) -> dict[str, Version]:
         """The files in the order to send them. Unless `everything`, only what cannot wait."""
         if everything:
             names = set(self._walk())
@@ -40,11 +41,21 @@ class Selection:
         names.update(layout.file_names(self._folder, self._folder / layout.MIRRORS))
         versions = {}
         for name in sorted(names, key=_order):
+            if self._is_held_back(name, rotation):
+                continue
             with contextlib.suppress(FileNotFoundError):
                 status = (self._folder / name).stat()
                 if stat.S_ISREG(status.st_mode) and self._is_wanted(name, status.st_mtime_ns):
                     versions[name] = version_of(status)
         return versions
+
+    def _is_held_back(self, name: str, rotation: Rotation) -> bool:
+        if checkpoint := rotation.checkpoint_of(name):
+            return not self.takes_checkpoints or rotation.is_withheld(checkpoint)
+        if self.takes_checkpoints or not self._index.trainer_checkpoints:
+            return False
+        # The trainer announces a checkpoint only when it has written it.
+        return layout.is_named_like_a_trainers(name) and not self._was_added(name)
 
     def withheld_folders(self) -> list[str]:
         added = dict(self._index.folders).items()
@@ -52,6 +63,8 @@ class Selection:
 
     def write_listings(self, on_progress: Callable[[], None]) -> None:
         for name, as_added in dict(self._index.folders).items():
+            if name in self._index.trainer_checkpoints and not self.takes_checkpoints:
+                continue
             with contextlib.suppress(OSError):  # it is being changed, or the disk is full
                 folders.write_listing(self._folder, name, as_added, on_progress)
 
@@ -79,10 +92,7 @@ class Selection:
         return bool(self._settings[flag])
 
     def _was_added(self, name: str) -> bool:
-        added = self._index.files
-        if not added or name in added:
-            return bool(added)
-        return any(str(parent) in added for parent in PurePosixPath(name).parents)
+        return layout.containing(name, self._index.files) is not None
 
 
 def _is_urgent(name: str) -> bool:

@@ -17,6 +17,7 @@ from sglog.run.manifest import Manifest
 from sglog.storage import remote_run
 from sglog.storage.frozen_file import FileChangedError, FrozenFile
 from sglog.storage.ledger import Ledger, Version
+from sglog.storage.rotation import Rotation
 from sglog.storage.selection import Selection
 from sglog.storage.store import Store
 from sglog.storage.stored_checkpoints import StoredCheckpoints
@@ -45,7 +46,7 @@ class Uploader(Worker):
         self.store = store
         self._stored: StoredCheckpoints | None = None
         self._is_behind = False
-        self._listings: set[str] = set()  # those that the store had when it was claimed
+        self._in_store: set[str] = set()
         self._later_launches: set[str] = set()  # the files that are theirs to change
         self._opened_ns = opened_ns
         self._counted: set[str] = set()
@@ -108,7 +109,7 @@ class Uploader(Worker):
         contested = holder is not None and bool(holder.launches_unknown_to(manifest))
         self._is_behind = holder is not None and contested and self._is_older_than(holder)
         names = self.store.sizes()
-        self._listings = {name for name in names if name.startswith(layout.LISTINGS)}
+        self._in_store = set(names)
         if self._is_behind:
             self._later_launches = set(filter(layout.is_shared_by_launches, names))
         return StoredCheckpoints(self.store, self._folder, self._index, names, contested)
@@ -118,33 +119,45 @@ class Uploader(Worker):
         return other.last_started > self._manifest.last_started
 
     def _send_round(self, stored: StoredCheckpoints, everything: bool) -> bool:
+        rotation = Rotation(self._folder, self._index)
         if everything:
             self._selection.write_listings(self._count_step)
-        changed = self._changed(everything)
+        changed = self._changed(everything, rotation)
         due = [name for name, version in changed.items() if self._is_due(name, version)]
         self._to_send = self._sent + sum(changed[name][0] for name in due)
-        is_complete = len(due) == len(changed)
+        groups = rotation.groups(due)
+        singles = [name for name in due if rotation.checkpoint_of(name) is None]
+        is_sent = True
         # One file that always fails must not hold up the rest.
-        for name in sorted(due, key=lambda name: self._failed.get(name, 0)):
+        for name in sorted([*groups, *singles], key=lambda name: self._failed.get(name, 0)):
             if self.stopped:
                 return False
             try:
-                if layout.is_checkpoint(name):
+                if name in groups:
+                    with rotation.opened(name, groups[name]) as files:
+                        for part, frozen in files.items():
+                            self._put_frozen(part, frozen)
+                elif layout.is_checkpoint(name):
                     self._send_checkpoint(stored, name, changed[name])
                 else:
                     self._put(name)
             except (FileChangedError, FileNotFoundError):
-                is_complete, self.again_in = False, 0.1
+                is_sent, self.again_in = False, 0.1
             except Exception:
                 self._failed[name] = max(self._failed.values(), default=0) + 1
                 raise
+            else:
+                self._failed.pop(name, None)
         self._follow_retention(stored)
-        return is_complete
+        waiting = changed.keys() - due
+        if everything and is_sent and not any(map(layout.SEGMENT.fullmatch, waiting)):
+            self._follow_rotation(rotation)
+        return is_sent and not waiting
 
-    def _changed(self, everything: bool) -> dict[str, Version]:
+    def _changed(self, everything: bool, rotation: Rotation) -> dict[str, Version]:
         return {
             name: version
-            for name, version in self._selection.files(everything).items()
+            for name, version in self._selection.files(everything, rotation).items()
             if self._ledger.versions.get(name) != version and name not in self._later_launches
         }
 
@@ -173,14 +186,23 @@ class Uploader(Worker):
         if self._selection.takes_checkpoints and not self._is_behind:
             stored.delete_removed()
 
+    def _follow_rotation(self, rotation: Rotation) -> None:
+        for name in () if self._is_behind else rotation.superseded(self._in_store):
+            self.store.delete(name)
+            self._in_store.remove(name)
+            self._ledger.versions.pop(name, None)
+
     def _put(self, name: str, saved_ns: int | None = None) -> None:
+        may_grow = not layout.is_checkpoint(name)
+        self._put_frozen(name, FrozenFile(self._folder / name, may_grow), saved_ns)
+
+    def _put_frozen(self, name: str, frozen: FrozenFile, saved_ns: int | None = None) -> None:
         self._in_flight = 0
-        frozen = FrozenFile(self._folder / name, may_grow=not layout.is_checkpoint(name))
         with io.BufferedReader(frozen) as source:
             self.store.put(name, source, saved_ns or frozen.version[1], self._count_bytes)
         self._ledger.versions[name] = frozen.version
         self._sent_at[name] = time.monotonic()
-        self._failed.pop(name, None)
+        self._in_store.add(name)
         self._sent += frozen.version[0]
         self._in_flight = 0
         if name not in self._counted:  # a log that keeps growing must not keep close() waiting
@@ -214,9 +236,9 @@ class Uploader(Worker):
 
     def owed(self) -> str | None:
         if self.is_done:
-            stored = self._listings | self._ledger.versions.keys()
+            stored = self._in_store | self._ledger.versions.keys()
             lost = [n for n in self._selection.withheld_folders() if listing_name(n) not in stored]
             return f"{', '.join(lost)}, changed since add_file" if lost else None
-        names = list(self._changed(everything=True))
+        names = list(self._changed(True, Rotation(self._folder, self._index)))
         listed = ", ".join(names[:4]) + (", ..." if len(names) > 4 else "")
         return f"{len(names)} files ({listed})" if names else "the end of the run"

@@ -1,7 +1,12 @@
+import os
+
 import pytest
 from readers import event_points, points, wandb_axis, wandb_points
 
 import sglog
+
+# Read when huggingface_hub is imported, which is before any fixture runs.
+os.environ.update(HF_HUB_OFFLINE="1", HF_HUB_DISABLE_TELEMETRY="1")
 
 
 @pytest.fixture

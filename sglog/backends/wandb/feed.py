@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import re
 import time
 from collections.abc import Iterable
@@ -92,7 +93,9 @@ class Feed:
             self._config_is_due = True
         elif record.kind == "checkpoint" and self._info.save_checkpoints:
             self._write_checkpoint(record, is_earlier)
-        elif record.kind == "file":
+        elif record.kind == "file" and (
+            self._info.save_checkpoints or "checkpoint" not in record.meta
+        ):
             self._due_files.update(dict.fromkeys(self._added_files(record), is_earlier))
         elif record.kind in ("scalar", "histogram", *history.MEDIA_KINDS):
             self._write_row(record, is_held=is_earlier and record.position <= self._held_rows)
@@ -103,8 +106,9 @@ class Feed:
         if added := folders.as_added(record):
             if folders.is_being_rewritten(folder / name, added):
                 return []
-            if folders.write_listing(folder, name, added):
-                names.append(folders.listing_name(name))
+            with contextlib.suppress(FileNotFoundError):  # a trainer is deleting it
+                if folders.write_listing(folder, name, added):
+                    names.append(folders.listing_name(name))
         return names
 
     def _write_row(self, record: Record, is_held: bool) -> None:
@@ -159,9 +163,9 @@ class Feed:
             self._send_config()
         for name, may_be_held in list(self._due_files.items()):
             path, name_in_run = self._info.folder / name, files.name_in_run(name)
-            if path.is_file():
+            with contextlib.suppress(FileNotFoundError):  # rotated out, or removed by retention
                 held = self._list_held_files().get(name_in_run) if may_be_held else None
-                if not files.is_held(path, held):
+                if path.is_file() and not files.is_held(path, held):
                     self._sent_files[name] = path.stat().st_mtime_ns
                     files.send(self._run, path, name_in_run)
             del self._due_files[name]

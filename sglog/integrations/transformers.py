@@ -1,0 +1,91 @@
+"""sglog as a callback of the Trainer of transformers."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Mapping
+from typing import Any
+
+from sglog.integrations._checkpoints import CheckpointFollower
+from sglog.integrations._evaluation import Evaluation
+from sglog.integrations._extras import needs_extra
+from sglog.loggers.base import BaseLogger, to_logger
+from sglog.ranks import multi_process_safe
+from sglog.trouble import Trouble
+
+with needs_extra("transformers"):
+    from transformers import TrainerCallback, TrainerState, TrainingArguments
+    from transformers.integrations import rewrite_logs
+    from transformers.trainer_utils import PREFIX_CHECKPOINT_DIR
+
+__all__ = ["TransformersCallback"]
+
+
+class TransformersCallback(TrainerCallback):
+    """Pass it in `Trainer(callbacks=[...])`. It never closes the run, so evaluation can follow."""
+
+    def __init__(self, logger: BaseLogger) -> None:
+        self.logger = to_logger(logger)
+        self._trouble = Trouble()
+        self._checkpoints: CheckpointFollower | None = None  # while training
+        self._has_just_saved = False
+
+    def _on_main_rank(self) -> bool:
+        return self.logger._on_main_rank()
+
+    @multi_process_safe
+    def on_train_begin(
+        self, args: TrainingArguments, *_: Any, model: Any = None, **kwargs: Any
+    ) -> None:
+        self._checkpoints = CheckpointFollower(self.logger)
+        self.logger.add_config("training_args", args.to_dict())  # this hides its tokens
+        if hasattr(getattr(model, "config", None), "to_dict"):
+            self.logger.add_config("model_config", model.config.to_dict())
+
+    @multi_process_safe
+    def on_log(
+        self, args: Any, state: TrainerState, control: Any, logs: Any = None, **kwargs: Any
+    ) -> None:
+        self._log(logs or {}, state.global_step)
+
+    @multi_process_safe
+    def on_predict(
+        self, args: Any, state: TrainerState, control: Any, metrics: Any, **kwargs: Any
+    ) -> None:
+        self._log(metrics, state.global_step)
+
+    def _log(self, logs: Mapping[str, Any], step: int) -> None:
+        evaluation = Evaluation(self.logger) if self._checkpoints is None else None
+        for tag, value in rewrite_logs(logs).items():
+            try:
+                if evaluation is None:
+                    self.logger.log({tag: value}, step)
+                elif tag not in ("train/epoch", "train/num_input_tokens_seen"):
+                    evaluation.log(tag, value, step)
+            except (TypeError, ValueError) as error:  # compute_metrics may return anything
+                self._trouble.warn(tag, f"{error}. It is left out.")
+
+    @multi_process_safe
+    def on_save(self, args: TrainingArguments, state: TrainerState, *_: Any, **kwargs: Any) -> None:
+        if self._checkpoints is not None:
+            folder = os.path.join(args.output_dir, f"{PREFIX_CHECKPOINT_DIR}-{state.global_step}")
+            self._checkpoints.add(folder, rotates=bool(args.save_total_limit))
+            self._has_just_saved = True
+
+    @multi_process_safe
+    def on_step_end(self, *_: Any, **kwargs: Any) -> None:
+        # At on_save, other ranks can still be writing their files. A step later they are not.
+        if self._has_just_saved and self._checkpoints is not None:
+            self._has_just_saved = False
+            self._checkpoints.catch_up()
+
+    @multi_process_safe
+    def on_epoch_end(self, *_: Any, **kwargs: Any) -> None:
+        self.logger.upload()
+
+    @multi_process_safe
+    def on_train_end(self, *_: Any, **kwargs: Any) -> None:
+        checkpoints, self._checkpoints = self._checkpoints, None
+        if checkpoints is not None:
+            checkpoints.catch_up()
+        self.logger.upload()

@@ -1,0 +1,46 @@
+import numpy as np
+import pytest
+import torch
+from accelerate import Accelerator
+from readers import events, pixels, records, wandb_media
+
+from sglog.integrations.accelerate import AccelerateTracker
+
+
+@pytest.fixture
+def accelerator(wandb_logger):
+    accelerator = Accelerator(cpu=True, log_with=AccelerateTracker(wandb_logger))
+    accelerator.init_trackers("unused", config={"lr": 0.1, "layers": [2, 1]})
+    return accelerator
+
+
+def test_a_training_loop(wandb_server, wandb_logger, accelerator, curve):
+    model = torch.nn.Linear(2, 1)
+    model, optimizer = accelerator.prepare(model, torch.optim.SGD(model.parameters(), 0.1))
+    losses = []
+    for step in range(4):
+        loss = model(torch.ones(2)).square().sum()
+        accelerator.backward(loss)
+        optimizer.step()
+        accelerator.log({"train": {"loss": loss}, "val": step or "N.A."}, step=step)
+        losses.append((step, loss.item()))
+    accelerator.end_training()
+    accelerator.log({"after": 1})
+    assert accelerator.get_tracker("sglog", unwrap=True) is wandb_logger
+    wandb_logger.close()
+    assert curve("train/loss") == losses
+    assert curve("val") == [(1, 1), (2, 2), (3, 3)]
+    assert curve("after") == [(4, 1)]
+    assert wandb_server.runs[0].config["layers"] == [2, 1]
+
+
+def test_images_and_tables(wandb_server, wandb_logger, accelerator):
+    tracker = accelerator.get_tracker("sglog")
+    tracker.log_images({"one": [torch.ones(3, 2, 4)], "batch": np.ones((2, 2, 4, 3))}, step=5)
+    tracker.log_table("samples", columns=["text"], data=[["hello"]], step=5)
+    wandb_logger.close()
+    for tag in ("one", "batch_0", "batch_1"):
+        (shown,), (mirrored,) = events().Images(tag), wandb_media(wandb_server.runs[0], tag)
+        assert (shown.step, shown.encoded_image_string) == (5, mirrored)
+        assert pixels(mirrored).shape == (2, 4, 3)
+    assert [(r["tag"], r["step"]) for r in records(kind="table")] == [("samples", 5)]

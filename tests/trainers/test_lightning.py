@@ -1,0 +1,221 @@
+import io
+import json
+import shutil
+from pathlib import Path
+
+import hydra
+import lightning
+import numpy as np
+import pytest
+import torch
+from lightning.pytorch.callbacks import ModelCheckpoint
+from lightning.pytorch.plugins.io import AsyncCheckpointIO
+from lightning_job import Model, trainer
+from matplotlib.figure import Figure
+from PIL import Image
+from processes import posix_only, run
+from readers import RUN, events, manifest, pixels, points, records, wandb_media
+from s3_server import free_port
+
+import sglog
+from sglog.integrations import latest_checkpoint
+from sglog.integrations.lightning import LightningLogger, Watch
+
+MARKS = [(step, step) for step in range(8)]
+HERE = str(Path(__file__).parent)
+
+
+def checkpoints(names):
+    return {name for name in names if name.endswith(".ckpt")}
+
+
+def test_fit_then_test(wandb_server, curve, bucket, warnings):
+    with sglog.WandbLogger(storage_location=bucket.url) as logger:
+        fitter, model = trainer(logger), Model(lr=0.05)
+        fitter.fit(model)
+        val_loss = fitter.callback_metrics["val/loss"].item()
+        fitter.test(model)
+    assert curve("train/mark") == MARKS
+    assert curve("val/loss")[-1] == (7, val_loss)
+    assert curve("test/mark") == [(8, 7)]
+    assert curve("epoch")[-1] == (7, 1)
+    (mirrored,) = wandb_server.runs
+    assert (mirrored.config["lr"], mirrored.exit_code) == (0.05, 0)
+    assert json.loads((RUN / "config.json").read_text())["hyper_params"]["lr"] == 0.05
+
+    name = "checkpoints/epoch=1-step=8.ckpt"  # Lightning has deleted the first epoch's
+    assert checkpoints(bucket.names("experiment/")) == {name}
+    assert bucket.read(f"experiment/{name}") == mirrored.files[name] == (RUN / name).read_bytes()
+    assert warnings() == []
+
+
+def test_a_fresh_trainer_does_not_erase_the_curves(wandb_logger, curve):
+    model = Model()
+    trainer(wandb_logger).fit(model)
+    results = [trainer(wandb_logger).validate(model)[0]["val/loss"] for _ in range(2)]
+    wandb_logger.close()
+    shown = events()
+    assert [event.step for event in shown.Scalars("val/loss")] == [3, 7]
+    assert [event.step for event in shown.Scalars("epoch")] == list(range(8))
+    assert [(e.step, e.value) for e in shown.Scalars("val/loss (evaluation)")] == [
+        *enumerate(results)
+    ]
+
+
+@pytest.mark.parametrize("dirpath", [None, "elsewhere"])
+def test_a_new_machine_goes_on_from_the_last_checkpoint(wandb_server, curve, bucket, dirpath):
+    def launch(epochs):
+        with sglog.WandbLogger(storage_location=bucket.url, resumed=True) as logger:
+            path = latest_checkpoint(logger)
+            saver = ModelCheckpoint(dirpath, monitor="val/loss", mode="max", save_last=False)
+            fitter = trainer(logger, max_epochs=epochs, callbacks=[saver, ModelCheckpoint(dirpath)])
+            fitter.fit(Model(), ckpt_path=path)
+        shutil.rmtree(dirpath or "absent", ignore_errors=True)
+        return path
+
+    assert launch(epochs=2) is None
+    shutil.rmtree("runs")
+    assert launch(epochs=3).endswith("epoch=1-step=8.ckpt")
+    assert curve("train/mark") == [(step, step) for step in range(12)]
+    # The best one was never on the second machine, which is no reason to delete it.
+    stored = checkpoints(bucket.names("experiment/checkpoints/"))
+    assert {"epoch=0-step=4.ckpt", "epoch=2-step=12.ckpt"} <= stored
+
+
+def test_checkpoints_from_another_folder_are_linked_and_rotate(tmp_path):
+    with sglog.TensorBoardLogger(storage_location=tmp_path / "store") as logger:
+        saver = ModelCheckpoint("elsewhere", save_last=True)
+        trainer(logger, max_epochs=3, callbacks=[saver]).fit(Model())
+    for folder in (RUN, tmp_path / "store/experiment"):
+        names = {path.name for path in (folder / "checkpoints").iterdir()}
+        assert names == {"last.ckpt", "epoch=2-step=12.ckpt"}
+        assert torch.load(folder / "checkpoints/last.ckpt")["global_step"] == 12
+    assert (RUN / "checkpoints/last.ckpt").samefile("elsewhere/last.ckpt")
+
+
+def test_an_asynchronous_save_is_uploaded(bucket):
+    with sglog.TensorBoardLogger(storage_location=bucket.url) as logger:
+        saver = ModelCheckpoint("elsewhere", filename="model")
+        trainer(logger, callbacks=[saver], plugins=[AsyncCheckpointIO()]).fit(Model())
+    stored = bucket.read("experiment/checkpoints/model.ckpt")
+    assert torch.load(io.BytesIO(stored))["global_step"] == 8
+
+
+def test_checkpoints_stay_local_if_asked(wandb_server, bucket):
+    with sglog.WandbLogger(storage_location=bucket.url, save_checkpoints_remote=False) as logger:
+        trainer(logger, callbacks=[ModelCheckpoint(save_last="link")]).fit(Model())
+    assert "config.json" in bucket.names("experiment/")
+    assert checkpoints([*bucket.names(), *wandb_server.runs[0].files]) == set()
+
+
+def test_media_takes_the_arguments_of_lightnings_wandb_logger(wandb_server, wandb_logger):
+    logger = LightningLogger(wandb_logger)
+    Image.new("RGB", (4, 2), (128,) * 3).save("grey.png")
+    pictures = [torch.full((3, 2, 4), 0.5), np.full((2, 4, 3), 0.5), "grey.png"]
+    logger.log_image("seen", pictures, step=3, caption=["a", "b", "c"])
+    logger.log_image("plot", [Figure((1, 1))])
+    logger.log_audio("heard", [np.zeros(80)], sample_rate=[8000])
+    logger.log_video("clip", [torch.rand(2, 3, 4, 4)], fps=[2])
+    logger.log_text("said", columns=["text"], data=[["hello"]])
+    with pytest.raises(ValueError, match="'seen': expected caption to be a list of 3"):
+        logger.log_image("seen", pictures, caption="abc")
+    with pytest.raises(TypeError, match="'seen': expected a list"):
+        logger.log_image("seen", pictures[0])
+    wandb_logger.close()
+    for tag in ("seen_0", "seen_1", "seen_2"):
+        (shown,), (mirrored,) = events().Images(tag), wandb_media(wandb_server.runs[0], tag)
+        assert shown.step == 3
+        assert shown.encoded_image_string == mirrored
+        assert pixels(mirrored).tolist() == np.full((2, 4, 3), 128).tolist()
+    kinds = {r["tag"]: r["kind"] for r in records() if not r["tag"].startswith("seen")}
+    assert kinds == {"plot": "image", "heard": "audio", "clip": "video", "said": "table"}
+    assert records(tag="heard")[0]["meta"]["sample_rate"] == 8000
+
+
+@pytest.mark.parametrize(("retries", "status", "code"), [(0, "failed", 1), (1, "finished", 0)])
+def test_the_last_fit_decides_the_status(wandb_server, retries, status, code):
+    with sglog.WandbLogger() as logger:
+        with pytest.raises(ZeroDivisionError):
+            trainer(logger).fit(Model(stop_by="error"))
+        for _ in range(retries):
+            trainer(logger).fit(Model())
+    assert (manifest()["status"], wandb_server.runs[0].exit_code) == (status, code)
+
+
+def job(body, expect=0):
+    """Never closed, as under Hydra."""
+    code = f"""
+        from lightning_job import Model, trainer
+        from sglog.integrations.lightning import Watch
+        if __name__ == "__main__":
+            logger = sglog.WandbLogger()
+            {body}
+    """
+    return run(code, expect, PYTHONPATH=HERE, MASTER_PORT=str(free_port()))
+
+
+@posix_only
+@pytest.mark.parametrize(("name", "exit_code"), [("SIGTERM", 0), ("SIGINT", 1)])
+def test_a_signal_is_an_interruption(curve, name, exit_code):
+    job(f"trainer(logger).fit(Model(stop_by='{name}'))", exit_code)
+    assert manifest()["status"] == "interrupted"
+    assert curve("train/mark")[:5] == MARKS[:5]
+
+
+@pytest.mark.parametrize("strategy", ["ddp", "ddp_spawn"])
+def test_two_ranks_make_one_run(wandb_server, curve, strategy):
+    options = f"devices=2, strategy='{strategy}', callbacks=[Watch(4)]"
+    result = job(f"t, m = trainer(logger, {options}), Model(); t.fit(m); t.test(m); t.validate(m)")
+    assert "sglog:" not in result.stderr
+    assert curve("train/mark") == MARKS
+    assert [value for _, value in curve("test/mark")] == [7]
+    assert [event.step for event in events().Scalars("val/loss")][:2] == [3, 7]
+    assert [r["step"] for r in records(tag="gradients/layer.weight")] == [0, 4]
+    assert "checkpoints/epoch=1-step=8.ckpt" in wandb_server.runs[0].files
+    assert (manifest()["status"], len(manifest()["launches"])) == ("finished", 1)
+
+
+def test_an_error_in_a_spawned_rank_fails_the_run(wandb_server, curve):
+    job("trainer(logger, devices=2, strategy='ddp_spawn').fit(Model(stop_by='error'))", expect=1)
+    assert (manifest()["status"], wandb_server.runs[0].exit_code) == ("failed", 1)
+    assert curve("train/mark") == MARKS[:5]
+
+
+def test_hydra_builds_the_logger_and_the_watch(warnings):
+    built = hydra.utils.instantiate(
+        {
+            "_target_": "lightning.Trainer",
+            "max_epochs": 2,
+            "logger": {
+                "_target_": "sglog.integrations.lightning.LightningLogger",
+                "logger": {"_target_": "sglog.create_logger", "spec": "tensorboard"},
+            },
+            "callbacks": [
+                {
+                    "_target_": "sglog.integrations.lightning.Watch",
+                    "log_freq": 3,
+                    "log": "all",
+                    "log_graph": True,
+                }
+            ],
+        }
+    )
+    model = Model()
+    built.fit(model)
+    for _ in range(3):  # no longer watched
+        model.configure_optimizers().step()
+    built.logger.experiment.close()
+    for kind in ("gradients", "parameters"):
+        assert [event.step for event in events().Histograms(f"{kind}/layer.bias")] == [0, 3, 6]
+    assert events().Graph().node
+    assert warnings() == []
+
+
+def test_watch_says_what_is_wrong(logger):
+    with pytest.raises(ValueError, match="log_freq"):
+        Watch(0)
+    with pytest.raises(TypeError, match="Watch needs a LightningLogger"):
+        lightning.Trainer(logger=False, callbacks=[Watch(1)]).fit(Model())
+    trainer(logger, fast_dev_run=True, callbacks=[Watch(1)]).fit(Model())
+    logger.flush()
+    assert points("train/mark") == []
