@@ -35,6 +35,7 @@ def huggingface(session: nox.Session) -> None:
 @nox.session
 def catalyst(session: nox.Session) -> None:
     """Catalyst, with the Accelerate of its day."""
+    session.install("--quiet", "pip<24.1")  # later ones refuse Catalyst's malformed metadata
     _install(session, "catalyst", TORCH)
     _test(session, "tests/trainers/test_catalyst.py")
 
@@ -53,4 +54,6 @@ def super_gradients(session: nox.Session) -> None:
     session.conda_install("--quiet", *binaries, channel="conda-forge")
     oldest = ["numpy==1.23.*", "protobuf==3.20.*", "tensorboard==2.20.*", "wandb==0.25.0"]
     _install(session, "super-gradients", *oldest)
-    _test(session, "tests", "tests/trainers/test_super_gradients.py")
+    _test(session, "tests/trainers/test_super_gradients.py")
+    if not session.posargs:
+        _test(session, "tests")

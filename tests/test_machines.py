@@ -155,3 +155,24 @@ def test_a_copied_folder_keeps_and_sends_its_unsent_checkpoint(on, wandb_server,
         assert torch.load(logger.download_remote_ckpt()) == 100
     holder = wandb_server.artifacts[-1] if as_artifact else wandb_server.runs[0]
     assert torch.load(io.BytesIO(holder.files["ckpt_latest.pth"])) == 100
+
+
+def test_another_loggers_folder_is_not_mixed_with_the_stored_run(on, stored):
+    os.mkdir("b")
+    torch.save("another logger's", "b/ckpt_latest.pth")
+    Path("b/events.out.tfevents.1700000000.host.1.0").touch()
+    with on("a") as logger:
+        logger.add_checkpoint("ckpt_latest", "stored")
+    with on("b") as logger:
+        assert torch.load(logger.download_remote_ckpt()) == "another logger's"
+    assert manifest("a")["id"] != manifest("b")["id"]
+    assert list(stored("experiment/previous/").values()) == ["stored"]
+
+
+def test_a_file_that_was_never_added_can_be_fetched(on):
+    with on("a"):
+        Path("a/state.pkl").write_text("kept")
+    with on("b") as logger:
+        assert Path(logger.download_remote_ckpt("state.pkl")).read_text() == "kept"
+        with pytest.raises(FileNotFoundError):
+            logger.download_remote_ckpt("absent.pkl")

@@ -12,6 +12,7 @@ import copy
 import functools
 import shutil
 import weakref
+import zipfile
 from pathlib import Path
 from typing import Any
 
@@ -34,6 +35,7 @@ with needs_extra("super-gradients"):
 __all__ = ["SuperGradientsLogger"]
 
 _KEY = "sglog"
+_SNAPSHOTS = "averaging_snapshots.pkl"
 _UPLOAD_FLAGS = ("save_checkpoints_remote", "save_tensorboard_remote", "save_logs_remote")
 _with_checkpoints: weakref.WeakSet[BaseLogger] = weakref.WeakSet()
 
@@ -152,7 +154,18 @@ def _fetch_checkpoints(logger: BaseLogger, trainer: Any) -> bool:
     for name in (trainer.ckpt_best_name, trainer.average_model_checkpoint_filename):
         with contextlib.suppress(FileNotFoundError, LoggerError):
             logger.download_remote_ckpt(name)
+    with contextlib.suppress(FileNotFoundError, LoggerError):
+        _set_aside_if_torn(Path(logger.download_remote_ckpt(_SNAPSHOTS) or ""))
     return True
+
+
+def _set_aside_if_torn(path: Path) -> None:
+    """The Trainer rewrites its snapshots in place, so a kill or an upload can tear them."""
+    with contextlib.suppress(zipfile.BadZipFile), zipfile.ZipFile(path) as archive:
+        if archive.testzip() is None:
+            return
+    path.replace(path.with_suffix(".torn"))
+    log.warning("sglog: %s is torn, so the average starts anew", path)
 
 
 def _keep_recipe_and_code(logger: BaseLogger) -> None:

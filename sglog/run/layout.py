@@ -43,6 +43,10 @@ def is_event_file(name: str) -> bool:
     return name.startswith("events.out.tfevents.") and "/" not in name
 
 
+def is_foreign_event_file(name: str) -> bool:
+    return is_event_file(name) and not re.search(r"\.(sglog\d{6}|hparams)$", name)
+
+
 def is_checkpoint(name: str) -> bool:
     return name.endswith(".pth") and "/" not in name
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import os
 from collections.abc import Callable
@@ -20,22 +21,24 @@ from sglog.storage.uploader import Uploader
 
 
 def download(name: str, local: LocalRun, delivery: Delivery) -> Path:
-    """`name` is a checkpoint's tag or file name, or what was given to `add_file`."""
-    name = _relative(name, local.folder)
-    trainers = local.index.trainer_checkpoints.get(name)  # it may be rotated out, but still stored
-    if not (name in local.index.folders or (trainers and trainers["folder"])):
-        is_added = name in local.index.files or bool(trainers)
+    """`name` is a checkpoint's tag, or the name of a file or folder in the run folder."""
+    name, index = _relative(name, local.folder), local.index
+    trainers = index.trainer_checkpoints.get(name)  # it may be rotated out, but still stored
+    if not (name in index.folders or (trainers and trainers["folder"])):
+        if name in index.files or trainers:
+            return _download_file(name, local, delivery)
         try:
-            return _download_file(
-                name if is_added else layout.checkpoint_name(name), local, delivery
-            )
+            return _download_file(layout.checkpoint_name(name), local, delivery)
         except MissingFileError:
-            # The records that would say that it is a folder may not have been uploaded.
-            if is_added or layout.is_checkpoint(name) or ".." in name or Path(name).anchor:
+            if layout.is_checkpoint(name) or ".." in name or Path(name).anchor:
                 raise
+        # It was never added, or the records that would say so were not uploaded.
+        if not layout.is_reserved(name):
+            with contextlib.suppress(MissingFileError):
+                return _download_file(name, local, delivery)
     if path := download_folder(name, local, delivery):
         return path
-    raise MissingFileError(f"this run has no checkpoint {name!r}, and no whole folder of that name")
+    raise MissingFileError(f"this run has no checkpoint, file or whole folder named {name!r}")
 
 
 def _relative(name: str, folder: Path) -> str:

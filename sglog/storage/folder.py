@@ -51,7 +51,7 @@ class FolderStore(Store):
 
     def saved_ns(self, name: str) -> int | None:
         path = inside(self._root, name)
-        return path.stat().st_mtime_ns if path.exists() else None
+        return path.stat().st_mtime_ns if path.is_file() else None
 
     def get(self, name: str, target: BinaryIO) -> None:
         with inside(self._root, name).open("rb") as source:

@@ -18,6 +18,8 @@ from sglog.trouble import log, reason
 def restore(store: Store, folder: Path) -> list[str]:
     """Fetch the history that `folder` lacks, and if there was any, name the stored checkpoints."""
     local = Manifest.read(folder)
+    if local is None and _holds_another_loggers_run(folder):
+        return []  # the run in the folder comes first, and the stored one is not that run
     try:
         data = store.read(layout.MANIFEST)
         remote = None if data is None else Manifest.parse(data, f"{store.url}/{layout.MANIFEST}")
@@ -38,6 +40,11 @@ def restore(store: Store, folder: Path) -> list[str]:
             f"resumed=True, but {folder} holds no run and {store.url} cannot be read to tell "
             f"whether there is one ({reason(error)})"
         ) from error
+
+
+def _holds_another_loggers_run(folder: Path) -> bool:
+    names = os.listdir(folder)
+    return any(map(layout.is_checkpoint, names)) and any(map(layout.is_foreign_event_file, names))
 
 
 def _fetch_history(store: Store, folder: Path, sizes: dict[str, int]) -> None:

@@ -254,6 +254,7 @@ def test_a_crash_is_failed_and_resumes_from_s3_on_a_new_machine(wandb_server, bu
     before, best = points(LOSS, lost), (lost / "ckpt_best.pth").read_bytes()
     assert manifest(lost)["status"] == wandb_run.state == "failed"
     assert bucket.names("runs/experiment/") >= CHECKPOINTS
+    snapshots = (lost / "averaging_snapshots.pkl").read_bytes()
     shutil.rmtree("checkpoints")
 
     seen = run(f"""
@@ -262,6 +263,7 @@ def test_a_crash_is_failed_and_resumes_from_s3_on_a_new_machine(wandb_server, bu
         class Arrived(Callback):
             def on_training_start(self, context):
                 shutil.copy(Path(context.ckpt_dir, "ckpt_best.pth"), "best_at_start.pth")
+                shutil.copy(Path(context.ckpt_dir, "averaging_snapshots.pkl"), "snapshots.pkl")
 
         trainer = train("sglog", 4, sg_logger_params={params}, resume=True, callbacks=[Arrived()])
         report(losses=trainer.witness.losses)
@@ -270,9 +272,21 @@ def test_a_crash_is_failed_and_resumes_from_s3_on_a_new_machine(wandb_server, bu
     assert steps(seen["losses"]) == [2, 3]
     assert curve(LOSS, folder=folder) == before + as_points(seen["losses"])
     assert Path("best_at_start.pth").read_bytes() == best
+    assert Path("snapshots.pkl").read_bytes() == snapshots
     latest = (folder / "ckpt_latest.pth").read_bytes()
     assert bucket.read("runs/experiment/ckpt_latest.pth") == latest
     assert manifest(folder)["status"] == wandb_run.state == "finished"
+
+
+def test_torn_snapshots_do_not_stop_a_resume():
+    seen = run("""
+        refusal("sglog", 4, crash_at=2)
+        (path,) = Path("checkpoints").rglob("averaging_snapshots.pkl")
+        path.write_bytes(path.read_bytes()[:100])
+        report(losses=train("sglog", 4, resume=True).witness.losses)
+    """)
+    assert steps(seen["losses"]) == [2, 3]
+    assert "the average starts anew" in seen["output"]
 
 
 def test_a_resumed_instance_starts_once_and_then_goes_on_from_s3(bucket):
