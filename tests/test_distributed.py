@@ -286,4 +286,4 @@ def test_what_may_and_may_not_change_after_add_file(warnings):
         assert (state["weight"][0], (RUN / "dist/rng.pt").exists(), warnings()) == (1, True, [])
         save_folder(logger, 3.0)
         save_folder(logger, 4.0, add=False)
-    assert "lacks dist/latest, changed since add_file" in warnings()[-1]
+    assert "lacks dist/latest, changed since it was added" in warnings()[-1]

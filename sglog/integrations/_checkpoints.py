@@ -3,41 +3,71 @@
 from __future__ import annotations
 
 import os
+import time
 from dataclasses import dataclass
 from pathlib import Path
 
-from sglog.errors import LoggerError, MissingFileError
-from sglog.loggers.base import BaseLogger, to_logger
-from sglog.run import folders, trainer_checkpoints
-from sglog.run.index import Index
-from sglog.trouble import Trouble, log, reason
+from sglog.loggers.base import BaseLogger
+from sglog.run import attachments, folders, trainer_checkpoints
+from sglog.run.trainer_checkpoints import Entry
+from sglog.trouble import Trouble, reason
+from sglog.values.payload import Encoded
+
+TRANSFORMERS = "transformers"
 
 
 @dataclass
 class _Followed:
-    rotates: bool
+    entry: Entry
     name: str | None = None  # in the run folder; None until the trainer has written it
     state: str | None = None
 
 
 class CheckpointFollower:
-    """For the main rank only."""
+    """For the main rank only, and one at a time: it is the catalogue's only writer."""
 
     def __init__(self, logger: BaseLogger) -> None:
-        self._logger = logger
+        self._logger, self._folder = logger, Path(logger.local_dir())
         self._trouble = Trouble()
+        self._catalogue = trainer_checkpoints.read(self._folder)
         self._followed: dict[Path, _Followed] = {}
         # One that was saved on another machine is absent here, but has not been rotated out.
-        for name, item in dict(logger._session().index().trainer_checkpoints).items():
-            source = Path(item["source"] or Path(logger.local_dir(), name))
-            if not item["removed"] and source.exists():
-                self._followed[source] = _Followed(item["rotates"], name, folders.state(source))
+        for name, entry in self._catalogue.items():
+            source = Path(entry.source or self._folder / name)
+            if not entry.removed and source.exists():
+                self._followed.setdefault(source, _Followed(entry, name, folders.state(source)))
 
-    def add(self, path: str | os.PathLike[str], rotates: bool) -> None:
-        """Unless the trainer `rotates`, one that vanishes was deleted by hand, and stays stored."""
-        source = Path(os.path.abspath(path))
-        self._followed.setdefault(source, _Followed(rotates)).rotates = rotates
+    def add(self, path: str, saver: str, rotates: bool, resumable: bool, best: str | None) -> None:
+        """Unless the saver `rotates`, one that vanishes was deleted by hand, and stays stored."""
+        entry = Entry(time.time(), saver, rotates, resumable)
+        followed = self._followed.setdefault(_absolute(path), _Followed(entry))
+        followed.entry = entry
+        for source, other in self._followed.items():
+            if other.entry.saver == saver:
+                other.entry.best = bool(best) and source == _absolute(best or "")
         self.catch_up()
+
+    def add_unannounced(self, output_dir: str | Path, since: float, rotates: bool) -> None:
+        """transformers calls no callback for the checkpoint that it saves on SIGTERM."""
+        saves = Path(output_dir).glob("checkpoint-*/trainer_state.json")  # written last
+        for saved, path in sorted((state.stat().st_mtime, state.parent) for state in saves):
+            is_whole = not (path / "checkpoint-is-incomplete.txt").exists()
+            if saved > since and is_whole and _absolute(path) not in self._followed:
+                best = (str(s) for s, item in self._followed.items() if item.entry.best)
+                self.add(str(path), TRANSFORMERS, rotates, True, next(best, None))
+
+    def bring_back_best(self, path: str) -> None:
+        """On a new machine, put the best checkpoint where the trainer remembers it."""
+        target = _absolute(path)
+        for name, entry in self._catalogue.items():
+            copy = self._folder / name
+            if entry.best and copy.name == target.name and not target.exists() and copy.exists():
+                try:
+                    attachments.bring_in(copy, target, link=True)
+                except OSError as error:
+                    self._trouble.warn("best", f"{target} could not be restored ({reason(error)}).")
+                else:
+                    self._followed[target] = _Followed(entry, name, folders.state(target))
 
     def catch_up(self) -> None:
         """Record what is new or changed, then what is gone. Asynchronous saves appear late."""
@@ -54,46 +84,31 @@ class CheckpointFollower:
         followed, state = self._followed[source], folders.state(source)
         if state == followed.state or folders.is_unfinished(source):
             return False
-        folder, session = Path(self._logger.local_dir()), self._logger._session()
-        known = dict(session.index().trainer_checkpoints)
-        name = followed.name or trainer_checkpoints.name_for(folder, source, known)
-        session.add(name, trainer_checkpoints.adopt(folder, name, source, followed.rotates))
-        followed.name, followed.state = name, state
+        name = followed.name or trainer_checkpoints.name_for(self._folder, source, self._catalogue)
+        entry = trainer_checkpoints.adopt(self._folder, name, source, followed.entry)
+        meta = {"checkpoint": True, **({"source": entry.source} if entry.source else {})}
+        self._record(name, entry, Encoded("file", path=name, meta=meta))
+        followed.entry, followed.name, followed.state = entry, name, state
         return True
 
     def _release(self, source: Path) -> bool:
-        followed = self._followed[source]
-        if followed.name is None:
+        name, entry = self._followed[source].name, self._followed[source].entry
+        peers = (other for other in self._catalogue.values() if other.saver == entry.saver)
+        has_successor = any(other.time > entry.time for other in peers)
+        if name is None or not entry.rotates or entry.best or not has_successor:
             return False
+        trainer_checkpoints.release(self._folder, name)
+        entry.removed = True
+        entry.sizes = {} if entry.is_folder else entry.sizes
+        self._record(name, entry, Encoded("removal"))
         del self._followed[source]
-        if followed.rotates:
-            removal = trainer_checkpoints.release(Path(self._logger.local_dir()), followed.name)
-            self._logger._session().add(followed.name, removal)
-        return followed.rotates
+        return True
+
+    def _record(self, name: str, entry: Entry, record: Encoded) -> None:
+        self._catalogue[name] = entry
+        trainer_checkpoints.write(self._folder, self._catalogue)
+        self._logger._session().add(name, record)
 
 
-def latest_checkpoint(logger: BaseLogger) -> str | None:
-    """The path of the last whole checkpoint that the trainer saved in this run, fetched if need be.
-
-    None if there is none. Only the main rank fetches: the others look on the disk, so call it
-    there afterwards.
-    """
-    folder = Path(to_logger(logger).local_dir())
-    if not logger._on_main_rank():
-        saved = Index.load(folder).trainer_checkpoints if folder.exists() else {}
-        return next((str(folder / n) for n in reversed(saved) if (folder / n).exists()), None)
-    failure = None
-    for name in reversed(list(logger._session().index().trainer_checkpoints)):
-        try:
-            path = logger.download_remote_ckpt(name)
-        except MissingFileError:
-            continue
-        except LoggerError as error:
-            failure = failure or error
-            continue
-        if failure:
-            log.warning("sglog: %s. Going on from %s.", failure, name)
-        return path
-    if failure:  # None would start the training anew
-        raise failure
-    return None
+def _absolute(path: str | Path) -> Path:
+    return Path(os.path.abspath(path))

@@ -1,8 +1,6 @@
-"""Logging an evaluation that runs outside of training."""
+"""Steps for an evaluation whose trainer has lost count, so that no earlier point is erased."""
 
 from __future__ import annotations
-
-from typing import Any
 
 from sglog.loggers.base import BaseLogger
 from sglog.values.steps import DEFAULT_AXIS, Step
@@ -11,19 +9,20 @@ AXIS = "evaluation"
 
 
 class Evaluation:
-    """A trainer that has not trained reports step 0, which would read as a restart of the curves.
-
-    So a value whose curve has reached its step goes on an axis that counts such values.
-    """
+    """TensorBoard takes a step that goes back for a restart, and drops the points from there on."""
 
     def __init__(self, logger: BaseLogger) -> None:
-        self._logger = logger
         index = logger._session().index()
         self._reached, self._counts = index.last_steps(DEFAULT_AXIS), index.last_steps(AXIS)
+        self._offsets: dict[str, int] = {}
 
-    def log(self, tag: str, value: Any, step: int) -> None:
-        if tag in self._reached and step <= self._reached[tag]:
-            self._counts[tag] = self._counts.get(tag, -1) + 1
-            self._logger.log({tag: value}, Step(AXIS, self._counts[tag]))
-        else:
-            self._logger.log({tag: value}, step)
+    def beside(self, tag: str, step: int | None) -> Step | int | None:
+        """A value whose curve has reached its step goes on an axis that counts such values."""
+        if step is None or tag not in self._reached or step > self._reached[tag]:
+            return step
+        self._counts[tag] = self._counts.get(tag, -1) + 1
+        return Step(AXIS, self._counts[tag])
+
+    def after(self, tag: str, step: int) -> int:
+        """A count of batches that began anew goes on from where its curve ends."""
+        return step + self._offsets.setdefault(tag, max(0, self._reached.get(tag, -1) + 1 - step))

@@ -8,6 +8,7 @@ from typing import Any
 from sglog.errors import describe
 from sglog.loggers.base import BaseLogger
 from sglog.values.foreign import is_figure, is_tensor
+from sglog.values.steps import GlobalStep
 
 
 def numbered(key: str, items: Any) -> dict[str, Any]:
@@ -20,7 +21,7 @@ def numbered(key: str, items: Any) -> dict[str, Any]:
 
 
 def log_picture(
-    logger: BaseLogger, tag: str, image: Any, step: int | None, caption: str | None = None
+    logger: BaseLogger, tag: str, image: Any, step: GlobalStep, caption: str | None = None
 ) -> None:
     """As with `wandb.Image`, a tensor is CHW and an array is HWC."""
     if isinstance(image, str | os.PathLike):

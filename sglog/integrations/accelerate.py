@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import time
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -15,6 +16,8 @@ with needs_extra("accelerate"):
 
 __all__ = ["AccelerateTracker"]
 
+_UPLOAD_SECONDS = 60.0  # a tracker is told of no epochs
+
 
 class AccelerateTracker(GeneralTracker):
     """Pass it to `Accelerator(log_with=...)`. The logger names the run, and its owner closes it."""
@@ -25,6 +28,7 @@ class AccelerateTracker(GeneralTracker):
     def __init__(self, logger: BaseLogger) -> None:
         super().__init__()
         self._logger = to_logger(logger)
+        self._uploaded = time.monotonic()
 
     @property
     def tracker(self) -> BaseLogger:
@@ -37,6 +41,9 @@ class AccelerateTracker(GeneralTracker):
         self, values: Mapping[Any, Any], step: GlobalStep = None, *, commit: bool = True
     ) -> None:
         self._logger.log(values, step, commit=commit)
+        if time.monotonic() - self._uploaded > _UPLOAD_SECONDS:
+            self._uploaded = time.monotonic()
+            self._logger.upload()
 
     def log_images(self, values: Mapping[str, Any], step: int | None = None) -> None:
         """For each key a list or a batch, of CHW tensors, HWC arrays or PIL images."""

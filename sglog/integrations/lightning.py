@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import os
 import sys
+import time
+import weakref
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
@@ -15,14 +17,30 @@ from sglog.integrations._media import log_picture, numbered
 from sglog.loggers.base import BaseLogger, to_logger
 from sglog.ranks import multi_process_safe
 from sglog.run.manifest import Status
+from sglog.trouble import log
+from sglog.values.steps import GlobalStep
 from sglog.values.text import flatten
 
 with needs_extra("lightning"):
     from lightning.pytorch import Callback, LightningModule, Trainer
-    from lightning.pytorch.callbacks import ModelCheckpoint
+    from lightning.pytorch.callbacks import ModelCheckpoint, OnExceptionCheckpoint
     from lightning.pytorch.loggers.logger import DummyLogger, Logger
 
 __all__ = ["LightningLogger", "Watch"]
+
+
+class _Run:
+    """One fit, validate or test, on the main rank."""
+
+    def __init__(self, logger: BaseLogger, trainer: Trainer | None) -> None:
+        self.began = time.time()
+        self.trainer = weakref.ref(trainer) if trainer else lambda: None
+        self.is_fit = trainer is None or trainer.state.fn == "fit"
+        self.steps = Evaluation(logger)
+        self.checkpoints = CheckpointFollower(logger)
+
+    def callbacks(self, kind: type) -> list[Any]:
+        return [item for item in getattr(self.trainer(), "callbacks", ()) if isinstance(item, kind)]
 
 
 class LightningLogger(Logger):
@@ -31,9 +49,11 @@ class LightningLogger(Logger):
     def __init__(self, logger: BaseLogger) -> None:
         super().__init__()
         self._logger = to_logger(logger)
-        self._checkpoints: CheckpointFollower | None = None
-        self._evaluation: Evaluation | None = None
+        self._run: _Run | None = None
         self._epoch: Any = None
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**vars(self), "_run": None}
 
     def _on_main_rank(self) -> bool:
         return self._logger._on_main_rank()
@@ -59,7 +79,10 @@ class LightningLogger(Logger):
 
     @multi_process_safe
     def log_hyperparams(self, params: Any, *args: Any, **kwargs: Any) -> None:
-        self._logger.add_config("hyper_params", params)
+        try:
+            self._logger.add_config("hyper_params", params)
+        except (TypeError, ValueError) as error:  # Lightning collected them, not the user
+            log.warning("sglog: the hyperparameters are left out. %s", error)
 
     @multi_process_safe
     def log_graph(self, model: Any, input_array: Any = None) -> None:
@@ -67,14 +90,29 @@ class LightningLogger(Logger):
         if input_array is not None:
             self._logger.add_model_graph("graph", model, input_array)
         elif trainer := getattr(model, "_trainer", None):
-            self._evaluation = None if trainer.state.fn == "fit" else Evaluation(self._logger)
+            self._run = run = _Run(self._logger, trainer)
+            for saver in run.callbacks(ModelCheckpoint):
+                if (
+                    saver.best_model_path
+                    and os.path.dirname(saver.best_model_path) == saver.dirpath
+                ):
+                    run.checkpoints.bring_back_best(saver.best_model_path)
+
+    def _step(self, tag: str, step: int | None) -> GlobalStep:
+        return step if self._run is None or self._run.is_fit else self._run.steps.beside(tag, step)
 
     @multi_process_safe
     def log_metrics(self, metrics: Mapping[str, Any], step: int | None = None) -> None:
-        if self._evaluation is not None and step is not None:
+        run = self._run
+        if run and step is not None and not run.is_fit:
             for tag, value in flatten(metrics).items():
                 if tag != "epoch":
-                    self._evaluation.log(tag, value, step)
+                    self._logger.log({tag: value}, run.steps.beside(tag, step))
+            return
+        trainer = run.trainer() if run else None
+        if run and trainer and step is not None and trainer.validating and _is_in_batch(trainer):
+            for tag, value in flatten(metrics).items():  # their count is in no checkpoint
+                self._logger.log({tag: value}, run.steps.after(tag, step))
             return
         self._logger.log(metrics, step)
         if metrics.get("epoch", self._epoch) != self._epoch:
@@ -94,7 +132,7 @@ class LightningLogger(Logger):
     ) -> None:
         """CHW tensors, HWC arrays, PIL images, figures or paths."""
         for tag, image, text in _each(key, images, "caption", caption):
-            log_picture(self._logger, tag, image, step, text)
+            log_picture(self._logger, tag, image, self._step(tag, step), text)
 
     @multi_process_safe
     def log_audio(
@@ -106,7 +144,9 @@ class LightningLogger(Logger):
         sample_rate: Sequence[int] | None = None,
     ) -> None:
         for tag, audio, rate in _each(key, audios, "sample_rate", sample_rate):
-            self._logger.add_audio(tag, audio, step, sample_rate=44100 if rate is None else rate)
+            self._logger.add_audio(
+                tag, audio, self._step(tag, step), sample_rate=44100 if rate is None else rate
+            )
 
     @multi_process_safe
     def log_video(
@@ -118,7 +158,9 @@ class LightningLogger(Logger):
         fps: Sequence[float] | None = None,
     ) -> None:
         for tag, video, rate in _each(key, videos, "fps", fps):
-            self._logger.add_video(tag, video, step, fps=4 if rate is None else rate)
+            self._logger.add_video(
+                tag, video, self._step(tag, step), fps=4 if rate is None else rate
+            )
 
     @multi_process_safe
     def log_table(
@@ -129,26 +171,45 @@ class LightningLogger(Logger):
         dataframe: Any = None,
         step: int | None = None,
     ) -> None:
-        self._logger.add_table(key, data if dataframe is None else dataframe, step, columns=columns)
+        rows = data if dataframe is None else dataframe
+        self._logger.add_table(key, rows, self._step(key, step), columns=columns)
 
     log_text = log_table
 
     @multi_process_safe
     def after_save_checkpoint(self, checkpoint_callback: ModelCheckpoint) -> None:
-        path = os.fspath(checkpoint_callback._last_checkpoint_saved).removeprefix("file://")
-        if "://" not in path:  # else Lightning has stored it remotely itself
-            self._checkpoints = self._checkpoints or CheckpointFollower(self._logger)
-            self._checkpoints.add(path, rotates=checkpoint_callback.save_top_k != -1)
+        saver = checkpoint_callback
+        path = os.fspath(saver._last_checkpoint_saved).removeprefix("file://")
+        if "://" in path:  # Lightning has stored it remotely itself
+            return
+        self._run = self._run or _Run(self._logger, None)
+        is_last = saver._last_checkpoint_saved == saver.last_model_path
+        self._run.checkpoints.add(
+            path,
+            f"{saver.state_key} last" if is_last else saver.state_key,
+            rotates=saver.save_top_k != -1,
+            resumable=not saver.save_weights_only,
+            best=saver.best_model_path if saver.monitor else None,
+        )
 
     @multi_process_safe
     def finalize(self, status: str) -> None:
-        is_interrupt = isinstance(sys.exc_info()[1], KeyboardInterrupt)
-        failure: Status = "interrupted" if is_interrupt else "failed"
-        self._logger._session().report(failure if status == "failed" else None)
-        checkpoints, self._checkpoints, self._evaluation = self._checkpoints, None, None
-        if checkpoints is not None:
-            checkpoints.catch_up()
+        cause = sys.exc_info()[1]
+        failure: Status = "interrupted" if isinstance(cause, KeyboardInterrupt) else "failed"
+        is_failure = status == "failed" and not isinstance(cause, SystemExit)  # its code decides
+        self._logger._session().report(failure if is_failure else None)
+        run, self._run = self._run, None
+        if run is not None:
+            for saver in run.callbacks(OnExceptionCheckpoint):  # it tells no logger
+                path = saver.ckpt_path
+                if os.path.exists(path) and os.path.getmtime(path) > run.began:
+                    run.checkpoints.add(path, saver.state_key, False, True, None)
+            run.checkpoints.catch_up()
         self._logger.upload()
+
+
+def _is_in_batch(trainer: Trainer) -> bool:
+    return trainer._logger_connector._first_loop_iter is not None
 
 
 def _each(key: str, items: Any, option: str, settings: Any) -> Iterator[tuple[str, Any, Any]]:

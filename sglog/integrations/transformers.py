@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import os
+import time
 from collections.abc import Mapping
 from typing import Any
 
-from sglog.integrations._checkpoints import CheckpointFollower
+from sglog.integrations._checkpoints import TRANSFORMERS, CheckpointFollower
 from sglog.integrations._evaluation import Evaluation
 from sglog.integrations._extras import needs_extra
 from sglog.loggers.base import BaseLogger, to_logger
@@ -29,15 +30,23 @@ class TransformersCallback(TrainerCallback):
         self._trouble = Trouble()
         self._checkpoints: CheckpointFollower | None = None  # while training
         self._has_just_saved = False
+        self._began = 0.0
 
     def _on_main_rank(self) -> bool:
         return self.logger._on_main_rank()
 
     @multi_process_safe
     def on_train_begin(
-        self, args: TrainingArguments, *_: Any, model: Any = None, **kwargs: Any
+        self,
+        args: TrainingArguments,
+        state: TrainerState,
+        *_: Any,
+        model: Any = None,
+        **kwargs: Any,
     ) -> None:
-        self._checkpoints = CheckpointFollower(self.logger)
+        self._checkpoints, self._began = CheckpointFollower(self.logger), time.time()
+        if state.best_global_step:  # the Trainer looks for it again at its next save
+            self._checkpoints.bring_back_best(_folder(args, state.best_global_step))
         self.logger.add_config("training_args", args.to_dict())  # this hides its tokens
         if hasattr(getattr(model, "config", None), "to_dict"):
             self.logger.add_config("model_config", model.config.to_dict())
@@ -61,15 +70,15 @@ class TransformersCallback(TrainerCallback):
                 if evaluation is None:
                     self.logger.log({tag: value}, step)
                 elif tag not in ("train/epoch", "train/num_input_tokens_seen"):
-                    evaluation.log(tag, value, step)
+                    self.logger.log({tag: value}, evaluation.beside(tag, step))
             except (TypeError, ValueError) as error:  # compute_metrics may return anything
                 self._trouble.warn(tag, f"{error}. It is left out.")
 
     @multi_process_safe
     def on_save(self, args: TrainingArguments, state: TrainerState, *_: Any, **kwargs: Any) -> None:
         if self._checkpoints is not None:
-            folder = os.path.join(args.output_dir, f"{PREFIX_CHECKPOINT_DIR}-{state.global_step}")
-            self._checkpoints.add(folder, rotates=bool(args.save_total_limit))
+            folder, best = _folder(args, state.global_step), state.best_model_checkpoint
+            self._checkpoints.add(folder, TRANSFORMERS, bool(args.save_total_limit), True, best)
             self._has_just_saved = True
 
     @multi_process_safe
@@ -84,8 +93,13 @@ class TransformersCallback(TrainerCallback):
         self.logger.upload()
 
     @multi_process_safe
-    def on_train_end(self, *_: Any, **kwargs: Any) -> None:
+    def on_train_end(self, args: TrainingArguments, *_: Any, **kwargs: Any) -> None:
         checkpoints, self._checkpoints = self._checkpoints, None
         if checkpoints is not None:
+            checkpoints.add_unannounced(args.output_dir, self._began, bool(args.save_total_limit))
             checkpoints.catch_up()
         self.logger.upload()
+
+
+def _folder(args: TrainingArguments, step: int) -> str:
+    return os.path.join(args.output_dir, f"{PREFIX_CHECKPOINT_DIR}-{step}")

@@ -44,8 +44,6 @@ class Index:
     """The names given to `add_file`, each with the path that it was copied from."""
     folders: dict[str, dict[str, Any]] = field(default_factory=dict)
     """Those of them that are folders, each with its state and the time when it was added."""
-    trainer_checkpoints: dict[str, dict[str, Any]] = field(default_factory=dict)
-    """What a trainer saved by itself, in the order of saving, also once it is `removed`."""
     media_files: int = 0
     _series: dict[tuple[str, str, str], Series] = field(default_factory=dict)
     _axes: dict[tuple[str, str], str] = field(default_factory=dict)
@@ -70,11 +68,9 @@ class Index:
         return next(name for name in names if self._names.isdisjoint(_curves(kind, name)))
 
     def last_steps(self, axis: str) -> dict[str, int]:
-        """Of each scalar tag on this axis."""
+        """Of each tag on this axis."""
         series = list(self._series.items())  # the writer may be adding to it
-        return {
-            tag: item.step for (kind, tag, on), item in series if (kind, on) == ("scalar", axis)
-        }
+        return {tag: item.step for (_, tag, on), item in series if on == axis}
 
     def apply(self, record: Record) -> None:
         kind, tag = record.kind, record.tag
@@ -104,15 +100,9 @@ class Index:
             self.files[name] = record.meta.get("source")
             if added := folders.as_added(record):
                 self.folders[name] = added
-            if saved := record.meta.get("checkpoint"):
-                facts = {"source": self.files[name], "folder": bool(added), "removed": False}
-                self.trainer_checkpoints.pop(name, None)
-                self.trainer_checkpoints[name] = {**saved, **facts}
             return
-        if record.kind == "removal" and name in self.trainer_checkpoints:
-            self.trainer_checkpoints[name] = {**self.trainer_checkpoints[name], "removed": True}
-            self.files.pop(name, None)
-            self.folders.pop(name, None)
+        if record.kind == "removal" and name in self.files and name not in self.checkpoints:
+            del self.files[name]  # a trainer's own checkpoint
             return
         self.checkpoints.pop(name, None)
         if record.kind == "removal":

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import hashlib
+import os
 import re
 from collections.abc import Container, Iterable
 from pathlib import Path
@@ -23,6 +24,7 @@ INDEX = f"{PRIVATE}/index.json"
 LEDGER = f"{PRIVATE}/uploads.json"
 MIRRORS = f"{PRIVATE}/mirrors"
 LISTINGS = f"{PRIVATE}/listings"
+CATALOGUE = f"{PRIVATE}/trainer_checkpoints.json"
 INBOX = f"{PRIVATE}/inbox"
 VERSIONS = f"{PRIVATE}/versions"
 
@@ -58,7 +60,7 @@ def is_named_like_a_trainers(name: str) -> bool:
 
 def is_identity(name: str) -> bool:
     """Whether this file is needed to continue the same run in every backend."""
-    return name == MANIFEST or name.startswith((WANDB_ID_PREFIX, f"{MIRRORS}/"))
+    return name in (MANIFEST, CATALOGUE) or name.startswith((WANDB_ID_PREFIX, f"{MIRRORS}/"))
 
 
 def is_log(name: str) -> bool:
@@ -87,7 +89,9 @@ def is_reserved(name: str) -> bool:
 
 def file_names(folder: Path, path: Path) -> list[str]:
     """The file `path`, or all the files under it, by their names in `folder`."""
-    paths = sorted(path.rglob("*")) if path.is_dir() else [path]
+    # Not rglob, which raises if a folder is deleted meanwhile.
+    below = (Path(root, name) for root, _, names in os.walk(path) for name in names)
+    paths = sorted(below) if path.is_dir() else [path]
     return [file.relative_to(folder).as_posix() for file in paths if file.is_file()]
 
 

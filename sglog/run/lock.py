@@ -8,11 +8,14 @@ import functools
 import os
 import platform
 import sys
+import time
 from pathlib import Path
+from typing import Literal
 
 from sglog.errors import LoggerError
 from sglog.run import layout
 
+_PROBE_SECONDS = 0.2  # `is_locked` holds the lock for a moment
 _held: dict[Path, FolderLock] = {}
 
 
@@ -34,15 +37,14 @@ class FolderLock:
         path = self._folder / layout.LOCK
         path.parent.mkdir(parents=True, exist_ok=True)
         descriptor = os.open(path, os.O_RDWR | os.O_CREAT, 0o666)
-        try:
-            _set_lock(descriptor, True)
-        except OSError as error:
-            # Any other error means a file system without locks. Training matters more.
-            if error.errno in (errno.EACCES, errno.EAGAIN):
+        deadline = time.monotonic() + _PROBE_SECONDS
+        while _try_lock(descriptor) is False:  # without locks, training matters more
+            time.sleep(0.01)
+            if time.monotonic() > deadline:
                 os.lseek(descriptor, 1, os.SEEK_SET)
                 holder = os.read(descriptor, 200).decode(errors="replace").strip()
                 os.close(descriptor)
-                raise self._busy(holder or "another process") from None
+                raise self._busy(holder or "another process")
         with contextlib.suppress(OSError):  # a full disk: the name only improves a message
             os.write(descriptor, f" process {os.getpid()} on {platform.node()}".ljust(200).encode())
         return descriptor
@@ -64,7 +66,7 @@ class FolderLock:
         if _held.get(self._key) is self:
             del _held[self._key]
             with contextlib.suppress(OSError):
-                _set_lock(self._descriptor, False)
+                _set_lock(self._descriptor, "free")
             os.close(self._descriptor)
 
 
@@ -80,14 +82,37 @@ def _close_in_forked_children() -> None:
         os.register_at_fork(after_in_child=close_all)
 
 
-def _set_lock(descriptor: int, locked: bool) -> None:
+def is_locked(folder: Path) -> bool | None:
+    """Whether a live process holds the folder. None if the file system cannot tell."""
+    try:
+        descriptor = os.open(folder / layout.LOCK, os.O_RDONLY)
+    except OSError:
+        return False
+    try:
+        is_taken = _try_lock(descriptor, "shared")
+        return None if is_taken is None else not is_taken
+    finally:
+        os.close(descriptor)
+
+
+def _try_lock(descriptor: int, mode: Literal["exclusive", "shared"] = "exclusive") -> bool | None:
+    """None on a file system without locks."""
+    try:
+        _set_lock(descriptor, mode)
+    except OSError as error:
+        return False if error.errno in (errno.EACCES, errno.EAGAIN) else None
+    return True
+
+
+def _set_lock(descriptor: int, mode: Literal["exclusive", "shared", "free"]) -> None:
     if sys.platform == "win32":
         import msvcrt
 
         os.lseek(descriptor, 0, os.SEEK_SET)
-        msvcrt.locking(descriptor, msvcrt.LK_NBLCK if locked else msvcrt.LK_UNLCK, 1)
+        msvcrt.locking(descriptor, msvcrt.LK_UNLCK if mode == "free" else msvcrt.LK_NBLCK, 1)
     else:
         import fcntl
 
         # Not lockf: that is dropped when the process closes any handle on the file, as in a copy.
-        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB if locked else fcntl.LOCK_UN)
+        flag = {"exclusive": fcntl.LOCK_EX, "shared": fcntl.LOCK_SH, "free": fcntl.LOCK_UN}[mode]
+        fcntl.flock(descriptor, flag | fcntl.LOCK_NB)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import itertools
 import os
 import sys
@@ -9,7 +10,7 @@ import time
 from pathlib import Path
 
 from sglog.errors import LoggerError
-from sglog.run import atomic, layout
+from sglog.run import atomic, layout, trainer_checkpoints
 from sglog.run.index import Index
 from sglog.run.manifest import Manifest
 from sglog.trouble import log
@@ -34,7 +35,7 @@ def set_aside(folder: Path) -> int | None:
         media = (f"{layout.MEDIA}/{path.name}" for path in (folder / layout.MEDIA).glob("*"))
         moved += filter(layout.MEDIA_FOLDER.fullmatch, media)
         moved += [layout.WANDB_CLIENT, layout.MIRRORS, layout.INBOX]
-        moved += [layout.VERSIONS, layout.LISTINGS]
+        moved += [layout.VERSIONS, layout.LISTINGS, layout.CATALOGUE]
         moved += [name for name, source in added.items() if source]
         moved += [layout.INDEX, layout.LEDGER, layout.MANIFEST]  # last: a kill leaves it resumable
     moved = [name for name in moved if (folder / name).exists()]
@@ -47,13 +48,24 @@ def set_aside(folder: Path) -> int | None:
 
     last_write = max((folder / name).stat().st_mtime_ns for name in moved + kept)
     target = free_folder(folder)
+    trainers = trainer_checkpoints.read(folder)
     for name in kept:
         is_small = (folder / name).stat().st_size < _COPY_BELOW
         (atomic.copy if is_small else atomic.link_or_copy)(folder / name, target / name)
     for name in moved:
         move(folder, name, target)
+    for name in trainers:
+        _unlink_from_trainer(target / name)
     log.warning("sglog: the earlier run in this folder is now in %s", target)
     return last_write
+
+
+def _unlink_from_trainer(checkpoint: Path) -> None:
+    """A trainer saves in place, so the next run would write through a hard link."""
+    for name in layout.file_names(checkpoint, checkpoint):
+        with contextlib.suppress(OSError):  # with no room for a copy, the link has to do
+            if (checkpoint / name).stat().st_nlink > 1:
+                atomic.copy(checkpoint / name, checkpoint / name)
 
 
 def move(folder: Path, name: str, target: Path) -> None:

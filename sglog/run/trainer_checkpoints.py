@@ -1,47 +1,91 @@
-"""Checkpoints that a trainer writes and rotates by itself, as files or folders of the run."""
+"""Checkpoints that a trainer writes and rotates by itself, and the catalogue that lists them.
+
+The catalogue is uploaded with them, so a new machine finds them even without the records.
+"""
 
 from __future__ import annotations
 
-import os
+import contextlib
+import dataclasses
 import shutil
-from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
 
 from sglog.records import inside
-from sglog.run import attachments, folders, layout
-from sglog.values.payload import Encoded
-
-Known = Mapping[str, Mapping[str, Any]]  # the index's trainer checkpoints
+from sglog.run import atomic, attachments, folders, layout
 
 
-def name_for(folder: Path, source: Path, known: Known) -> str:
+@dataclasses.dataclass
+class Entry:
+    time: float
+    """When the trainer announced it."""
+    saver: str
+    """Who saved it. Only a later one of the same saver can take its place."""
+    rotates: bool
+    resumable: bool = True
+    best: bool = False
+    removed: bool = False
+    source: str | None = None
+    """Where the trainer keeps it, if that is outside the run folder."""
+    sizes: dict[str, int] = dataclasses.field(default_factory=dict)
+    """Of a folder's files, or under "." of the one file."""
+
+    @property
+    def is_folder(self) -> bool:
+        return "." not in self.sizes
+
+    def is_whole_at(self, path: Path) -> bool:
+        """By sizes, not times, which a copy of the run folder changes. Further files do no harm."""
+        try:
+            return all(_size(path, name) == size for name, size in self.sizes.items())
+        except (OSError, ValueError):
+            return False
+
+
+Catalogue = dict[str, Entry]  # by name in the run folder
+
+
+def _size(path: Path, name: str) -> int:
+    return (path if name == "." else inside(path, name)).stat().st_size
+
+
+def read(folder: Path) -> Catalogue:
+    """The newest first."""
+    entries = {}
+    for name, fields in atomic.read_note(folder / layout.CATALOGUE).items():
+        with contextlib.suppress(TypeError, ValueError):
+            inside(folder, name)
+            entries[name] = Entry(**fields)
+    return dict(sorted(entries.items(), key=lambda item: -item[1].time))
+
+
+def write(folder: Path, catalogue: Catalogue) -> None:
+    atomic.write_json(folder / layout.CATALOGUE, {n: vars(item) for n, item in catalogue.items()})
+
+
+def name_for(folder: Path, source: Path, catalogue: Catalogue) -> str:
     """Its own path if it is in the run folder, and else a place under checkpoints/."""
     if (name := attachments.name_within(folder, source)) is not None:
         return name
     name = f"{layout.CHECKPOINTS}/{source.name}"
-    earlier = known.get(name, {}).get("source")
-    is_superseded = earlier and (earlier == str(source) or not os.path.exists(earlier))
-    if is_superseded or not (folder / name).exists():
-        return name
-    return f"{layout.CHECKPOINTS}/{layout.slug(str(source.parent))}/{source.name}"
+    if entry := catalogue.get(name):
+        is_free = entry.removed or entry.source == str(source)
+    else:
+        is_free = not (folder / name).exists()
+    return (
+        name if is_free else f"{layout.CHECKPOINTS}/{layout.slug(str(source.parent))}/{source.name}"
+    )
 
 
-def adopt(folder: Path, name: str, source: Path, rotates: bool) -> Encoded:
+def adopt(folder: Path, name: str, source: Path, entry: Entry) -> Entry:
     """Hard links bring it in, so that the training thread copies nothing."""
-    is_outside = attachments.name_within(folder, source) is None
+    path, is_outside = folder / name, attachments.name_within(folder, source) is None
     if is_outside:
-        attachments.bring_in(source, folder / name, link=True)
-    state = folders.state(folder / name)
-    meta: dict[str, Any] = {"checkpoint": {"state": state, "rotates": rotates}}
-    if is_outside:
-        meta["source"] = str(source)
-    if source.is_dir():
-        meta["state"] = state
-    return Encoded("file", path=name, meta=meta)
+        attachments.bring_in(source, path, link=True)
+    sizes = {file: _size(path, file) for file in layout.file_names(path, path)}
+    return dataclasses.replace(entry, source=str(source) if is_outside else None, sizes=sizes)
 
 
-def release(folder: Path, name: str) -> Encoded:
+def release(folder: Path, name: str) -> None:
     """The trainer has deleted it, so the run folder's links to it go too."""
     path = inside(folder, name)
     if path.is_dir():
@@ -49,4 +93,14 @@ def release(folder: Path, name: str) -> Encoded:
     else:
         path.unlink(missing_ok=True)
     (folder / folders.listing_name(name)).unlink(missing_ok=True)
-    return Encoded("removal")
+
+
+def write_listing(
+    folder: Path, name: str, entry: Entry, on_progress: folders.OnProgress = lambda: None
+) -> bool:
+    """False for a file, and for a folder that is being changed."""
+    with contextlib.suppress(OSError):  # also a full disk, which the writer reports
+        if entry.is_folder and entry.is_whole_at(folder / name):
+            as_added = {"time": entry.time, "state": folders.state(folder / name)}
+            return folders.write_listing(folder, name, as_added, on_progress)
+    return False

@@ -11,7 +11,7 @@ from pathlib import Path
 from sglog.backends.base import Backend
 from sglog.errors import MissingFileError
 from sglog.records import inside
-from sglog.run import atomic, layout, saves
+from sglog.run import atomic, layout, saves, trainer_checkpoints
 from sglog.session.delivery import Delivery
 from sglog.session.download_folder import download_folder
 from sglog.session.local import LocalRun
@@ -23,9 +23,12 @@ from sglog.storage.uploader import Uploader
 def download(name: str, local: LocalRun, delivery: Delivery) -> Path:
     """`name` is a checkpoint's tag, or the name of a file or folder in the run folder."""
     name, index = _relative(name, local.folder), local.index
-    trainers = index.trainer_checkpoints.get(name)  # it may be rotated out, but still stored
-    if not (name in index.folders or (trainers and trainers["folder"])):
-        if name in index.files or trainers:
+    trainers = trainer_checkpoints.read(local.folder).get(name)
+    if trainers and trainers.is_folder:
+        if not trainers.removed and trainers.is_whole_at(local.folder / name):
+            return local.folder / name
+    elif name not in index.folders:
+        if trainers or name in index.files or name == layout.CATALOGUE:
             return _download_file(name, local, delivery)
         try:
             return _download_file(layout.checkpoint_name(name), local, delivery)
@@ -78,6 +81,7 @@ def _from_store(uploader: Uploader, after_ns: int, name: str, path: Path) -> boo
     with atomic.staged(path) as temporary:
         remote_run.fetch(uploader.store, name, temporary)
         os.utime(temporary, ns=(saved_ns, saved_ns))
+    uploader.note_fetched([name])
     return True
 
 

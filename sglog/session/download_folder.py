@@ -35,7 +35,10 @@ def download_folder(name: str, local: LocalRun, delivery: Delivery) -> Path | No
         staging = local.folder / layout.PRIVATE / f"{atomic.TEMPORARY_PREFIX}{uuid.uuid4().hex}"
         try:
             staging.mkdir(parents=True)
-            return _fetch_newer(name, local.folder, local_time, fetch, staging)
+            is_fetched = _fetch_newer(name, local.folder, local_time, fetch, staging)
+            if is_fetched and uploader and fetch is fetchers[uploader.name]:
+                uploader.note_fetched(layout.file_names(local.folder, path))
+            return is_fetched
         finally:
             shutil.rmtree(staging, ignore_errors=True)
 

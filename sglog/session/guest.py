@@ -66,7 +66,7 @@ class Guest:
             self._trouble.warn("upload", f"cannot ask for an upload ({reason(error)}).")
 
     def download(self, name: str) -> Path:
-        is_added = name in self.index().files
+        is_added = name in self.index().files or name == layout.CATALOGUE
         if not (
             path := self._folder / (name if is_added else layout.checkpoint_name(name))
         ).exists():

@@ -23,8 +23,7 @@ class Ledger:
         self._saved = dict(self.versions)
 
     def save(self) -> None:
-        if self.versions != self._saved:
+        if (versions := dict(self.versions)) != self._saved:
             with contextlib.suppress(OSError):  # the writer reports a full disk
-                note = {"url": self._url, "files": self.versions}
-                atomic.write_json(self._path, note, durable=False)
-                self._saved = dict(self.versions)
+                atomic.write_json(self._path, {"url": self._url, "files": versions}, durable=False)
+                self._saved = versions

@@ -29,7 +29,7 @@ class Selection:
     def files(self, everything: bool, rotation: Rotation) -> dict[str, Version]:
         """The files in the order to send them. Unless `everything`, only what cannot wait."""
         if everything:
-            names = set(self._walk())
+            names = {*self._walk(), layout.CATALOGUE}
             for added in list(self._index.files):
                 names.update(layout.file_names(self._folder, self._folder / added))
             names.update(layout.file_names(self._folder, self._folder / layout.LISTINGS))
@@ -41,21 +41,20 @@ class Selection:
         names.update(layout.file_names(self._folder, self._folder / layout.MIRRORS))
         versions = {}
         for name in sorted(names, key=_order):
-            if self._is_held_back(name, rotation):
-                continue
             with contextlib.suppress(FileNotFoundError):
                 status = (self._folder / name).stat()
-                if stat.S_ISREG(status.st_mode) and self._is_wanted(name, status.st_mtime_ns):
+                if stat.S_ISREG(status.st_mode) and self._is_selected(
+                    name, status.st_mtime_ns, rotation
+                ):
                     versions[name] = version_of(status)
         return versions
 
-    def _is_held_back(self, name: str, rotation: Rotation) -> bool:
-        if checkpoint := rotation.checkpoint_of(name):
-            return not self.takes_checkpoints or rotation.is_withheld(checkpoint)
-        if self.takes_checkpoints or not self._index.trainer_checkpoints:
+    def _is_selected(self, name: str, changed_ns: int, rotation: Rotation) -> bool:
+        if atomic.TEMPORARY_PREFIX in name:
             return False
-        # The trainer announces a checkpoint only when it has written it.
-        return layout.is_named_like_a_trainers(name) and not self._was_added(name)
+        if checkpoint := rotation.checkpoint_of(name):
+            return self.takes_checkpoints and not rotation.is_withheld(checkpoint)
+        return self._is_wanted(name, changed_ns)
 
     def withheld_folders(self) -> list[str]:
         added = dict(self._index.folders).items()
@@ -63,8 +62,6 @@ class Selection:
 
     def write_listings(self, on_progress: Callable[[], None]) -> None:
         for name, as_added in dict(self._index.folders).items():
-            if name in self._index.trainer_checkpoints and not self.takes_checkpoints:
-                continue
             with contextlib.suppress(OSError):  # it is being changed, or the disk is full
                 folders.write_listing(self._folder, name, as_added, on_progress)
 
@@ -79,8 +76,6 @@ class Selection:
             yield from ((here / name).as_posix() for name in files if name[0] != ".")
 
     def _is_wanted(self, name: str, changed_ns: int) -> bool:
-        if atomic.TEMPORARY_PREFIX in name:
-            return False
         if layout.is_identity(name) or name.startswith(layout.LISTINGS) or self._was_added(name):
             return True
         is_own = layout.is_history(name) or name in self._index.checkpoints
@@ -88,6 +83,8 @@ class Selection:
             return False
         if layout.is_checkpoint(name):
             return self.takes_checkpoints
+        if layout.is_named_like_a_trainers(name) and not self.takes_checkpoints:
+            return False
         flag = "save_tensorboard_remote" if layout.is_event_file(name) else "save_logs_remote"
         return bool(self._settings[flag])
 

@@ -16,7 +16,7 @@ from sglog.run.index import Index
 from sglog.run.manifest import Manifest
 from sglog.storage import remote_run
 from sglog.storage.frozen_file import FileChangedError, FrozenFile
-from sglog.storage.ledger import Ledger, Version
+from sglog.storage.ledger import Ledger, Version, version_of
 from sglog.storage.rotation import Rotation
 from sglog.storage.selection import Selection
 from sglog.storage.store import Store
@@ -119,9 +119,11 @@ class Uploader(Worker):
         return other.last_started > self._manifest.last_started
 
     def _send_round(self, stored: StoredCheckpoints, everything: bool) -> bool:
-        rotation = Rotation(self._folder, self._index)
+        rotation = Rotation(self._folder)
         if everything:
             self._selection.write_listings(self._count_step)
+            if self._selection.takes_checkpoints:
+                rotation.write_listings(self._count_step)
         changed = self._changed(everything, rotation)
         due = [name for name, version in changed.items() if self._is_due(name, version)]
         self._to_send = self._sent + sum(changed[name][0] for name in due)
@@ -149,10 +151,9 @@ class Uploader(Worker):
             else:
                 self._failed.pop(name, None)
         self._follow_retention(stored)
-        waiting = changed.keys() - due
-        if everything and is_sent and not any(map(layout.SEGMENT.fullmatch, waiting)):
+        if everything and is_sent:
             self._follow_rotation(rotation)
-        return is_sent and not waiting
+        return is_sent and len(due) == len(changed)
 
     def _changed(self, everything: bool, rotation: Rotation) -> dict[str, Version]:
         return {
@@ -220,6 +221,11 @@ class Uploader(Worker):
         self._steps += 1
         self._peak = 0
 
+    def note_fetched(self, names: list[str]) -> None:
+        """These files have just come from the store, so they need not go back."""
+        for name in names:
+            self._ledger.versions[name] = version_of((self._folder / name).stat())
+
     def may_hold(self, name: str) -> bool:
         """Whether a checkpoint is in the store, or might be."""
         stored = self._stored
@@ -238,7 +244,9 @@ class Uploader(Worker):
         if self.is_done:
             stored = self._in_store | self._ledger.versions.keys()
             lost = [n for n in self._selection.withheld_folders() if listing_name(n) not in stored]
-            return f"{', '.join(lost)}, changed since add_file" if lost else None
-        names = list(self._changed(True, Rotation(self._folder, self._index)))
+            if self._selection.takes_checkpoints:
+                lost += Rotation(self._folder).unsendable(stored)
+            return f"{', '.join(lost)}, changed since it was added" if lost else None
+        names = list(self._changed(True, Rotation(self._folder)))
         listed = ", ".join(names[:4]) + (", ..." if len(names) > 4 else "")
         return f"{len(names)} files ({listed})" if names else "the end of the run"

@@ -2,8 +2,10 @@ import numpy as np
 import pytest
 import torch
 from accelerate import Accelerator
-from readers import events, pixels, records, wandb_media
+from processes import wait_for
+from readers import events, pixels, points, records, wandb_media
 
+import sglog
 from sglog.integrations.accelerate import AccelerateTracker
 
 
@@ -44,3 +46,10 @@ def test_images_and_tables(wandb_server, wandb_logger, accelerator):
         assert (shown.step, shown.encoded_image_string) == (5, mirrored)
         assert pixels(mirrored).shape == (2, 4, 3)
     assert [(r["tag"], r["step"]) for r in records(kind="table")] == [("samples", 5)]
+
+
+def test_logging_uploads_now_and_then(monkeypatch):
+    monkeypatch.setattr("sglog.integrations.accelerate._UPLOAD_SECONDS", 0)
+    with sglog.TensorBoardLogger(storage_location="store") as logger:
+        AccelerateTracker(logger).log({"loss": 1.0}, 3)
+        assert wait_for(lambda: points("loss", "store/experiment")) == [(3, 1.0)]

@@ -1,6 +1,7 @@
 import io
 import json
 import shutil
+import subprocess
 from pathlib import Path
 
 import hydra
@@ -8,12 +9,12 @@ import lightning
 import numpy as np
 import pytest
 import torch
-from lightning.pytorch.callbacks import ModelCheckpoint
+from lightning.pytorch.callbacks import ModelCheckpoint, OnExceptionCheckpoint
 from lightning.pytorch.plugins.io import AsyncCheckpointIO
 from lightning_job import Model, trainer
 from matplotlib.figure import Figure
 from PIL import Image
-from processes import posix_only, run
+from processes import posix_only, run, start, sync
 from readers import RUN, events, manifest, pixels, points, records, wandb_media
 from s3_server import free_port
 
@@ -219,3 +220,125 @@ def test_watch_says_what_is_wrong(logger):
     trainer(logger, fast_dev_run=True, callbacks=[Watch(1)]).fit(Model())
     logger.flush()
     assert points("train/mark") == []
+
+
+def fit(logger, epochs, *savers, model=None):
+    fitter = trainer(logger, max_epochs=epochs, callbacks=list(savers))
+    fitter.fit(model or Model(), ckpt_path=latest_checkpoint(logger))
+    return fitter
+
+
+def stored_step(name):
+    return torch.load(Path("store/experiment/checkpoints", name))["global_step"]
+
+
+def resumed(**options):
+    return sglog.TensorBoardLogger(storage_location="store", resumed=True, **options)
+
+
+def first_is_best(dirpath, **options):
+    return ModelCheckpoint(dirpath, "best", monitor="val/loss", mode="max", **options)
+
+
+def test_checkpoints_are_found_without_the_records():
+    with resumed(save_logs_remote=False) as logger:
+        fit(logger, 2, ModelCheckpoint(save_last=True))
+    shutil.rmtree("runs")
+    with resumed(save_logs_remote=False) as logger:
+        assert torch.load(latest_checkpoint(logger))["global_step"] == 8
+
+
+def test_a_copied_run_folder_still_uploads_its_checkpoints():
+    with resumed() as logger:
+        fit(logger, 1, ModelCheckpoint(filename="model"))
+    shutil.rmtree("store")
+    shutil.copytree(RUN, "copy", copy_function=shutil.copy)
+    sync("copy")
+    assert stored_step("model.ckpt") == 4
+    shutil.rmtree("store")
+    Path("copy/checkpoints/model.ckpt").write_text("torn")
+    result = sync("copy", expect=1)
+    assert "checkpoints/model.ckpt, changed since" in result.stdout + result.stderr
+
+
+@pytest.mark.parametrize("second", ["one", "two"])
+def test_the_best_checkpoint_survives_a_new_machine(second):
+    """Lightning forgets its best score if the folder has changed, and else expects the file."""
+    for dirpath, epochs in (("one", 2), (second, 3)):
+        for folder in ("runs", "one"):
+            shutil.rmtree(folder, ignore_errors=True)
+        with resumed() as logger:
+            fitter = fit(logger, epochs, first_is_best(dirpath), ModelCheckpoint(dirpath))
+            fitter.test(ckpt_path="best")
+    assert stored_step("best.ckpt") == 4
+
+
+def test_a_best_checkpoint_renamed_by_hand_stays_stored():
+    class Rename(lightning.Callback):
+        def on_train_epoch_start(self, trainer, model):
+            if trainer.current_epoch == 1:
+                Path("one/best.ckpt").rename("mine.ckpt")
+
+    with resumed() as logger:
+        fit(logger, 3, first_is_best("one"), ModelCheckpoint("one"), Rename())
+    assert stored_step("best.ckpt") == 4
+
+
+def test_the_latest_can_be_resumed_from():
+    with resumed() as logger:
+        fit(logger, 1, ModelCheckpoint(), first_is_best(None, save_weights_only=True))
+        assert latest_checkpoint(logger).endswith("epoch=0-step=4.ckpt")
+        with pytest.raises(ZeroDivisionError):
+            fit(logger, 2, OnExceptionCheckpoint("one"), model=Model(stop_by="error"))
+        assert latest_checkpoint(logger).endswith("on_exception.ckpt")
+    assert stored_step("on_exception.ckpt") == 5
+
+
+def test_other_ranks_wait_for_the_answer_of_this_launch():
+    for _ in range(2):  # the second leaves an answer behind that is out of date
+        with resumed() as logger:
+            fit(logger, 1 + len(points("epoch")) // 4, ModelCheckpoint())
+    code = """
+        from sglog.integrations import latest_checkpoint
+        os.environ["RANK"] = "1"
+        logger = sglog.TensorBoardLogger(resumed=True)
+        print("ready")
+        print(latest_checkpoint(logger))
+    """
+    with start(code) as other, resumed() as logger:
+        with pytest.raises(subprocess.TimeoutExpired):
+            other.wait(1)
+        path = latest_checkpoint(logger)
+        assert other.stdout.readline() == f"{path}\n"
+    assert path.endswith("epoch=1-step=8.ckpt")
+
+
+def test_validation_batches_and_pictures_are_never_erased():
+    class Chatty(Model):
+        def validation_step(self, batch, number):
+            self.log("val/batch", 1.0, on_step=True, on_epoch=False)
+            if number == 0 and not self.trainer.sanity_checking:
+                self.logger.log_image("seen", [torch.ones(1, 2, 2)], step=self.global_step)
+
+    for epochs in (2, 3):
+        with resumed() as logger:
+            fit(logger, epochs, model=Chatty())
+    with resumed() as logger:
+        trainer(logger).validate(Chatty())
+    assert [event.step for event in events().Scalars("val/batch")] == list(range(12))
+    assert [event.step for event in events().Images("seen")] == [4, 8, 12]
+    assert len(events().Images("seen (evaluation)")) == 1
+
+
+def test_odd_hyperparameters_and_a_clean_exit_are_no_failure(warnings):
+    class Leave(lightning.Callback):
+        def on_train_epoch_end(self, trainer, model):
+            raise SystemExit(0)
+
+    cycle = []
+    cycle.append(cycle)
+    with pytest.raises(SystemExit), resumed() as logger:
+        LightningLogger(logger).log_hyperparams({"cycle": cycle})
+        fit(logger, 2, Leave())
+    assert manifest()["status"] == "finished"
+    assert "hyperparameters are left out" in warnings()[0]

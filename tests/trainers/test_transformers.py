@@ -107,11 +107,12 @@ def test_a_folder_deleted_during_its_upload_arrives_whole(bucket, s3_proxy, outp
 
 
 def test_wandb_alone_gives_the_checkpoint_back(wandb_server):
-    with sglog.WandbLogger() as logger:
-        trainer(logger).train()
+    with sglog.WandbLogger(resumed=True, wandb_id="job") as logger:
+        trainer(logger).train(resume_from_checkpoint=latest_checkpoint(logger))
     saved = contents("out/checkpoint-6")
-    shutil.rmtree(RUN / "checkpoints")
-    with sglog.WandbLogger(resumed=True) as logger:
+    for folder in ("runs", "out"):
+        shutil.rmtree(folder)
+    with sglog.WandbLogger(resumed=True, wandb_id="job") as logger:
         assert contents(latest_checkpoint(logger)) == saved
 
 
@@ -153,3 +154,76 @@ def test_two_ranks_make_one_run(curve, bucket):
     last = contents("out/checkpoint-6")
     assert "rng_state_1.pth" in last
     assert bucket.contents("experiment/checkpoints/checkpoint-6/") == last
+
+
+def resumed(**options):
+    return sglog.TensorBoardLogger(storage_location="store", resumed=True, **options)
+
+
+def test_the_checkpoint_saved_on_sigterm_is_stored():
+    class Preempt(TrainerCallback):
+        def on_step_end(self, args, state, control, **kwargs):
+            if state.global_step == 4:  # what its SIGTERM handler does, without the wait
+                callbacks = fitter.callback_handler.callbacks
+                (manager,) = (c.jit_manager for c in callbacks if hasattr(c, "jit_manager"))
+                manager.is_checkpoint_requested = True
+
+    with resumed() as logger:
+        fitter = trainer(logger, Preempt(), enable_jit_checkpoint=True, save_steps=3, max_steps=9)
+        fitter.train()
+    saved = contents("out/checkpoint-4")
+    for folder in ("runs", "out"):
+        shutil.rmtree(folder)
+    with resumed() as logger:
+        assert contents(latest_checkpoint(logger)) == saved
+
+
+def test_a_save_that_was_cut_off_from_its_callback_is_found():
+    with pytest.raises(ZeroDivisionError), resumed() as logger:
+        fitter = trainer(logger, output_dir=f"{RUN}/out")
+        fitter.callback_handler.callbacks.insert(0, OnSave(lambda step: 1 / (step - 4)))
+        fitter.train()
+    with resumed() as logger:
+        assert latest_checkpoint(logger).endswith("out/checkpoint-4")
+
+
+def test_copying_or_annotating_does_not_change_the_latest():
+    def annotate(step):
+        if step == 4:
+            Path("out/checkpoint-2/eval.json").write_text("{}")
+
+    with sglog.TensorBoardLogger() as logger:
+        trainer(logger, OnSave(annotate), max_steps=4, save_total_limit=None).train()
+    shutil.copytree(RUN, "copy", copy_function=shutil.copy)
+    shutil.rmtree("out")
+    Path("copy/checkpoints/checkpoint-4/eval.json").write_text("{}")
+    with sglog.TensorBoardLogger(checkpoints_dir_path="copy", resumed=True) as logger:
+        assert latest_checkpoint(logger).endswith("copy/checkpoints/checkpoint-4")
+
+
+def test_a_new_machine_gets_the_best_model_back(bucket, s3_proxy):
+    best = {"load_best_model_at_end": True, "metric_for_best_model": "score", "eval_steps": 2}
+    scores = iter([9, 1, 1])
+    for steps in (4, 6):
+        for folder in ("runs", "out"):
+            shutil.rmtree(folder, ignore_errors=True)
+        s3_proxy.puts.clear()
+        with sglog.TensorBoardLogger(storage_location=bucket.url, resumed=True) as logger:
+            fitter = trainer(
+                logger, metrics=lambda _: {"score": next(scores)}, max_steps=steps, **best
+            )
+            fitter.train(resume_from_checkpoint=latest_checkpoint(logger))
+    assert fitter.state.best_model_checkpoint == "out/checkpoint-2"
+    assert 2 in stored_steps(bucket)
+    assert not any("checkpoint-2/" in path for path in s3_proxy.puts)  # it came from there
+
+
+def test_a_new_run_leaves_the_earlier_ones_checkpoint_alone():
+    with sglog.TensorBoardLogger() as logger:
+        trainer(logger).train()
+    saved = contents("out/checkpoint-6")
+    with sglog.TensorBoardLogger() as logger:
+        assert latest_checkpoint(logger) is None
+        trainer(logger, learning_rate=1.0, save_total_limit=None).train()
+    (earlier,) = RUN.glob("previous/*/checkpoints/checkpoint-6")
+    assert contents(earlier) == saved != contents("out/checkpoint-6")

@@ -47,7 +47,7 @@ class WandbBackend(Backend):
             "id": read("wandb_id", optional(text), wandb_id) or wandb_init_kwargs.get("id"),
         }
         self._arguments = arguments.checked({**wandb_init_kwargs, **named})
-        self._insist = self._is_delivered = self._has_been_enabled = False
+        self._insist = self._is_new = self._is_delivered = self._has_been_enabled = False
         self._client: Client | None = None
         self._watcher: UploadWatcher | None = None
         self._outage: OSError | None = None
@@ -118,6 +118,7 @@ class WandbBackend(Backend):
         else:
             address = self._address or self._choose_address(client)
             self._write_id_file(address["id"])
+            self._is_new = address["id"] == self._info.id and self._info.launch_start == Position()
             self._require_server_and_disk(client)
             if self._insist:
                 self._require_latest(client, address)
@@ -234,7 +235,7 @@ class WandbBackend(Backend):
         from sglog.backends.wandb import files
 
         client = self._checked_client()
-        if client.server is None:
+        if client.server is None or (client.run is None and self._is_new):
             return False
         if client.run is None:
             raise ConnectionError(f"{client.server.url} cannot be reached")

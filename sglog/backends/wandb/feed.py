@@ -15,7 +15,7 @@ from sglog.backends.wandb.client import Client
 from sglog.backends.wandb.internals import Run
 from sglog.backends.wandb.server import address_of
 from sglog.records import Position, Record
-from sglog.run import folders, layout, saves
+from sglog.run import folders, layout, saves, trainer_checkpoints
 from sglog.values.config import merged
 
 _CONFIRM_SECONDS = 5.0  # the server may show what it was sent a little later
@@ -103,12 +103,18 @@ class Feed:
     def _added_files(self, record: Record) -> list[str]:
         folder, name = self._info.folder, record.tag
         names = layout.file_names(folder, folder / name)
-        if added := folders.as_added(record):
+        if "checkpoint" in record.meta:
+            entry = trainer_checkpoints.read(folder).get(name)
+            if entry is None or entry.removed or not entry.is_whole_at(folder / name):
+                return []
+            if trainer_checkpoints.write_listing(folder, name, entry):
+                names.append(folders.listing_name(name))
+            names.append(layout.CATALOGUE)
+        elif added := folders.as_added(record):
             if folders.is_being_rewritten(folder / name, added):
                 return []
-            with contextlib.suppress(FileNotFoundError):  # a trainer is deleting it
-                if folders.write_listing(folder, name, added):
-                    names.append(folders.listing_name(name))
+            if folders.write_listing(folder, name, added):
+                names.append(folders.listing_name(name))
         return names
 
     def _write_row(self, record: Record, is_held: bool) -> None:

@@ -1,0 +1,87 @@
+"""Finding the checkpoint that a trainer should go on from, the same one on every rank."""
+
+from __future__ import annotations
+
+import contextlib
+import time
+from pathlib import Path
+
+from sglog.errors import LoggerError, MissingFileError
+from sglog.integrations._checkpoints import TRANSFORMERS, CheckpointFollower
+from sglog.loggers.base import BaseLogger, to_logger
+from sglog.records import inside
+from sglog.run import atomic, layout, trainer_checkpoints
+from sglog.run.lock import FolderBusyError, FolderLock, is_locked
+from sglog.trouble import log
+
+_ANSWER = f"{layout.PRIVATE}/latest"
+_NOTICE_SECONDS = 30.0
+_PATIENCE_SECONDS = 1800.0  # as long as a process group waits
+
+
+def latest_checkpoint(logger: BaseLogger) -> str | None:
+    """The path of the last whole checkpoint that the trainer saved in this run, fetched if need be.
+
+    None if there is none. Call it on every rank: the others wait for the main rank's answer.
+    """
+    folder = Path(to_logger(logger).local_dir())
+    if not logger.resumed:
+        return None
+    if logger._on_main_rank():
+        name = _fetch_latest(logger, folder)
+        _answer(logger, folder, name)
+    else:
+        name = _wait_for_answer(folder)
+    return None if name is None else str(inside(folder, name))
+
+
+def _fetch_latest(logger: BaseLogger, folder: Path) -> str | None:
+    if not (folder / layout.CATALOGUE).exists():
+        with contextlib.suppress(MissingFileError):
+            logger.download_remote_ckpt(layout.CATALOGUE)
+    for name, last in list(trainer_checkpoints.read(folder).items())[:1]:
+        if last.saver == TRANSFORMERS:  # a kill can come between its save and its callback
+            output_dir = Path(last.source or folder / name).parent
+            CheckpointFollower(logger).add_unannounced(output_dir, last.time, last.rotates)
+
+    catalogue, latest = trainer_checkpoints.read(folder), None
+    failures: list[Exception] = []
+    for name, entry in catalogue.items():
+        is_wanted = latest is None and entry.resumable
+        if is_wanted or (entry.best and not entry.removed):  # the trainer will look for its best
+            try:
+                logger.download_remote_ckpt(name)
+            except (LoggerError, MissingFileError) as error:
+                if isinstance(error, LoggerError) or not entry.removed:
+                    failures.append(error)
+            else:
+                latest = name if is_wanted else latest
+    for failure in failures:
+        if latest is None and isinstance(failure, LoggerError):  # None would start training anew
+            raise failure
+    if failures:
+        log.warning("sglog: %s. Going on from %s.", failures[0], latest or "no checkpoint")
+    return latest
+
+
+def _answer(logger: BaseLogger, folder: Path, name: str | None) -> None:
+    """The lock tells this launch's answer from one that a killed launch left behind."""
+    atomic.write_json(folder / _ANSWER / "answer.json", {"name": name})
+    with contextlib.suppress(FolderBusyError):  # it was asked before
+        logger._session().before_close(FolderLock(folder / _ANSWER).release)
+
+
+def _wait_for_answer(folder: Path) -> str | None:
+    began, has_said_so = time.monotonic(), False
+    while (waited := time.monotonic() - began) < _PATIENCE_SECONDS:
+        if is_locked(folder / _ANSWER) is not False:
+            name: str | None = atomic.read_note(folder / _ANSWER / "answer.json").get("name")
+            return name
+        if waited > _NOTICE_SECONDS and not has_said_so:
+            has_said_so = True
+            log.warning("sglog: waiting for the main rank's latest_checkpoint in %s", folder)
+        time.sleep(0.1)
+    raise LoggerError(
+        f"the main rank has not answered in {folder}. Every rank must call latest_checkpoint, "
+        "and all must share that folder."
+    )
