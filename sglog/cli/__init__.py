@@ -1,48 +1,74 @@
-"""The `sglog` command."""
+"""The `sglog` command.
+
+Each command is a module with a `SUMMARY`, `add_arguments(parser)` and `run(given) -> int`.
+`given.json` is there for all of them.
+"""
 
 from __future__ import annotations
 
 import argparse
+import importlib
+import io
+import logging
+import os
 import sys
 from collections.abc import Sequence
-from pathlib import Path
+from typing import NoReturn
 
-from sglog.errors import LoggerError
-from sglog.options import seconds
+from sglog.cli import output
 from sglog.version import __version__
+
+_COMMANDS = ("sync",)
+_INTERRUPTED, _BROKEN_PIPE = 130, 141  # as a shell reports those signals
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        output.complain(f"{message} (see {self.prog} --help)")
+        self.exit(2)
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
-    parser = argparse.ArgumentParser(prog="sglog", description="Work with sglog's run folders.")
-    parser.add_argument("--version", action="version", version=f"sglog {__version__}")
-    commands = parser.add_subparsers(dest="command", required=True)
-    summary = "send what a run still owes to its backends and its storage"
-    sync = commands.add_parser("sync", help=summary, description=f"{summary.capitalize()}.")
-    sync.add_argument("runs", nargs="+", type=Path, metavar="RUN", help="a run folder")
-    sync.add_argument(
-        "--timeout",
-        type=seconds,
-        default=60.0,
-        metavar="SECONDS",
-        help="give up on a service after this long without progress (default: 60)",
-    )
-    given = parser.parse_args(arguments)
+    if isinstance(sys.stdout, io.TextIOWrapper):  # not every locale can spell every tag
+        sys.stdout.reconfigure(errors="backslashreplace")
+    warnings = output.Warnings()
+    logging.getLogger("sglog").addHandler(warnings)
     try:
-        return max([_sync(folder, given.timeout) for folder in given.runs])
+        given = _parser().parse_args(arguments)
+        code: int = given.command(given)
+        sys.stdout.flush()
+        return code
     except KeyboardInterrupt:
-        return 130
-
-
-def _sync(folder: Path, timeout: float) -> int:
-    from sglog.cli.sync import sync
-
-    try:
-        debts = sync(folder.expanduser().absolute(), timeout)
-    except (LoggerError, OSError, ValueError) as error:
-        print(f"sglog: {error}", file=sys.stderr)
+        return _INTERRUPTED
+    except BrokenPipeError:
+        # The reader has left, as `head` does. Python would try to flush once more at exit.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return _BROKEN_PIPE
+    except output.EXPECTED_ERRORS as error:
+        output.complain(error)
         return 2
-    for debt in debts:
-        print(f"sglog: {folder}: {debt}", file=sys.stderr)
-    if not debts:
-        print(f"{folder}: everything has arrived")
-    return 1 if debts else 0
+    finally:
+        logging.getLogger("sglog").removeHandler(warnings)
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = _Parser(
+        prog="sglog",
+        description="Work with logged training runs.",
+        epilog="Each command has a --help of its own.",
+    )
+    parser.add_argument("--version", action="version", version=f"sglog {__version__}")
+    commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
+    for name in _COMMANDS:
+        module = importlib.import_module(f"sglog.cli.{name}")
+        command = commands.add_parser(
+            name,
+            help=module.SUMMARY,
+            description=f"{module.SUMMARY[0].upper()}{module.SUMMARY[1:]}.",
+            formatter_class=argparse.RawDescriptionHelpFormatter,
+            allow_abbrev=name == "sync",  # as released; elsewhere a new flag could break a script
+        )
+        module.add_arguments(command)
+        command.add_argument("--json", action="store_true", help="print JSON, for scripts")
+        command.set_defaults(command=module.run)
+    return parser

@@ -2,13 +2,17 @@
 
 from __future__ import annotations
 
+import argparse
 import contextlib
 from pathlib import Path
+from typing import Any
 
 from sglog.backends.base import Backend
 from sglog.backends.mirror import read_notes
+from sglog.cli import output
 from sglog.errors import LoggerError
 from sglog.loggers import registry
+from sglog.options import seconds
 from sglog.records import Position
 from sglog.run import layout
 from sglog.run.lock import FolderLock
@@ -19,6 +23,39 @@ from sglog.session.local import LocalRun
 from sglog.storage import open_store
 from sglog.storage.store import Store
 from sglog.trouble import Trouble
+
+SUMMARY = "send what a run still owes to its backends and its storage"
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("runs", nargs="+", type=Path, metavar="RUN", help="a run folder")
+    parser.add_argument(
+        "--timeout",
+        type=seconds,
+        default=60.0,
+        metavar="SECONDS",
+        help="give up on a service after this long without progress (default: 60)",
+    )
+
+
+def run(given: argparse.Namespace) -> int:
+    results = [_sync_and_report(folder, given) for folder in given.runs]
+    if given.json:
+        output.print_json(results)
+    return max(2 if result["error"] else 1 if result["unsynced"] else 0 for result in results)
+
+
+def _sync_and_report(folder: Path, given: argparse.Namespace) -> dict[str, Any]:
+    try:
+        debts = sync(folder.expanduser().absolute(), given.timeout)
+    except output.EXPECTED_ERRORS as error:
+        output.complain(error)
+        return {"run": str(folder), "unsynced": [], "error": str(error) or type(error).__name__}
+    for debt in debts:
+        output.complain(f"{folder}: {debt}")
+    if not debts and not given.json:
+        print(output.printable(f"{folder}: everything has arrived"))
+    return {"run": str(folder), "unsynced": debts, "error": None}
 
 
 def sync(folder: Path, timeout: float) -> list[str]:

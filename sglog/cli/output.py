@@ -1,0 +1,75 @@
+"""Printing for people and for scripts. Nothing in a run can steer the terminal."""
+
+from __future__ import annotations
+
+import json
+import logging
+import sys
+import unicodedata
+from collections.abc import Container, Sequence
+from typing import Any
+
+from sglog.errors import LoggerError
+from sglog.records import json_number
+
+EXPECTED_ERRORS = (LoggerError, OSError, ValueError)
+"""These get one line. Any other is a bug, and keeps its traceback."""
+
+
+class Warnings(logging.Handler):
+    """Shows sglog's warnings, which can quote a run's tags and file names."""
+
+    def __init__(self) -> None:
+        super().__init__(logging.WARNING)
+
+    def emit(self, record: logging.LogRecord) -> None:
+        print(printable(record.getMessage()), file=sys.stderr)
+
+
+def complain(problem: object) -> None:
+    print(f"sglog: {printable(str(problem))}", file=sys.stderr)
+
+
+def printable(text: str) -> str:
+    """One line, with escape sequences and other invisible characters spelled out."""
+    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
+
+
+def shortened(text: str, length: int) -> str:
+    """Cut in the middle, because paths and tags tend to differ at their ends."""
+    half = (length - 3) // 2
+    return text if len(text) <= length else f"{text[:half]}...{text[-half:]}"
+
+
+def number(value: float | None) -> str:
+    return "-" if value is None else f"{value:.5g}"
+
+
+def print_table(rows: Sequence[Sequence[str]], right: Container[int] = (), indent: int = 0) -> None:
+    """`right` holds the numbers of the columns to align on the right."""
+    cells = [[printable(cell) for cell in row] for row in rows]
+    widths = [max(map(_width, column)) for column in zip(*cells, strict=True)]
+    for row in cells:
+        padded = []
+        for column, cell in enumerate(row):
+            gap = " " * (widths[column] - _width(cell))
+            padded.append(gap + cell if column in right else cell + gap)
+        print(" " * indent + "  ".join(padded).rstrip())
+
+
+def _width(text: str) -> int:
+    spacing = (c for c in text if not unicodedata.combining(c))
+    return sum(2 if unicodedata.east_asian_width(c) in "WF" else 1 for c in spacing)
+
+
+def print_json(value: Any) -> None:
+    """Strict, and in ASCII, so that it is the same in every locale."""
+    print(json.dumps(_strict(value), indent=2, allow_nan=False))
+
+
+def _strict(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _strict(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_strict(item) for item in value]
+    return json_number(value) if isinstance(value, float) else value
