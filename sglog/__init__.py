@@ -10,6 +10,7 @@ from sglog.loggers.tensorboard import TensorBoardLogger
 from sglog.loggers.wandb import WandbLogger
 from sglog.metrics_callback import MetricsCallback
 from sglog.ranks import multi_process_safe
+from sglog.reading import read_run
 from sglog.records import Record
 from sglog.reduce import reduce_metrics
 from sglog.values.steps import EpochNumber, GlobalBatchStepNumber, Step
@@ -31,6 +32,7 @@ __all__ = [
     "create_logger",
     "load_config",
     "multi_process_safe",
+    "read_run",
     "reduce_metrics",
     "register_logger",
 ]

@@ -41,6 +41,18 @@ class FolderStore(Store):
         names = [name for name in names if atomic.TEMPORARY_PREFIX not in name]
         return {name: (self._root / name).stat().st_size for name in names}
 
+    def listing(self) -> tuple[dict[str, int], list[str]]:
+        files: dict[str, int] = {}
+        folders: list[str] = []
+        with os.scandir(self._root) as entries:
+            for entry in entries:
+                with contextlib.suppress(OSError):  # deleted meanwhile, or a link to itself
+                    if entry.is_dir():
+                        folders.append(entry.name)
+                    elif entry.is_file():
+                        files[entry.name] = entry.stat().st_size
+        return files, folders
+
     def put(self, name: str, source: BinaryIO, saved_ns: int, on_bytes: OnBytes) -> None:
         with atomic.replacing(inside(self._root, name)) as target:
             while chunk := source.read(2**20):

@@ -65,6 +65,16 @@ class S3Store(Store):
             if not item["Key"].endswith("/")
         }
 
+    def listing(self) -> tuple[dict[str, int], list[str]]:
+        files: dict[str, int] = {}
+        folders: list[str] = []
+        pages, start = self._client.get_paginator("list_objects_v2"), len(self._prefix)
+        for page in pages.paginate(Bucket=self._bucket, Prefix=self._prefix, Delimiter="/"):
+            files.update((item["Key"][start:], item["Size"]) for item in page.get("Contents", ()))
+            folders += (item["Prefix"][start:-1] for item in page.get("CommonPrefixes", ()))
+        files.pop("", None)  # how some tools mark a folder
+        return files, folders
+
     def put(self, name: str, source: BinaryIO, saved_ns: int, on_bytes: OnBytes) -> None:
         extra: dict[str, Any] = {"Metadata": {_SAVED_NS: str(saved_ns)}}
         content_type, encoding = mimetypes.guess_type(name)

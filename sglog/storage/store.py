@@ -26,6 +26,10 @@ class Store(abc.ABC):
         """The size of every file, by name."""
 
     @abc.abstractmethod
+    def listing(self) -> tuple[dict[str, int], list[str]]:
+        """Only the top level: the sizes of its files, and the names of its folders."""
+
+    @abc.abstractmethod
     def put(self, name: str, source: BinaryIO, saved_ns: int, on_bytes: OnBytes) -> None:
         """Store all of `source`, or else leave what was there."""
 

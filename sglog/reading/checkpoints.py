@@ -1,0 +1,54 @@
+"""The checkpoints that a run has where it is read from, without opening them."""
+
+from __future__ import annotations
+
+import contextlib
+import json
+from collections.abc import Iterator
+from typing import Any
+
+from sglog.reading.results import Checkpoint
+from sglog.reading.source import Source
+from sglog.run import layout, saves
+from sglog.run.trainer_checkpoints import Entry
+
+Records = dict[str, dict[str, Any]]
+
+
+def find(source: Source, records: Records, earlier_run_ns: int) -> dict[str, Checkpoint]:
+    """By name, the oldest first."""
+    found = [*_saved_by_sglog(source, records, earlier_run_ns), *_saved_by_trainers(source)]
+    return {item.name: item for item in sorted(found, key=lambda item: (item.time, item.name))}
+
+
+def _saved_by_sglog(source: Source, records: Records, earlier_run_ns: int) -> Iterator[Checkpoint]:
+    for name in filter(layout.is_checkpoint, source.files):
+        size, record, saved_ns = source.files[name], records.get(name), source.saved_ns(name)
+        if saved_ns is None:  # retention has just removed it
+            continue
+        if record and _is_this_save(source, name, saved_ns, record.get("meta", {})):
+            yield Checkpoint(name, size, record["time"], record["axis"], record["step"])
+        elif record or saved_ns > earlier_run_ns:
+            yield Checkpoint(name, size, saved_ns / 1e9)
+
+
+def _is_this_save(source: Source, name: str, saved_ns: int, meta: dict[str, Any]) -> bool:
+    """A checkpoint is uploaded ahead of its record, which would then give it an older step."""
+    if saved_ns == meta.get("mtime_ns"):
+        return True
+    if source.folder is None or not {"bytes", "digest"} <= meta.keys():
+        return False
+    return saves.is_save(source.folder / name, meta)  # a copy has a time of its own
+
+
+def _saved_by_trainers(source: Source) -> Iterator[Checkpoint]:
+    try:
+        catalogue = {**json.loads(source.read(layout.CATALOGUE))}
+    except (OSError, TypeError, ValueError):
+        return
+    for name, fields in catalogue.items():
+        with contextlib.suppress(AttributeError, OSError, TypeError, ValueError):
+            entry = Entry(**fields)
+            whole = {name if n == "." else f"{name}/{n}": size for n, size in entry.sizes.items()}
+            if whole and not entry.removed and whole.items() <= source.sizes(name).items():
+                yield Checkpoint(name, sum(whole.values()), float(entry.time))

@@ -1,0 +1,134 @@
+"""The scalars and hparams of TensorBoard's event files as a `History`."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+from typing import Any
+
+from google.protobuf.message import DecodeError
+from tensorboard.compat.proto import types_pb2
+from tensorboard.compat.proto.event_pb2 import Event
+from tensorboard.plugins.hparams.plugin_data_pb2 import HParamsPluginData
+
+from sglog.reading import damage, tfrecords
+from sglog.reading.history import History, pack_point
+from sglog.reading.source import Source
+from sglog.run import layout
+from sglog.values.steps import DEFAULT_AXIS
+
+# Parsing into one message again is faster, but it keeps the memory of all that it has held.
+_REUSE_BYTES = 2**15
+
+
+def event_files(source: Source) -> list[str]:
+    """Those that TensorBoard would read, in its order."""
+    return sorted(n for n in source.files if "tfevents" in n and not n.endswith(".profile-empty"))
+
+
+def read(source: Source, with_subfolders: bool) -> History:
+    history = History()
+    for path, folder in _walk(source, "") if with_subfolders else [("", source)]:
+        reader = _FolderReader(history, path)
+        for name in event_files(folder):
+            reader.read(folder, name)
+    return history
+
+
+def _walk(source: Source, path: str) -> Iterator[tuple[str, Source]]:
+    yield path, source
+    for name in source.folders:
+        child = source.child(name)
+        # Links can form a loop, and the wandb client keeps links to the event files.
+        if name == layout.WANDB_CLIENT or child.is_link:
+            continue
+        try:
+            is_a_run_itself = layout.MANIFEST in child.files
+        except OSError:  # deleted meanwhile, or another user's
+            continue
+        if not is_a_run_itself:
+            yield from _walk(child, f"{path}/{name}" if path else name)
+
+
+class _FolderReader:
+    def __init__(self, history: History, path: str) -> None:
+        self._history, self._path = history, path
+        self._curves: dict[str, bytearray] = {}
+        self._plugins: dict[str, str] = {}  # only a tag's first value need name its plugin
+
+    def read(self, source: Source, name: str) -> None:
+        damaged: list[int] = []
+        curves, event, renewed_at = self._curves, Event(), 0
+        with source.open(name) as file:
+            for offset, payload in tfrecords.payloads(file, source.files[name], damaged):
+                if offset - renewed_at > _REUSE_BYTES:
+                    event, renewed_at = Event(), offset
+                try:
+                    event.ParseFromString(payload)
+                    for value in event.summary.value[:]:  # a slice is faster to loop over
+                        # Any other kind of value reads as a `simple_value` of 0.
+                        if (number := value.simple_value) and (packed := curves.get(value.tag)):
+                            packed += pack_point(event.step, event.wall_time, number)
+                        else:
+                            self._add(event, value)
+                except (DecodeError, TypeError, ValueError):
+                    damaged.append(offset)
+        damage.report(source.url_of(name), "record at byte", damaged)
+
+    def _add(self, event: Any, value: Any) -> None:
+        tag, plugin = value.tag, value.metadata.plugin_data
+        if not isinstance(tag, str):  # protobuf can hand over bytes that are not UTF-8
+            raise TypeError("the tag is not text")
+        if plugin.plugin_name:
+            self._plugins[tag] = plugin.plugin_name
+        if value.HasField("simple_value"):
+            self._add_point(event, tag, value.simple_value)
+        elif value.HasField("tensor") and self._plugins.get(tag) == "scalars":
+            self._add_point(event, tag, _number(value.tensor))
+        elif plugin.plugin_name == "hparams" and (hparams := _hparams(plugin.content)):
+            self._history.configs.setdefault("hparams", hparams)  # TensorBoard keeps the first
+
+    def _add_point(self, event: Any, tag: str, number: float) -> None:
+        if tag not in self._curves:
+            name = self._name(tag)
+            self._curves[tag] = self._history.series_for(name, "scalar", name, DEFAULT_AXIS).packed
+        self._curves[tag] += pack_point(event.step, event.wall_time, number)
+
+    def _name(self, tag: str) -> str:
+        """`add_scalars(tag, {key: ...})` writes the tag in a subfolder that is named for both."""
+        if not self._path:
+            return tag
+        torchs, tensorboardxs = f"{tag.replace('/', '_')}_", f"{tag}/"
+        if self._path.startswith((torchs, tensorboardxs)):
+            name = f"{tag}/{self._path[len(tag) + 1 :]}"
+        elif re.fullmatch(r"\d{10}\.\d+", self._path):  # `add_hparams` names its folder by the time
+            name = tag
+        else:
+            name = f"{self._path}/{tag}"
+        while name in self._history.series:  # two tags never merge
+            name = f"{name} ({self._path})"
+        return name
+
+
+def _number(tensor: Any) -> float:
+    if tensor.dtype == types_pb2.DT_FLOAT and tensor.float_val:
+        return float(tensor.float_val[0])
+    from tensorboard.util.tensor_util import make_ndarray  # slow to import, and to call
+
+    return float(make_ndarray(tensor).item())
+
+
+def _hparams(content: bytes) -> dict[str, Any]:
+    hparams = HParamsPluginData.FromString(content).session_start_info.hparams
+    return {name: _plain(hparams[name]) for name in sorted(hparams)}
+
+
+def _plain(value: Any) -> Any:
+    field = value.WhichOneof("kind")
+    if field not in ("bool_value", "number_value", "string_value"):
+        return None
+    item = getattr(value, field)
+    # Every number is stored as a float, and a batch size should not read as 32.0.
+    return (
+        int(item) if field == "number_value" and item.is_integer() and abs(item) < 2**53 else item
+    )

@@ -1,0 +1,57 @@
+"""Which run a folder holds, and whether it is still going."""
+
+from __future__ import annotations
+
+import json
+import os
+from typing import Any, Literal
+
+from sglog.errors import LoggerError
+from sglog.reading.source import Source
+from sglog.run import layout
+from sglog.run.lock import is_locked
+from sglog.run.manifest import FORMAT_VERSION
+from sglog.version import __version__
+
+Status = Literal["running", "finished", "failed", "interrupted", "unknown"]
+_ENDED: tuple[Status, ...] = ("finished", "failed", "interrupted")
+
+
+def read_manifest(source: Source) -> dict[str, Any] | None:
+    """None if run.json is missing, damaged, or another tool's."""
+    if source.folder and not (source.folder / layout.MANIFEST).is_file():
+        return None
+    try:
+        with source.open(layout.MANIFEST) as file:
+            fields: dict[str, Any] = json.load(file)
+        is_newer = fields["format_version"] > FORMAT_VERSION
+    except (FileNotFoundError, KeyError, RecursionError, TypeError, ValueError):
+        return None
+    if is_newer:
+        raise LoggerError(
+            f"{source.url} has format version {fields['format_version']}, and sglog "
+            f"{__version__} reads up to {FORMAT_VERSION}. Upgrade sglog."
+        )
+    return fields
+
+
+def status(source: Source, manifest: dict[str, Any] | None) -> Status:
+    """run.json says "running" after a kill too. Only the lock can tell the two apart."""
+    if manifest is None or manifest.get("status") != "running":
+        return _ended(manifest)
+    if source.parts[-2:-1] == (layout.PREVIOUS,):  # a live run is never set aside
+        return "interrupted"
+    # A copy in storage has no lock, and its run may well be alive elsewhere.
+    if source.folder is None or not os.access(source.folder / layout.LOCK, os.R_OK):
+        return "unknown"
+    is_held = is_locked(source.folder)
+    if is_held is None:
+        return "unknown"
+    if is_held:
+        return "running"
+    latest = read_manifest(source)  # it may have closed since it was read
+    return "interrupted" if latest == manifest else _ended(latest)
+
+
+def _ended(manifest: dict[str, Any] | None) -> Status:
+    return next((end for end in _ENDED if manifest and manifest.get("status") == end), "unknown")

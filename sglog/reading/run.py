@@ -1,0 +1,188 @@
+"""A run, as `read_run` returns it."""
+
+from __future__ import annotations
+
+import difflib
+import functools
+import os
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Literal
+
+import numpy as np
+from numpy.typing import NDArray
+
+from sglog.errors import MissingFileError
+from sglog.reading import checkpoints, events, identity, journal
+from sglog.reading.history import History, Series
+from sglog.reading.results import Best, Checkpoint, Media, Scalars
+from sglog.reading.source import Source
+from sglog.run import layout
+from sglog.trouble import log
+
+if TYPE_CHECKING:
+    import pandas as pd  # type: ignore[import-untyped,unused-ignore]
+
+_SCALAR = ("scalar",)
+
+
+class Run:
+    """The run as it was when it was opened. Its logs are parsed when first needed.
+
+    A tag that was logged on two axes, or as two kinds, has a name for each, as in TensorBoard:
+    `loss` and `loss (epoch)`. The methods take such a name, or a tag and an `axis`.
+    """
+
+    def __init__(self, source: Source) -> None:
+        self._source = source
+        self._manifest = identity.read_manifest(source)
+        # Before the files are listed, so that a run that reads as finished is also whole.
+        self.status: identity.Status = identity.status(source, self._manifest)
+        self._has_records = bool(journal.segments(source))
+        if not (self._manifest or self._has_records or events.event_files(source)):
+            raise MissingFileError(
+                f"{source.url} is not a run: it has no {layout.MANIFEST} of sglog's, records or "
+                "event files. `sglog ls` lists the runs in a folder."
+            )
+        if self._has_records and not self._manifest:
+            log.warning("sglog: %s is missing or damaged", source.url_of(layout.MANIFEST))
+        self.name: str = source.parts[-1]
+        """The name of its folder."""
+        self.location: str = source.url
+        """An absolute path, or an s3:// URL."""
+
+    def __repr__(self) -> str:
+        return f"<Run {self.location!r}, {self.status}>"
+
+    @property
+    def config(self) -> dict[str, dict[str, Any]]:
+        """The configs by tag, as in config.json."""
+        return self._end.configs
+
+    @property
+    def tags(self) -> dict[str, str]:
+        """The kind of each name, such as "scalar" or "image", in the order of the names."""
+        return {name: series.kind for name, series in sorted(self._history.series.items())}
+
+    @property
+    def last_values(self) -> dict[str, float]:
+        """The last value of each scalar, by name."""
+        curves = (item for item in sorted(self._end.series.items()) if item[1].kind == "scalar")
+        return {name: float(series.points["value"][-1]) for name, series in curves}
+
+    @property
+    def last_steps(self) -> dict[str, int]:
+        """How far the run has come on each axis."""
+        ends = [(item.axis, int(item.points["step"][-1])) for item in self._end.series.values()]
+        return dict(sorted(ends))  # the highest step of an axis comes last, and stays
+
+    @property
+    def checkpoints(self) -> dict[str, Checkpoint]:
+        """Those that are at this location, by name, the oldest first."""
+        earlier_ns = (self._manifest or {}).get("earlier_run_ns")
+        saves = self._history.saves
+        return checkpoints.find(self._source, saves, earlier_ns if type(earlier_ns) is int else 0)
+
+    def scalars(self, tag: str, *, axis: str | None = None) -> Scalars:
+        """Every point of a curve, less those that a restart from an earlier step superseded."""
+        return _curve(self._series(tag, axis, _SCALAR))
+
+    def best(self, tag: str, mode: Literal["min", "max"], *, axis: str | None = None) -> Best:
+        """The first point with the lowest or the highest value. NaN is never the best."""
+        if mode not in ("min", "max"):
+            raise ValueError(f"expected mode to be 'min' or 'max', got {mode!r}")
+        curve = self.scalars(tag, axis=axis)
+        if (at := best_index(curve.values, mode)) is None:
+            raise ValueError(f"{tag!r} has no best value: all of its values are NaN")
+        step, metrics = int(curve.steps[at]), {}
+        for series in self._curves():
+            if series.axis == curve.axis and (found := series.find(step)) is not None:
+                metrics[series.name] = float(series.points["value"][found])
+        return Best(curve.tag, curve.axis, step, float(curve.values[at]), metrics)
+
+    def steps(self, tag: str, *, axis: str | None = None) -> list[int]:
+        """The steps that `media` has a value for, or those of a scalar."""
+        series = self._series(tag, axis, journal.MEDIA_KINDS, _SCALAR)
+        steps: list[int] = series.points["step"][series.kept].tolist()
+        return steps
+
+    def media(self, tag: str, step: int | None = None, *, axis: str | None = None) -> Media:
+        """An image, video, audio clip, table, text, histogram or graph; by default the last."""
+        series = self._series(tag, axis, journal.MEDIA_KINDS)
+        if (found := -1 if step is None else series.find(step)) is None:
+            raise ValueError(
+                f"{tag!r} has nothing at step {step!r}; steps({tag!r}) lists its steps"
+            )
+        record = journal.parse(series.lines[found])
+        place = series.tag, series.kind, series.axis, record["step"], record["time"]
+        content = record.get("value"), record.get("path"), record.get("meta", {})
+        return Media(*place, *content, self._source)
+
+    def download(self, name: str, folder: str | os.PathLike[str]) -> Path:
+        """Copy a checkpoint, or any file or folder of the run. Returns `folder/name`."""
+        return self._source.download(name.rstrip("/"), Path(folder).expanduser())
+
+    def to_dataframe(self) -> pd.DataFrame:
+        """All scalars, a row for each point: `tag`, `axis`, `step`, `time` and `value`."""
+        try:
+            import pandas as pd
+        except ImportError as error:
+            raise ImportError('to_dataframe needs pandas: pip install "sglog[pandas]"') from error
+        curves = [_curve(series) for series in self._curves()]
+        lengths = np.array([len(curve.steps) for curve in curves], np.intp)
+        columns = {
+            "tag": pd.Categorical([curve.tag for curve in curves]).repeat(lengths),
+            "axis": pd.Categorical([curve.axis for curve in curves]).repeat(lengths),
+            "step": np.concatenate([np.empty(0, np.int64), *(curve.steps for curve in curves)]),
+            "time": np.concatenate([np.empty(0), *(curve.times for curve in curves)]),
+            "value": np.concatenate([np.empty(0), *(curve.values for curve in curves)]),
+        }
+        return pd.DataFrame(columns, copy=False)
+
+    @functools.cached_property
+    def _history(self) -> History:
+        if self._has_records:
+            return journal.read(self._source)
+        history = events.read(self._source, with_subfolders=not self._manifest)
+        if self._manifest and history.series:
+            message = "sglog: %s has no records, so only its event files' scalars can be read"
+            log.warning(message, self.location)
+        return history
+
+    @functools.cached_property
+    def _end(self) -> History:
+        """As much of the history as says where the run stands."""
+        if "_history" not in vars(self) and (end := journal.read_end(self._source)):
+            return end
+        return self._history
+
+    def _curves(self) -> list[Series]:
+        return [item for _, item in sorted(self._history.series.items()) if item.kind == "scalar"]
+
+    def _series(self, tag: str, axis: str | None, *choices: tuple[str, ...]) -> Series:
+        """The series of this name, or else the first of this tag, in the first kinds with one."""
+        everything = self._history.series
+        named = everything.get(tag)
+        if named and axis in (None, named.axis) and any(named.kind in kinds for kinds in choices):
+            return named
+        tagged = [item for item in everything.values() if item is named or item.tag == tag]
+        for kinds in choices:
+            for series in tagged:
+                if series.kind in kinds and axis in (None, series.axis):
+                    return series
+        if tagged:
+            held = " and ".join(f"as {item.kind} on the axis {item.axis!r}" for item in tagged)
+            raise ValueError(f"{self.location} has {tag!r} only {held}")
+        nearest = difflib.get_close_matches(str(tag), everything, n=1, cutoff=0.5)
+        hint = f". Did you mean {nearest[0]!r}?" if nearest else ""
+        raise ValueError(f"{self.location} has no tag {tag!r}{hint}")
+
+
+def best_index(values: NDArray[np.float64], mode: str) -> int | None:
+    """None if all are NaN. Not nanargmin, which can pick a NaN over an infinity."""
+    best = (np.fmin if mode == "min" else np.fmax).reduce(values)
+    return None if np.isnan(best) else int(np.argmax(values == best))
+
+
+def _curve(series: Series) -> Scalars:
+    steps, values, times = (series.points[part][series.kept] for part in ("step", "value", "time"))
+    return Scalars(series.tag, series.axis, steps, values, times)

@@ -1,0 +1,41 @@
+"""Finding the runs under a folder."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator
+
+from sglog.reading import events, journal
+from sglog.reading.source import Source
+from sglog.run import layout
+from sglog.trouble import log, reason
+
+_PARTS_OF_A_RUN = (layout.MEDIA, layout.FILES, layout.CHECKPOINTS, layout.WANDB_CLIENT)
+
+
+def find_runs(root: Source, with_previous: bool) -> Iterator[tuple[str, Source]]:
+    """Each folder that looks like a run, with its path from `root`, which is "" for `root`."""
+    seen: set[str] = set()
+
+    def search(source: Source, path: str, is_in_a_run: bool) -> Iterator[tuple[str, Source]]:
+        place = os.path.realpath(source.folder) if source.folder else source.url
+        if place in seen:  # through a link, which can also form a loop
+            return
+        seen.add(place)
+        # Event files below a run are part of it, but `sweep/3` in `sweep` is a run of its own.
+        is_sglogs = layout.MANIFEST in source.files or bool(journal.segments(source))
+        is_run = is_sglogs or (bool(events.event_files(source)) and not is_in_a_run)
+        if is_run:
+            yield path, source
+        children = {name: source.child(name) for name in source.folders}
+        for name in sorted(children, key=lambda name: children[name].is_link):
+            is_previous = is_run and name == layout.PREVIOUS
+            if (is_run and name in _PARTS_OF_A_RUN) or (is_previous and not with_previous):
+                continue
+            below, is_part = f"{path}/{name}" if path else name, is_run or is_in_a_run
+            try:
+                yield from search(children[name], below, is_part and not is_previous)
+            except OSError as error:
+                log.warning("sglog: skipped %s (%s)", children[name].url, reason(error))
+
+    return search(root, "", False)
