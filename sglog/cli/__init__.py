@@ -18,7 +18,7 @@ from typing import NoReturn
 from sglog.cli import output
 from sglog.version import __version__
 
-_COMMANDS = ("sync",)
+_COMMANDS = ("ls", "show", "plot", "export", "sync")
 _INTERRUPTED, _BROKEN_PIPE = 130, 141  # as a shell reports those signals
 
 
@@ -34,7 +34,10 @@ def main(arguments: Sequence[str] | None = None) -> int:
     warnings = output.Warnings()
     logging.getLogger("sglog").addHandler(warnings)
     try:
-        given = _parser().parse_args(arguments)
+        words = sys.argv[1:] if arguments is None else arguments
+        # Importing the other commands would double the time that this one takes to start.
+        names = [name for name in words[:1] if name in _COMMANDS] or _COMMANDS
+        given = _parser(names).parse_args(words)
         code: int = given.command(given)
         sys.stdout.flush()
         return code
@@ -51,7 +54,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         logging.getLogger("sglog").removeHandler(warnings)
 
 
-def _parser() -> argparse.ArgumentParser:
+def _parser(names: Sequence[str]) -> argparse.ArgumentParser:
     parser = _Parser(
         prog="sglog",
         description="Work with logged training runs.",
@@ -59,7 +62,7 @@ def _parser() -> argparse.ArgumentParser:
     )
     parser.add_argument("--version", action="version", version=f"sglog {__version__}")
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
-    for name in _COMMANDS:
+    for name in names:
         module = importlib.import_module(f"sglog.cli.{name}")
         command = commands.add_parser(
             name,

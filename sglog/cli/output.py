@@ -64,12 +64,13 @@ def _width(text: str) -> int:
 
 def print_json(value: Any) -> None:
     """Strict, and in ASCII, so that it is the same in every locale."""
-    print(json.dumps(_strict(value), indent=2, allow_nan=False))
+    print(json.dumps(strict(value), indent=2, allow_nan=False))
 
 
-def _strict(value: Any) -> Any:
+def strict(value: Any) -> Any:
+    """With NaN and the infinities as text, as in the records."""
     if isinstance(value, dict):
-        return {key: _strict(item) for key, item in value.items()}
+        return {key: strict(item) for key, item in value.items()}
     if isinstance(value, list):
-        return [_strict(item) for item in value]
+        return [strict(item) for item in value]
     return json_number(value) if isinstance(value, float) else value

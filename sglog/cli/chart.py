@@ -1,0 +1,105 @@
+"""Drawing panels of curves into a file, without pyplot and its windows."""
+
+from __future__ import annotations
+
+import io
+import itertools
+import math
+import warnings
+from pathlib import Path
+from typing import Any
+
+import matplotlib
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
+from matplotlib.ticker import EngFormatter, MaxNLocator
+
+from sglog.cli import output
+from sglog.cli.curves import Line, Panel
+
+Style = dict[str, Any]
+
+_PANEL_WIDTH, _PANEL_HEIGHT, _LEGEND_ROW, _LETTER = 5.0, 3.4, 0.22, 0.085  # inches
+_LABEL_LENGTH = 48
+
+
+def draw(panels: list[Panel], runs: list[str], path: Path, log_y: bool) -> None:
+    picture = io.BytesIO()  # so that a failure leaves no half of a file
+    # TeX would run what a tag says.
+    with matplotlib.rc_context({"text.usetex": False}), warnings.catch_warnings(record=True) as met:
+        warnings.simplefilter("always")
+        _figure(panels, runs, log_y).savefig(picture, format=path.suffix[1:].lower(), dpi=150)
+    if any("missing from" in str(warning.message) for warning in met):
+        output.complain("the font lacks some characters; set font.family in your matplotlibrc")
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_bytes(picture.getvalue())
+
+
+def _figure(panels: list[Panel], runs: list[str], log_y: bool) -> Figure:
+    looks = itertools.product(("-", "--", ":", "-."), (f"C{number}" for number in range(10)))
+    styles = {
+        run: {"linestyle": dashes, "color": color}
+        for run, (dashes, color) in zip(runs, itertools.cycle(looks), strict=False)
+    }
+    columns = len(panels) if len(panels) <= 3 else math.ceil(math.sqrt(len(panels)))
+    rows, scale = math.ceil(len(panels) / columns), 1.4 if len(panels) == 1 else 1
+    width = columns * _PANEL_WIDTH * scale
+    entry_width = 0.7 + _LETTER * max(len(_label(run)) for run in runs)
+    legend_columns = max(1, min(len(runs), int(width / entry_width)))
+    legend_height = _LEGEND_ROW * math.ceil(len(runs) / legend_columns) + 0.15
+    height = rows * _PANEL_HEIGHT * scale + legend_height
+
+    figure = Figure((width, height))
+    figure.set_layout_engine("constrained", rect=(0, 0, 1, 1 - legend_height / height))
+    for number, panel in enumerate(panels, 1):
+        _draw_panel(figure.add_subplot(rows, columns, number), panel, styles, log_y)
+    _draw_legend(figure, styles, legend_columns)
+    return figure
+
+
+def _draw_panel(axes: Axes, panel: Panel, styles: dict[str, Style], log_y: bool) -> None:
+    # A chart with nothing above 0 would be empty on a logarithmic scale.
+    if log_y and any((line.raw[1] > 0).any() for line in panel.lines):
+        axes.set_yscale("log", nonpositive="mask")
+        axes.grid(which="minor", axis="y", alpha=0.1)
+    for line in panel.lines:
+        _draw_line(axes, line, styles[line.run])
+    gaps = "   (\u00d7: NaN or infinite)" if any(len(n.not_finite) for n in panel.lines) else ""
+    smoothed = " (smoothed)" if panel.lines[0].smoothed else ""
+    axes.set_title(_label(panel.tag) + smoothed, parse_math=False, loc="center", fontsize=11)
+    axes.set_xlabel(_label(panel.axis) + gaps, parse_math=False)
+    axes.xaxis.set_major_locator(MaxNLocator(6, steps=[1, 2, 5, 10], integer=True, min_n_ticks=1))
+    left, right = axes.get_xlim()
+    if right - left > max(10_000, right / 10):  # else the ticks would all read the same
+        axes.xaxis.set_major_formatter(EngFormatter(sep=""))
+    axes.grid(alpha=0.3)
+    axes.spines[["top", "right"]].set_visible(False)
+
+
+def _draw_line(axes: Axes, line: Line, style: Style) -> None:
+    color = style["color"]
+    if line.smoothed:
+        axes.plot(*line.raw, color=color, alpha=0.2, linewidth=0.8, zorder=1.8)
+    steps, values = line.smoothed or line.raw
+    is_gap = np.pad(np.isnan(values), 1, constant_values=True)
+    is_alone = is_gap[:-2] & is_gap[2:]  # a point with no neighbour has no line to show it
+    axes.plot(steps, values, **style, linewidth=1.4, marker="o", markersize=4, markevery=is_alone)
+    if len(line.not_finite):
+        at_the_top: Style = {"transform": axes.get_xaxis_transform(), "clip_on": False}
+        axes.plot(line.not_finite, np.ones(len(line.not_finite)), "x", color=color, **at_the_top)
+
+
+def _draw_legend(figure: Figure, styles: dict[str, Style], columns: int) -> None:
+    # The names go in afterwards, because a legend drops a label that begins with "_".
+    handles = [Line2D([], [], **style) for style in styles.values()]
+    legend = figure.legend(
+        handles, ["run"] * len(handles), loc="upper center", ncols=columns, frameon=False
+    )
+    for text, run in zip(legend.get_texts(), styles, strict=True):
+        text.set(text=_label(run), parse_math=False)
+
+
+def _label(text: str) -> str:
+    return output.shortened(output.printable(text), _LABEL_LENGTH)

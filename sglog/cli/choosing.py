@@ -1,0 +1,45 @@
+"""Arguments that several commands share: which run, and which of its tags."""
+
+from __future__ import annotations
+
+import difflib
+import fnmatch
+import re
+from collections.abc import Collection, Iterable, Sequence
+
+from sglog.reading.run import Run
+
+RUN_HELP = "a run folder, s3://bucket/prefix/name, or a TensorBoard folder"
+# These would crowd out the metrics, so they are shown only when asked for.
+_DIAGNOSTICS = ("system/", "gradients/", "parameters/", "norms/")
+_RESULT = re.compile(r"(?i)(^|[^a-z])(val|valid|validation|eval|test|loss)($|[^a-z])")
+
+
+def matches(glob: str, name: str) -> bool:
+    return name == glob or fnmatch.fnmatchcase(name, glob)  # "loss[0]" must match itself
+
+
+def matching(globs: Iterable[str], names: Collection[str], what: str = "scalar") -> list[str]:
+    """In the order of the globs. One that matches nothing is an error: it may be misspelt."""
+    chosen: list[str] = []
+    for glob in globs:
+        found = [name for name in sorted(names) if matches(glob, name)]
+        if not found:
+            nearest = difflib.get_close_matches(glob, names, n=1, cutoff=0.5)
+            hint = f". Did you mean {nearest[0]!r}?" if nearest else ""
+            raise ValueError(f"no {what} matches {glob!r}{hint}")
+        chosen += found
+    return list(dict.fromkeys(chosen))
+
+
+def names_of(run: Run, kind: str) -> list[str]:
+    return [name for name, its_kind in run.tags.items() if its_kind == kind]
+
+
+def metrics_among(names: Sequence[str]) -> list[str]:
+    return [name for name in names if not name.startswith(_DIAGNOSTICS)] or list(names)
+
+
+def is_a_result(name: str) -> bool:
+    """Whether it is named like a loss or a validation metric, rather than a learning rate."""
+    return bool(_RESULT.search(name))

@@ -1,0 +1,46 @@
+"""A run's config, progress and best points, as `ls` and `show` both put them."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from sglog.reading.results import Scalars
+from sglog.reading.run import Run, best_index
+from sglog.session.system import AXIS as SYSTEM_AXIS
+from sglog.values.config import merged
+from sglog.values.steps import DEFAULT_AXIS
+
+
+def settings(run: Run) -> dict[str, Any]:
+    """The leaves of all of a run's configs, under dotted keys."""
+    return dict(_leaves(merged(run.config), ""))
+
+
+def _leaves(config: Mapping[str, Any], prefix: str) -> Iterator[tuple[str, Any]]:
+    for key, value in config.items():
+        if isinstance(value, dict) and value:
+            yield from _leaves(value, f"{prefix}{key}.")
+        else:
+            yield prefix + key, value
+
+
+def setting_text(value: Any) -> str:
+    return value if isinstance(value, str) and value else json.dumps(value, ensure_ascii=False)
+
+
+def progress(last_steps: Mapping[str, int]) -> str:
+    """Such as "epoch 9, global_batch_step 940"."""
+    steps = {axis: step for axis, step in last_steps.items() if axis != SYSTEM_AXIS}
+    if len(steps) > 1 and steps.get(DEFAULT_AXIS) == 0:  # only a graph or a note, with no step
+        del steps[DEFAULT_AXIS]
+    if steps.keys() == {DEFAULT_AXIS}:
+        return str(steps[DEFAULT_AXIS])
+    return ", ".join(f"{axis} {step}" for axis, step in steps.items()) or "-"
+
+
+def point(curve: Scalars, which: str) -> dict[str, Any] | None:
+    """The "last", "min" or "max" point. A curve of only NaN has neither of the last two."""
+    at = -1 if which == "last" else best_index(curve.values, which)
+    return None if at is None else {"step": int(curve.steps[at]), "value": float(curve.values[at])}

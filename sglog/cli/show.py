@@ -1,0 +1,114 @@
+"""`sglog show`: one run."""
+
+from __future__ import annotations
+
+import argparse
+import collections
+import dataclasses
+from collections.abc import Container
+from pathlib import Path
+from typing import Any
+
+from sglog.cli import choosing, describing, output
+from sglog.reading import read_run
+from sglog.reading.run import Run
+from sglog.reading.unsynced import unsynced
+from sglog.trouble import sync_command
+
+SUMMARY = "show a run's config, last and best values, checkpoints, and what is not yet synced"
+_POINTS = ("last", "min", "max")
+_SETTING_LENGTH, _MEDIA_LINES = 200, 20
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("run", metavar="RUN", help=choosing.RUN_HELP)
+    parser.add_argument(
+        "--tag", action="append", metavar="GLOB", help="only these tags; can be repeated"
+    )
+
+
+def run(given: argparse.Namespace) -> int:
+    shown = read_run(given.run)
+    names = choosing.matching(given.tag, shown.tags, "tag") if given.tag else list(shown.tags)
+    report = _report(shown, names)
+    if given.json:
+        output.print_json(report)
+    else:
+        _print(shown, report)
+    return 0
+
+
+def _report(shown: Run, names: list[str]) -> dict[str, Any]:
+    scalars, media, kinds = {}, {}, shown.tags
+    for name in names:
+        if kinds[name] == "scalar":
+            curve = shown.scalars(name)
+            points = {which: describing.point(curve, which) for which in _POINTS}
+            scalars[name] = {"axis": curve.axis, "count": len(curve.steps), **points}
+        else:
+            last, count = shown.media(name), len(shown.steps(name))
+            media[name] = {"kind": last.kind, "axis": last.axis, "count": count, "step": last.step}
+    is_local = not shown.location.startswith("s3://")
+    return {
+        "name": shown.name,
+        "location": shown.location,
+        "status": shown.status,
+        "last_steps": shown.last_steps,
+        "config": shown.config,
+        "scalars": scalars,
+        "media": media,
+        "checkpoints": [dataclasses.asdict(item) for item in shown.checkpoints.values()],
+        "unsynced": unsynced(Path(shown.location)) if is_local else None,
+    }
+
+
+def _print(shown: Run, report: dict[str, Any]) -> None:
+    step = describing.progress(shown.last_steps)
+    output.print_table([["Run", shown.location], ["Status", shown.status], ["Step", step]])
+    settings = [
+        [key, output.shortened(describing.setting_text(value), _SETTING_LENGTH)]
+        for key, value in describing.settings(shown).items()
+    ]
+    _section("Config", settings)
+    _print_scalars(report["scalars"])
+    _print_media(report["media"])
+    _section("Checkpoints", list(map(_checkpoint_row, report["checkpoints"])), right={1})
+    debts = report["unsynced"] or {}
+    _section(
+        "Sync", [[to, f"lacks {debt}" if debt else "up to date"] for to, debt in debts.items()]
+    )
+    if any(debts.values()) and shown.status != "running":
+        print(output.printable(f"  To send it: {sync_command(Path(shown.location))}"))
+
+
+def _print_scalars(scalars: dict[str, Any]) -> None:
+    rows = [["TAG", "AXIS", "POINTS", "LAST", "AT", "MIN", "AT", "MAX", "AT"]] if scalars else []
+    for name, curve in scalars.items():
+        rows.append([name, curve["axis"], str(curve["count"])])
+        for point in map(curve.get, _POINTS):
+            rows[-1] += [output.number(point["value"]), str(point["step"])] if point else ["-", "-"]
+    _section("Scalars", rows, right=range(2, 9))
+
+
+def _print_media(media: dict[str, Any]) -> None:
+    """A watched model has hundreds of histograms, so many of a kind share a line."""
+    rows, counts = [], collections.Counter(item["kind"] for item in media.values())
+    for name, item in media.items():
+        if counts[item["kind"]] <= _MEDIA_LINES:
+            last = f"{item['count']}, the last at {item['axis']} {item['step']}"
+            rows.append([name, item["kind"], last])
+    rows += [[f"({n} tags)", kind, ""] for kind, n in counts.items() if n > _MEDIA_LINES]
+    _section("Media", rows)
+
+
+def _checkpoint_row(item: dict[str, Any]) -> list[str]:
+    units = (("GB", 10**9), ("MB", 10**6), ("kB", 10**3))
+    unit, size = next((unit for unit in units if item["size"] >= unit[1]), units[-1])
+    step = "" if item["step"] is None else f"{item['axis']} {item['step']}"
+    return [item["name"], f"{item['size'] / size:.1f} {unit}", step]
+
+
+def _section(title: str, rows: list[list[str]], right: Container[int] = ()) -> None:
+    if rows:
+        print(f"\n{title}")
+        output.print_table(rows, right, indent=2)

@@ -1,0 +1,279 @@
+"""The `sglog` command. What `sync` sends is tested with the backends and the storage."""
+
+import csv
+import io
+import json
+import math
+import re
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+from PIL import Image
+from processes import on_terminal, posix_only, python, start
+from readers import RUN, _refuse, records
+from torch.utils.tensorboard import SummaryWriter
+
+import sglog
+from sglog import EpochNumber
+from sglog.cli import curves, main
+
+HOSTILE = "é\x1b[2J\n\u202e"
+
+
+@pytest.fixture
+def command(capsys):
+    """Runs it in this process, and returns what it printed."""
+
+    def call(*arguments, expect=0):
+        capsys.readouterr()
+        try:
+            code = main(list(map(str, arguments)))
+        except SystemExit as stop:
+            code = stop.code
+        printed = capsys.readouterr()
+        assert code == expect, printed
+        return printed
+
+    return call
+
+
+def strict(text):
+    return json.loads(text, parse_constant=_refuse)
+
+
+def cells(text):
+    return [re.split(r"  +", line.strip()) for line in text.splitlines()]
+
+
+def train(name, lr, accuracies, **options):
+    with sglog.TensorBoardLogger(experiment_name=name, **options) as logger:
+        logger.add_config("hp", {"optimizer": {"lr": lr}, "seed": 1})
+        for epoch, accuracy in enumerate(accuracies):
+            logger.add_scalar("valid/accuracy", accuracy, EpochNumber(epoch))
+
+
+@pytest.fixture
+def runs():
+    train("a", 0.1, [0.9, 0.5])
+    train("b", 0.2, [0.6, 0.7, 0.8])
+    train("sweep/3", 0.3, [0.1, math.nan])
+    with SummaryWriter("runs/old") as writer:
+        writer.add_scalar("valid/accuracy", 0.25, 7)
+        writer.add_scalars("top", {"1": 1})
+
+
+def test_help_version_and_errors(command, runs):
+    assert command("--version").out == f"sglog {sglog.__version__}\n"
+    for name in ("ls", "show", "plot", "export", "sync"):
+        assert name in command("--help").out
+        assert "--json" in command(name, "--help").out
+    for arguments, complaint in {
+        "": "required: COMMAND",
+        "list": "invalid choice",
+        "ls nowhere": "nowhere does not exist",
+        "ls --sort valid/acuracy": "Did you mean 'valid/accuracy'?",
+        "ls --sort *": "needs one metric",
+        "show runs": "is not a run",
+        "export runs/a --tag loss": "no scalar matches 'loss'",
+        "export runs/a -o runs": "runs",
+        "plot runs/a": "required: -o",
+        "plot runs/a -o x.bmp": "expected .png",
+        "plot runs/a -o x.png --smooth 1": "below 1",
+        "plot runs/a -o x.png --tag loss": "no scalar matches",
+    }.items():
+        printed = command(*arguments.split(), expect=2)
+        (line,) = printed.err.splitlines()
+        assert line.startswith("sglog: ") and complaint in line and not printed.out
+
+
+def test_ls(command, runs):
+    assert cells(command("ls", "--metric", "valid/*").out) == [
+        ["RUN", "STATUS", "STEP", "valid/accuracy", "optimizer.lr"],
+        ["a", "finished", "epoch 1", "0.5", "0.1"],
+        ["b", "finished", "epoch 2", "0.8", "0.2"],
+        ["old", "unknown", "7", "0.25", "-"],
+        ["sweep/3", "finished", "epoch 1", "nan", "0.3"],
+    ]
+
+    def order(*flags):
+        return [row["name"] for row in strict(command("ls", "--json", *flags).out)]
+
+    assert order("--sort=valid/accuracy") == ["old", "a", "b", "sweep/3"]
+    assert order("--sort=valid/accuracy", "--reverse") == ["b", "a", "old", "sweep/3"]
+    assert order("--sort=valid/accuracy", "--max=valid/*") == ["a", "b", "old", "sweep/3"]
+    assert order("--sort=valid/accuracy", "--min=valid/*") == ["sweep/3", "old", "a", "b"]
+    assert order("runs/b", "runs/sweep") == ["runs/b", "runs/sweep/3"]
+    train("a", 0.5, [])
+    assert len(order()) == 4
+    assert order("--all")[1].startswith("a/previous/")
+
+
+def test_ls_tells_a_killed_run_from_a_live_one(command):
+    with start("logger = sglog.TensorBoardLogger(); print('ready'); time.sleep(200)"):
+        assert cells(command("ls").out)[1] == ["experiment", "running", "-"]
+    assert cells(command("ls").out)[1] == ["experiment", "interrupted", "-"]
+
+
+@posix_only
+def test_ls_goes_on_past_a_bad_run_and_a_loop(command, runs):
+    Path("runs/a/run.json").write_text('{"format_version": 99}')
+    Path("runs/0").symlink_to("b")
+    Path("runs/old/loop").symlink_to("..")
+    printed = command("ls", "--json", expect=1)
+    assert [row["name"] for row in strict(printed.out)] == ["b", "old", "sweep/3"]
+    assert "format version 99" in printed.err
+
+
+def test_ls_and_show_in_s3(command, bucket):
+    train("a", 0.1, [0.5], storage_location=f"{bucket.url}/p")
+    train("sweep/3", 0.2, [0.75], storage_location=f"{bucket.url}/p")
+    assert cells(command("ls", f"{bucket.url}/p").out)[1:] == [
+        ["a", "finished", "epoch 0", "0.5", "0.1"],
+        ["sweep/3", "finished", "epoch 0", "0.75", "0.2"],
+    ]
+    assert strict(command("show", f"{bucket.url}/p/a", "--json").out)["unsynced"] is None
+    assert strict(command("show", "runs/a", "--json").out)["unsynced"] == {
+        f"{bucket.url}/p/a": None
+    }
+
+
+def test_show(command):
+    with sglog.TensorBoardLogger() as logger:
+        logger.add_config("hp", {"net": {"depth": 18}})
+        for step, loss in enumerate([3, 1, math.nan]):
+            logger.add_scalar("loss", loss, step)
+        logger.add_text("note", "hello", 4)
+        logger.add_checkpoint("best", {}, EpochNumber(1))
+    rows = cells(command("show", RUN).out)
+    assert ["net.depth", "18"] in rows
+    assert ["loss", "global_step", "3", "nan", "2", "1", "1", "3", "0"] in rows
+    assert ["note", "text", "1, the last at global_step 4"] in rows
+    assert rows[-1][::2] == ["best.pth", "epoch 1"]
+    report = strict(command("show", RUN, "--json", "--tag=l*").out)
+    assert report["scalars"]["loss"]["last"] == {"step": 2, "value": "NaN"}
+    assert (report["media"], report["unsynced"]) == ({}, {})
+
+
+class Down(sglog.Backend):
+    name = "down"
+
+    def open(self, run):
+        raise ConnectionError("down")
+
+    def write(self, record):
+        raise AssertionError("it never opened")
+
+
+def test_show_says_what_is_not_synced(command):
+    train("a", 0.1, [0.5, 0.6], backends=[Down()], close_timeout=1)
+    assert ["down", "lacks 3 records"] in cells(command("show", "runs/a").out)
+
+    train("b", 0.1, [0.5], storage_location="store")
+    assert "up to date" in command("show", "runs/b").out
+    Path("runs/b/notes.txt").write_text("added later")
+    printed = command("show", "runs/b").out
+    assert "lacks 1 file (notes.txt)" in printed and "sglog sync" in printed
+    synced = strict(command("sync", "runs/b", "nowhere", "--json", expect=2).out)
+    assert synced[0] == {"run": "runs/b", "unsynced": [], "error": None}
+    assert "not a run folder" in synced[1]["error"]
+    assert "lacks" not in command("show", "runs/b").out
+
+
+def test_export_is_exact(command):
+    with sglog.TensorBoardLogger() as logger:
+        for value in (1 / 3, -1e-300, math.nan, -math.inf):
+            logger.add_scalar('a,"b"\né', value)
+    columns = ["tag", "axis", "step", "time", "value"]
+    expected = [{key: record[key] for key in columns} for record in records()]
+    as_text = [{key: str(value) for key, value in row.items()} for row in expected]
+    assert list(csv.DictReader(io.StringIO(command("export", RUN).out))) == as_text
+    lines = command("export", RUN, "--json").out
+    assert list(map(strict, lines.splitlines())) == expected
+    assert command("export", RUN, "-o", "x.jsonl").out == ""
+    assert Path("x.jsonl").read_text() == lines
+
+
+def test_export_keeps_text_as_text(command):
+    risky = ["=1+1", "+1", "-2+3", "@SUM(A1)", "\t=1", " =1", "'quoted", "007", "1e5", "3/4"]
+    with sglog.TensorBoardLogger() as logger:
+        for text in [*risky, "a;=1", "3d"]:
+            logger.add_text(text, text, sglog.Step(text, -1))
+    printed = command("export", RUN, "--kind=text").out
+    rows = list(csv.DictReader(io.StringIO(printed)))
+    assert {row["tag"] for row in rows} == {"a;=1", "3d", *(f"'{text}" for text in risky)}
+    assert all(row["tag"] == row["axis"] == row["value"] and row["step"] == "-1" for row in rows)
+    assert '"a;=1"' in printed
+
+
+def test_export_to_a_reader_that_leaves():
+    train("a", 0.1, range(20_000))
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+    with subprocess.Popen([sys.executable, "-m", "sglog", "export", "runs/a"], **pipes) as export:
+        assert export.stdout.readline() == b"tag,axis,step,time,value\n"
+        export.stdout.close()
+        assert (export.stderr.read(), export.wait()) == (b"", 141)
+
+
+@pytest.fixture
+def hostile():
+    with sglog.TensorBoardLogger() as logger:
+        logger.add_config("hp", {HOSTILE: HOSTILE})
+        logger.add_scalar(HOSTILE, 1, sglog.Step(HOSTILE, 0))
+
+
+@posix_only
+def test_a_run_cannot_steer_the_terminal(hostile):
+    shutil.copytree(RUN, f"runs/{HOSTILE}")
+    Path(f"runs/{HOSTILE}/records.0.jsonl").write_text("damage\n")
+    shown = on_terminal(f"""
+        from sglog.cli import main
+        main(["ls"]), main(["show", {f"runs/{HOSTILE}"!r}]), main(["export", {str(RUN)!r}])
+    """)
+    assert "damaged line 1" in shown and r"\x1b[2J\n\u202e" in shown
+    assert "\x1b" not in shown and "\u202e" not in shown
+
+
+def test_an_ascii_locale(hostile):
+    code = (
+        f"from sglog.cli import main; main(['ls']); main(['export', {str(RUN)!r}, '-o', 'x.csv'])"
+    )
+    locale = {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}
+    assert r"\xe9" in python("-c", code, **locale).stdout
+    assert HOSTILE in Path("x.csv").read_text("utf-8")
+
+
+def test_plot(command, runs):
+    flags = ["--tag=valid/*", "--smooth=0.5", "--log-y", "--json"]
+    report = strict(command("plot", "runs", "runs/a/", *flags, "-o", "out/x.png").out)
+    chart = {"tag": "valid/accuracy", "axis": "epoch", "runs": ["a", "b", "sweep/3", "old"]}
+    assert report["charts"] == [chart]
+    picture = np.asarray(Image.open("out/x.png").convert("RGB"))
+    below_the_legend = picture[len(picture) // 8 :]
+    for color in [(31, 119, 180), (255, 127, 14), (44, 160, 44), (214, 39, 40)]:
+        assert (below_the_legend == color).all(axis=2).any()
+
+
+def test_plot_keeps_axes_apart_and_names_as_they_are(command):
+    with sglog.TensorBoardLogger(experiment_name="_a$b$") as logger:
+        logger.add_scalar(r"$\nothing$", 1e308, EpochNumber(0))
+        logger.add_scalar(r"$\nothing$", math.nan, 5)
+    sglog.TensorBoardLogger(experiment_name="empty").close()
+    printed = command("plot", "runs", "-o", "x.svg", "--json", "--log-y")
+    assert [chart["axis"] for chart in strict(printed.out)["charts"]] == ["epoch", "global_step"]
+    assert printed.err == "sglog: empty has none of these scalars\n"
+    texts = re.findall("<!-- (.*) -->", Path("x.svg").read_text("utf-8"))
+    assert {"_a$b$", r"$\nothing$"} <= set(texts)
+
+
+def test_smoothing_and_thinning():
+    values = np.array([1, math.nan, 4, 4])
+    np.testing.assert_allclose(curves.smoothed(values, 0.5), [1, math.nan, 3, 25 / 7])
+    values = np.zeros(100_003)
+    values[[777, 778, 100_001]] = math.nan, 9, -9
+    steps, kept = curves.thinned(np.arange(len(values)), values)
+    assert len(steps) < 5000 and (steps[0], steps[-1]) == (0, 100_002)
+    assert (steps[kept.argmax()], steps[kept.argmin()]) == (778, 100_001)
