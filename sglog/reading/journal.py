@@ -26,7 +26,7 @@ _NOT_FINITE = {"NaN": math.nan, "Infinity": math.inf, "-Infinity": -math.inf}
 _DAMAGE = (KeyError, RecursionError, TypeError, ValueError, struct.error)
 _BATCH_BYTES = 2**15  # its parsed records stay in the CPU's cache, and set off no collection
 
-_Curves = dict[tuple[str, str], bytearray]  # each scalar's `Series.packed`, by tag and axis
+_Curves = dict[str, tuple[str, bytearray]]  # by tag: its latest axis, and that `Series.packed`
 
 
 def segments(source: Source) -> dict[int, str]:
@@ -93,8 +93,9 @@ def _add_lines(history: History, lines: list[bytes], curves: _Curves) -> Iterato
     """Yields the positions of the damaged ones."""
     for at, record in enumerate(_parse_at_once(lines)):
         try:  # nearly every line: one more finite point of a curve
-            if record["kind"] == "scalar" and type(value := record["value"]) is float:
-                packed = curves[record["tag"], record["axis"]]
+            axis, packed = curves[record["tag"]]
+            value = record["value"]
+            if record["kind"] == "scalar" and record["axis"] == axis and type(value) is float:
                 packed += pack_point(record["step"], record["time"], value)
                 continue
         except _DAMAGE:
@@ -140,7 +141,7 @@ def _add_line(history: History, line: bytes, curves: _Curves) -> None:
         series = history.series_for(name, kind, tag, axis)
         series.packed += point
         if kind == "scalar":
-            curves[tag, axis] = series.packed
+            curves[tag] = axis, series.packed
         else:
             series.lines.append(line)
 
