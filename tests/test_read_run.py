@@ -29,7 +29,7 @@ def curve(read, tag, **axis):
 
 def line(**changes):
     fields = {"kind": "scalar", "tag": "x", "axis": "a", "step": 0, "time": 1.0, "value": 1.0}
-    return json.dumps({**fields, **changes}).encode() + b"\n"
+    return json.dumps({**fields, **changes}, separators=(",", ":")).encode() + b"\n"
 
 
 def folder_of(*lines):
@@ -143,6 +143,24 @@ def test_the_documented_rule_for_superseded_points(steps):
     assert curve(read_run(folder), "x") == expected
 
 
+@settings(max_examples=25)
+@given(
+    tags=st.lists(st.text(min_size=1) | st.just(',"step":1'), min_size=1, max_size=3, unique=True),
+    points=st.dictionaries(st.integers(1 - 2**62, 2**62 - 1), st.floats(width=32), min_size=1),
+)
+def test_any_point_comes_back_from_records_and_from_event_files(tags, points):
+    shutil.rmtree("runs", ignore_errors=True)
+    expected = sorted(points.items())
+    with sglog.TensorBoardLogger() as logger:
+        for step, value in expected:
+            for tag in tags:
+                logger.log({tag: value}, step)
+            logger.add_text("a note in between", "text", step)
+    shutil.copytree(RUN, "runs/events", ignore=shutil.ignore_patterns("*.json*"))
+    for read in (read_run(RUN), read_run("runs/events")):
+        assert [repr(curve(read, tag)) for tag in tags] == [repr(expected)] * len(tags)
+
+
 def test_one_tag_on_two_axes_and_of_two_kinds():
     with sglog.TensorBoardLogger() as logger:
         logger.add_text("x", "a note", 5)
@@ -244,6 +262,8 @@ DAMAGED = {
     "list value": line(value=[1]),
     "fractional step": line(step=0.5),
     "huge step": line(step=2**63),
+    "bool step": line(step=True),
+    "no number": line().replace(b"1.0}", b"1..0}"),
     "no time": line(time=None),
     "number tag": line(tag=3),
     "list axis": line(axis=[]),
@@ -266,8 +286,9 @@ def test_a_damaged_line_is_skipped_and_located(damage, warnings):
 def test_what_is_not_damage(warnings):
     unknown = [b'{"kind":"hologram"}\n', b"\n", line(step=1, value=2, novel=True)]
     odd_name = line(kind="file", tag="\udcff", path="\udcff")
-    read = read_run(folder_of(line(), *unknown, odd_name, line(step=2)[:-1]))
-    assert curve(read, "x") == [(0, 1), (1, 2)]
+    reformatted = line(step=2).replace(b":", b": ").replace(b"\n", b"\r\n")
+    read = read_run(folder_of(line(), *unknown, odd_name, reformatted, line(step=3)[:-1]))
+    assert curve(read, "x") == [(0, 1), (1, 2), (2, 1)]
     assert not warnings()
 
 

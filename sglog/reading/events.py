@@ -11,14 +11,11 @@ from tensorboard.compat.proto import types_pb2
 from tensorboard.compat.proto.event_pb2 import Event
 from tensorboard.plugins.hparams.plugin_data_pb2 import HParamsPluginData
 
-from sglog.reading import damage, tfrecords
+from sglog.reading import damage, lone_scalars, tfrecords
 from sglog.reading.history import History, pack_point
 from sglog.reading.source import Source
 from sglog.run import layout
 from sglog.values.steps import DEFAULT_AXIS
-
-# Parsing into one message again is faster, but it keeps the memory of all that it has held.
-_REUSE_BYTES = 2**15
 
 
 def event_files(source: Source) -> list[str]:
@@ -54,28 +51,34 @@ class _FolderReader:
     def __init__(self, history: History, path: str) -> None:
         self._history, self._path = history, path
         self._curves: dict[str, bytearray] = {}
+        self._by_middle: dict[bytes, bytearray] = {}  # the same, for `lone_scalars`
         self._plugins: dict[str, str] = {}  # only a tag's first value need name its plugin
 
     def read(self, source: Source, name: str) -> None:
         damaged: list[int] = []
-        curves, event, renewed_at = self._curves, Event(), 0
         with source.open(name) as file:
-            for offset, payload in tfrecords.payloads(file, source.files[name], damaged):
-                if offset - renewed_at > _REUSE_BYTES:
-                    event, renewed_at = Event(), offset
-                try:
-                    event.ParseFromString(payload)
-                    for value in event.summary.value[:]:  # a slice is faster to loop over
-                        # Any other kind of value reads as a `simple_value` of 0.
-                        if (number := value.simple_value) and (packed := curves.get(value.tag)):
-                            packed += pack_point(event.step, event.wall_time, number)
-                        else:
-                            self._add(event, value)
-                except (DecodeError, TypeError, ValueError):
-                    damaged.append(offset)
-        damage.report(source.url_of(name), "record at byte", damaged)
+            for offsets, payloads in tfrecords.batches(file, source.files[name], damaged):
+                middles, points = lone_scalars.split(payloads)
+                for at, packed in enumerate(map(self._by_middle.get, middles)):
+                    if packed is not None:
+                        packed += points[at]
+                        continue
+                    try:
+                        self._add_event(Event.FromString(payloads[at]))
+                    except (DecodeError, TypeError, ValueError):
+                        damaged.append(offsets[at])
+        damage.report(source.url_of(name), "record at byte", sorted(damaged))
 
-    def _add(self, event: Any, value: Any) -> None:
+    def _add_event(self, event: Any) -> None:
+        step, time = event.step, event.wall_time
+        for value in event.summary.value[:]:  # a slice is faster to loop over
+            # Any other kind of value reads as a `simple_value` of 0.
+            if (number := value.simple_value) and (packed := self._curves.get(value.tag)):
+                packed += pack_point(step, time, number)
+            else:
+                self._add_value(event, value)
+
+    def _add_value(self, event: Any, value: Any) -> None:
         tag, plugin = value.tag, value.metadata.plugin_data
         if not isinstance(tag, str):  # protobuf can hand over bytes that are not UTF-8
             raise TypeError("the tag is not text")
@@ -92,6 +95,7 @@ class _FolderReader:
         if tag not in self._curves:
             name = self._name(tag)
             self._curves[tag] = self._history.series_for(name, "scalar", name, DEFAULT_AXIS).packed
+            self._by_middle[lone_scalars.middle(tag)] = self._curves[tag]
         self._curves[tag] += pack_point(event.step, event.wall_time, number)
 
     def _name(self, tag: str) -> str:

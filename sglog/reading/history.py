@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 # Packing checks a point's types and stores it in 24 bytes, in one call.
 pack_point = struct.Struct("=qdd").pack
-_POINT = np.dtype([("step", "=i8"), ("time", "=f8"), ("value", "=f8")])
+POINT = np.dtype([("step", "=i8"), ("time", "=f8"), ("value", "=f8")])
 
 
 @dataclass
@@ -31,7 +31,7 @@ class Series:
 
     @property
     def points(self) -> NDArray[np.void]:
-        return np.frombuffer(self.packed, _POINT)
+        return np.frombuffer(self.packed, POINT)
 
     @functools.cached_property
     def kept(self) -> NDArray[np.bool_]:

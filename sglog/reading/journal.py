@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import contextlib
-import io
 import json
 import math
+import re
 import struct
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, BinaryIO
 
 import orjson
 
@@ -24,9 +24,15 @@ MEDIA_KINDS = (*_FILE_KINDS, "text", "histogram", "graph")
 _KINDS = ("scalar", "config", "checkpoint", *MEDIA_KINDS)
 _NOT_FINITE = {"NaN": math.nan, "Infinity": math.inf, "-Infinity": -math.inf}
 _DAMAGE = (KeyError, RecursionError, TypeError, ValueError, struct.error)
-_BATCH_BYTES = 2**15  # its parsed records stay in the CPU's cache, and set off no collection
+_BLOCK_BYTES = 2**16  # what is made of it stays in the CPU's cache
 
-_Curves = dict[str, tuple[str, bytearray]]  # by tag: its latest axis, and that `Series.packed`
+# Nearly every line is a finite point of a known curve: the same head as before, and this end.
+# Parsing only the three numbers is much faster than parsing the line.
+_POINT_END = re.compile(
+    rb',"step":([^,]*),"time":([^,]*),"value":([-+.0-9e]+)'
+    rb'(?:\}\n|(?:,"name":"[^"\\\n]*")?(?:,"meta":\{"next_log_step":[0-9]+\})?\}\n)'
+)
+_Curves = dict[bytes, bytearray]  # each scalar's `Series.packed`, by the head of its lines
 
 
 def segments(source: Source) -> dict[int, str]:
@@ -71,48 +77,59 @@ def _read_on(source: Source, history: History, start: Position) -> History:
             continue
         with source.open(name) as file:
             offset = start.offset if segment == start.segment else 0
-            number = file.read(offset).count(b"\n") + 1
-            data = file.read(source.files[name] - offset)
-        damaged = []
-        for lines in _batches(data):
-            damaged += [number + at for at in _add_lines(history, lines, curves)]
-            number += len(lines)
+            before, damaged = file.read(offset).count(b"\n"), []
+            for block in _blocks(file, source.files[name] - offset):
+                count, damaged_here = _add_block(history, block, curves)
+                damaged += [before + at + 1 for at in damaged_here]
+                before += count
         damage.report(source.url_of(name), "line", damaged)
     return history
 
 
-def _batches(data: bytes) -> Iterator[list[bytes]]:
-    stream = io.BytesIO(data)
-    while lines := stream.readlines(_BATCH_BYTES):
-        if not lines[-1].endswith(b"\n"):  # it is being written, or was torn by a kill
-            lines.pop()
-        yield lines
+def _blocks(file: BinaryIO, size: int) -> Iterator[bytes]:
+    """Whole lines. What follows the last newline is being written, or was torn by a kill."""
+    while size > 0 and (block := (file.read(_BLOCK_BYTES) + file.readline())[:size]):
+        size -= len(block)
+        yield block[: block.rfind(b"\n") + 1]
 
 
-def _add_lines(history: History, lines: list[bytes], curves: _Curves) -> Iterator[int]:
-    """Yields the positions of the damaged ones."""
-    for at, record in enumerate(_parse_at_once(lines)):
-        try:  # nearly every line: one more finite point of a curve
-            axis, packed = curves[record["tag"]]
-            value = record["value"]
-            if record["kind"] == "scalar" and record["axis"] == axis and type(value) is float:
-                packed += pack_point(record["step"], record["time"], value)
-                continue
-        except _DAMAGE:
-            pass
-        try:
-            _add_line(history, lines[at], curves)
-        except _DAMAGE:
-            yield at
+def _add_block(history: History, block: bytes, curves: _Curves) -> tuple[int, list[int]]:
+    """Returns how many lines it has, and the positions of the damaged ones."""
+    heads, points = _split(block)
+    lines: list[bytes] = []
+    done, damaged = 0, []
+
+    def add_one_by_one(count: int) -> int:
+        lines[:] = lines or block.split(b"\n")
+        for at in range(done, done + count):
+            try:
+                _add_line(history, lines[at] + b"\n", curves)
+            except _DAMAGE:
+                damaged.append(at)
+        return count
+
+    for head, point in zip(heads, points, strict=False):
+        if (packed := curves.get(head)) is not None:
+            packed += point
+            done += 1
+        else:
+            done += add_one_by_one(head.count(b"\n") + 1)
+    if rest := heads[-1].count(b"\n"):
+        done += add_one_by_one(rest)
+    return done, damaged
 
 
-def _parse_at_once(lines: list[bytes]) -> list[Any]:
-    """If one is damaged, all are None, and so go the slow way."""
-    with contextlib.suppress(ValueError):
-        records: list[Any] = orjson.loads(b"[%b]" % b",".join(lines))
-        if len(records) == len(lines):
-            return records
-    return [None] * len(lines)
+def _split(block: bytes) -> tuple[list[bytes], list[bytes]]:
+    """The ends of lines that hold a point, packed, and all the text before and after them."""
+    parts = _POINT_END.split(block)
+    heads = parts[::4]
+    del parts[::4]
+    text = b",".join(parts)
+    with contextlib.suppress(*_DAMAGE):
+        if not text.translate(None, b"0123456789+-.e,"):
+            numbers = orjson.loads(b"[%b]" % text)
+            return heads, list(map(pack_point, numbers[0::3], numbers[1::3], numbers[2::3]))
+    return [block], []
 
 
 def _add_line(history: History, line: bytes, curves: _Curves) -> None:
@@ -129,7 +146,7 @@ def _add_line(history: History, line: bytes, curves: _Curves) -> None:
     if (kind in _FILE_KINDS or "path" in record) and not is_relative(record["path"]):
         raise ValueError("the path leads out of the run")
     number = _NOT_FINITE.get(value, value) if kind == "scalar" else 0
-    if isinstance(number, bool):
+    if bool in (type(record["step"]), type(number)):
         raise TypeError("expected a number")
     point = pack_point(record["step"], record["time"], number)
 
@@ -140,10 +157,10 @@ def _add_line(history: History, line: bytes, curves: _Curves) -> None:
     else:
         series = history.series_for(name, kind, tag, axis)
         series.packed += point
-        if kind == "scalar":
-            curves[tag] = axis, series.packed
-        else:
+        if kind != "scalar":
             series.lines.append(line)
+        elif end := _POINT_END.search(line):
+            curves[line[: end.start()]] = series.packed
 
 
 def parse(line: bytes) -> Any:
