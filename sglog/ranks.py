@@ -5,8 +5,9 @@ from __future__ import annotations
 import functools
 import os
 import sys
+import weakref
 from collections.abc import Callable
-from typing import ParamSpec, TypeVar
+from typing import Any, ParamSpec, TypeVar
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -48,6 +49,56 @@ def _variable(name: str) -> int | None:
     return None  # launchers write -1 for "not distributed"
 
 
+class Gate:
+    """Whether this process is a logger's main rank. Forks and copies find out for themselves."""
+
+    def __init__(self, main_rank: int) -> None:
+        self._main_rank, self._rank = main_rank, global_rank()
+        self.is_open: bool | None = self._rank == main_rank
+        """None while the rank can still change, as in a child that has no process group yet."""
+        _unsettled_by_fork().add(self)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**vars(self), "_rank": self._current_rank(), "pid": os.getpid()}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        if state.pop("pid") != os.getpid():
+            state["is_open"] = None
+        vars(self).update(state)
+        _unsettled_by_fork().add(self)
+
+    def _current_rank(self) -> int:
+        return (global_rank() or self._rank) if self.is_open is None else self._rank
+
+    def ask(self) -> bool:
+        rank = self._current_rank()
+        if self.is_open is None and has_process_group():
+            self._rank, self.is_open = rank, rank == self._main_rank
+        return rank == self._main_rank
+
+
+@functools.cache
+def _unsettled_by_fork() -> weakref.WeakSet[Gate]:
+    gates: weakref.WeakSet[Gate] = weakref.WeakSet()
+
+    def unsettle() -> None:
+        for gate in gates:
+            gate.is_open = None
+
+    if hasattr(os, "register_at_fork"):
+        os.register_at_fork(after_in_child=unsettle)
+    return gates
+
+
+class Gated:
+    """An object whose `multi_process_safe` methods follow a logger's main rank."""
+
+    _gate: Gate
+
+    def _on_main_rank(self) -> bool:
+        return self._gate.ask()
+
+
 def multi_process_safe(function: Callable[P, R]) -> Callable[P, R | None]:
     """Run `function` on the main rank only; on the others, return None at once.
 
@@ -56,9 +107,11 @@ def multi_process_safe(function: Callable[P, R]) -> Callable[P, R | None]:
 
     @functools.wraps(function)
     def on_main_rank(*args: P.args, **kwargs: P.kwargs) -> R | None:
-        is_main = getattr(type(args[0]), "_on_main_rank", None) if args else None
-        if is_main(args[0]) if is_main else global_rank() == 0:
-            return function(*args, **kwargs)
-        return None
+        if args and isinstance(first := args[0], Gated):
+            if (is_main := first._gate.is_open) is None:
+                is_main = first._gate.ask()
+        else:
+            is_main = global_rank() == 0
+        return function(*args, **kwargs) if is_main else None
 
     return on_main_rank

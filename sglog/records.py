@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+import itertools
 import json
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
+
+import orjson
 
 
 class Position(NamedTuple):
@@ -35,6 +38,10 @@ class Record:
     """Where the record ends. A backend can use it to recognise one that it already holds."""
 
 
+# A scalar's tag, name, axis, step, time and value. Most records are scalars, and building a
+# `Record` for each would take longer than writing it.
+Point = tuple[str, str, str, int, float, float]
+
 _encode = json.JSONEncoder(allow_nan=False, separators=(",", ":")).encode
 
 
@@ -61,25 +68,67 @@ def to_line(record: Record, folder: Path) -> bytes:
         fields["name"] = record.name
     if record.meta:
         fields["meta"] = record.meta
-    return _encode(fields).encode() + b"\n"
+    # orjson is many times faster, but a config can hold integers that are too large for it.
+    return (_encode(fields).encode() if record.kind == "config" else _dump(fields)) + b"\n"
+
+
+def _dump(fields: dict[str, Any]) -> bytes:
+    try:
+        return orjson.dumps(fields)
+    except TypeError:  # a file name that is not UTF-8
+        return _encode(fields).encode()
+
+
+class PointLines:
+    """The lines that `to_line` would give, with each series' text encoded only once."""
+
+    def __init__(self) -> None:
+        self._templates: dict[str, bytes] = {}
+
+    def __call__(self, points: Sequence[Point]) -> bytes:
+        _, names, _, steps, times, values = zip(*points, strict=True)
+        if not self._templates.keys() >= set(names):
+            new = {point[1]: point[:3] for point in points if point[1] not in self._templates}
+            self._templates.update((name, _template(*series)) for name, series in new.items())
+        if not math.isfinite(sum(values)):
+            values = tuple(map(json_number, values))
+        cells = itertools.chain.from_iterable(zip(steps, times, values, strict=True))
+        texts = orjson.dumps(list(cells))[1:-1].split(b",")
+        return b"".join(map(self._templates.__getitem__, names)) % tuple(texts)
+
+
+def _template(tag: str, name: str, axis: str) -> bytes:
+    head = _dump({"kind": "scalar", "tag": tag, "axis": axis})[:-1]
+    tail = b"," + _dump({"name": name})[1:] if name != tag else b"}"
+    head, tail = head.replace(b"%", b"%%"), tail.replace(b"%", b"%%")
+    return head + b',"step":%b,"time":%b,"value":%b' + tail + b"\n"
+
+
+def _load(line: bytes) -> Any:
+    try:
+        fields = orjson.loads(line)
+    except ValueError:  # that file name again, or damage
+        return json.loads(line)
+    return json.loads(line) if fields["kind"] == "config" else fields
 
 
 def from_line(line: bytes, folder: Path, position: Position) -> Record:
     """Raises ValueError for a line that is not a record."""
     try:
-        fields = json.loads(line)
+        fields = _load(line)
         kind, tag, path = fields["kind"], fields["tag"], fields.get("path")
+        value = float(fields["value"]) if kind == "scalar" else fields.get("value")
         return Record(
-            kind=kind,
-            tag=tag,
-            name=fields.get("name", tag),
-            axis=fields["axis"],
-            step=fields["step"],
-            time=fields["time"],
-            value=float(fields["value"]) if kind == "scalar" else fields.get("value"),
-            path=None if path is None else inside(folder, path),
-            meta=fields.get("meta", {}),
-            position=position,
+            kind,
+            tag,
+            fields.get("name", tag),
+            fields["axis"],
+            fields["step"],
+            fields["time"],
+            value,
+            None if path is None else inside(folder, path),
+            fields.get("meta", {}),
+            position,
         )
     except (KeyError, TypeError) as error:
         raise ValueError(f"not a record: {line[:80]!r}") from error

@@ -11,6 +11,7 @@ from processes import posix_only, run, sync
 from readers import RUN, manifest, points, wandb_points
 
 import sglog
+from sglog.values.payload import Call, InFlight
 
 
 def values(tag):
@@ -183,3 +184,28 @@ def test_a_copy_on_the_main_rank_opens_the_run_as_it_was_asked_for(wandb_server)
     (sent,) = wandb_server.runs
     assert (wandb_points(sent, "x"), sent.config) == ([(0, 1), (1, 1)], {"lr": 1})
     assert len(list(RUN.glob("previous/*"))) == 1
+
+
+class SlowNumber(InFlight):
+    """What a GPU's number looks like to the writer."""
+
+    def __init__(self, *answers):
+        self.answers = list(answers)
+
+    def poll(self):
+        if isinstance(answer := self.answers[0], Exception):
+            raise answer
+        self.answers = self.answers[1:] or self.answers
+        return answer
+
+
+def test_numbers_on_their_way_keep_their_place_and_a_dead_device_holds_up_nothing(logger, warnings):
+    numbers = SlowNumber(None, None, 1.0), SlowNumber(None, RuntimeError("Xid")), SlowNumber(None)
+    for number in numbers:
+        logger._session().submit(Call([("x", number), ("y", 5.0)], None, None, 1.0))
+        logger.add_scalar("x", 2.0)
+    logger._session().drain(patience=0.3)
+
+    assert points("x") == [(0, 1), (1, 2), (2, 2), (3, 2)]
+    assert len(points("y")) == 3
+    assert ["'x' is lost" in warning for warning in warnings()] == [True]

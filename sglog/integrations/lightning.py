@@ -15,7 +15,7 @@ from sglog.integrations._evaluation import Evaluation
 from sglog.integrations._extras import needs_extra
 from sglog.integrations._media import log_picture, numbered
 from sglog.loggers.base import BaseLogger, to_logger
-from sglog.ranks import multi_process_safe
+from sglog.ranks import Gated, multi_process_safe
 from sglog.run.manifest import Status
 from sglog.trouble import log
 from sglog.values.steps import GlobalStep
@@ -43,20 +43,18 @@ class _Run:
         return [item for item in getattr(self.trainer(), "callbacks", ()) if isinstance(item, kind)]
 
 
-class LightningLogger(Logger):
+class LightningLogger(Gated, Logger):
     """Pass it to `Trainer(logger=...)`. It never closes the run, so fit can be followed by test."""
 
     def __init__(self, logger: BaseLogger) -> None:
         super().__init__()
         self._logger = to_logger(logger)
+        self._gate = logger._gate
         self._run: _Run | None = None
         self._epoch: Any = None
 
     def __getstate__(self) -> dict[str, Any]:
         return {**vars(self), "_run": None}
-
-    def _on_main_rank(self) -> bool:
-        return self._logger._on_main_rank()
 
     @property
     def experiment(self) -> BaseLogger:

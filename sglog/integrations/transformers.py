@@ -11,7 +11,7 @@ from sglog.integrations._checkpoints import TRANSFORMERS, CheckpointFollower
 from sglog.integrations._evaluation import Evaluation
 from sglog.integrations._extras import needs_extra
 from sglog.loggers.base import BaseLogger, to_logger
-from sglog.ranks import multi_process_safe
+from sglog.ranks import Gated, multi_process_safe
 from sglog.trouble import Trouble
 
 with needs_extra("transformers"):
@@ -22,18 +22,16 @@ with needs_extra("transformers"):
 __all__ = ["TransformersCallback"]
 
 
-class TransformersCallback(TrainerCallback):
+class TransformersCallback(Gated, TrainerCallback):
     """Pass it in `Trainer(callbacks=[...])`. It never closes the run, so evaluation can follow."""
 
     def __init__(self, logger: BaseLogger) -> None:
         self.logger = to_logger(logger)
+        self._gate = logger._gate
         self._trouble = Trouble()
         self._checkpoints: CheckpointFollower | None = None  # while training
         self._has_just_saved = False
         self._began = 0.0
-
-    def _on_main_rank(self) -> bool:
-        return self.logger._on_main_rank()
 
     @multi_process_safe
     def on_train_begin(

@@ -13,7 +13,7 @@ from sglog.backends.base import Backend
 from sglog.errors import about, describe
 from sglog.loggers import registry
 from sglog.options import Options, optional, read
-from sglog.ranks import multi_process_safe
+from sglog.ranks import Gated, multi_process_safe
 from sglog.run import layout
 from sglog.session.handle import FirstLaunch, Handle
 from sglog.values.config import config_payload
@@ -21,7 +21,7 @@ from sglog.values.dispatch import any_payload, kind_of
 from sglog.values.foreign import is_omegaconf
 from sglog.values.payload import Call, Payload, Source
 from sglog.values.plain import fields_of
-from sglog.values.scalars import to_float
+from sglog.values.scalars import to_scalar
 from sglog.values.steps import GlobalStep, to_step
 from sglog.values.text import flatten, text_payload, to_tag
 
@@ -32,7 +32,7 @@ if TYPE_CHECKING:
 _Self = TypeVar("_Self", bound="BaseLogger")
 
 
-class BaseLogger(abc.ABC):
+class BaseLogger(Gated, abc.ABC):
     """Writes a run folder with TensorBoard files, and keeps remote storage and backends in step.
 
     `docs/configuration.md` explains the options, and `docs/api.md` the methods.
@@ -93,6 +93,7 @@ class BaseLogger(abc.ABC):
         params = read("training_params", optional(config_payload), training_params)
         first = FirstLaunch(self.create_backends, registry.to_backends(backends), params)
         self._handle = Handle(options, first, registry.recorded_backends)
+        self._gate = self._handle.gate
         if self._on_main_rank():
             self._handle.open()
 
@@ -108,14 +109,21 @@ class BaseLogger(abc.ABC):
     @multi_process_safe
     def add_scalar(self, tag: str, scalar_value: Any, global_step: GlobalStep = None) -> None:
         """One number: a Python, numpy, torch or array-like value with one element."""
-        self._add("add_scalar", tag, global_step, to_float, scalar_value)
+        try:
+            name, (axis, step), value = to_tag(tag), to_step(global_step), to_scalar(scalar_value)
+        except (TypeError, ValueError) as error:
+            raise about(_subject("add_scalar", tag), error) from None
+        if type(value) is float:
+            self._handle.session().submit_number((name, value, axis, step, time.time()))
+        else:
+            self._session().submit(Call([(name, value)], axis, step, time.time()))
 
     @multi_process_safe
     def add_scalars(
         self, tag_scalar_dict: Mapping[Any, Any], global_step: GlobalStep = None
     ) -> None:
         """A chart for each tag, and one line in the text log. Nested keys are joined by "/"."""
-        self._add_many("add_scalars", tag_scalar_dict, global_step, to_float, "scalars")
+        self._add_many("add_scalars", tag_scalar_dict, global_step, to_scalar, "scalars")
 
     @multi_process_safe
     def add_image(
@@ -326,9 +334,6 @@ class BaseLogger(abc.ABC):
     def __repr__(self) -> str:
         return f"{type(self).__name__}({self.local_dir()!r})"
 
-    def _on_main_rank(self) -> bool:
-        return self._handle.is_main()
-
     def _session(self) -> Owner | Guest:
         return self._handle.session()
 
@@ -355,6 +360,8 @@ class BaseLogger(abc.ABC):
             flat, (axis, step) = flatten(data), to_step(global_step)
         except (TypeError, ValueError) as error:
             raise about(method, error) from None
+        if set(map(type, flat.values())) == {float}:
+            return self._session().submit(Call(flat.items(), axis, step, time.time(), source))
         payloads, complaint = [], None
         for tag, value in flat.items():
             try:

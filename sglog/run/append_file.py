@@ -34,7 +34,7 @@ class AppendFile:
         if self._file is None:
             return
         while self._waiting:
-            count = self._file.write(bytes(self._waiting))
+            count = self._file.write(self._waiting)
             del self._waiting[:count]
             self.written += count
         if durable and self._synced < self.written:

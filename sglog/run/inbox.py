@@ -17,7 +17,7 @@ from pathlib import Path
 from typing import Any
 
 from sglog.run import atomic, layout
-from sglog.values.payload import Call, Deferred, Encoded, Payload
+from sglog.values.payload import Call, Deferred, Encoded, InFlight, Payload
 
 _FILE_BYTES = 4 * 2**20
 _END_OF_FILE = b"\n"  # an empty line: the sender has moved on, and the file can go
@@ -105,6 +105,7 @@ class Inbox:
 def _pack(payload: Payload) -> Any:
     if isinstance(payload, float):
         return payload
+    assert not isinstance(payload, InFlight)
     value = payload.encode() if isinstance(payload, Deferred) else payload
     return {**dataclasses.asdict(value), "data": base64.b64encode(value.data or b"").decode()}
 

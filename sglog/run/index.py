@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 import itertools
+from collections import defaultdict
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from sglog.records import Position, Record, json_number
+from sglog.records import Point, Position, Record, json_number
 from sglog.run import atomic, folders, journal, layout
+from sglog.values.payload import Number
 from sglog.values.steps import DEFAULT_AXIS
 
 FILE_KINDS = ("checkpoint", "file", "removal")  # these are not drawn, so they have no series
@@ -24,6 +27,7 @@ class Series:
     """The values of one tag and kind on one axis."""
 
     name: str
+    axis: str
     step: int = -1
 
 
@@ -46,7 +50,8 @@ class Index:
     """Those of them that are folders, each with its state and the time when it was added."""
     media_files: int = 0
     _series: dict[tuple[str, str, str], Series] = field(default_factory=dict)
-    _axes: dict[tuple[str, str], str] = field(default_factory=dict)
+    _latest: dict[str, dict[str, Series]] = field(default_factory=lambda: defaultdict(dict))
+    """By kind and tag: the series on the axis that the tag was last on."""
     _names: set[str] = field(default_factory=set)
 
     def place(
@@ -55,14 +60,28 @@ class Index:
         """The name, axis and step of a new value. A placeholder leaves the tag to the numbers."""
         if kind in FILE_KINDS:
             return tag, axis or DEFAULT_AXIS, step or 0
-        axis = axis or self._axes.get((kind, tag), DEFAULT_AXIS)
+        latest = self._latest[kind].get(tag)
+        axis = axis or (latest.axis if latest else DEFAULT_AXIS)
         if (series := self._series.get((kind, tag, axis))) is None:
-            series = Series(self._free_name(kind, tag, axis, is_placeholder))
+            series = Series(self._free_name(kind, tag, axis, is_placeholder), axis)
         return series.name, axis, series.step + 1 if step is None else step
+
+    def add_numbers(self, numbers: Iterable[Number]) -> list[Point]:
+        """`place` and `apply` in one, for scalars."""
+        points, latest, scalars = [], self._latest["scalar"], self.scalars
+        for tag, value, axis, step, time in numbers:
+            series = latest.get(tag)
+            if series is None or (axis is not None and axis != series.axis):
+                name, axis, step = self.place("scalar", tag, axis, step)
+                series = self._track("scalar", tag, axis, name, step)
+            series.step = step = series.step + 1 if step is None else step
+            scalars[tag] = value
+            points.append((tag, series.name, series.axis, step, time, value))
+        return points
 
     def _free_name(self, kind: str, tag: str, axis: str, is_placeholder: bool) -> str:
         """Backends hold one series a name, so a tag's second kind or axis needs another."""
-        qualified = f"{tag} ({axis if (kind, tag) in self._axes else kind})"
+        qualified = f"{tag} ({axis if tag in self._latest[kind] else kind})"
         numbered = (f"{qualified} {number}" for number in itertools.count(2))
         names = itertools.chain([] if is_placeholder else [tag], [qualified], numbered)
         return next(name for name in names if self._names.isdisjoint(_curves(kind, name)))
@@ -87,12 +106,13 @@ class Index:
         if record.meta:
             self.log_step = record.meta.get("next_log_step", self.log_step)
 
-    def _track(self, kind: str, tag: str, axis: str, name: str, step: int) -> None:
+    def _track(self, kind: str, tag: str, axis: str, name: str, step: int) -> Series:
         if (series := self._series.get((kind, tag, axis))) is None:
-            series = self._series[kind, tag, axis] = Series(name)
+            series = self._series[kind, tag, axis] = Series(name, axis)
             self._names.update(_curves(kind, name))
         series.step = step
-        self._axes[kind, tag] = axis
+        self._latest[kind][tag] = series
+        return series
 
     def _apply_file(self, record: Record) -> None:
         name = record.tag
@@ -118,9 +138,8 @@ class Index:
     def save(self, folder: Path) -> None:
         """Keep a summary, so that resuming a long run need not read all of its records."""
         # The axis that a tag was last on goes last, which is how `_restored` finds it.
-        series = sorted(
-            self._series.items(), key=lambda item: self._axes[item[0][:2]] == item[0][2]
-        )
+        latest = {id(item) for by_tag in self._latest.values() for item in by_tag.values()}
+        series = sorted(self._series.items(), key=lambda item: id(item[1]) in latest)
         summary = {key: value for key, value in vars(self).items() if not key.startswith("_")}
         summary["scalars"] = {tag: json_number(value) for tag, value in self.scalars.items()}
         summary["series"] = [[*key, item.name, item.step] for key, item in series]

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import os
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from sglog import records
-from sglog.records import Position, Record
+from sglog.records import Point, Position, Record
 from sglog.run import layout
 from sglog.run.append_file import AppendFile
 
@@ -47,6 +47,7 @@ class Journal:
         self.end = end
         """The end of the last whole record on disk."""
         self._folder = folder
+        self._point_lines = records.PointLines()
         self._segment = max(segments(folder), default=0)
         self._start_segment()
 
@@ -69,6 +70,10 @@ class Journal:
     def write(self, record: Record) -> None:
         self._file.add(records.to_line(record, self._folder))
         self._unwritten += 1
+
+    def write_points(self, points: Sequence[Point]) -> None:
+        self._file.add(self._point_lines(points))
+        self._unwritten += len(points)
 
     def flush(self, durable: bool) -> None:
         self._file.flush(durable)

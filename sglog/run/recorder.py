@@ -8,14 +8,14 @@ from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Protocol
 
-from sglog.records import Record, inside
+from sglog.records import Point, Record, inside
 from sglog.run import atomic, layout, previous
 from sglog.run.index import Index
 from sglog.run.journal import Journal
 from sglog.run.retention import Retention
 from sglog.run.text_log import TextLog
 from sglog.trouble import Trouble, reason
-from sglog.values.payload import Call, Deferred, Encoded, Payload
+from sglog.values.payload import Call, Deferred, Encoded, InFlight, Number, Payload
 from sglog.values.steps import DEFAULT_AXIS
 
 # How much may wait in memory for a full disk. Media gives way first: numbers are small.
@@ -40,6 +40,8 @@ class View(Output, Protocol):
     """Another rendering of the records in the run folder, such as TensorBoard's."""
 
     def write(self, record: Record, data: bytes | None) -> None: ...
+
+    def write_points(self, points: Sequence[Point]) -> None: ...
 
 
 class Recorder:
@@ -90,20 +92,55 @@ class Recorder:
         if is_log and axis == DEFAULT_AXIS and step is not None:
             next_log_step = self.index.log_step = step + (call.source == "log")
 
-        records = []
-        for number, (tag, payload) in enumerate(call.values, 1):
-            try:
-                value = self._encoded(tag, payload)
-                if next_log_step is not None and number == len(call.values):
-                    value.meta = {**value.meta, "next_log_step": next_log_step}
-                records.append(self._record(tag, value, axis, step, call.time))
-            except Exception as error:
-                self._dropped += 1
-                self._trouble.fail(f"encode {tag}", f"{tag!r} is lost: {reason(error)}", error)
-        if call.source == "scalars" and records and self._has_room():
-            self._text_log.scalars(records)
-        if records and records[0].kind == "checkpoint":
-            self._remove_surplus(records[0])
+        numbers: list[Number] = []
+        values, last = list(call.values), None
+        if values and next_log_step is not None:
+            last = values.pop()  # its record carries the counter
+        for tag, payload in values:
+            if type(payload) is float:
+                numbers.append((tag, payload, axis, step, call.time))
+            else:
+                self.record_numbers(numbers)
+                numbers.clear()
+                self._record_payload(tag, payload, axis, step, call.time)
+        points = self.record_numbers(numbers)
+        if last is not None:
+            self._record_payload(*last, axis, step, call.time, next_log_step=next_log_step)
+        if call.source == "scalars" and points:
+            self._text_log.scalars(points)
+
+    def record_numbers(self, numbers: Sequence[Number]) -> list[Point]:
+        """Returns those that were written."""
+        if not numbers:
+            return []
+        points = self.index.add_numbers(numbers)
+        if not self._has_room():
+            self._dropped += len(points)
+            return []
+        self._journal.write_points(points)
+        for view in self._views:
+            view.write_points(points)
+        return points
+
+    def _record_payload(
+        self,
+        tag: str,
+        payload: Payload,
+        axis: str | None,
+        step: int | None,
+        time: float,
+        **meta: object,
+    ) -> None:
+        try:
+            value = self._encoded(tag, payload)
+            value.meta = {**value.meta, **meta}
+            record = self._record(tag, value, axis, step, time)
+        except Exception as error:
+            self._dropped += 1
+            self._trouble.fail(f"encode {tag}", f"{tag!r} is lost: {reason(error)}", error)
+        else:
+            if record.kind == "checkpoint":
+                self._remove_surplus(record)
 
     def _remove_surplus(self, saved: Record) -> None:
         metric = self._retention.best_metric
@@ -120,6 +157,7 @@ class Recorder:
     def _encoded(self, tag: str, payload: Payload) -> Encoded:
         if isinstance(payload, float):
             return Encoded("scalar", payload)
+        assert not isinstance(payload, InFlight)
         value = payload.encode() if isinstance(payload, Deferred) else payload
         if value.kind == "checkpoint":
             value.meta = {**self._retention.score(self.index.scalars), **value.meta}

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import functools
+import itertools
 import json
 import time
 from collections.abc import Sequence
 from pathlib import Path
 
-from sglog.records import Record
+from sglog.records import Point, Record
 from sglog.run import layout
 from sglog.run.append_file import AppendFile
 
@@ -23,20 +25,36 @@ class TextLog(AppendFile):
 
     def config(self, record: Record) -> None:
         text = json.dumps(record.value, indent=2, ensure_ascii=False)
-        self._line(record, f"config {_one_line(record.tag)}: {text}")
+        self._line(record.time, f"config {_one_line(record.tag)}: {text}")
 
-    def scalars(self, records: Sequence[Record]) -> None:
-        parts, place = [], None
-        for record in records:
-            if place != (record.axis, record.step):
-                place = (record.axis, record.step)
-                parts.append(f"[{_one_line(record.axis)} {record.step}]")
-            parts.append(f"{_one_line(record.tag)}: {record.value:.8g}")
-        self._line(records[0], "  ".join(parts))
+    def scalars(self, points: Sequence[Point]) -> None:
+        tags, _, axes, steps, times, values = zip(*points, strict=True)
+        if len(set(steps)) == len(set(axes)) == 1:
+            text = _section(axes[0], steps[0], tags, values)
+        else:
+            sections = []
+            for (axis, step), together in itertools.groupby(points, lambda point: point[2:4]):
+                tags, *_, values = zip(*together, strict=True)
+                sections.append(_section(axis, step, tags, values))
+            text = "  ".join(sections)
+        self._line(times[0], text)
 
-    def _line(self, record: Record, text: str) -> None:
-        stamp = time.strftime("%Y-%m-%d %H:%M:%S", time.localtime(record.time))
-        self.add(f"{stamp}  {text}\n".encode())
+    def _line(self, at: float, text: str) -> None:
+        self.add(f"{_stamp(int(at))}  {text}\n".encode())
+
+
+def _section(axis: str, step: int, tags: tuple[str, ...], values: tuple[float, ...]) -> str:
+    return f"[{_one_line(axis)} {step}]  {_template(tags) % values}"
+
+
+@functools.lru_cache(maxsize=16)
+def _template(tags: tuple[str, ...]) -> str:
+    return "  ".join(f"{_one_line(tag).replace('%', '%%')}: %.8g" for tag in tags)
+
+
+@functools.lru_cache(maxsize=1)
+def _stamp(second: int) -> str:
+    return time.strftime("%Y-%m-%d %H:%M:%S", time.localtime(second))
 
 
 def _one_line(text: str) -> str:

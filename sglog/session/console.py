@@ -7,10 +7,11 @@ import contextlib
 import os
 import sys
 import traceback
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from sglog.records import Record
+from sglog.records import Point, Record
 from sglog.run import layout
 from sglog.run.append_file import AppendFile
 
@@ -64,6 +65,9 @@ class ConsoleLog(AppendFile):
 
     def write(self, record: Record, data: bytes | None) -> None:
         """Records are not part of this view."""
+
+    def write_points(self, points: Sequence[Point]) -> None:
+        """Nor are these."""
 
     def flush(self, durable: bool = False) -> None:
         for _ in range(len(self._printed)):

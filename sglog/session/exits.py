@@ -18,7 +18,9 @@ _SIGTERM_PATIENCE_SECONDS = 10.0  # whoever sent it will not wait for an outage 
 
 
 class Run(Protocol):
-    def drain(self) -> None: ...
+    is_open: bool
+
+    def drain(self, patience: float = ...) -> None: ...
 
     def close(self, status: Status, patience: float = ...) -> None: ...
 
@@ -87,7 +89,8 @@ def _prepare_process(pid: int) -> None:
 def _after_fork() -> None:
     """The runs are the parent's to close."""
     global _hook
-    _open.clear()
+    while _open:
+        _open.popitem()[0].is_open = False
     if _hook is not None:
         _hook.remove(in_child=True)
         _hook = None
@@ -105,7 +108,7 @@ def _at_exit() -> None:
 def _before_other_handler() -> None:
     for run, ending in list(_open.items()):
         ending.was_terminated = True
-        run.drain()
+        run.drain(_SIGTERM_PATIENCE_SECONDS)
 
 
 def _before_dying() -> None:

@@ -10,11 +10,12 @@ from typing import Any
 
 from sglog.errors import MissingFileError
 from sglog.run import attachments, checkpoints, layout
+from sglog.run.arrivals import Arrivals
 from sglog.run.inbox import Sender
 from sglog.run.index import Index
 from sglog.run.manifest import Status
 from sglog.trouble import Trouble, reason
-from sglog.values.payload import Call, Encoded
+from sglog.values.payload import Call, Encoded, Number
 
 
 class Guest:
@@ -31,10 +32,14 @@ class Guest:
         if self._notice:
             self._trouble.warn("notice", self._notice)
         try:
-            self._sender.send(call)
+            self._sender.send(Arrivals(self._trouble).wait_for(call))
         except OSError as error:
             message = f"process {os.getpid()} cannot write to {self._folder} ({reason(error)})"
             self._trouble.warn("disk", f"{message}, and its values are lost until it can.")
+
+    def submit_number(self, number: Number) -> None:
+        tag, value, axis, step, at = number
+        self.submit(Call([(tag, value)], axis, step, at))
 
     def save_checkpoint(
         self, name: str | None, state: Any, axis: str | None, step: int | None, blocking: bool

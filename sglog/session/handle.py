@@ -16,7 +16,7 @@ from typing import TYPE_CHECKING, Any
 
 from sglog.backends.base import Backend
 from sglog.options import Options
-from sglog.ranks import global_rank
+from sglog.ranks import Gate
 from sglog.run.lock import FolderBusyError, FolderLock
 from sglog.run.manifest import Manifest
 from sglog.session.guest import Guest
@@ -61,10 +61,10 @@ class Handle:
         self._options, self._rebuild = options, rebuild
         self._first: FirstLaunch | None = first
         self._run_id = uuid.uuid4().hex[:12]  # unless an earlier run is continued
-        self._home, self._rank = os.getpid(), global_rank()
+        self.gate = Gate(options.main_rank)
         self._owner: Owner | None = None
         self._guest: Guest | None = None
-        self._pid = self._home
+        self._pid = os.getpid()
         self._watcher: Watcher | None = None
 
     @property
@@ -73,18 +73,11 @@ class Handle:
 
     def __getstate__(self) -> dict[str, Any]:
         live = dict.fromkeys(["_owner", "_guest", "_watcher"])
-        return {**vars(self), **live, "_rank": self._current_rank()}
+        return {**vars(self), **live}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)
         _handles.add(self)
-
-    def _current_rank(self) -> int:
-        # In a child the rank can change, as when it joins a process group.
-        return self._rank if self._home == os.getpid() else global_rank() or self._rank
-
-    def is_main(self) -> bool:
-        return self._current_rank() == self._options.main_rank
 
     def open(self, **changes: Any) -> None:
         from sglog.session.owner import Owner
@@ -112,8 +105,9 @@ class Handle:
         return self._owner
 
     def session(self) -> Owner | Guest:
-        owner = self.owner()
-        if owner is not None and owner.is_open:
+        if (owner := self._owner) is not None and owner.is_open:  # it never is after a fork
+            return owner
+        if (owner := self.owner()) is not None and owner.is_open:
             return owner
         if self._guest is None:
             with _guards.setdefault(self._pid, threading.Lock()):
@@ -132,7 +126,7 @@ class Handle:
 
         if (watcher := self.active_watcher) is None:
             trouble = Trouble(self._options.strict)
-            if self.is_main():
+            if self.gate.ask():
                 session = self.session()
                 watcher = Watcher(
                     lambda call: self.session().submit(call),

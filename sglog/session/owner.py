@@ -25,7 +25,9 @@ from sglog.session.download import download
 from sglog.session.local import LocalRun
 from sglog.storage import open_store
 from sglog.trouble import Trouble, reason
-from sglog.values.payload import Call, Encoded
+from sglog.values.payload import Call, Encoded, Number
+
+_DEVICE_PATIENCE_SECONDS = 60.0
 
 
 class Owner:
@@ -110,6 +112,11 @@ class Owner:
         self._writer.submit(call)
         self._trouble.raise_pending()
 
+    def submit_number(self, number: Number) -> None:
+        self._writer.submit_number(number)
+        if self._options.strict:
+            self._trouble.raise_pending()
+
     def save_checkpoint(
         self, name: str | None, state: Any, axis: str | None, step: int | None, blocking: bool
     ) -> None:
@@ -153,7 +160,9 @@ class Owner:
     def add(self, name: str, file: Encoded) -> None:
         self.submit(Call([(name, file)], None, None, time.time()))
 
-    def drain(self) -> None:
+    def drain(self, patience: float = _DEVICE_PATIENCE_SECONDS) -> None:
+        """The process is ending."""
+        self._writer.limit_wait_for_devices(patience)
         self._writer.flush()
         self._saver.wait()
 
@@ -206,6 +215,7 @@ class Owner:
         self._trouble.raise_pending()
 
     def _finish_writing(self, cause: BaseException | None) -> None:
+        self._writer.limit_wait_for_devices(_DEVICE_PATIENCE_SECONDS)
         self._saver.wait()
         with contextlib.suppress(LoggerError):  # when strict; the run must still be closed
             self._last_words.close()

@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sglog.errors import describe
+from sglog.values import buffers
 from sglog.values.foreign import is_tensor
 
 Array = NDArray[Any]
@@ -22,6 +23,16 @@ def snapshot(value: Any, limit: int | None = None) -> Array:
     array = _from_tensor(value) if is_tensor(value) else _from_other(value)
     _check_size(array.shape, limit)
     return _real(array, value)
+
+
+def finite_part(array: Array) -> tuple[Array, float, float]:
+    """The finite values, the least of them and the greatest. With none, those two are 0."""
+    if array.size == 0:
+        return array, 0.0, 0.0
+    low, high = float(array.min()), float(array.max())
+    if math.isfinite(low) and math.isfinite(high):
+        return array, low, high
+    return finite_part(array[np.isfinite(array)])
 
 
 def _check_size(shape: object, limit: int | None) -> None:
@@ -48,8 +59,9 @@ def _from_tensor(tensor: Any) -> Array:
     dtype = tensor.dtype
     if dtype.is_floating_point and dtype not in (torch.float16, torch.float64):
         dtype = torch.float32  # numpy has no bfloat16 or float8; float32 holds them exactly
-    array: Array = tensor.to("cpu", dtype, copy=True).resolve_conj().resolve_neg().numpy()
-    return array
+    array: Array = tensor.to("cpu", dtype).resolve_conj().resolve_neg().numpy()
+    # Not torch's copy, whose threads would spin on the core that the writer needs.
+    return buffers.copy(array) if tensor.is_cpu and tensor.dtype == dtype else array
 
 
 def _from_other(value: Any) -> Array:
@@ -60,7 +72,7 @@ def _from_other(value: Any) -> Array:
         if len({part.shape for part in parts}) > 1:
             raise ValueError(f"expected items of one shape, got {[p.shape for p in parts[:8]]}")
         return np.stack(parts)
-    return np.asarray(value).copy()
+    return buffers.copy(np.asarray(value))
 
 
 def _needs_own_conversion(item: object) -> bool:

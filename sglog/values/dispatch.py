@@ -11,7 +11,7 @@ from sglog import values
 from sglog.errors import describe
 from sglog.values import foreign
 from sglog.values.payload import Encoded, Payload
-from sglog.values.scalars import to_float
+from sglog.values.scalars import to_scalar
 from sglog.values.text import text_payload
 
 Kind = Literal["scalar", "text", "image", "figure", "table", "histogram"]
@@ -69,7 +69,7 @@ def any_payload(value: Any) -> Payload:
         return value
     match kind_of(value):
         case "scalar":
-            return to_float(value)
+            return to_scalar(value)
         case "text":
             return _text_or_placeholder(value)
         case "image":

@@ -2,128 +2,53 @@
 
 from __future__ import annotations
 
-import math
-import numbers
-import sys
+import contextlib
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
-from sglog.errors import describe, unknown
-from sglog.values.arrays import Array, snapshot
+from sglog.values import binning
+from sglog.values.arrays import snapshot
+from sglog.values.edges import NUMPY_RULES, Bins, to_bins
+from sglog.values.foreign import is_tensor
 from sglog.values.payload import Deferred, Encoded
 
-MAX_BINS = 512  # W&B's limit, applied to all so that every backend has the same bins
-_RULES = ("auto", "doane", "fd", "rice", "scott", "sqrt", "stone", "sturges", "tensorflow")
-_LARGEST = sys.float_info.max
 
-Bins = int | str | Array
-
-
-def histogram_payload(values: Any, bins: Any = 64) -> Deferred:
-    checked = _check_bins(bins)
-    if isinstance(values, list | tuple) and any(hasattr(part, "shape") for part in values[:1]):
-        array = np.concatenate([snapshot(part).ravel() for part in values])  # e.g. parameters
-    else:
-        array = snapshot(values)
-
-    def encode() -> Encoded:
-        binned = _histogram(array, checked)
-        outside = binned["count"] - sum(binned["counts"])
-        warning = f"has {outside} values outside its bins, which are not drawn" if outside else None
-        return Encoded("histogram", binned, warning=warning)
-
-    return Deferred(encode, array.nbytes)
+def histogram_payload(values: Any, bins: Any = 64) -> Deferred | Encoded:
+    checked = to_bins(bins)
+    # Such as a model's parameters.
+    has_parts = isinstance(values, list | tuple) and any(hasattr(p, "shape") for p in values[:1])
+    parts = values if has_parts else [values]
+    if (binned := _binned_on_device(parts, checked)) is not None:
+        return _encoded(binned)
+    array = np.concatenate([snapshot(p).ravel() for p in parts]) if has_parts else snapshot(values)
+    return Deferred(lambda: _encoded(binning.histogram(array, checked)), array.nbytes)
 
 
-def _check_bins(bins: Any) -> Bins:
-    if isinstance(bins, str):
-        if bins not in _RULES:
-            raise ValueError(unknown("rule for bins", bins, _RULES))
-        return bins
-    if isinstance(bins, numbers.Integral) and not isinstance(bins, bool):
-        if bins < 1:
-            raise ValueError(f"expected at least 1 bin, got {bins}")
-        return min(int(bins), MAX_BINS)
-    try:
-        edges = snapshot(bins).astype(np.float64)
-    except TypeError:
-        edges = np.empty(())
-    if edges.ndim != 1:
-        raise TypeError(f"expected bins to be a count, edges or a rule, got {describe(bins)}")
-    if len(edges) < 2 or not (edges[1:] > edges[:-1]).all():
-        raise ValueError(f"expected two or more rising bin edges, got {describe(bins)}")
-    return edges
+def _binned_on_device(parts: Sequence[Any], bins: Bins) -> dict[str, Any] | None:
+    if (isinstance(bins, str) and bins in NUMPY_RULES) or not all(map(_is_on_device, parts)):
+        return None
+    import torch
+
+    from sglog.values import measure
+
+    with contextlib.suppress(torch.cuda.OutOfMemoryError):  # the host has room
+        return measure.joint_histogram(parts, bins)
+    return None
 
 
-def _histogram(array: Array, bins: Bins) -> dict[str, Any]:
-    values = array[np.isfinite(array)].astype(np.float64, copy=False)
-    low, high = (float(values.min()), float(values.max())) if values.size else (0.0, 0.0)
-    with np.errstate(all="ignore"):
-        edges = _edges(values, bins, low, high)
-        counts = np.histogram(values, edges)[0]
-        total, squares = np.nan_to_num([values.sum(), np.square(values).sum()]).tolist()
-    if len(counts) > MAX_BINS:
-        starts = np.arange(0, len(counts), math.ceil(len(counts) / MAX_BINS))
-        counts, edges = np.add.reduceat(counts, starts), np.append(edges[starts], edges[-1])
-    return {
-        "edges": edges.tolist(),
-        "counts": counts.tolist(),
-        "count": values.size,
-        "non_finite": array.size - values.size,
-        "min": low,
-        "max": high,
-        "sum": total,
-        "sum_squares": squares,
-    }
+def _is_on_device(value: Any) -> bool:
+    """The rarer kinds of tensor go by way of the host, which converts or explains them."""
+    return (
+        is_tensor(value)
+        and value.is_cuda
+        and type(value).__name__ in ("Tensor", "Parameter")
+        and not (value.is_complex() or value.is_quantized or value.is_nested)
+    )
 
 
-def _edges(values: Array, bins: Bins, low: float, high: float) -> Array:
-    if isinstance(bins, np.ndarray):
-        return _without_infinities(bins, low, high)
-    if bins == "tensorflow":
-        return _exponential_edges(low, high)
-    if isinstance(bins, str):
-        bins = _count_by_rule(values, bins, low, high) if low < high else 1
-    return even_edges(low, high, bins)
-
-
-def even_edges(low: float, high: float, count: int) -> Array:
-    if low == high:
-        margin = max(0.5, abs(low) * 1e-6)
-        low, high = max(low - margin, -_LARGEST), min(high + margin, _LARGEST)
-    if math.isfinite(high - low):
-        edges = np.linspace(low, high, count + 1)
-    else:
-        edges = np.linspace(low / 2, high / 2, count + 1) * 2
-    # Between close values there are fewer floats than edges.
-    return np.unique(edges.clip(low, high))
-
-
-def _without_infinities(edges: Array, low: float, high: float) -> Array:
-    finite = edges[np.isfinite(edges)]
-    first = [min(low, *finite[:1] - 1, high - 1)] if edges[0] == -np.inf else []
-    last = [max(high, *finite[-1:] + 1, low + 1)] if edges[-1] == np.inf else []
-    return np.concatenate([first, finite, last])
-
-
-def _count_by_rule(values: Array, rule: str, low: float, high: float) -> int:
-    scale = max(abs(low), abs(high))
-    unit = (values / scale - low / scale) / (high / scale - low / scale)  # 0 to 1: no overflow
-    if rule in ("fd", "auto"):
-        # One outlier can make numpy allocate billions of edges for these two.
-        lower, upper = np.percentile(unit, [25, 75])
-        if 0 < 2 * (upper - lower) / values.size ** (1 / 3) < 1 / MAX_BINS:
-            return MAX_BINS
-    if rule == "stone":  # it tries every count up to the root of the size
-        unit = unit[:: math.ceil(unit.size / 10_000)]
-    return min(len(np.histogram_bin_edges(unit, rule)) - 1, MAX_BINS)
-
-
-def _exponential_edges(low: float, high: float) -> Array:
-    """TensorFlow's buckets, 10% wider each from 1e-12 to 1e20, cut to the occupied range."""
-    positive = 1e-12 * 1.1 ** np.arange(774)
-    edges = np.concatenate([[-_LARGEST], -positive[::-1], [0], positive, [_LARGEST]])
-    first = min(int(np.searchsorted(edges, low, "right")) - 1, len(edges) - 2)
-    edges[0], edges[-1] = min(low, edges[1] * 1.1), max(high, edges[-2] * 1.1)
-    return edges[first : np.searchsorted(edges, high, "right") + 1]
+def _encoded(binned: dict[str, Any]) -> Encoded:
+    outside = binned["count"] - sum(binned["counts"])
+    warning = f"has {outside} values outside its bins, which are not drawn" if outside else None
+    return Encoded("histogram", binned, warning=warning)

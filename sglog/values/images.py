@@ -2,15 +2,13 @@
 
 from __future__ import annotations
 
-import io
 import math
 from typing import Any
 
 import numpy as np
-from PIL import Image, PngImagePlugin  # noqa: F401  (Pillow would import it on the writer thread)
 
 from sglog.errors import describe
-from sglog.values import pixels
+from sglog.values import pixels, png
 from sglog.values.arrays import Array, snapshot
 from sglog.values.foreign import is_pil_image
 from sglog.values.payload import Deferred, Encoded
@@ -68,13 +66,6 @@ def _tile(batch: Array) -> Array:
     return grid.reshape(rows * height, columns * width, channels)
 
 
-def to_pil(levels: Array) -> Image.Image:
-    """HWC uint8 as a PIL image."""
-    return Image.fromarray(levels[..., 0] if levels.shape[-1] == 1 else levels)
-
-
 def _png(levels: Array, warning: str | None, meta: dict[str, Any]) -> Encoded:
-    buffer = io.BytesIO()
-    to_pil(levels).save(buffer, "PNG", compress_level=3)
     meta = {"height": levels.shape[0], "width": levels.shape[1], **meta}
-    return Encoded("image", data=buffer.getvalue(), suffix=".png", meta=meta, warning=warning)
+    return Encoded("image", data=png.encode(levels), suffix=".png", meta=meta, warning=warning)

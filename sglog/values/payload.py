@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+import abc
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
@@ -32,7 +33,21 @@ class Deferred:
     nbytes: int
 
 
-Payload = float | Encoded | Deferred
+class InFlight(abc.ABC):
+    """A number that a device has yet to compute and send."""
+
+    nbytes = 0
+
+    @abc.abstractmethod
+    def poll(self) -> float | None:
+        """The number, once it is here. Raises RuntimeError if the device has failed."""
+
+
+Payload = float | Encoded | Deferred | InFlight
+
+# The tag, value, axis, step and time of `add_scalar`. A plain tuple, unlike a `Call`, takes no
+# time to build, and the garbage collector stops looking at it.
+Number = tuple[str, float, str | None, int | None, float]
 
 # "scalars" also gets a line in the text log. The last two take their step from log()'s counter.
 Source = Literal["add", "scalars", "log", "log_uncommitted"]
@@ -42,7 +57,7 @@ Source = Literal["add", "scalars", "log", "log_uncommitted"]
 class Call:
     """All the values of one logging call."""
 
-    values: list[tuple[str, Payload]]
+    values: Collection[tuple[str, Payload]]
     axis: str | None  # None with step None: wherever the tag was last
     step: int | None
     time: float

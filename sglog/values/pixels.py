@@ -8,10 +8,11 @@ from typing import Any
 import numpy as np
 
 from sglog.errors import describe
-from sglog.values.arrays import Array, snapshot
+from sglog.values.arrays import Array, finite_part, snapshot
 from sglog.values.scalars import to_float
 
 ValueRange = tuple[float, float]
+_ELEMENTS_A_PIECE = 2**17  # as float64 it stays in the processor's cache
 _HALF_LEVEL = 0.5 / 255  # rounding error this small changes no pixel, so it is not out of range
 
 
@@ -72,25 +73,33 @@ def to_bytes(array: Array, value_range: ValueRange | None) -> tuple[Array, str |
         return np.concatenate([colours, alpha], -1), warning or odd
     if value_range is None:
         value_range, warning = _natural_range(array)
-    low, high = value_range
     levels = np.empty(array.shape, np.uint8)
-    rows = max(1, 2**20 * len(array) // array.size)  # in pieces, to bound the float64 copy
+    rows = max(1, _ELEMENTS_A_PIECE * len(array) // array.size)
     with np.errstate(all="ignore"):
         for start in range(0, len(array), rows):
-            part = array[start : start + rows].astype(np.float64)
-            # Halved first: the span between two huge values would overflow.
-            part = (part / 2 - low / 2) / (high / 2 - low / 2)
-            levels[start : start + rows] = np.rint(np.nan_to_num(part.clip(0, 1)) * 255)
+            piece = _scaled(array[start : start + rows], *value_range)
+            for channel in range(array.shape[-1]):  # at once, numpy would loop over threes
+                levels[start : start + rows, ..., channel] = piece[..., channel]
     return levels, warning
 
 
+def _scaled(piece: Array, low: float, high: float) -> Array:
+    piece = piece.astype(np.float64)
+    if (low, high) != (0, 1):
+        piece /= 2  # the span between two huge values would overflow
+        piece -= low / 2
+        piece /= high / 2 - low / 2
+    piece *= 255
+    if not 0 <= piece.min() <= piece.max() <= 255:
+        piece = np.nan_to_num(piece.clip(0, 255))
+    return np.rint(piece, out=piece)
+
+
 def _natural_range(array: Array) -> tuple[ValueRange, str | None]:
-    is_float = array.dtype.kind == "f"
     top = 255.0 if array.dtype.kind in "iu" else 1.0
-    finite = array[np.isfinite(array)] if is_float else array
+    finite, low, high = finite_part(array)
     if finite.size == 0:
         return (0.0, top), "has no finite value, so it is black whatever its value_range"
-    low, high = float(finite.min()), float(finite.max())
     if low > -_HALF_LEVEL and high < top + _HALF_LEVEL:
         return (0.0, top), None
     warning = (

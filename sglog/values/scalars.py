@@ -9,6 +9,7 @@ from typing import Any
 
 from sglog.errors import describe
 from sglog.values.foreign import is_tensor
+from sglog.values.payload import InFlight
 
 
 def to_number(value: Any) -> int | float:
@@ -51,6 +52,18 @@ def to_float(value: Any) -> float:
         return float(to_number(value))
     except OverflowError:
         raise ValueError("expected a number that fits a float64, got a larger one") from None
+
+
+def to_scalar(value: Any) -> float | InFlight:
+    """As `to_float`, but without waiting for a GPU."""
+    if type(value) is float:
+        return value
+    if is_tensor(value) and value.is_cuda:
+        from sglog.values import cuda
+
+        if cuda.is_plain_number(value):
+            return cuda.CudaNumber(value)
+    return to_float(value)
 
 
 def positive(name: str, value: Any) -> float:

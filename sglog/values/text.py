@@ -22,6 +22,8 @@ def clean(text: str) -> str:
 
 
 def to_tag(tag: object, what: str = "a tag") -> str:
+    if type(tag) is str and tag.isascii() and 0 < len(tag) <= MAX_TAG_LENGTH:
+        return tag
     if isinstance(tag, enum.Enum):
         tag = tag.value if isinstance(tag.value, str) else tag.name
     elif type(tag) is not str and isinstance(tag, numbers.Real):
@@ -37,6 +39,8 @@ def to_tag(tag: object, what: str = "a tag") -> str:
 
 def flatten(data: object) -> dict[str, Any]:
     """The leaves of nested mappings, under their keys joined by "/"."""
+    if type(data) is dict and _is_flat_already(copy := data.copy()):
+        return copy
     if not isinstance(data, Mapping):
         raise TypeError(f"expected a mapping of tags to values, got {describe(data)}")
     flat: dict[str, Any] = {}
@@ -45,6 +49,15 @@ def flatten(data: object) -> dict[str, Any]:
             raise ValueError(f"two keys both give the tag {tag!r}; rename one")
         flat[tag] = value
     return flat
+
+
+def _is_flat_already(data: dict[Any, Any]) -> bool:
+    """The usual case, told without a loop in Python."""
+    if set(map(type, data)) != {str} or not set(map(type, data.values())) <= {float, int}:
+        return False
+    tags = "".join(data)
+    fit = len(tags) <= MAX_TAG_LENGTH or max(map(len, data)) <= MAX_TAG_LENGTH
+    return fit and tags.isascii() and "" not in data
 
 
 def _leaves(data: Mapping[Any, Any], prefix: str, depth: int) -> Iterator[tuple[str, Any]]:

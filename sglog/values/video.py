@@ -12,7 +12,6 @@ from PIL import GifImagePlugin, Image  # noqa: F401  (Pillow would import it on 
 from sglog.values import pixels
 from sglog.values.arrays import Array, snapshot
 from sglog.values.foreign import is_pil_image
-from sglog.values.images import to_pil
 from sglog.values.payload import Deferred, Encoded, Payload
 from sglog.values.scalars import positive
 
@@ -49,12 +48,16 @@ def _gif(clip: Array, fps: float) -> Encoded:
     starts = [n for n, frame in enumerate(levels) if n == 0 or (frame != levels[n - 1]).any()]
     spans = itertools.pairwise([*starts, len(levels)])
     times = [min((end - start) * milliseconds, _MAX_MILLISECONDS) for start, end in spans]
-    first, *rest = (_opaque(to_pil(levels[start])) for start in starts)
+    first, *rest = (_opaque(_to_pil(levels[start])) for start in starts)
     buffer, duration = io.BytesIO(), times if rest else times[0]
     first.save(buffer, "GIF", save_all=True, append_images=rest, duration=duration, loop=0)
     frames, height, width, _ = levels.shape
     meta = {"height": height, "width": width, "frames": frames, "fps": fps}
     return Encoded("video", data=buffer.getvalue(), suffix=".gif", meta=meta, warning=warning)
+
+
+def _to_pil(levels: Array) -> Image.Image:
+    return Image.fromarray(levels[..., 0] if levels.shape[-1] == 1 else levels)
 
 
 def _opaque(frame: Image.Image) -> Image.Image:

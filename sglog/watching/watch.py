@@ -15,14 +15,14 @@ from torch import Tensor, nn
 from torch.optim import Optimizer
 
 from sglog.trouble import Trouble
-from sglog.values import models
+from sglog.values import measure, models
 from sglog.values.graphs import graph_payload
 from sglog.values.payload import Call, Encoded, Payload
-from sglog.watching import measure
 from sglog.watching.alarm import Alarm
 from sglog.watching.inputs import InputCatcher
 
 AXIS = "optimizer_step"
+_BINS = 64
 
 
 @dataclass(frozen=True)
@@ -164,14 +164,12 @@ class Watch:
 
     def _measure(self, kind: str, tensors: Mapping[str, Tensor], scale: float) -> dict[str, float]:
         """Logs the histograms, and returns each tensor's squared norm."""
+        names = list(filter(self._is_included, tensors)) if kind in self._settings.kinds else []
         with torch.no_grad():
             values = {name: measure.Values.of(tensor, scale) for name, tensor in tensors.items()}
-            summaries = dict(zip(values, measure.summarise(list(values.values())), strict=True))
-            names = list(filter(self._is_included, values)) if kind in self._settings.kinds else []
-            binned = measure.histograms([values[n] for n in names], [summaries[n] for n in names])
-        tags = (f"{kind}/{self.prefix}{name}" for name in names)
-        self._log([(t, Encoded("histogram", bins)) for t, bins in zip(tags, binned, strict=True)])
-        return {name: summary.squared_norm for name, summary in summaries.items()}
+            squares, binned = measure.norms_and_histograms(values, set(names), _BINS)
+        self._log([(f"{kind}/{self.prefix}{n}", Encoded("histogram", binned[n])) for n in names])
+        return squares
 
     def _is_included(self, name: str) -> bool:
         return any(fnmatch.fnmatchcase(name, glob) for glob in self._settings.include)

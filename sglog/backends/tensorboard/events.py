@@ -2,18 +2,18 @@
 
 from __future__ import annotations
 
+import functools
 import os
 import re
-import struct
 import time
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-import google_crc32c
 from tensorboard.compat.proto.event_pb2 import Event
 
-from sglog.backends.tensorboard import summaries
-from sglog.records import Record
+from sglog.backends.tensorboard import summaries, wire
+from sglog.records import Point, Record
 from sglog.run import atomic, layout
 from sglog.run.append_file import AppendFile
 from sglog.run.index import Index
@@ -33,6 +33,7 @@ class EventFile:
         self._index = index
         self._is_resumed = any(map(layout.is_event_file, os.listdir(folder)))
         self._last_steps: dict[str, int] = {}
+        self._scalar_head = functools.cache(wire.scalar_head)
         self._hparams = merged(index.configs) if self._is_resumed else {}
         self._hparams_due = False
         self._override: Path | None = None
@@ -67,12 +68,36 @@ class EventFile:
         if record.kind == "graph" and data:
             self._file.add(_framed(Event(wall_time=record.time, graph_def=data)))
         event = _framed(Event(wall_time=record.time, step=record.step, summary={"value": values}))
-        self._file.add(_superseding(event) if self._rewinds(record) else event)
+        self._file.add(_superseding(event) if self._rewinds(record.name, record.step) else event)
 
-    def _rewinds(self, record: Record) -> bool:
-        last = self._last_steps.get(record.name)
-        self._last_steps[record.name] = record.step
-        return self._is_resumed if last is None else record.step <= last
+    def write_points(self, points: Sequence[Point]) -> None:
+        """The scalars of one call share an event."""
+        self._latest_kind = "scalar"
+        self.start()
+        events: list[bytes] = []
+        shared: list[bytes] = []
+        shared_step, shared_time = points[0][3:5]
+        for _, name, _, step, at, number in points:
+            value, rewinds = (
+                self._scalar_head(name) + wire.float32(number),
+                self._rewinds(name, step),
+            )
+            if shared and (rewinds or at != shared_time or step != shared_step):
+                events.append(wire.scalars_event(shared_time, shared_step, shared))
+                shared = []
+            if rewinds:
+                events.append(_superseding(wire.scalars_event(at, step, [value])))
+            else:
+                shared.append(value)
+                shared_step, shared_time = step, at
+        if shared:
+            events.append(wire.scalars_event(shared_time, shared_step, shared))
+        self._file.add(b"".join(events))
+
+    def _rewinds(self, name: str, step: int) -> bool:
+        last = self._last_steps.get(name)
+        self._last_steps[name] = step
+        return self._is_resumed if last is None else step <= last
 
     def flush(self, durable: bool) -> None:
         # TensorBoard shows only a run's first hparams, so wait for the configs to be complete.
@@ -127,11 +152,4 @@ def _version(number: int) -> bytes:
 
 
 def _framed(event: Any) -> bytes:
-    payload: bytes = event.SerializeToString()
-    length = struct.pack("<Q", len(payload))
-    return length + _checksum(length) + payload + _checksum(payload)
-
-
-def _checksum(data: bytes) -> bytes:
-    crc = google_crc32c.value(data)
-    return struct.pack("<I", ((crc >> 15 | crc << 17) + 0xA282EAD8) & 0xFFFFFFFF)
+    return wire.framed(event.SerializeToString())

@@ -44,43 +44,51 @@ class History:
         self._run_id = run_id
         self._row: dict[str, Any] = {}
         self._place: tuple[str, int] | None = None
-        self._defined: set[tuple[Run, str]] = set()
+        self._latest: Record | None = None
+        self._run: Run = None
+        self._keys: dict[str, tuple[str, str]] = {}
+        self._defined: set[str] = set()
 
     @property
     def is_pending(self) -> bool:
         return bool(self._row)
 
     def add(self, run: Run, record: Record) -> None:
-        """Neighbouring scalars of one step share a row: a row costs far more than a key."""
-        key, axis = key_of(record.name), key_of(record.axis)
-        if key == axis:
-            axis = f"{axis} (axis)"
-        is_scalar = record.kind == "scalar"
-        if not is_scalar or self._place != (axis, record.step) or key in self._row:
+        """Neighbouring numbers of one step share a row: a row costs far more than a key."""
+        if run is not self._run:
+            self._run, self._defined = run, set()
+        key, axis = self._keys.get(record.name) or self._choose_keys(record)
+        place, is_media = (axis, record.step), record.kind in MEDIA_KINDS
+        if is_media or place != self._place or key in self._row:
             self.flush(run)
-        row = _values(run, key, record)
-        for name in row:
-            if (run, name) not in self._defined:
+        values = {key: record.value} if record.kind == "scalar" else _values(run, key, record)
+        if not self._defined.issuperset(values):
+            for name in values.keys() - self._defined:
                 internals.define_metric(run, name, axis)
-                self._defined.add((run, name))
-        marker = f"{self._run_id}:{record.position.segment}:{record.position.offset}"
-        row.update({axis: record.step, "_timestamp": record.time, MARKER: marker})
-        if is_scalar:
-            self._row.update(row)
-            self._place = (axis, record.step)
+                self._defined.add(name)
+        if is_media:
+            self._log(run, values, axis, record)
         else:
-            run.log(row)
+            self._row.update(values)
+            self._place, self._latest = place, record
         self.end = record.position
 
+    def _choose_keys(self, record: Record) -> tuple[str, str]:
+        key, axis = key_of(record.name), key_of(record.axis)
+        self._keys[record.name] = keys = key, f"{axis} (axis)" if key == axis else axis
+        return keys
+
     def flush(self, run: Run) -> None:
-        if self._row:
-            run.log(self._row)
+        if self._row and self._place and self._latest:
+            self._log(run, self._row, self._place[0], self._latest)
             self._row = {}
+
+    def _log(self, run: Run, values: dict[str, Any], axis: str, last: Record) -> None:
+        marker = f"{self._run_id}:{last.position.segment}:{last.position.offset}"
+        run.log({**values, axis: last.step, "_timestamp": last.time, MARKER: marker})
 
 
 def _values(run: Run, key: str, record: Record) -> dict[str, Any]:
-    if record.kind == "scalar":
-        return {key: record.value}
     if record.kind in MEDIA_KINDS:
         return {key: upload_media(run, record)}
     bins = record.value

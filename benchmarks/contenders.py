@@ -1,0 +1,92 @@
+"""sglog and its peers behind one small interface, and counting what each has written."""
+
+from __future__ import annotations
+
+import importlib
+import sys
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import wandb
+from tensorboard.backend.event_processing.event_file_loader import LegacyEventFileLoader
+
+import sglog
+
+sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "tests"))
+import wandb_offline
+
+Writer = Any  # has add_scalar, add_scalars, add_image, add_histogram and close
+Open = Callable[[Path], Writer]
+
+
+def open_sglog(folder: Path) -> Writer:
+    return sglog.TensorBoardLogger(checkpoints_dir_path=folder)
+
+
+def open_sglog_with_wandb(folder: Path) -> Writer:
+    return sglog.WandbLogger(checkpoints_dir_path=folder)
+
+
+class Peer:
+    """A SummaryWriter. Its own `add_scalars` makes a run of each key, so this one loops."""
+
+    def __init__(self, folder: Path, module: str = "torch.utils.tensorboard") -> None:
+        self._writer = writer = importlib.import_module(module).SummaryWriter(str(folder))
+        self.add_scalar, self.add_image = writer.add_scalar, writer.add_image
+        self.add_histogram, self.close = writer.add_histogram, writer.close
+
+    def add_scalars(self, scalars: dict[str, float], step: int) -> None:
+        for tag, value in scalars.items():
+            self._writer.add_scalar(tag, value, step)
+
+
+def open_tensorboardx(folder: Path) -> Writer:
+    return Peer(folder, "tensorboardX")
+
+
+class DirectMirror:
+    """Each call goes to a SummaryWriter and then to `wandb.log`."""
+
+    def __init__(self, folder: Path) -> None:
+        self._writer = Peer(folder)
+        self.run = wandb.init(dir=folder)
+
+    def add_scalar(self, tag: str, value: float, step: int) -> None:
+        self._writer.add_scalar(tag, value, step)
+        self.run.log({tag: value, "global_step": step})
+
+    def add_image(self, tag: str, image: Any, global_step: int) -> None:
+        self._writer.add_image(tag, image, global_step)
+        # wandb casts without scaling, which would leave a black picture that encodes in no time.
+        self.run.log({tag: wandb.Image((image * 255).byte()), "global_step": global_step})
+
+    def add_histogram(self, tag: str, values: Any, bins: int, global_step: int) -> None:
+        self._writer.add_histogram(tag, values, global_step, bins)
+        self.run.log({tag: wandb.Histogram(values.detach().numpy()), "global_step": global_step})
+
+    def close(self) -> None:
+        self._writer.close()
+        self.run.finish()
+
+
+def in_tensorboard(folder: Path, prefix: str) -> list[Any]:
+    files = (LegacyEventFileLoader(str(path)) for path in sorted(folder.glob("events.*")))
+    values = (value for file in files for event in file.Load() for value in event.summary.value)
+    return [value for value in values if value.tag.startswith(prefix)]
+
+
+def in_wandb(folder: Path, prefix: str) -> int | None:
+    """How many values; None if there is no W&B run. Media has several keys, and one is `_type`."""
+    if not (logs := list(folder.glob("wandb/offline-run-*/*.wandb"))):
+        return None
+    keys = (key for row in wandb_offline.history(logs[0]) for key in row if key.startswith(prefix))
+    parts = (".bins", ".values", ".format", ".height", ".width", ".path", ".sha256", ".size")
+    return sum(not key.endswith(parts) for key in keys)
+
+
+def verify(folder: Path, prefix: str, expected: int) -> None:
+    counts = {"TensorBoard": len(in_tensorboard(folder, prefix)), "W&B": in_wandb(folder, prefix)}
+    for backend, count in counts.items():
+        if count not in (expected, None):
+            raise AssertionError(f"{backend} has {count} of {expected} values in {folder}")

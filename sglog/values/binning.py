@@ -1,0 +1,103 @@
+"""Counting values into bins, in float64 and exactly as numpy would."""
+
+from __future__ import annotations
+
+import math
+import sys
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from sglog.values.arrays import Array, finite_part
+from sglog.values.edges import MAX_BINS, Bins, edges_for
+
+_PIECE = 2**16  # as float64 it stays in the processor's cache
+
+
+@dataclass
+class Summary:
+    """All but the last are of the finite values."""
+
+    count: int
+    min: float
+    max: float
+    sum: float
+    sum_squares: float
+    non_finite: int
+
+
+def to_record_value(summary: Summary, edges: Array, counts: Array) -> dict[str, Any]:
+    if len(counts) > MAX_BINS:
+        starts = np.arange(0, len(counts), math.ceil(len(counts) / MAX_BINS))
+        counts, edges = np.add.reduceat(counts, starts), np.append(edges[starts], edges[-1])
+    return {
+        "edges": edges.tolist(),
+        "counts": counts.tolist(),
+        **vars(summary),
+        "sum": _finite(summary.sum),
+        "sum_squares": _finite(summary.sum_squares),
+    }
+
+
+def _finite(total: float) -> float:
+    return 0.0 if math.isnan(total) else max(-sys.float_info.max, min(total, sys.float_info.max))
+
+
+def histogram(array: Array, bins: Bins) -> dict[str, Any]:
+    values, low, high = finite_part(array.ravel("K"))
+    summary = Summary(values.size, low, high, 0.0, 0.0, array.size - values.size)
+    with np.errstate(all="ignore"):
+        edges = edges_for(bins, low, high, values)
+        counts = np.zeros(len(edges) - 1, np.int64)
+        count = _fastest_way_to_count(edges, low, high, values.dtype)
+        for piece in pieces(values):
+            summary.sum += float(np.einsum("i->", piece))
+            summary.sum_squares += sum_of_squares(piece)
+            counts += count(piece, edges)
+    return to_record_value(summary, edges, counts)
+
+
+def pieces(flat: Array) -> Iterator[Array]:
+    for start in range(0, flat.size, _PIECE):
+        yield flat[start : start + _PIECE].astype(np.float64)
+
+
+def sum_of_squares(piece: Array) -> float:
+    return float(np.einsum("i,i", piece, piece))  # `dot` would wake BLAS's threads
+
+
+def _fastest_way_to_count(
+    edges: Array, low: float, high: float, dtype: Any
+) -> Callable[[Array, Array], Array]:
+    first, last, bins = edges[0], edges[-1], len(edges) - 1
+    if -3e38 < first <= low <= high <= last < 3e38 and last - first > 1e-300:
+        if np.can_cast(dtype, np.float32) and _arithmetic_is_exact(edges):
+            return _count_by_arithmetic
+        if np.array_equal(edges, np.linspace(first, last, bins + 1)):
+            return lambda piece, _: np.histogram(piece, bins, (first, last))[0]
+    return lambda piece, _: np.histogram(piece, edges)[0]  # this one sorts
+
+
+def _count_by_arithmetic(piece: Array, edges: Array) -> Array:
+    counts = np.bincount(_bin_numbers(piece, edges), minlength=len(edges))
+    counts[-2] += counts[-1]  # the last bin includes its upper edge
+    return counts[:-1]
+
+
+def _bin_numbers(piece: Array, edges: Array) -> Array:
+    """Overwrites `piece`."""
+    piece -= edges[0]
+    piece *= (len(edges) - 1) / (edges[-1] - edges[0]) * (1 + 2**-50)  # an edge rounds upwards
+    return piece.astype(np.intp)
+
+
+def _arithmetic_is_exact(edges: Array) -> bool:
+    """Rounding keeps the order, so it is enough to try the two float32 around each edge."""
+    inner = edges[1:-1]
+    above = inner.astype(np.float32)
+    np.nextafter(above, np.float32(np.inf), out=above, where=above < inner)
+    around = np.array([np.nextafter(above, np.float32(-np.inf)), above], np.float64)
+    found, expected = _bin_numbers(around, edges), np.arange(1, len(edges) - 1)
+    return bool(((found[0] < expected) & (found[1] >= expected)).all())

@@ -1,0 +1,42 @@
+"""Copying an array. Most of that time is page faults, so the memory is used again."""
+
+from __future__ import annotations
+
+import collections
+import contextlib
+import mmap
+import weakref
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+_SIZES = range(2**18, 2**24 + 1)  # in bytes; the allocator does well enough with the others
+_spare: collections.deque[mmap.mmap | bytearray] = collections.deque(maxlen=4)
+
+
+def copy(array: NDArray[Any]) -> NDArray[Any]:
+    if array.nbytes not in _SIZES or array.dtype.kind not in "biuf":
+        return array.copy(order="K")
+    by_stride = sorted(range(array.ndim), key=lambda axis: -array.strides[axis])
+    source = array.transpose(by_stride)
+    if not source.flags.c_contiguous:
+        return array.copy(order="K")
+    buffer = _take(array.nbytes)
+    # numpy would let go of the GIL, and getting it back from a busy thread takes 5 ms.
+    memoryview(buffer)[:] = source.reshape(-1).view(np.uint8).data
+    flat = np.frombuffer(buffer, array.dtype)
+    weakref.finalize(flat, _spare.append, buffer).atexit = False  # every view keeps `flat` alive
+    return flat.reshape(source.shape).transpose([by_stride.index(n) for n in range(array.ndim)])
+
+
+def _take(size: int) -> mmap.mmap | bytearray:
+    with contextlib.suppress(IndexError):  # another thread took the last one
+        for _ in range(len(_spare)):
+            if len(buffer := _spare.popleft()) == size:
+                return buffer
+            _spare.append(buffer)
+    if populate := getattr(mmap, "MAP_POPULATE", 0):  # Linux can map all the pages in one go
+        with contextlib.suppress(OSError):
+            return mmap.mmap(-1, size, flags=mmap.MAP_PRIVATE | populate)
+    return bytearray(size)

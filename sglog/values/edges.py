@@ -1,0 +1,93 @@
+"""Where a histogram's bins begin and end."""
+
+from __future__ import annotations
+
+import math
+import numbers
+import sys
+from typing import Any
+
+import numpy as np
+
+from sglog.errors import describe, unknown
+from sglog.values.arrays import Array, snapshot
+
+MAX_BINS = 512  # W&B's limit, applied to all so that every backend has the same bins
+NUMPY_RULES = ("auto", "doane", "fd", "rice", "scott", "sqrt", "stone", "sturges")
+_RULES = (*NUMPY_RULES, "tensorflow")
+_LARGEST = sys.float_info.max
+
+Bins = int | str | Array
+
+
+def to_bins(bins: Any) -> Bins:
+    if isinstance(bins, str):
+        if bins not in _RULES:
+            raise ValueError(unknown("rule for bins", bins, _RULES))
+        return bins
+    if isinstance(bins, numbers.Integral) and not isinstance(bins, bool):
+        if bins < 1:
+            raise ValueError(f"expected at least 1 bin, got {bins}")
+        return min(int(bins), MAX_BINS)
+    try:
+        edges = snapshot(bins).astype(np.float64)
+    except TypeError:
+        edges = np.empty(())
+    if edges.ndim != 1:
+        raise TypeError(f"expected bins to be a count, edges or a rule, got {describe(bins)}")
+    if len(edges) < 2 or not (edges[1:] > edges[:-1]).all():
+        raise ValueError(f"expected two or more rising bin edges, got {describe(bins)}")
+    return edges
+
+
+def edges_for(bins: Bins, low: float, high: float, values: Array | None = None) -> Array:
+    """Only the `NUMPY_RULES` need the values."""
+    if isinstance(bins, np.ndarray):
+        return _without_infinities(bins, low, high)
+    if bins == "tensorflow":
+        return _exponential_edges(low, high)
+    if isinstance(bins, str):
+        assert values is not None
+        bins = _count_by_rule(values.astype(np.float64), bins, low, high) if low < high else 1
+    return _even_edges(low, high, bins)
+
+
+def _even_edges(low: float, high: float, count: int) -> Array:
+    if low == high:
+        margin = max(0.5, abs(low) * 1e-6)
+        low, high = max(low - margin, -_LARGEST), min(high + margin, _LARGEST)
+    if math.isfinite(high - low):
+        edges = np.linspace(low, high, count + 1)
+    else:
+        edges = np.linspace(low / 2, high / 2, count + 1) * 2
+    # Between close values there are fewer floats than edges.
+    return edges if (edges[1:] > edges[:-1]).all() else np.unique(edges.clip(low, high))
+
+
+def _without_infinities(edges: Array, low: float, high: float) -> Array:
+    finite = edges[np.isfinite(edges)]
+    first = [min(low, *finite[:1] - 1, high - 1)] if edges[0] == -np.inf else []
+    last = [max(high, *finite[-1:] + 1, low + 1)] if edges[-1] == np.inf else []
+    return np.concatenate([first, finite, last])
+
+
+def _count_by_rule(values: Array, rule: str, low: float, high: float) -> int:
+    scale = max(abs(low), abs(high))
+    unit = (values / scale - low / scale) / (high / scale - low / scale)  # 0 to 1: no overflow
+    if rule in ("fd", "auto"):
+        # One outlier can make numpy allocate billions of edges for these two.
+        lower, upper = np.percentile(unit, [25, 75])
+        if 0 < 2 * (upper - lower) / values.size ** (1 / 3) < 1 / MAX_BINS:
+            return MAX_BINS
+    if rule == "stone":  # it tries every count up to the root of the size
+        unit = unit[:: math.ceil(unit.size / 10_000)]
+    return min(len(np.histogram_bin_edges(unit, rule)) - 1, MAX_BINS)
+
+
+def _exponential_edges(low: float, high: float) -> Array:
+    """TensorFlow's buckets, 10% wider each from 1e-12 to 1e20, cut to the occupied range."""
+    positive = 1e-12 * 1.1 ** np.arange(774)
+    edges = np.concatenate([[-_LARGEST], -positive[::-1], [0], positive, [_LARGEST]])
+    first = min(int(np.searchsorted(edges, low, "right")) - 1, len(edges) - 2)
+    edges[0], edges[-1] = min(low, edges[1] * 1.1), max(high, edges[-2] * 1.1)
+    return edges[first : np.searchsorted(edges, high, "right") + 1]

@@ -1,0 +1,119 @@
+"""Logging from a GPU. The order of work on its stream stands in for a clock."""
+
+import math
+import signal
+import subprocess
+import sys
+import time
+
+import pytest
+import torch
+from readers import manifest, points, records
+
+import sglog
+
+pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
+ABOUT_A_SECOND = 2 * 10**9  # in the GPU's cycles
+
+
+def log_in_each_way(logger, value, step):
+    logger.add_scalar("one", value, step)
+    logger.add_scalars({"many": value, "host": 1.0}, step)
+    logger.log({"log": value}, step)
+    sglog.MetricsCallback(logger).on_loader_end("train", {"loss": value}, step)
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16, torch.float64, torch.int64])
+def test_a_scalar_is_snapshotted_without_waiting_for_the_device(logger, dtype):
+    value = torch.ones(1, dtype=dtype, device="cuda").add_(0)
+    log_in_each_way(logger, value, 0)  # CUDA loads a kernel when it is first used
+    logger.flush()
+
+    torch.cuda._sleep(ABOUT_A_SECOND)
+    log_in_each_way(logger, value.add_(1), 1)
+    value.add_(1)
+    logger.add_scalar("one", 7.0)
+    is_still_busy = not torch.cuda.current_stream().query()
+    logger.flush()
+
+    assert is_still_busy
+    assert points("one") == [(0, 1), (1, 2), (2, 7)]
+    assert points("many") == points("log") == points("loss/train") == [(0, 1), (1, 2)]
+
+
+def test_many_scalars_are_exact_from_any_stream_and_mode(logger):
+    values = torch.rand(3000, dtype=torch.float64, device="cuda", requires_grad=True) + 1e-300
+    values = torch.cat([values, torch.tensor([math.inf], device="cuda")])
+    torch.cuda.synchronize()
+    side = torch.cuda.Stream()
+    for step, value in enumerate(values):
+        with torch.inference_mode(step % 2 == 0), torch.cuda.stream(side if step % 3 else None):
+            logger.add_scalar("x", value, step)
+    logger.flush()
+
+    assert points("x") == list(enumerate(values.tolist()))
+
+
+def test_a_graph_can_be_captured_while_values_are_on_their_way(logger):
+    value, graph, side = torch.zeros((), device="cuda"), torch.cuda.CUDAGraph(), torch.cuda.Stream()
+    logger.add_scalar("x", value.add_(1))
+    torch.cuda.synchronize()
+    torch.cuda._sleep(ABOUT_A_SECOND)
+    logger.add_scalar("x", value)
+    with torch.cuda.stream(side):
+        graph.capture_begin()
+        value.add_(1)
+        time.sleep(0.5)  # the writer asks after the second value meanwhile
+        with pytest.raises(ValueError, match="being captured"):
+            logger.add_scalar("x", value)
+        graph.capture_end()
+    graph.replay()
+    logger.add_scalar("x", value)
+    logger.flush()
+
+    assert points("x") == [(0, 1), (1, 1), (2, 2)]
+
+
+def test_only_counts_of_a_histogram_leave_the_device(logger):
+    values = torch.randn(5_000_000, device="cuda")
+    copied = []
+
+    class Spy(torch.utils._python_dispatch.TorchDispatchMode):
+        def __torch_dispatch__(self, function, types, args=(), kwargs=None):
+            result = function(*args, **(kwargs or {}))
+            if isinstance(result, torch.Tensor) and result.is_cpu:
+                copied.append(result.numel())
+            return result
+
+    with Spy():
+        logger.add_histogram("device", values)
+    logger.add_histogram("host", values.cpu())
+    logger.flush()
+
+    device, host = (record["value"] for record in records(kind="histogram"))
+    assert (device["edges"], device["counts"]) == (host["edges"], host["counts"])
+    assert 0 < max(copied) < 100
+
+
+JOB = """
+import os, signal, sglog, time, torch
+logger = sglog.TensorBoardLogger()
+value = torch.ones(2, device="cuda")
+logger.add_scalar("before", value[0])
+logger.flush()
+{trouble}
+logger.add_scalar("stuck", value[0])
+logger.add_scalar("behind", 2.0)
+os.kill(os.getpid(), signal.SIGTERM)
+time.sleep(100)
+"""
+
+
+def test_a_device_that_hangs_costs_only_its_own_values():
+    job = JOB.format(trouble=f"torch.cuda._sleep({25 * ABOUT_A_SECOND})")
+    ended = subprocess.run([sys.executable, "-c", job], capture_output=True, text=True)
+
+    assert ended.returncode == -signal.SIGTERM
+    assert "'stuck' is lost" in ended.stderr
+    assert [record["tag"] for record in records(kind="scalar")] == ["before", "behind"]
+    assert manifest()["status"] == "interrupted"
