@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+from collections.abc import Callable
 from pathlib import Path
 
 import models
@@ -18,19 +19,19 @@ def _scalar(rounds: int) -> None:
     steps = 100
 
     def measure(open_writer: Open, folder: Path) -> Figures:
-        writer, in_calls = open_writer(folder), []
-        train().item()
-        alone = timed(lambda: [train().detach() for _ in range(steps)][-1].item())
+        writer = open_writer(folder)
 
-        def logged() -> None:
-            for step in range(steps):
-                call = functools.partial(writer.add_scalar, "work/loss", train().detach(), step)
-                in_calls.append(timed(call))
-            torch.cuda.synchronize()
+        def log(step: int) -> float:
+            return timed(functools.partial(writer.add_scalar, "work/loss", train().detach(), step))
 
-        with_logging = timed(logged)
+        def run(step_once: Callable[[int], object]) -> float:
+            return timed(lambda: ([step_once(n) for n in range(steps)], torch.cuda.synchronize()))
+
+        # One step ahead of the device. Hundreds ahead, any CUDA call waits for room in its queue.
+        in_calls = [(torch.cuda.synchronize(), log(step - steps))[1] for step in range(steps)]
+        alone, with_logging = run(lambda _: train().detach()), run(log)
         writer.close()
-        verify(folder, "work", steps)
+        verify(folder, "work", 2 * steps)
         return sorted(in_calls)[steps // 2], with_logging / steps, alone / steps
 
     results = in_turn({n: functools.partial(measure, c) for n, c in CONTENDERS.items()}, rounds)
@@ -60,4 +61,4 @@ def gpu(rounds: int) -> None:
     _scalar(rounds)
     _histogram(rounds)
     models.checkpoint(rounds, "cuda")
-    models.watch(rounds, "cuda")
+    models.watch(rounds, "cuda", steps=20)

@@ -66,11 +66,10 @@ def mlp(
     return model, train
 
 
-def watch(rounds: int, device: str = "cpu") -> None:
-    steps = 100
-
+def watch(rounds: int, device: str = "cpu", steps: int = 100) -> None:
     def measure(open_logger: Open | None, folder: Path) -> Figures:
         model, train = mlp(20, 256, 64, device)  # 40 tensors, 1.3M parameters
+        train().item()
         alone = timed(lambda: [train() for _ in range(steps)][-1].item())
         watcher = open_logger(folder) if open_logger else wandb.init(dir=folder)
         watcher.watch(model, log="all", log_freq=1)

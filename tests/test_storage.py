@@ -4,7 +4,6 @@ import io
 import json
 import os
 import shutil
-import time
 from pathlib import Path
 
 import numpy as np
@@ -15,6 +14,7 @@ from readers import RUN, event_points, manifest, points, wandb_points
 from s3_server import HAS_MINIO
 
 import sglog
+from sglog.storage.folder import FolderStore
 
 
 class Folder:
@@ -196,12 +196,55 @@ def test_a_checkpoint_replaced_during_its_upload_is_never_mixed(bucket, s3_proxy
 
 def test_bytes_sent_stay_in_proportion(bucket, s3_proxy):
     with sglog.TensorBoardLogger(storage_location=bucket.url) as logger:
-        for step in range(200):
+        for step in range(1000):
             logger.add_scalars({f"metric/{number}": step for number in range(20)}, step)
-            logger.flush()
             logger.upload()
-            time.sleep(0.005)
-    assert s3_proxy.received < 10 * sum(map(len, local_files().values()))
+    assert s3_proxy.received < 3 * sum(map(len, local_files().values()))
+
+
+def test_uploads_far_apart_each_arrive_and_still_stay_in_proportion(monkeypatch):
+    monkeypatch.setattr("sglog.storage.pacing._RESEND_SECONDS", 0)
+    monkeypatch.setattr("sglog.storage.pacing._RESEND_BYTES_A_SECOND", 2**40)
+    sent, put, stored = [], FolderStore.put, Path("mount/experiment")
+
+    def counting_put(self, name, *rest):
+        put(self, name, *rest)
+        sent.append((stored / name).stat().st_size)
+
+    def sizes(folder):
+        paths = [*folder.glob("records.*"), *folder.glob("events.*")]
+        return {path.name: path.stat().st_size for path in paths}
+
+    monkeypatch.setattr(FolderStore, "put", counting_put)
+    with sglog.TensorBoardLogger(storage_location="mount") as logger:
+        for step in range(40):
+            logger.add_scalars({f"metric/{number}": step for number in range(20)}, step)
+            logger.upload()
+            wait_for(lambda: sizes(stored) == sizes(RUN))
+
+    assert sum(sent) < 3 * sum(map(len, local_files().values()))
+    assert len(list(stored.glob("events.*"))) <= 6
+    assert (
+        event_points("metric/3", stored) == points("metric/3", stored) == list(enumerate(range(40)))
+    )
+
+
+def test_an_upload_looks_at_new_media_only(monkeypatch):
+    def upload(step):
+        logger.add_image("x", np.zeros((2, 2)), global_step=step)
+        logger.upload()
+        wait_for(lambda: any(Path("mount/experiment/media").glob(f"*/{step}-*")))
+
+    with sglog.TensorBoardLogger(storage_location="mount") as logger:
+        for step in range(3):
+            upload(step)
+        looked_at, stat = [], Path.stat
+        with monkeypatch.context() as patch:
+            patch.setattr(Path, "stat", lambda p, **k: looked_at.append(p.name) or stat(p, **k))
+            upload(3)
+
+    steps = {name.split("-")[0] for name in looked_at if name.endswith(".png")}
+    assert "3" in steps and "0" not in steps
 
 
 def test_nothing_is_sent_twice(bucket, s3_proxy):

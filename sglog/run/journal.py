@@ -56,7 +56,15 @@ class Journal:
         # reuse the name of a segment that it has never seen.
         self._segment = max(time.time_ns() // 1_000_000, self._segment + 1)
         self._file = AppendFile(self._folder / layout.segment_name(self._segment))
-        self._unwritten = 0
+        self._unwritten, self._limit = 0, SEGMENT_BYTES
+
+    @property
+    def name(self) -> str:
+        return self._file.path.name
+
+    def roll_soon(self) -> None:
+        """From any thread."""
+        self._limit = 1
 
     @property
     def backlog(self) -> int:
@@ -80,7 +88,7 @@ class Journal:
         if self._unwritten:
             self._unwritten = 0
             self.end = Position(self._segment, self._file.written)
-        if self._file.written >= SEGMENT_BYTES:
+        if self._file.written >= self._limit:
             self._file.flush(durable=True)
             self._file.close()
             self._start_segment()

@@ -57,15 +57,17 @@ class Recorder:
         self.index = index
         self.is_stored: Callable[[str], bool] = lambda checkpoint: False
         """Whether remote storage has a checkpoint."""
+        self.on_media: Callable[[str], None] = lambda name: None
+        """Told of each media file once it is on the disk."""
         self._folder = folder
         self._views = views
         self._retention = retention
         self._trouble = trouble
         self._restore_folder = restore_folder
-        self._journal = Journal(folder, index.end)
+        self.journal = Journal(folder, index.end)
         self._text_log = TextLog(folder)
         # Views come first: after a kill they may be ahead of the records, but never behind.
-        self._outputs: list[Output] = [*views, self._journal, self._text_log]
+        self._outputs: list[Output] = [*views, self.journal, self._text_log]
         # A media record waits for its file, so that no record names a file that is not there.
         self._media: collections.deque[tuple[Record, bytes]] = collections.deque()
         self._media_bytes = 0
@@ -81,7 +83,7 @@ class Recorder:
     @property
     def waiting(self) -> int:
         """How many values are in memory only."""
-        return len(self._media) + self._journal.unwritten
+        return len(self._media) + self.journal.unwritten
 
     def record(self, call: Call) -> None:
         axis, step = call.axis, call.step
@@ -117,7 +119,7 @@ class Recorder:
         if not self._has_room():
             self._dropped += len(points)
             return []
-        self._journal.write_points(points)
+        self.journal.write_points(points)
         for view in self._views:
             view.write_points(points)
         return points
@@ -190,7 +192,7 @@ class Recorder:
         return not self._blocked or sum(out.backlog for out in self._outputs) < MAX_BACKLOG
 
     def _write(self, record: Record, data: bytes | None) -> None:
-        self._journal.write(record)
+        self.journal.write(record)
         if record.kind == "config":
             self._text_log.config(record)
         for view in self._views:
@@ -207,6 +209,7 @@ class Recorder:
                 assert record.path is not None
                 with atomic.replacing(record.path) as file:
                     file.write(data)
+                self.on_media(record.path.relative_to(self._folder).as_posix())
                 self._media.popleft()
                 self._media_bytes -= len(data)
                 self._write(record, data)
@@ -219,7 +222,7 @@ class Recorder:
         for output in self._outputs:
             with self._tolerating_disk_trouble():
                 output.flush(durable)
-        self.index.end = self._journal.end
+        self.index.end = self.journal.end
         with self._tolerating_disk_trouble():
             if self._config_changed:
                 self._write_config()

@@ -13,6 +13,7 @@ from sglog.backends.mirror import Mirror
 from sglog.run import layout
 from sglog.session.local import LocalRun
 from sglog.session.waiting import Patience
+from sglog.storage.pacing import RollingLog
 from sglog.storage.store import Store
 from sglog.storage.uploader import Uploader
 from sglog.trouble import log, reason, sync_command
@@ -52,7 +53,11 @@ class Delivery:
         ]
         self.uploader = None
         if store is not None:
-            self.uploader = Uploader(store, folder, manifest, index, local.opened_ns, local.trouble)
+            logs: list[RollingLog] = [local.recorder.journal, local.events]
+            self.uploader = Uploader(
+                store, folder, manifest, index, logs, local.opened_ns, local.trouble
+            )
+            local.recorder.on_media = self.uploader.note_media
             local.recorder.is_stored = self.uploader.may_hold
         self._workers: list[Worker] = [*self.mirrors, *filter(None, [self.uploader])]
         self._upload_is_due = False

@@ -4,11 +4,15 @@ from __future__ import annotations
 
 import contextlib
 import os
+import time
 from pathlib import Path
 
 from sglog.run import atomic, layout
 
 Version = list[int]  # size, and time of the last change
+
+
+_FILES_A_SECOND = 1000
 
 
 def version_of(stat: os.stat_result) -> Version:
@@ -20,10 +24,15 @@ class Ledger:
         self._path, self._url = folder / layout.LEDGER, url
         note = atomic.read_note(self._path)
         self.versions: dict[str, Version] = note.get("files", {}) if note.get("url") == url else {}
-        self._saved = dict(self.versions)
+        self._saved, self._saved_at = dict(self.versions), 0.0
+
+    def save_now_and_then(self) -> None:
+        """A long ledger is slow to write, and one that is behind only repeats some uploads."""
+        if time.monotonic() - self._saved_at > len(self.versions) // _FILES_A_SECOND:
+            self.save()
 
     def save(self) -> None:
         if (versions := dict(self.versions)) != self._saved:
             with contextlib.suppress(OSError):  # the writer reports a full disk
                 atomic.write_json(self._path, {"url": self._url, "files": versions}, durable=False)
-                self._saved = versions
+                self._saved, self._saved_at = versions, time.monotonic()

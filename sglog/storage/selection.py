@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import os
 import stat
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 
 from sglog.run import atomic, folders, layout
@@ -21,15 +21,27 @@ class Selection:
         self._index = index
         self._settings = manifest.settings
         self._earlier_run_ns = manifest.earlier_run_ns
+        # A run has any number of media files, and they never change: look for them only once.
+        self._unsettled_media: set[str] = set()
+        self._has_found_media = False
 
     @property
     def takes_checkpoints(self) -> bool:
         return bool(self._settings["save_checkpoints_remote"])
 
-    def files(self, everything: bool, rotation: Rotation) -> dict[str, Version]:
+    def note_media(self, name: str) -> None:
+        if self._settings["save_logs_remote"]:
+            self._unsettled_media.add(name)
+
+    def settle(self, stored: Iterable[str]) -> None:
+        self._unsettled_media.difference_update(stored)
+
+    def files(self, everything: bool, rotation: Rotation, afresh: bool) -> dict[str, Version]:
         """The files in the order to send them. Unless `everything`, only what cannot wait."""
         if everything:
-            names = {*self._walk(), layout.CATALOGUE}
+            names = {*self._walk(afresh or not self._has_found_media), layout.CATALOGUE}
+            self._has_found_media = True
+            names.update(self._unsettled_media.copy())
             for added in list(self._index.files):
                 names.update(layout.file_names(self._folder, self._folder / added))
             names.update(layout.file_names(self._folder, self._folder / layout.LISTINGS))
@@ -65,7 +77,7 @@ class Selection:
             with contextlib.suppress(OSError):  # it is being changed, or the disk is full
                 folders.write_listing(self._folder, name, as_added, on_progress)
 
-    def _walk(self) -> Iterator[str]:
+    def _walk(self, into_media: bool) -> Iterator[str]:
         for root, children, files in os.walk(self._folder):
             here = Path(root).relative_to(self._folder)
             if here.parts and layout.MANIFEST in files:  # a run of its own
@@ -73,7 +85,13 @@ class Selection:
                 continue
             private = () if here.parts else (layout.PREVIOUS, layout.WANDB_CLIENT)
             children[:] = [name for name in children if name[0] != "." and name not in private]
-            yield from ((here / name).as_posix() for name in files if name[0] != ".")
+            if here.parts == (layout.MEDIA,) and not into_media:
+                children[:] = [n for n in children if not _is_media_folder(here / n)]
+            names = [(here / name).as_posix() for name in files if name[0] != "."]
+            if _is_media_folder(here):
+                for name in names:
+                    self.note_media(name)
+            yield from names
 
     def _is_wanted(self, name: str, changed_ns: int) -> bool:
         if layout.is_identity(name) or name.startswith(layout.LISTINGS) or self._was_added(name):
@@ -90,6 +108,10 @@ class Selection:
 
     def _was_added(self, name: str) -> bool:
         return layout.containing(name, self._index.files) is not None
+
+
+def _is_media_folder(path: Path) -> bool:
+    return bool(layout.MEDIA_FOLDER.fullmatch(path.as_posix()))
 
 
 def _is_urgent(name: str) -> bool:

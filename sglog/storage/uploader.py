@@ -7,7 +7,7 @@ file is the one that goes, and an outage costs no memory.
 from __future__ import annotations
 
 import io
-import time
+import math
 from pathlib import Path
 
 from sglog.run import layout
@@ -17,6 +17,7 @@ from sglog.run.manifest import Manifest
 from sglog.storage import remote_run
 from sglog.storage.frozen_file import FileChangedError, FrozenFile
 from sglog.storage.ledger import Ledger, Version, version_of
+from sglog.storage.pacing import Pacing, RollingLog
 from sglog.storage.rotation import Rotation
 from sglog.storage.selection import Selection
 from sglog.storage.store import Store
@@ -24,11 +25,6 @@ from sglog.storage.stored_checkpoints import StoredCheckpoints
 from sglog.trouble import Trouble
 from sglog.worker import Worker
 
-# An object cannot be appended to, so a log that grew is sent whole. One that grew by little
-# waits its turn, which keeps the bytes sent in proportion however often upload() is called.
-_GROWTH_WORTH_SENDING = 1.25
-_RESEND_SECONDS = 5.0
-_RESEND_BYTES_A_SECOND = 2**18
 _PROGRESS_BYTES = 2**16
 
 
@@ -39,6 +35,7 @@ class Uploader(Worker):
         folder: Path,
         manifest: Manifest,
         index: Index,
+        logs: list[RollingLog],
         opened_ns: int,
         trouble: Trouble,
     ) -> None:
@@ -53,9 +50,9 @@ class Uploader(Worker):
         self._manifest, self._index = manifest, index
         self._selection = Selection(folder, manifest, index)
         self._ledger = Ledger(folder, store.url)
-        self._requested = self._served = 0
+        self._requested = self._begun = self._served = 0
         self._closing = self._finishing = False
-        self._sent_at: dict[str, float] = {}
+        self._pacing = Pacing(logs)
         self._failed: dict[str, int] = {}
         self._steps = self._sent = self._to_send = self._in_flight = self._peak = 0
 
@@ -84,12 +81,17 @@ class Uploader(Worker):
     def work(self) -> bool:
         finishing, requested = self._finishing, self._requested
         self.again_in = None
+        if requested > self._begun:
+            self._begun = requested
+            self._pacing.begin_upload()
         try:
             self._stored = self._stored or self._claim()
             is_complete = self._send_round(self._stored, finishing or requested > self._served)
         finally:
-            if not self.stopped:
+            if self._closing and not self.stopped:
                 self._ledger.save()
+            elif not self.stopped:
+                self._ledger.save_now_and_then()
         if is_complete:
             self._served = requested
         return finishing and is_complete
@@ -153,25 +155,26 @@ class Uploader(Worker):
         self._follow_retention(stored)
         if everything and is_sent:
             self._follow_rotation(rotation)
-        return is_sent and len(due) == len(changed)
+        return is_sent and self.again_in is None
 
     def _changed(self, everything: bool, rotation: Rotation) -> dict[str, Version]:
-        return {
+        files = self._selection.files(everything, rotation, self._closing)
+        changed = {
             name: version
-            for name, version in self._selection.files(everything, rotation).items()
+            for name, version in files.items()
             if self._ledger.versions.get(name) != version and name not in self._later_launches
         }
+        self._selection.settle(files.keys() - changed.keys())
+        return changed
+
+    def note_media(self, name: str) -> None:
+        self._selection.note_media(name)
 
     def _is_due(self, name: str, version: Version) -> bool:
-        sent = self._ledger.versions.get(name)
-        if self._closing or not sent or name not in self._sent_at or not layout.grows(name):
-            return True
-        pause = max(_RESEND_SECONDS, sent[0] / _RESEND_BYTES_A_SECOND)
-        wait = self._sent_at[name] + pause - time.monotonic()
-        if wait <= 0 or version[0] >= _GROWTH_WORTH_SENDING * sent[0]:
-            return True
-        self.again_in = min(wait, self.again_in or wait)
-        return False
+        wait = 0 if self._closing else self._pacing.wait(name, version[0])
+        if 0 < wait < math.inf:
+            self.again_in = min(wait, self.again_in or wait)
+        return not wait
 
     def _send_checkpoint(self, stored: StoredCheckpoints, name: str, version: Version) -> None:
         saved_ns = stored.saved_ns(name)
@@ -194,15 +197,18 @@ class Uploader(Worker):
             self._ledger.versions.pop(name, None)
 
     def _put(self, name: str, saved_ns: int | None = None) -> None:
-        may_grow = not layout.is_checkpoint(name)
-        self._put_frozen(name, FrozenFile(self._folder / name, may_grow), saved_ns)
+        can_grow = self._pacing.can_grow(name)  # asked first: it may end during the upload
+        frozen = FrozenFile(self._folder / name, may_grow=not layout.is_checkpoint(name))
+        self._put_frozen(name, frozen, saved_ns, can_grow)
 
-    def _put_frozen(self, name: str, frozen: FrozenFile, saved_ns: int | None = None) -> None:
+    def _put_frozen(
+        self, name: str, frozen: FrozenFile, saved_ns: int | None = None, can_grow: bool = False
+    ) -> None:
         self._in_flight = 0
         with io.BufferedReader(frozen) as source:
             self.store.put(name, source, saved_ns or frozen.version[1], self._count_bytes)
         self._ledger.versions[name] = frozen.version
-        self._sent_at[name] = time.monotonic()
+        self._pacing.note_sent(name, frozen.version[0], can_grow)
         self._in_store.add(name)
         self._sent += frozen.version[0]
         self._in_flight = 0

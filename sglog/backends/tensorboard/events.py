@@ -46,13 +46,21 @@ class EventFile:
         stamp = max([int(time.time()), *(int(match[1]) + 1 for match in matches if match)])
         suffix = f"sglog{time.time_ns() // 1000 % 10**6:06d}"  # unlike any on another machine
         self._file = AppendFile(self._folder / f"{_PREFIX}{stamp}.{suffix}")
-        self._is_started = False
+        self._is_started, self._limit = False, FILE_BYTES
 
     def start(self) -> None:
         """Begin the file now, so that TensorBoard lists a run that has logged nothing yet."""
         if not self._is_started:
             self._is_started = True
             self._file.add(_version(2))
+
+    @property
+    def name(self) -> str:
+        return self._file.path.name
+
+    def roll_soon(self) -> None:
+        """From any thread."""
+        self._limit = 1
 
     @property
     def backlog(self) -> int:
@@ -104,7 +112,7 @@ class EventFile:
         if self._hparams_due and (durable or self._latest_kind != "config"):
             self._write_hparams()
         self._file.flush(durable)
-        if self._file.written >= FILE_BYTES:
+        if self._file.written >= self._limit:
             self._file.flush(durable=True)
             self._file.close()
             self._start_file()
