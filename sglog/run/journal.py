@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import os
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from sglog import records
-from sglog.records import Position, Record
+from sglog.records import Point, Position, Record
 from sglog.run import layout
 from sglog.run.append_file import AppendFile
 
@@ -47,6 +47,7 @@ class Journal:
         self.end = end
         """The end of the last whole record on disk."""
         self._folder = folder
+        self._point_lines = records.PointLines()
         self._segment = max(segments(folder), default=0)
         self._start_segment()
 
@@ -55,7 +56,15 @@ class Journal:
         # reuse the name of a segment that it has never seen.
         self._segment = max(time.time_ns() // 1_000_000, self._segment + 1)
         self._file = AppendFile(self._folder / layout.segment_name(self._segment))
-        self._unwritten = 0
+        self._unwritten, self._limit = 0, SEGMENT_BYTES
+
+    @property
+    def name(self) -> str:
+        return self._file.path.name
+
+    def roll_soon(self) -> None:
+        """From any thread."""
+        self._limit = 1
 
     @property
     def backlog(self) -> int:
@@ -70,12 +79,16 @@ class Journal:
         self._file.add(records.to_line(record, self._folder))
         self._unwritten += 1
 
+    def write_points(self, points: Sequence[Point]) -> None:
+        self._file.add(self._point_lines(points))
+        self._unwritten += len(points)
+
     def flush(self, durable: bool) -> None:
         self._file.flush(durable)
         if self._unwritten:
             self._unwritten = 0
             self.end = Position(self._segment, self._file.written)
-        if self._file.written >= SEGMENT_BYTES:
+        if self._file.written >= self._limit:
             self._file.flush(durable=True)
             self._file.close()
             self._start_segment()

@@ -8,14 +8,14 @@ from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Protocol
 
-from sglog.records import Record, inside
+from sglog.records import Point, Record, inside
 from sglog.run import atomic, layout, previous
 from sglog.run.index import Index
 from sglog.run.journal import Journal
 from sglog.run.retention import Retention
 from sglog.run.text_log import TextLog
 from sglog.trouble import Trouble, reason
-from sglog.values.payload import Call, Deferred, Encoded, Payload
+from sglog.values.payload import Call, Deferred, Encoded, InFlight, Number, Payload
 from sglog.values.steps import DEFAULT_AXIS
 
 # How much may wait in memory for a full disk. Media gives way first: numbers are small.
@@ -41,6 +41,8 @@ class View(Output, Protocol):
 
     def write(self, record: Record, data: bytes | None) -> None: ...
 
+    def write_points(self, points: Sequence[Point]) -> None: ...
+
 
 class Recorder:
     def __init__(
@@ -55,15 +57,17 @@ class Recorder:
         self.index = index
         self.is_stored: Callable[[str], bool] = lambda checkpoint: False
         """Whether remote storage has a checkpoint."""
+        self.on_media: Callable[[str], None] = lambda name: None
+        """Told of each media file once it is on the disk."""
         self._folder = folder
         self._views = views
         self._retention = retention
         self._trouble = trouble
         self._restore_folder = restore_folder
-        self._journal = Journal(folder, index.end)
+        self.journal = Journal(folder, index.end)
         self._text_log = TextLog(folder)
         # Views come first: after a kill they may be ahead of the records, but never behind.
-        self._outputs: list[Output] = [*views, self._journal, self._text_log]
+        self._outputs: list[Output] = [*views, self.journal, self._text_log]
         # A media record waits for its file, so that no record names a file that is not there.
         self._media: collections.deque[tuple[Record, bytes]] = collections.deque()
         self._media_bytes = 0
@@ -79,7 +83,7 @@ class Recorder:
     @property
     def waiting(self) -> int:
         """How many values are in memory only."""
-        return len(self._media) + self._journal.unwritten
+        return len(self._media) + self.journal.unwritten
 
     def record(self, call: Call) -> None:
         axis, step = call.axis, call.step
@@ -90,20 +94,55 @@ class Recorder:
         if is_log and axis == DEFAULT_AXIS and step is not None:
             next_log_step = self.index.log_step = step + (call.source == "log")
 
-        records = []
-        for number, (tag, payload) in enumerate(call.values, 1):
-            try:
-                value = self._encoded(tag, payload)
-                if next_log_step is not None and number == len(call.values):
-                    value.meta = {**value.meta, "next_log_step": next_log_step}
-                records.append(self._record(tag, value, axis, step, call.time))
-            except Exception as error:
-                self._dropped += 1
-                self._trouble.fail(f"encode {tag}", f"{tag!r} is lost: {reason(error)}", error)
-        if call.source == "scalars" and records and self._has_room():
-            self._text_log.scalars(records)
-        if records and records[0].kind == "checkpoint":
-            self._remove_surplus(records[0])
+        numbers: list[Number] = []
+        values, last = list(call.values), None
+        if values and next_log_step is not None:
+            last = values.pop()  # its record carries the counter
+        for tag, payload in values:
+            if type(payload) is float:
+                numbers.append((tag, payload, axis, step, call.time))
+            else:
+                self.record_numbers(numbers)
+                numbers.clear()
+                self._record_payload(tag, payload, axis, step, call.time)
+        points = self.record_numbers(numbers)
+        if last is not None:
+            self._record_payload(*last, axis, step, call.time, next_log_step=next_log_step)
+        if call.source == "scalars" and points:
+            self._text_log.scalars(points)
+
+    def record_numbers(self, numbers: Sequence[Number]) -> list[Point]:
+        """Returns those that were written."""
+        if not numbers:
+            return []
+        points = self.index.add_numbers(numbers)
+        if not self._has_room():
+            self._dropped += len(points)
+            return []
+        self.journal.write_points(points)
+        for view in self._views:
+            view.write_points(points)
+        return points
+
+    def _record_payload(
+        self,
+        tag: str,
+        payload: Payload,
+        axis: str | None,
+        step: int | None,
+        time: float,
+        **meta: object,
+    ) -> None:
+        try:
+            value = self._encoded(tag, payload)
+            value.meta = {**value.meta, **meta}
+            record = self._record(tag, value, axis, step, time)
+        except Exception as error:
+            self._dropped += 1
+            self._trouble.fail(f"encode {tag}", f"{tag!r} is lost: {reason(error)}", error)
+        else:
+            if record.kind == "checkpoint":
+                self._remove_surplus(record)
 
     def _remove_surplus(self, saved: Record) -> None:
         metric = self._retention.best_metric
@@ -120,6 +159,7 @@ class Recorder:
     def _encoded(self, tag: str, payload: Payload) -> Encoded:
         if isinstance(payload, float):
             return Encoded("scalar", payload)
+        assert not isinstance(payload, InFlight)
         value = payload.encode() if isinstance(payload, Deferred) else payload
         if value.kind == "checkpoint":
             value.meta = {**self._retention.score(self.index.scalars), **value.meta}
@@ -152,7 +192,7 @@ class Recorder:
         return not self._blocked or sum(out.backlog for out in self._outputs) < MAX_BACKLOG
 
     def _write(self, record: Record, data: bytes | None) -> None:
-        self._journal.write(record)
+        self.journal.write(record)
         if record.kind == "config":
             self._text_log.config(record)
         for view in self._views:
@@ -169,6 +209,7 @@ class Recorder:
                 assert record.path is not None
                 with atomic.replacing(record.path) as file:
                     file.write(data)
+                self.on_media(record.path.relative_to(self._folder).as_posix())
                 self._media.popleft()
                 self._media_bytes -= len(data)
                 self._write(record, data)
@@ -181,7 +222,7 @@ class Recorder:
         for output in self._outputs:
             with self._tolerating_disk_trouble():
                 output.flush(durable)
-        self.index.end = self._journal.end
+        self.index.end = self.journal.end
         with self._tolerating_disk_trouble():
             if self._config_changed:
                 self._write_config()
