@@ -47,7 +47,8 @@ def _storage_debt(folder: Path) -> dict[str, str | None]:
     sent = Ledger(folder, url).versions
     if not sent:  # a late sync goes under previous/ if a later run has taken the name
         sent = Ledger(folder, f"{url}/{layout.PREVIOUS}/{manifest.label}").versions
-    files = Selection(folder, manifest, Index.load(folder)).files(True, Rotation(folder))
+    selection = Selection(folder, manifest, Index.load(folder))
+    files = selection.files(everything=True, rotation=Rotation(folder), afresh=True)
     names = [name for name, version in files.items() if sent.get(name) != version]
     listed = ", ".join(names[:4]) + (", ..." if len(names) > 4 else "")
     return {url: f"{_counted(len(names), 'file')} ({listed})" if names else None}
