@@ -15,6 +15,7 @@ from sglog.errors import about, describe, unknown
 from sglog.run.retention import Retention
 from sglog.values.text import clean
 
+REMOTE_FLAGS = ("save_checkpoints_remote", "save_tensorboard_remote", "save_logs_remote")
 _YES, _NO = ("true", "yes", "on", "1"), ("false", "no", "off", "0")
 _URL = re.compile(r"([A-Za-z][A-Za-z0-9+.-]+):/*(.*)", re.DOTALL)
 _BUCKET = re.compile(r"[A-Za-z0-9._-]{3,255}")
@@ -58,8 +59,7 @@ class Options:
 
     def settings(self) -> dict[str, Any]:
         """What `sglog sync` needs to know, as it is kept in run.json."""
-        flags = ("save_checkpoints_remote", "save_tensorboard_remote", "save_logs_remote")
-        return {name: getattr(self, name) for name in ("storage_location", *flags)}
+        return {name: getattr(self, name) for name in ("storage_location", *REMOTE_FLAGS)}
 
 
 def read(name: str, reader: Callable[[Any], Any], value: Any) -> Any:

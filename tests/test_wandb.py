@@ -238,3 +238,11 @@ def test_a_disabled_launch_forgives_no_debt(wandb_server):
     sync(RUN)
     (sent,) = wandb_server.runs
     assert (wandb_points(sent, "x"), sent.config) == ([(0, 1), (1, 1)], {"lr": 1})
+
+
+def test_a_users_run_can_still_be_joined_after_a_logger_failed_to_open(wandb_server, logger):
+    with wandb.init() as own:
+        with pytest.raises(sglog.LoggerError, match="in use"):
+            sglog.WandbLogger()
+        with sglog.WandbLogger(experiment_name="other") as joined:
+            assert joined.run is own

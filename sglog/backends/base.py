@@ -44,6 +44,8 @@ class Backend(abc.ABC):
     keeps_checkpoint_versions = False
     """Ask that a checkpoint stay readable at `record.meta["version"]` after it is replaced."""
 
+    _numbers_held_until = Position()  # scalars up to here need not even be parsed for it
+
     @property
     def name(self) -> str:
         """Stands in messages, and for this backend's position in the run folder."""

@@ -129,7 +129,8 @@ class Mirror(Worker):
     def _send(self) -> None:
         end = self._end
         if self._handed < end:
-            for count, record in enumerate(journal.read(self._run.folder, self._handed), 1):
+            records = journal.read(self._run.folder, self._handed, self.backend._numbers_held_until)
+            for count, record in enumerate(records, 1):
                 if record.position > end or self.stopped:
                     break
                 self._write(record)

@@ -14,6 +14,7 @@ from sglog.run.append_file import AppendFile
 
 # A finished segment is uploaded once, so this bounds what an upload sends again.
 SEGMENT_BYTES = 8 * 2**20
+_START = Position()
 
 
 def segments(folder: Path) -> list[int]:
@@ -21,9 +22,10 @@ def segments(folder: Path) -> list[int]:
     return sorted(int(match[1]) for match in matches if match)
 
 
-def read(folder: Path, after: Position | None = None) -> Iterator[Record]:
+def read(
+    folder: Path, after: Position = _START, scalars_after: Position = _START
+) -> Iterator[Record]:
     """The records past a position. A torn or damaged line is skipped."""
-    after = after or Position()
     for segment in segments(folder):
         if segment < after.segment:
             continue
@@ -34,6 +36,8 @@ def read(folder: Path, after: Position | None = None) -> Iterator[Record]:
                 if not line.endswith(b"\n"):
                     break
                 offset += len(line)
+                if (segment, offset) <= scalars_after and line.startswith(b'{"kind":"scalar"'):
+                    continue
                 try:
                     yield records.from_line(line, folder, Position(segment, offset))
                 except ValueError:

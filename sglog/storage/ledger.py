@@ -23,6 +23,9 @@ class Ledger:
     def __init__(self, folder: Path, url: str) -> None:
         self._path, self._url = folder / layout.LEDGER, url
         note = atomic.read_note(self._path)
+        if note.get("url", url) != url:  # a further store, as with `sglog sync --to`
+            self._path = folder / layout.FURTHER_LEDGERS / f"{layout.slug(url)}.json"
+            note = atomic.read_note(self._path)
         self.versions: dict[str, Version] = note.get("files", {}) if note.get("url") == url else {}
         self._saved, self._saved_at = dict(self.versions), 0.0
 

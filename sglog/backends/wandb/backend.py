@@ -104,7 +104,7 @@ class WandbBackend(Backend):
                     sync_command(run.folder),
                 )
         self._feed: Feed = Feed(client, run, self.keeps_checkpoint_versions)
-        self._feed.settle()
+        self._numbers_held_until = min(self._feed.settle(), run.launch_start)
 
     def _checked_client(self) -> Client:
         assert self._client is not None, "check() comes first"
@@ -114,7 +114,7 @@ class WandbBackend(Backend):
         from sglog.backends.wandb import internals
 
         if client.run is None and client.joined is not None:
-            client.run = client.joined
+            client.join()
         else:
             address = self._address or self._choose_address(client)
             self._write_id_file(address["id"])

@@ -56,7 +56,6 @@ class Client:
         self.joined = self._users_run(arguments.get("id"))
         if self.joined is not None:
             self.settings = self.joined.settings
-            _taken.add(self.joined)
         self.mode: str = "online" if insist else self.settings.mode
         key = self._given.api_key or internals.api_key(self.settings)
         has_credentials = bool(key or os.environ.get("WANDB_IDENTITY_TOKEN_FILE"))
@@ -90,6 +89,10 @@ class Client:
                 config = self._arguments.get("config")
                 self._placeholder = wandb.init(mode="disabled", config=config)
                 _taken.add(self._placeholder)
+
+    def join(self) -> None:
+        self.run = self.joined
+        _taken.add(self.joined)
 
     def start(self, **defaults: Any) -> None:
         arguments = {**defaults, **self._arguments, "mode": self.mode, "id": defaults["id"]}

@@ -45,10 +45,13 @@ class Feed:
     def is_pending(self) -> bool:
         return self._history.is_pending or self._config_is_due or bool(self._due_files)
 
-    def settle(self) -> None:
-        """An earlier launch may have handed rows to a client that never got to send them."""
-        if self._info.launch_start != Position() and self._client.is_online:
+    def settle(self) -> Position:
+        """How far no row is needed. A killed launch's client may not have sent all of its."""
+        if not self._client.is_online:
+            return self._info.launch_start
+        if self._info.launch_start != Position():
             self._held_rows = self._ask_for_rows()
+        return self._held_rows
 
     def _ask_for_rows(self) -> Position:
         server, key = self._client.server, history.MARKER

@@ -1,0 +1,159 @@
+"""A run's mirrors and uploader, without a launch in front of them."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from sglog.backends.base import Backend
+from sglog.backends.mirror import note_path, read_notes
+from sglog.errors import LoggerError, unknown
+from sglog.loggers import registry
+from sglog.options import REMOTE_FLAGS, flag, read, storage_location
+from sglog.records import Position
+from sglog.run import atomic, layout
+from sglog.run.lock import FolderLock
+from sglog.run.manifest import Manifest
+from sglog.run.retention import Retention
+from sglog.session.delivery import Delivery
+from sglog.session.local import LocalRun
+from sglog.storage import open_store
+from sglog.storage.store import Store
+from sglog.trouble import Trouble, log
+
+
+def send_what_is_owed(folder: Path, timeout: float) -> list[str]:
+    """Returns what is still left, in words."""
+    with _opened(folder) as local:
+        debts: list[str] = []
+        backends, store = _owed_backends(local, debts), None
+        try:
+            store = _store(local, local.manifest.settings["storage_location"])
+        except LoggerError as error:
+            debts.append(str(error))
+        return debts + _deliver(local, backends, store, timeout)
+
+
+@dataclass(frozen=True)
+class Destination:
+    """A backend's key or a storage location, with the options that it is to be used with."""
+
+    name: str
+    is_store: bool
+    options: Mapping[str, str]
+    flags: Mapping[str, bool]
+
+    @classmethod
+    def checked(cls, name: str, given: Mapping[str, str]) -> Destination:
+        flags = {key: read(key, flag, given[key]) for key in REMOTE_FLAGS if key in given}
+        options = {key: value for key, value in given.items() if key not in flags}
+        if any(separator in name for separator in "/\\:"):
+            if options:
+                raise ValueError(unknown("option for storage", min(options), REMOTE_FLAGS))
+            return cls(storage_location(name), True, options, flags)
+        if name.strip().lower() not in registry.keys():  # noqa: SIM118
+            message = unknown("backend", name, registry.keys())
+            raise ValueError(f"{message} For a folder, write ./{name}")
+        if registry.to_backend(name, options) is None:
+            raise ValueError("every run folder holds its TensorBoard files already")
+        return cls(name, False, options, flags)
+
+
+def send_to(folder: Path, destination: Destination, timeout: float) -> list[str]:
+    """Send the whole run, and nothing to any other place. Returns what is still left."""
+    with _opened(folder) as local:
+        settings = local.manifest.settings
+        settings.update(destination.flags)  # for this once: run.json is not written again
+        if kept := [
+            key for key in REMOTE_FLAGS if not settings[key] and key not in destination.flags
+        ]:
+            log.warning("sglog: %s has %s off; --set turns that on", folder, ", ".join(kept))
+        if not destination.is_store:
+            return _deliver(local, _chosen_backend(local, destination), None, timeout)
+        if (store := _store(local, destination.name)) is None:
+            raise ValueError(f"{folder} is in {destination.name} already")
+        return _deliver(local, {}, store, timeout)
+
+
+@contextlib.contextmanager
+def _opened(folder: Path) -> Iterator[LocalRun]:
+    if not (folder / layout.MANIFEST).is_file():
+        raise LoggerError(f"{folder} is not a run folder: it has no {layout.MANIFEST}")
+    with contextlib.ExitStack() as stack:
+        lock = FolderLock(folder)
+        stack.callback(lock.release)
+        manifest = Manifest.read(folder)
+        assert manifest is not None
+        if manifest.status == "running":  # nobody holds the lock, so it was killed
+            manifest.end_launch("interrupted")
+        local = LocalRun(folder, lock, manifest, Trouble(), Retention())
+        local.start(on_flush=lambda: None, on_upload=lambda: None).close()  # takes in the inbox
+        yield local
+
+
+def _deliver(
+    local: LocalRun, backends: dict[str, Backend], store: Store | None, timeout: float
+) -> list[str]:
+    delivery = Delivery(local, backends, store)
+    delivery.finish(local.manifest.status, timeout, insist=True)
+    if store and delivery.uploader and (url := delivery.uploader.store.url) != store.url:
+        log.warning("sglog: %s holds a later run, so this one goes to %s", store.url, url)
+    return [debt for debt, _ in delivery.debts()]
+
+
+def _owed_backends(local: LocalRun, debts: list[str]) -> dict[str, Backend]:
+    backends = {}
+    for note in read_notes(local.folder):
+        try:
+            if not _has_everything(note, local) and (backend := registry.from_note(note)):
+                backends[note["name"]] = _ready(backend)
+        except (LoggerError, TypeError, ValueError) as error:
+            debts.append(f"cannot send to {note['name']}: {error}")
+    return backends
+
+
+def _chosen_backend(local: LocalRun, destination: Destination) -> dict[str, Backend]:
+    """A run has one copy in each backend, so one that it has been sent to is continued."""
+    backend = registry.to_backend(destination.name, destination.options)
+    assert backend is not None
+    path = note_path(local.folder, backend.name)
+    note = atomic.read_note(path)
+    earlier = note.get("options", {})
+    if earlier.get("mode") == "disabled":  # W&B was named, but nothing was ever sent
+        note, earlier = {}, {**earlier, "mode": None}
+    changed = {
+        key: value
+        for key, value in backend.options().items()
+        if key in destination.options and earlier.get(key) != value
+    }
+    if changed and Position(*note.get("position", ())) != Position():
+        raise LoggerError(
+            f"{local.folder} has been sent to {backend.name} with another {', '.join(changed)}"
+        )
+    if note and _has_everything(note, local):
+        return {}
+    backend = registry.to_backend(destination.name, {**earlier, **destination.options})
+    assert backend is not None
+    _ready(backend)
+    if not note:
+        path.unlink(missing_ok=True)
+    return {backend.name: backend}
+
+
+def _has_everything(note: Mapping[str, Any], local: LocalRun) -> bool:
+    return bool(note.get("closed")) and Position(*note["position"]) >= local.index.end
+
+
+def _ready(backend: Backend) -> Backend:
+    backend.insist()
+    backend.check()
+    return backend
+
+
+def _store(local: LocalRun, location: str) -> Store | None:
+    if store := open_store(location, local.manifest.experiment_name, local.folder):
+        store.check()
+    return store

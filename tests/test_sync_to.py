@@ -1,0 +1,114 @@
+"""Sending a finished run to a place that it was never logged to."""
+
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+from processes import sync
+from readers import RUN, manifest, records, wandb_axis, wandb_media, wandb_points, wandb_text
+
+import sglog
+from sglog.cli import main
+
+FIRST_FORMAT = Path(__file__).parent / "run_folders" / "v1"
+
+
+def train(key="tensorboard", **options):
+    with sglog.create_logger(key, project_name="vision", **options) as logger:
+        logger.add_config("c", {"lr": 0.1})
+        for epoch in range(3):
+            logger.add_scalar("loss", 1 / (epoch + 3), sglog.EpochNumber(epoch))
+        logger.add_image("image", np.eye(4))
+        logger.add_text("note", "<b>")
+        logger.add_checkpoint("ckpt_latest", {"epoch": 2})
+
+
+@pytest.mark.parametrize("options", [{}, {"key": "wandb", "mode": "disabled"}], ids=str)
+def test_to_wandb_with_media_and_the_original_times(wandb_server, options):
+    train(**options)
+    for _ in range(2):
+        sync(RUN, "--to", "wandb", "--set", "entity=lab", "--set", "tags=old,007")
+
+    (sent,) = wandb_server.runs
+    assert (sent.entity, sent.project, sent.state) == ("lab", "vision", "finished")
+    assert (sent.config, sent.attrs["tags"]) == ({"lr": 0.1}, ["old", "007"])
+    assert wandb_points(sent, "loss", "epoch") == [(0, 1 / 3), (1, 1 / 4), (2, 1 / 5)]
+    assert wandb_axis(sent, "loss") == "epoch"
+    times = [row["_timestamp"] for row in sent.history if "loss" in row]
+    assert times == [record["time"] for record in records(tag="loss")]
+    assert wandb_media(sent, "image") == [(RUN / records(tag="image")[0]["path"]).read_bytes()]
+    assert wandb_text(sent, "note") == ["<b>"]
+    assert sent.files["ckpt_latest.pth"] == (RUN / "ckpt_latest.pth").read_bytes()
+    assert "another entity" in sync(RUN, "--to=wandb", "--set=entity=other", expect=2).stderr
+
+
+def test_a_run_of_the_first_format_is_sent_and_then_continued_in_wandb(wandb_server):
+    shutil.copytree(FIRST_FORMAT, RUN)
+    tag = records(kind="scalar")[0]["tag"]
+    before = len(records(tag=tag))
+    sync(RUN, "--to", "wandb")
+    with sglog.WandbLogger(resumed=True) as logger:
+        logger.add_scalar(tag, 7.0)
+
+    (sent,) = wandb_server.runs
+    values = [row[tag] for row in sent.history if tag in row]
+    assert (len(values), values[-1]) == (before + 1, 7)
+
+
+def test_to_s3_leaves_the_runs_own_storage_as_it_was(bucket, s3_proxy):
+    train(storage_location="mount")
+    own = {path: path.stat().st_ino for path in Path("mount").rglob("*")}
+    settings = manifest()["settings"]
+    sync(RUN, "--to", bucket.url)
+    s3_proxy.puts.clear()
+    sync(RUN, "--to", bucket.url)
+    sync(RUN)
+
+    copy = sglog.read_run(f"{bucket.url}/experiment")
+    assert copy.scalars("loss").times.tolist() == [record["time"] for record in records(tag="loss")]
+    assert copy.media("image").read() == sglog.read_run(RUN).media("image").read()
+    assert list(copy.checkpoints) == ["ckpt_latest.pth"]
+    assert s3_proxy.puts == [] and manifest()["settings"] == settings
+    assert own == {path: path.stat().st_ino for path in Path("mount").rglob("*")}
+
+
+def test_the_runs_flags_hold_unless_they_are_set():
+    train(save_checkpoints_remote=False)
+    checkpoint = Path("copies/experiment/ckpt_latest.pth")
+
+    assert "save_checkpoints_remote off" in sync(RUN, "--to", "./copies").stderr
+    assert not checkpoint.exists()
+    assert not sync(RUN, "--to", "./copies", "--set", "save_checkpoints_remote=true").stderr
+    assert checkpoint.exists() and not manifest()["settings"]["save_checkpoints_remote"]
+
+
+def test_what_an_outage_kept_back_is_owed_afterwards(wandb_server):
+    train()
+    wandb_server.set_outage("refuse")
+    assert "wandb lacks" in sync(RUN, "--to", "wandb", "--t", "1", expect=1).stderr
+    wandb_server.set_outage(None)
+    sync(RUN)
+    assert len(wandb_points(wandb_server.runs[0], "loss", "epoch")) == 3
+
+
+@pytest.mark.parametrize(
+    ("flags", "complaint"),
+    [
+        ("--to wand", "Did you mean 'wandb'"),
+        ("--to tensorboard", "already"),
+        ("--to ./runs", "already"),
+        ("--to gs://bucket", "expected 'local', s3://"),
+        ("--to wandb --set entty=lab", "Did you mean 'entity'"),
+        ("--to wandb --set entity", "NAME=VALUE"),
+        ("--to ./copies --set entity=lab", "option for storage"),
+        ("--set entity=lab", "needs --to"),
+    ],
+)
+def test_bad_input_changes_nothing(flags, complaint, capsys):
+    train()
+    before = set(Path().rglob("*"))
+    with pytest.raises(SystemExit, match="2"):
+        raise SystemExit(main(["sync", str(RUN), *flags.split()]))
+    (line,) = capsys.readouterr().err.splitlines()
+    assert complaint in line and set(Path().rglob("*")) == before
