@@ -1,9 +1,11 @@
+import accelerate
 import numpy as np
 import pytest
 import torch
 from accelerate import Accelerator
 from processes import wait_for
 from readers import events, pixels, points, records, wandb_media
+from samples import execute, sample
 
 import sglog
 from sglog.integrations.accelerate import AccelerateTracker
@@ -53,3 +55,9 @@ def test_logging_uploads_now_and_then(monkeypatch):
     with sglog.TensorBoardLogger(storage_location="store") as logger:
         AccelerateTracker(logger).log({"loss": 1.0}, 3)
         assert wait_for(lambda: points("loss", "store/experiment")) == [(3, 1.0)]
+
+
+def test_the_manuals_sample(logger):
+    code = sample("integrations.md", "AccelerateTracker")
+    execute(code, accelerate=accelerate, logger=logger, loss=torch.tensor(0.5), step=3)
+    assert points("train/loss") == [(3, 0.5)]

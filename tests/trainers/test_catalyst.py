@@ -8,6 +8,7 @@ from catalyst import dl
 from processes import run
 from readers import event_points, events, manifest, points, records
 from s3_server import free_port
+from samples import execute, sample
 from torch import nn
 from torch.utils.data import DataLoader, TensorDataset
 
@@ -337,3 +338,12 @@ def test_only_the_main_process_of_ddp_writes(wandb_server, curve):
     assert tags("histogram") == {"gradients/weight", "gradients/bias"}
     assert manifest()["status"] == "finished"
     assert "sglog:" not in result.stderr
+
+
+def test_the_manuals_sample(logger):
+    model = nn.Linear(3, 2)
+    settings = {"model": model, "criterion": nn.CrossEntropyLoss(), "loaders": {"train": loader(8)}}
+    settings["optimizer"] = torch.optim.SGD(model.parameters(), lr=0.1)
+    code = sample("integrations.md", "CatalystCallback")
+    execute(code, runner=dl.SupervisedRunner(), settings=settings, logger=logger)
+    assert steps("loss_batch/train") == [4, 8]

@@ -14,6 +14,7 @@ from chemtrain.ensemble import sampling
 from chemtrain.quantity import observables
 from jax_md import partition, simulate, space
 from readers import events, pixels, points, records, wandb_axis, wandb_media
+from samples import execute, sample
 
 import sglog
 from sglog.integrations.chemtrain import log_data_parallel, log_difftre
@@ -326,3 +327,14 @@ def test_state_points_can_be_added_after_attaching(logger, compiled):
     logger.close()
     assert lacking.batch_losses == []
     assert tags("image") == {"Predictions/1/bond"}
+
+
+def test_the_manuals_sample(logger, difftre):
+    given = {"difftre": difftre, "force_matching": force_matching(), "plot_rdf": Plot()}
+    execute(
+        sample("integrations.md", "log_difftre").replace('"rdf"', '"bond"'), logger=logger, **given
+    )
+    difftre.train(1)
+    given["force_matching"].train(1)
+    logger.flush()
+    assert {"Epoch loss", "training"} <= tags("scalar") and tags("image") == {"Predictions/0/bond"}

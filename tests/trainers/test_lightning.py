@@ -9,6 +9,7 @@ import lightning
 import numpy as np
 import pytest
 import torch
+import yaml
 from lightning.pytorch.callbacks import ModelCheckpoint, OnExceptionCheckpoint
 from lightning.pytorch.plugins.io import AsyncCheckpointIO
 from lightning_job import Model, trainer
@@ -17,6 +18,7 @@ from PIL import Image
 from processes import posix_only, run, start, sync
 from readers import RUN, events, manifest, pixels, points, records, wandb_media
 from s3_server import free_port
+from samples import execute, sample
 
 import sglog
 from sglog.integrations import latest_checkpoint
@@ -342,3 +344,21 @@ def test_odd_hyperparameters_and_a_clean_exit_are_no_failure(warnings):
         fit(logger, 2, Leave())
     assert manifest()["status"] == "finished"
     assert "hyperparameters are left out" in warnings()[0]
+
+
+def test_the_manuals_samples(logger, wandb_server):
+    code = sample("integrations.md", "LightningLogger(logger)")
+    execute(code, lightning=lightning, logger=logger, model=StopsByItself())
+    logger.flush()
+    assert points("test/mark") and records(tag="gradients/layer.weight")
+
+    config = yaml.safe_load(sample("integrations.md", "_target_"))
+    fitter = hydra.utils.instantiate(config["trainer"], log_every_n_steps=1)
+    fitter.fit(StopsByItself())
+    fitter.logger.experiment.close()
+    assert any("train/mark" in row for row in wandb_server.runs[0].history)
+
+
+class StopsByItself(Model):
+    def on_train_epoch_end(self):
+        self.trainer.should_stop = True

@@ -8,9 +8,11 @@ from pathlib import Path
 
 import pytest
 import torch
+import yaml
 from processes import python, script
 from readers import event_points, events, manifest, points, records, wandb_media
 from s3_server import free_port
+from samples import sample
 
 TRAINING = """
 import json
@@ -382,3 +384,27 @@ def test_two_ranks_share_one_run_and_both_resume_from_storage():
         seen = json.loads(Path(f"report{rank}.json").read_text())
         assert folder.samefile(seen["folder"]) and seen["start"] == 1
     assert steps(points(LOSS, folder)) == [0, 1]
+
+
+def test_the_manuals_samples(wandb_server, bucket):
+    recipe = yaml.safe_load(sample("super-gradients.md", "sg_logger_params"))
+    recipe["sg_logger_params"]["storage_location"] = bucket.url
+    by_instance = sample("super-gradients.md", "create_logger")
+    short = sample("integrations.md", "SuperGradientsLogger(logger)")
+    run(f"""
+        first = train(**{recipe!r}, epochs=1)
+        training_params = dict(
+            max_epochs=1, initial_lr=0.1, loss="CrossEntropyLoss", metric_to_watch="Accuracy",
+            train_metrics_list=["Accuracy"], valid_metrics_list=["Accuracy"], lr_mode="cosine",
+        )
+        trainer, model = Trainer("resnet18", ckpt_root_dir="checkpoints"), first.net
+        train_loader = valid_loader = loader
+        exec({by_instance!r})
+        with sglog.TensorBoardLogger() as logger:
+            exec({short!r})
+            train(training_params["sg_logger"], epochs=1)
+        report()
+    """)
+    assert [any(LOSS in row for row in sent.history) for sent in wandb_server.runs] == [True] * 2
+    assert any(name.endswith("ckpt_latest.pth") for name in bucket.names())
+    assert steps(points(LOSS)) == [0]

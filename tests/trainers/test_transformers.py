@@ -3,10 +3,12 @@ import shutil
 from pathlib import Path
 
 import pytest
+import transformers
 import transformers_job
 from processes import python, wait_for
-from readers import RUN, event_points, manifest
+from readers import RUN, event_points, manifest, points
 from s3_server import free_port
+from samples import execute, sample
 from transformers import TrainerCallback
 from transformers_job import DATA, trainer
 
@@ -227,3 +229,11 @@ def test_a_new_run_leaves_the_earlier_ones_checkpoint_alone():
         trainer(logger, learning_rate=1.0, save_total_limit=None).train()
     (earlier,) = RUN.glob("previous/*/checkpoints/checkpoint-6")
     assert contents(earlier) == saved != contents("out/checkpoint-6")
+
+
+def test_the_manuals_sample(logger):
+    other = trainer(logger, eval_strategy="no")
+    given = {"model": other.model, "args": other.args, "dataset": DATA, "logger": logger}
+    execute(sample("integrations.md", "TransformersCallback"), transformers=transformers, **given)
+    logger.flush()
+    assert len(points("train/loss")) == 6

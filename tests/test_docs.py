@@ -1,0 +1,152 @@
+"""The manual, followed as written. The trainers' and MLflow's samples run with their tests."""
+
+import ast
+import json
+import os
+import re
+import shlex
+import shutil
+import subprocess
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+import torch.distributed.checkpoint as dcp
+from PIL import Image
+from processes import python
+from readers import RUN, points, records, wandb_points
+from samples import PAGES, ROOT, blocks, execute, sample
+
+import sglog
+
+RESNET = Path("runs/resnet18")
+
+
+def test_some_test_runs_each_sample():
+    sources = "".join(path.read_text("utf-8") for path in ROOT.glob("tests/**/test_*.py"))
+    asked = re.findall(r'\bsample\(\s*("[\w-]+\.md", "[^"]+")', sources)
+    used = {sample(*ast.literal_eval(arguments)) for arguments in asked}
+    assert {code for page in PAGES for code in blocks(page, ("python", "yaml"))} <= used
+
+
+@pytest.mark.parametrize("page", sorted(PAGES))
+def test_links_lead_somewhere(page):
+    for target, anchor in re.findall(r"\]\(([^)#:]*)#?([^):]*)\)", PAGES[page].read_text("utf-8")):
+        path = PAGES[page].parent / target if target else PAGES[page]
+        assert path.exists()
+        if anchor:
+            titles = re.findall(r"(?m)^#+ (.*)", path.read_text("utf-8").lower())
+            assert anchor in [re.sub(r"[^\w -]", "", t).replace(" ", "-") for t in titles], target
+
+
+def test_the_api_page_lists_the_public_names():
+    table = PAGES["api.md"].read_text("utf-8").split("\n## ")[0]
+    listed = re.findall(r"`(\w+)", "".join(re.findall(r"(?m)^\|[^|]*", table)))
+    assert sorted(listed) == sorted(set(sglog.__all__) - {"__version__"})
+
+
+def test_the_front_page_and_a_new_machine(wandb_server, bucket):
+    model, fresh = torch.nn.Linear(2, 1), torch.nn.Linear(2, 1)
+    values = {"loss": torch.tensor(0.5), "batch": 7, "accuracy": 0.75, "epoch": 1}
+    code = sample("README.md", "create_logger").replace("s3://bucket", bucket.url)
+    execute(code, config={"lr": 0.1}, model=model, **values)
+    assert wandb_points(wandb_server.runs[0], "train/loss", "global_batch_step") == [(7, 0.5)]
+    assert "prefix/resnet18/ckpt_latest.pth" in bucket.names()
+
+    code = sample("remote-storage.md", "download_remote_ckpt").replace("s3://bucket", bucket.url)
+    execute(code, sglog=sglog, torch=torch, model=fresh)
+    with sglog.WandbLogger(storage_location=f"{bucket.url}/runs", resumed=True) as logger:
+        logger.add_checkpoint("ckpt_latest", model.state_dict())
+    shutil.rmtree("runs")
+    execute(code, sglog=sglog, torch=torch, model=fresh)
+    assert torch.equal(fresh.weight, model.weight)
+
+
+def test_a_config_file(wandb_server):
+    Path("logger.yaml").write_text(sample("configuration.md", "logger: wandb"))
+    execute(sample("configuration.md", "load_config"), sglog=sglog)["logger"].close()
+    (sent,) = wandb_server.runs
+    assert (sent.entity, sent.project, sent.attrs["tags"]) == ("lab", "vision", ["baseline"])
+
+
+def test_a_hand_written_loop_with_watch(logger):
+    model = torch.nn.Linear(2, 1)
+    optimizer = torch.optim.SGD(model.parameters(), 0.1)
+
+    def train_on(batch):
+        (loss := model(batch).sum()).backward()
+        optimizer.step()
+        return loss
+
+    given = {"sglog": sglog, "logger": logger, "model": model, "train_on": train_on}
+    loop = {"epochs": 2, "loader": torch.ones(3, 2), "step": 0, "lr": 0.1}
+    execute(
+        sample("integrations.md", "MetricsCallback"), validate=lambda: {"top1": 1}, **given, **loop
+    )
+    assert (len(points("loss_batch/train")), len(points("top1_epoch/valid"))) == (6, 2)
+
+    execute(sample("watching.md", "logger.watch"), **given)
+    train_on(torch.ones(2))
+    execute(sample("distributed.md", "collective=True"), **given)
+    train_on(torch.ones(2))
+    logger.flush()
+    assert len(records(tag="parameters/weight")) == 2
+
+
+@pytest.mark.filterwarnings("ignore:(torch.distributed is|Detected an)")
+def test_the_distributed_samples_in_a_group_of_one(tmp_path):
+    dist, state = torch.distributed, {"weight": torch.ones(3)}
+    dist.init_process_group("gloo", f"file://{tmp_path}/group", world_size=1, rank=0)
+    given = {"sglog": sglog, "os": os, "dcp": dcp, "dist": dist, "step": 4}
+    try:
+        with sglog.TensorBoardLogger(storage_location="mount") as logger:
+            code = sample("distributed.md", "reduce_metrics")
+            execute(code, logger=logger, loss=0.5, accuracy=1, batch=[0], **given)
+            code = sample("distributed.md", "dcp.save")
+            given["folder"] = execute(code, logger=logger, state=state, **given)["folder"]
+        shutil.rmtree("runs")
+        with sglog.TensorBoardLogger(storage_location="mount", resumed=True) as logger:
+            state["weight"].zero_()
+            execute(sample("distributed.md", "dcp.load"), logger=logger, state=state, **given)
+    finally:
+        dist.destroy_process_group()
+    assert (points("loss", RUN), state["weight"].tolist()) == ([(4, 0.5)], [1, 1, 1])
+
+
+@pytest.fixture
+def resnet():
+    with sglog.TensorBoardLogger(experiment_name="resnet18") as logger:
+        logger.add_config("hyper_params", {"lr": 0.1})
+        for epoch, accuracy in enumerate([0.5, 0.75, 0.625]):
+            scalars = {"train/loss": 1 / (epoch + 3), "valid/accuracy": accuracy}
+            logger.add_scalars(scalars, sglog.EpochNumber(epoch))
+        logger.add_image("samples", np.zeros((3, 4, 6)))
+        logger.add_checkpoint("best", {})
+
+
+def test_reading_a_run(resnet):
+    code = sample("reading.md", "read_run") + sample("reading.md", "to_dataframe")
+    made = execute(code + sample("reading.md", "run.download"))
+    assert (made["best"].step, made["wide"].shape, made["image"].size) == (1, (3, 2), (6, 4))
+    assert made["path"].read_bytes() == (RESNET / "best.pth").read_bytes()
+
+    table = execute(sample("run-folder.md", "read_json"), Path=Path, pd=pd)["table"]
+    assert table[table.tag == "train/loss"].value.tolist() == [1 / 3, 1 / 4, 1 / 5]
+
+
+@pytest.mark.skipif(not shutil.which("jq"), reason="needs jq")
+def test_reading_with_jq(resnet):
+    printed = subprocess.check_output(sample("run-folder.md", "jq "), shell=True)
+    assert list(map(json.loads, printed.splitlines())) == [[0, 1 / 3], [1, 1 / 4], [2, 1 / 5]]
+
+
+def test_the_commands(resnet):
+    printed = {}
+    for line in sample("cli.md", "sglog show").splitlines():
+        words = shlex.split(line.split(" > ")[0], comments=True)
+        printed[words[1]] = python("-m", *words).stdout
+    assert "resnet18" in printed["ls"] and "best.pth" in printed["show"]
+    assert len(printed["export"].splitlines()) == 7 and "arrived" in printed["sync"]
+    assert Image.open("valid.png").width > 300
