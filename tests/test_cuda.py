@@ -2,12 +2,11 @@
 
 import math
 import signal
-import subprocess
-import sys
 import time
 
 import pytest
 import torch
+from processes import run
 from readers import manifest, points, records
 
 import sglog
@@ -95,25 +94,41 @@ def test_only_counts_of_a_histogram_leave_the_device(logger):
     assert 0 < max(copied) < 100
 
 
-JOB = """
-import os, signal, sglog, time, torch
-logger = sglog.TensorBoardLogger()
-value = torch.ones(2, device="cuda")
-logger.add_scalar("before", value[0])
-logger.flush()
-{trouble}
-logger.add_scalar("stuck", value[0])
-logger.add_scalar("behind", 2.0)
-os.kill(os.getpid(), signal.SIGTERM)
-time.sleep(100)
-"""
-
-
 def test_a_device_that_hangs_costs_only_its_own_values():
-    job = JOB.format(trouble=f"torch.cuda._sleep({25 * ABOUT_A_SECOND})")
-    ended = subprocess.run([sys.executable, "-c", job], capture_output=True, text=True)
+    ended = run(f"""
+        import torch
+        logger, value = sglog.TensorBoardLogger(), torch.ones((), device="cuda")
+        logger.add_scalar("before", value)
+        logger.flush()
+        torch.cuda._sleep({25 * ABOUT_A_SECOND})
+        logger.add_scalar("stuck", value)
+        logger.add_scalar("behind", 2.0)
+        os.kill(os.getpid(), signal.SIGTERM)
+        time.sleep(100)
+    """, expect=-signal.SIGTERM)  # fmt: skip
 
-    assert ended.returncode == -signal.SIGTERM
     assert "'stuck' is lost" in ended.stderr
     assert [record["tag"] for record in records(kind="scalar")] == ["before", "behind"]
     assert manifest()["status"] == "interrupted"
+
+
+def test_reducing_and_watching_a_sharded_model_over_nccl():
+    run("""
+        import torch, torch.distributed as dist
+        from torch.distributed.fsdp import fully_shard
+
+        dist.init_process_group("nccl", f"file://{os.getcwd()}/group", world_size=1, rank=0)
+        model = fully_shard(torch.nn.Linear(4, 2, bias=False).cuda())
+        optimizer = torch.optim.SGD(model.parameters(), 0.1)
+        with sglog.TensorBoardLogger() as logger:
+            logger.watch(model, log_freq=1, collective=True)
+            model(torch.arange(4.0).cuda()).sum().backward()
+            optimizer.step()
+            logger.add_scalars(sglog.reduce_metrics({"x": torch.tensor(0.5).cuda()}))
+        dist.destroy_process_group()
+    """)
+
+    (gradient,) = (record["value"] for record in records(tag="gradients/weight"))
+    assert (gradient["count"], gradient["max"], gradient["sum"]) == (8, 3, 12)
+    assert points("norms/gradients") == [(0, math.sqrt(28))]
+    assert points("x") == [(0, 0.5)]

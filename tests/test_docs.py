@@ -85,7 +85,7 @@ def test_a_hand_written_loop_with_watch(logger):
     execute(
         sample("integrations.md", "MetricsCallback"), validate=lambda: {"top1": 1}, **given, **loop
     )
-    assert (len(points("loss_batch/train")), len(points("top1_epoch/valid"))) == (6, 2)
+    assert (len(points("loss/train_batch")), len(points("top1/valid_epoch"))) == (6, 2)
 
     execute(sample("watching.md", "logger.watch"), **given)
     train_on(torch.ones(2))

@@ -346,4 +346,4 @@ def test_the_manuals_sample(logger):
     settings["optimizer"] = torch.optim.SGD(model.parameters(), lr=0.1)
     code = sample("integrations.md", "CatalystCallback")
     execute(code, runner=dl.SupervisedRunner(), settings=settings, logger=logger)
-    assert steps("loss_batch/train") == [4, 8]
+    assert steps("loss/train_batch") == [4, 8]
