@@ -6,6 +6,7 @@ import difflib
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from sglog.backends.base import Backend
 from sglog.errors import describe, unknown
 from sglog.loggers import registry
 from sglog.loggers.base import BaseLogger
@@ -39,20 +40,28 @@ def create_logger(
     if TensorBoardLogger in classes:
         config.update(options_of(TensorBoardLogger))
     options = {**config, **options_of(main), **params}
+    others = [key for cls, key in classes.items() if cls not in (main, TensorBoardLogger)]
+    further = [*one_or_many(options.get("backends") or []), *others]
+    taken = {item: _own_parameters(item, main) for item in further if isinstance(item, str)}
+    for name in set().union(*taken.values()):
+        options.pop(name, None)
     _drop_foreign_sections(options, registry.parameters(main) | known)
     registry.check_parameters(main, options)
 
-    others = [key for cls, key in classes.items() if cls not in (main, TensorBoardLogger)]
-    if further := [*one_or_many(options.get("backends") or []), *others]:
-        built = (
-            registry.to_backend(item, options_of(registry.lookup(item)))
-            if isinstance(item, str)
-            else item
-            for item in further
-        )
+    def backend_for(key: str) -> Backend | None:
+        top, given = ({n: layer[n] for n in taken[key] if n in layer} for layer in (config, params))
+        return registry.to_backend(key, {**top, **options_of(registry.lookup(key)), **given})
+
+    if further:
+        built = (backend_for(item) if isinstance(item, str) else item for item in further)
         options["backends"] = [backend for backend in built if backend is not None]
     logger: BaseLogger = main(**options)
     return logger
+
+
+def _own_parameters(key: str, main: type) -> set[str]:
+    """Those that a further backend takes and the logger does not. They need no section."""
+    return registry.parameters(registry.lookup(key)) - registry.parameters(main)
 
 
 def _normalised(config: Mapping[Any, Any]) -> dict[str, Any]:

@@ -97,7 +97,12 @@ def to_backend(key: object, options: Mapping[str, Any]) -> Backend | None:
             f"{normal(key)!r} is a logger class, and a run has only one: list it first, "
             "or register a Backend under that key"
         )
-    return None if backend_class is None else backend_class(**options)
+    if backend_class is None:
+        return None
+    if inspect.getfullargspec(backend_class).varkw is None:
+        check_parameters(backend_class, options)
+    backend: Backend = backend_class(**options)
+    return backend
 
 
 def to_backends(items: Any) -> list[Backend]:
@@ -112,10 +117,11 @@ def to_backends(items: Any) -> list[Backend]:
 def from_note(note: Mapping[str, Any]) -> Backend | None:
     """The backend that a mirror's note describes. Only registered classes are ever built."""
     name = note["backend"]
+    named = {point.attr: key for key, point in _entry_points().items()}
     for key, cls in _classes.items():
-        if cls.__name__ == name:
-            name = key
-    return to_backend(name, note["options"])
+        own = getattr(cls, "name", None)  # a property, unless the class sets it
+        named[own if isinstance(own, str) else cls.__name__] = key
+    return to_backend(named.get(name, name), note["options"])
 
 
 def recorded_backends(folder: Path) -> list[Backend]:
