@@ -1,0 +1,253 @@
+"""What every backend promises, as tests that pytest collects from a subclass."""
+
+from __future__ import annotations
+
+import contextlib
+import dataclasses
+import json
+import math
+from collections.abc import Collection, Iterable, Mapping
+from pathlib import Path
+from typing import Any
+from unittest import SkipTest
+
+from sglog.backends.base import Backend, RunInfo
+from sglog.loggers.base import BaseLogger
+from sglog.loggers.tensorboard import TensorBoardLogger
+from sglog.records import Record
+from sglog.run import journal, layout
+from sglog.testing.expected import Point, difference, point_of, run_info
+from sglog.values.steps import EpochNumber, Step
+
+_NUMBERS = (0.1, 0.0, -2.5, 1 / 3, 1e-30, 2.0**53 - 1, math.nan, math.inf, -math.inf)
+# In groups that a careless backend would take for one tag.
+_TAGS = (
+    *("a b", "a_b", "a-b", "a.b", "a/b", "a//b", "a\\b", "a:b", "a@b", "a%2Fb", "a\nb", "A_B"),
+    *("x", "x ", "/x", "x/", "./x", "../x", "x'; --", "<b>x</b>", "=x", "é", "损失", "📉", "📈"),
+    *("long" * 250 + end for end in "12"),
+)
+_TEXT = "<b>not bold</b> *nor this* & 'quotes' é 损失\n\tsecond line"
+
+
+class BackendContract:
+    """Subclass it under a name that starts with `Test`, and write `create_backend` and `read`.
+
+    Each test logs through a real logger, and compares what the backend then holds with the run
+    folder. The tests that need one of the other methods are skipped without it.
+    """
+
+    kinds: Collection[str] = ("scalar",)
+    """Which of scalar, text, image, video, audio, histogram and table the backend keeps."""
+
+    def create_backend(self) -> Backend:
+        """A new backend. Within a test, all of them write to the same place."""
+        raise NotImplementedError(f"{type(self).__name__} needs create_backend()")
+
+    def read(self, run: RunInfo, kind: str, name: str) -> Iterable[Point]:
+        """`(step, time, value)` for each value of the series that the destination holds.
+
+        The time is in seconds, or None if none is kept. The value is a float, a str, the bytes of
+        a media file, `(edges, counts)` or `(columns, rows)`.
+        """
+        raise NotImplementedError(f"{type(self).__name__} needs read()")
+
+    def read_config(self, run: RunInfo) -> Mapping[str, Any]:
+        """The current values of the run's configs, by key. They are compared as text."""
+        raise NotImplementedError
+
+    def read_status(self, run: RunInfo) -> str:
+        """How the run ended: "finished", "failed" or "interrupted"."""
+        raise NotImplementedError
+
+    def outage(self) -> contextlib.AbstractContextManager[object]:
+        """A block during which the destination fails."""
+        raise NotImplementedError
+
+    def as_stored(self, number: float) -> float:
+        """What becomes of a number, in a destination that cannot hold every float64."""
+        return number
+
+    def test_numbers_arrive_exactly(self, tmp_path: Path) -> None:
+        with self._launch(tmp_path) as logger:
+            for number in _NUMBERS:
+                logger.add_scalar("number", number)
+            logger.add_scalar("late", 1.0, 2**40)
+            for step in range(1300):  # more than most services take in one request
+                logger.add_scalars({"long/up": step, "long/down": -step}, step)
+        self._assert_holds(tmp_path)
+
+    def test_tags_never_merge(self, tmp_path: Path) -> None:
+        with self._launch(tmp_path) as logger:
+            for number, tag in enumerate(_TAGS):
+                logger.add_scalar(tag, number, 0)
+        self._assert_holds(tmp_path)
+
+    def test_a_low_step_after_a_high_one_is_kept(self, tmp_path: Path) -> None:
+        with self._launch(tmp_path) as logger:
+            logger.add_scalar("batch", 1, 900)
+            logger.add_scalar("epoch", 2, EpochNumber(2))
+            logger.add_scalar("batch", 3, Step("tokens", 5))  # a second series of one tag
+            logger.add_scalar("other", 4, 1)
+        self._assert_holds(tmp_path)
+
+    def test_a_step_that_is_logged_again_has_its_new_value(self, tmp_path: Path) -> None:
+        """As after a restart from a checkpoint. The superseded points may stay or go."""
+        if "scalar" not in self.kinds:
+            raise SkipTest("the backend keeps no scalars")
+        with self._launch(tmp_path) as logger:
+            for value, step in enumerate((0, 1, 2, 1, 2, 3)):
+                logger.add_scalar("loss", value, step)
+        found = {
+            (step, value) for step, _, value in self.read(run_info(tmp_path), "scalar", "loss")
+        }
+        missing = {(0, 0), (1, 3), (2, 4), (3, 5)} - found
+        _check(not missing, f"after a restart, these steps and values are missing: {missing}")
+
+    def test_every_kind_arrives_or_is_ignored(self, tmp_path: Path) -> None:
+        with self._launch(tmp_path) as logger:
+            _log_every_kind(logger, 3)
+            _log_every_kind(logger, 4)
+        self._assert_holds(tmp_path)
+
+    def test_resuming_continues_the_run_without_duplicates(self, tmp_path: Path) -> None:
+        with self._launch(tmp_path) as logger:
+            notes = {path: path.read_bytes() for path in (tmp_path / layout.MIRRORS).glob("[!.]*")}
+            _log_every_kind(logger, 0)
+        for path, content in notes.items():  # as a kill leaves them: sent, but not noted as sent
+            path.write_bytes(content)
+        with self._launch(tmp_path, resumed=True) as logger:
+            _log_every_kind(logger, 1)
+        self._assert_holds(tmp_path)
+
+    def test_a_config_can_change_on_resume(self, tmp_path: Path) -> None:
+        self._require("read_config")
+        with self._launch(tmp_path) as logger:
+            logger.add_config("hyper", {"lr": 0.5, "optimizer": "sgd"})
+        with self._launch(tmp_path, resumed=True) as logger:
+            logger.add_config("hyper", {"lr": 0.25, "decay": 1.5})
+        held = self.read_config(run_info(tmp_path))
+        wanted = {"lr": "0.25", "optimizer": "sgd", "decay": "1.5"}
+        found = {key: str(held[key]) for key in wanted if key in held}
+        _check(found == wanted, f"expected the config {wanted}, found {found}")
+
+    def test_two_runs_of_one_name_stay_apart(self, tmp_path: Path) -> None:
+        for value in (1, 2):
+            with self._launch(tmp_path) as logger:
+                logger.add_scalar("loss", value, 0)
+        for folder in (tmp_path, *(tmp_path / layout.PREVIOUS).iterdir()):
+            self._assert_holds(folder)
+
+    def test_a_finished_run_can_be_sent_later(self, tmp_path: Path) -> None:
+        """By a backend that is made from its `options()`, as `sglog sync` makes it."""
+        with self._launch(tmp_path, backends=[]) as logger:
+            _log_every_kind(logger, 0)
+        original = self.create_backend()
+        backend = type(original)(**json.loads(json.dumps(original.options(), allow_nan=False)))
+        backend.insist()
+        self._launch(tmp_path, resumed=True, backends=[backend]).close()
+        self._assert_holds(tmp_path)
+
+    def test_what_is_called_delivered_has_arrived(self, tmp_path: Path) -> None:
+        """Before `close`, which a killed process never calls."""
+        with self._launch(tmp_path, backends=[]) as logger:
+            _log_every_kind(logger, 0)
+        first, *records = journal.read(tmp_path)
+        backend = self.create_backend()
+        backend.check()
+        backend.open(run_info(tmp_path))
+        try:
+            for record in (dataclasses.replace(first, kind="of a later release"), *records):
+                backend.write(record)
+            backend.flush()
+            delivered = backend.delivered(records[-1].position)
+            self._assert_holds(tmp_path, [r for r in records if r.position <= delivered])
+        finally:
+            backend.close("finished")
+
+    def test_the_run_ends_with_its_status(self, tmp_path: Path) -> None:
+        self._require("read_status")
+        endings = {"failed": RuntimeError(), "interrupted": KeyboardInterrupt(), "finished": None}
+        for status, ending in endings.items():
+            try:
+                with self._launch(tmp_path, resumed=True):
+                    if ending is not None:
+                        raise ending
+            except BaseException as error:
+                if error is not ending:
+                    raise
+            found = self.read_status(run_info(tmp_path))
+            _check(found == status, f"expected the status {status!r}, found {found!r}")
+
+    def test_an_outage_loses_nothing(self, tmp_path: Path) -> None:
+        self._require("outage")
+        with self._launch(tmp_path, strict=False) as logger:
+            _log_every_kind(logger, 0)
+            logger.flush()
+            with self.outage():
+                _log_every_kind(logger, 1)
+                logger.flush()
+            _log_every_kind(logger, 2)
+        self._assert_holds(tmp_path)
+
+    def test_the_last_checkpoint_comes_back_unless_it_was_to_stay(self, tmp_path: Path) -> None:
+        if type(self.create_backend()).download is Backend.download:
+            raise SkipTest("the backend has no download()")
+        kept, private = tmp_path / "kept.pth", tmp_path / "private.pth"
+        with self._launch(tmp_path) as logger:
+            for epoch in range(2):
+                logger.add_checkpoint(kept.stem, {"epoch": epoch})
+                logger.flush()
+        with self._launch(tmp_path, resumed=True, save_checkpoints_remote=False) as logger:
+            logger.add_checkpoint(private.stem, {})
+        saved = kept.read_bytes()
+        kept.unlink()
+        private.unlink()
+        with self._launch(tmp_path, resumed=True) as logger:
+            logger.download_remote_ckpt(kept.name)
+            _check(kept.read_bytes() == saved, f"the downloaded {kept.name} is not its last save")
+            with contextlib.suppress(FileNotFoundError):
+                logger.download_remote_ckpt(private.name)
+            _check(not private.exists(), "a checkpoint was sent with save_checkpoints_remote off")
+
+    def _launch(self, folder: Path, **options: Any) -> BaseLogger:
+        if "backends" not in options:
+            options["backends"] = [self.create_backend()]
+        options.setdefault("strict", True)
+        return TensorBoardLogger("sglog-contract", checkpoints_dir_path=folder, **options)
+
+    def _require(self, method: str) -> None:
+        if getattr(type(self), method) is getattr(BackendContract, method):
+            raise SkipTest(f"needs {method}()")
+
+    def _assert_holds(self, folder: Path, records: Iterable[Record] | None = None) -> None:
+        series: dict[tuple[str, str], list[Point]] = {}
+        for record in journal.read(folder) if records is None else records:
+            if record.kind in self.kinds:
+                point = point_of(record, self.as_stored)
+                series.setdefault((record.kind, record.name), []).append(point)
+        run = run_info(folder)
+        for (kind, name), points in series.items():
+            problem = difference(points, self.read(run, kind, name))
+            _check(problem is None, f"{kind} {name!r:.80}: {problem}")
+
+
+def _log_every_kind(logger: BaseLogger, step: int) -> None:
+    import numpy as np
+
+    pixels = np.random.default_rng(step).integers(0, 256, (2, 3, 8, 8), dtype=np.uint8)
+    logger.add_config("setup", {"step": step})
+    logger.add_scalar("loss", step + 0.5, step)
+    logger.add_text("../odd: text?", f"{_TEXT} {step}", step)
+    logger.add_image("../odd: image?", pixels[0], global_step=step)
+    logger.add_image("a/b", pixels[0], global_step=step)
+    logger.add_image("a~b", pixels[1], global_step=step)
+    logger.add_video("video", pixels, step)
+    logger.add_audio("audio", pixels.ravel() / 255, step)
+    logger.add_histogram("histogram", pixels, 4, step)
+    logger.add_table("table", {"text": [_TEXT, "=1+1"], "number": [step, 0.1]}, step)
+    logger.add_checkpoint("ckpt_latest", {"step": step})
+
+
+def _check(holds: bool, complaint: str) -> None:
+    if not holds:  # pytest explains no `assert` outside a test file, and -O would drop it
+        raise AssertionError(complaint)

@@ -1,0 +1,72 @@
+"""What a run folder says that a backend must hold, and how two series differ."""
+
+from __future__ import annotations
+
+import json
+import math
+import reprlib
+from collections.abc import Callable, Iterable
+from pathlib import Path
+from typing import Any
+
+from sglog.backends.base import RunInfo
+from sglog.records import Position, Record
+from sglog.run.manifest import Manifest
+
+Point = tuple[int, float | None, Any]
+"""A step, a time in seconds if the backend keeps one, and a value."""
+
+_SAME_TIME_SECONDS = 0.002
+
+
+def run_info(folder: Path) -> RunInfo:
+    """As a backend gets it at the run's first launch."""
+    manifest = Manifest.read(folder)
+    assert manifest is not None
+    return RunInfo(
+        id=manifest.id,
+        project_name=manifest.fields["project_name"],
+        experiment_name=manifest.experiment_name,
+        folder=folder,
+        configs={},
+        checkpoints={},
+        launch_start=Position(),
+        save_checkpoints=True,
+    )
+
+
+def point_of(record: Record, as_stored: Callable[[float], float]) -> Point:
+    value = record.value
+    if record.kind == "scalar":
+        value = as_stored(value)
+    elif record.kind == "histogram":
+        value = (value["edges"], value["counts"])
+    elif record.kind == "table" and record.path:
+        table = json.loads(record.path.read_bytes())
+        value = (table["columns"], table["rows"])
+    elif record.kind in ("image", "video", "audio") and record.path:
+        value = record.path.read_bytes()
+    return record.step, record.time, value
+
+
+def difference(expected: Iterable[Point], found: Iterable[Point]) -> str | None:
+    """The first, in words. The order of the steps is the backend's own affair."""
+    wanted, held = (sorted(points, key=lambda point: point[0]) for points in (expected, found))
+    steps = [[point[0] for point in points] for points in (wanted, held)]
+    if steps[0] != steps[1]:
+        shown = list(map(reprlib.repr, steps))
+        return f"expected {len(wanted)} points at {shown[0]}, found {len(held)} at {shown[1]}"
+    for want, have in zip(wanted, held, strict=True):
+        if not _is_same(want[2], have[2]):
+            return f"at step {want[0]}, expected {want[2]!r:.200}, found {have[2]!r:.200}"
+        if have[1] is not None and abs(have[1] - (want[1] or 0)) > _SAME_TIME_SECONDS:
+            return f"at step {want[0]}, expected the time of the call, {want[1]}, found {have[1]}"
+    return None
+
+
+def _is_same(wanted: Any, held: Any) -> bool:
+    if isinstance(wanted, list | tuple) and isinstance(held, list | tuple):
+        return len(wanted) == len(held) and all(map(_is_same, wanted, held))
+    if isinstance(wanted, float) and math.isnan(wanted):
+        return isinstance(held, float) and math.isnan(held)
+    return bool(wanted == held)

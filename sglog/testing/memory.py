@@ -1,0 +1,87 @@
+"""A logger for testing trainers."""
+
+from __future__ import annotations
+
+import atexit
+import os
+import shutil
+import tempfile
+import uuid
+import weakref
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from sglog.backends.base import Backend
+from sglog.errors import unknown
+from sglog.loggers.base import BaseLogger
+from sglog.loggers.registry import check_parameters
+from sglog.records import Record
+from sglog.run import journal
+from sglog.run.manifest import Manifest
+
+
+class MemoryLogger(BaseLogger):
+    """Checks and encodes every call as any logger does, and gives back what was logged.
+
+    Trainers need `local_dir()` and real checkpoints, so it has a run folder: a temporary one that
+    goes when the closed logger does, unless `checkpoints_dir_path` names another.
+    """
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        check_parameters(MemoryLogger, kwargs)
+        scratch = Path(tempfile.gettempdir(), f"sglog-{uuid.uuid4().hex}")
+        kwargs["checkpoints_dir_path"] = kwargs.get("checkpoints_dir_path") or scratch
+        remove = _Remover(scratch)
+        try:
+            super().__init__(*args, **kwargs)
+        except BaseException:
+            remove()
+            raise
+        if owner := self._handle.owner():  # which copies of this logger share
+            weakref.finalize(owner, remove).atexit = False
+
+    def create_backends(self) -> Sequence[Backend]:
+        return ()
+
+    def records(self, kind: str | None = None, tag: str | None = None) -> list[Record]:
+        """All that was logged so far, in order, or those of one kind or tag."""
+        if not self._on_main_rank():
+            return []
+        if (owner := self._handle.owner()) and owner.is_open:
+            self.flush()
+        records = journal.read(self._handle.folder)
+        return [r for r in records if kind in (None, r.kind) and tag in (None, r.tag)]
+
+    def scalars(self, tag: str) -> list[tuple[int, float]]:
+        """The steps and values of a tag. Raises KeyError if it has none."""
+        records = self.records("scalar")
+        if points := [(record.step, record.value) for record in records if record.tag == tag]:
+            return points
+        raise KeyError(unknown("scalar", tag, {record.tag for record in records}))
+
+    @property
+    def configs(self) -> dict[str, dict[str, Any]]:
+        """The current configs, by tag."""
+        configs: dict[str, dict[str, Any]] = {}
+        for record in self.records("config"):
+            configs.setdefault(record.tag, {}).update(record.value)
+        return configs
+
+    @property
+    def status(self) -> str | None:
+        """One of "running", "finished", "failed" and "interrupted". None off the main rank."""
+        manifest = Manifest.read(self._handle.folder) if self._on_main_rank() else None
+        return manifest.status if manifest else None
+
+
+class _Remover:
+    """Removes a folder when called, or at exit. A forked child leaves it to its parent."""
+
+    def __init__(self, folder: Path) -> None:
+        self._folder, self._pid = folder, os.getpid()
+        atexit.register(self)  # before the run opens, so that it comes after the run is closed
+
+    def __call__(self) -> None:
+        if os.getpid() == self._pid:
+            shutil.rmtree(self._folder, ignore_errors=True)
