@@ -1,4 +1,4 @@
-"""The real trainers' tests, in environments of their own because their pins conflict.
+"""The tests of the real trainers and MLflow, each in its own environment: their pins conflict.
 
 `nox` runs all of them, and `nox -s lightning -- -k spawn` passes arguments on to pytest.
 """
@@ -45,6 +45,13 @@ def chemtrain(session: nox.Session) -> None:
     """chemtrain, on JAX."""
     _install(session, "chemtrain", TORCH)
     _test(session, "tests/trainers/test_chemtrain.py")
+
+
+@nox.session
+def mlflow(session: nox.Session) -> None:
+    """MLflow, against its own server."""
+    _install(session, "mlflow", TORCH, "mlflow[auth]==3.*")
+    session.run("pytest", "tests/with_mlflow", *session.posargs)  # one process: one server
 
 
 @nox.session(venv_backend="micromamba", python="3.10")

@@ -5,6 +5,7 @@ from sglog.errors import LoggerError
 from sglog.loggers.base import BaseLogger
 from sglog.loggers.config_file import load_config
 from sglog.loggers.create import create_logger
+from sglog.loggers.mlflow import MLflowLogger
 from sglog.loggers.registry import register_logger
 from sglog.loggers.tensorboard import TensorBoardLogger
 from sglog.loggers.wandb import WandbLogger
@@ -21,6 +22,7 @@ __all__ = [
     "EpochNumber",
     "GlobalBatchStepNumber",
     "LoggerError",
+    "MLflowLogger",
     "MetricsCallback",
     "Record",
     "RunInfo",

@@ -1,0 +1,27 @@
+"""Which files a mirror sends for a `file` record."""
+
+from __future__ import annotations
+
+from pathlib import Path
+
+from sglog.records import Record, inside
+from sglog.run import folders, layout, trainer_checkpoints
+
+
+def added_files(record: Record, folder: Path) -> list[str]:
+    """Their names, then the notes that a download checks them by. Empty while half-written."""
+    name, path = record.tag, inside(folder, record.tag)
+    names = layout.file_names(folder, path)
+    if "checkpoint" in record.meta:
+        entry = trainer_checkpoints.read(folder).get(name)
+        if entry is None or entry.removed or not entry.is_whole_at(path):
+            return []
+        if trainer_checkpoints.write_listing(folder, name, entry):
+            names.append(folders.listing_name(name))
+        names.append(layout.CATALOGUE)
+    elif added := folders.as_added(record):
+        if folders.is_being_rewritten(path, added):
+            return []
+        if folders.write_listing(folder, name, added):
+            names.append(folders.listing_name(name))
+    return names

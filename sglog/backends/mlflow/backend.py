@@ -1,0 +1,211 @@
+"""The MLflow mirror: which run it is, and that run's life."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import posixpath
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from sglog.backends.base import Backend, RunInfo
+from sglog.backends.mlflow import address, marks, names, origin
+from sglog.errors import LoggerError, describe
+from sglog.options import optional, read, text
+from sglog.records import Position, Record
+from sglog.run import layout
+from sglog.trouble import log
+from sglog.values.config import config_payload
+
+if TYPE_CHECKING:
+    from sglog.backends.mlflow.artifacts import Artifacts
+    from sglog.backends.mlflow.feed import Feed
+
+_STATUSES = {"finished": "FINISHED", "failed": "FAILED", "interrupted": "KILLED"}
+_RUN_ID = re.compile(r"[A-Za-z0-9][\w-]{0,200}", re.ASCII)
+
+
+class MissingExtraError(LoggerError, ImportError):
+    """What `except ImportError` expects, and what `sglog sync` reports in one line."""
+
+
+class MLflowBackend(Backend):
+    name = "mlflow"
+
+    def __init__(
+        self,
+        *,
+        tracking_uri: str | os.PathLike[str] | None = None,
+        mlflow_id: str | None = None,
+        tags: Mapping[str, Any] | None = None,
+    ) -> None:
+        self.run_id: str | None = None
+        self._uri: str = read("tracking_uri", optional(address.checked), tracking_uri) or ""
+        self._asked_id: str | None = read("mlflow_id", optional(_run_id), mlflow_id)
+        self._tags: dict[str, str] = read("tags", optional(_tags), tags) or {}
+        self._is_sync = self._is_new = False
+        self._outage: OSError | None = None
+        self._artifacts: Artifacts | None = None
+        self._feed: Feed | None = None
+
+    def options(self) -> dict[str, Any]:
+        uri = address.public(self._uri) or None
+        return {"tracking_uri": uri, "mlflow_id": self._asked_id, "tags": self._tags}
+
+    def insist(self) -> None:
+        self._is_sync = True
+
+    def check(self) -> None:
+        try:
+            import mlflow
+
+            from sglog.backends.mlflow.server import Server
+        except ImportError as error:
+            raise MissingExtraError(
+                f"{error}. MLflow needs the extra sglog[mlflow]. In a clone of sglog, run: "
+                'pip install ".[mlflow]"'
+            ) from error
+        default = mlflow.get_tracking_uri()
+        if self._uri in ("", address.public(default).rstrip("/")):  # a note holds no password
+            self._uri = read("MLFLOW_TRACKING_URI", address.checked, default)
+        try:
+            with self._plain_errors():
+                if address.is_web(self._uri):
+                    Server(self._uri).probe()
+        except OSError as error:
+            self._outage = error
+
+    def open(self, run: RunInfo) -> None:
+        from sglog.backends.mlflow import tracking
+        from sglog.backends.mlflow.artifacts import open_artifacts
+        from sglog.backends.mlflow.feed import Feed
+
+        self._info = run
+        self._is_new = run.launch_start == Position() and not (self._given_id() or self._id_files())
+        outage, self._outage = self._outage, None
+        if outage is not None:  # so that the constructor does not wait for it twice
+            raise outage
+        with self._plain_errors():
+            store = tracking.open_store(self._uri)
+            found = self._find_or_create(store)
+            self.run_id, held = found.info.run_id, found.data.tags
+            self._write_id_file()
+            if self._is_sync and max(marks.both(held, run.id)) > run.launch_start:
+                raise LoggerError("the run was continued from another folder, so it is left alone")
+            self._run = tracking.Run(store, found.info.run_id)
+            if found.info.status != "RUNNING":
+                self._run.set_status("RUNNING")
+            source = {k: v for k, v in origin.source_tags(run.folder).items() if k not in held}
+            self._run.set_tags({**source, **{names.key(k): v for k, v in self._tags.items()}})
+            self._artifacts = open_artifacts(found.info.artifact_uri, self._uri, run.folder)
+            self._feed = Feed(self._run, self._artifacts, held, run)
+
+    def _find_or_create(self, store: Any) -> Any:
+        from sglog.backends.mlflow import tracking
+
+        info, where = self._info, address.public(self._uri)
+        if given := self._given_id():
+            if (found := tracking.live_run(store, given)) is None:
+                raise LoggerError(f"MLflow has no run {given!r} at {where}, or it was deleted")
+            return found
+        ids = [path.name.removeprefix(layout.MLFLOW_ID_PREFIX) for path in self._id_files()]
+        for run_id in filter(_RUN_ID.fullmatch, ids):
+            if found := tracking.live_run(store, run_id):
+                return found
+        experiment = tracking.experiment_id(store, info.project_name)
+        name, started = info.experiment_name, origin.started_ms(info.folder)
+        found = tracking.run_for(store, experiment, info.id, name, origin.user(), started)
+        if ids:
+            message = "sglog: MLflow has no run %s at %s, so the whole run goes to %s."
+            log.warning(message, ids[0], where, found.info.run_id)
+        return found
+
+    def _given_id(self) -> str | None:
+        """`mlflow run` and some platforms make the run, and name it in the environment."""
+        inherits = not (self._is_sync or self._id_files())
+        return self._asked_id or (os.environ.get("MLFLOW_RUN_ID") if inherits else None)
+
+    def _id_files(self) -> list[Path]:
+        return sorted(self._info.folder.glob(f"{layout.MLFLOW_ID_PREFIX}?*"))
+
+    def _write_id_file(self) -> None:
+        path = self._info.folder / f"{layout.MLFLOW_ID_PREFIX}{_run_id(self.run_id)}"
+        with contextlib.suppress(OSError):  # the writer reports a full disk
+            if not path.exists():
+                path.touch()
+            for other in set(self._id_files()) - {path}:
+                other.unlink()
+
+    def write(self, record: Record) -> None:
+        try:  # not `with`, which would cost more than the record itself
+            self._open_feed().write(record)
+        except Exception as error:
+            raise self._plain(error) from None
+
+    def flush(self) -> None:
+        with self._plain_errors():
+            self._open_feed().flush()
+
+    def upload(self, files: Sequence[Path]) -> None:
+        with self._plain_errors():
+            self._write_id_file()  # in case the folder was deleted
+            self._open_feed().upload(files)
+
+    def close(self, status: str) -> None:
+        with self._plain_errors():
+            self._open_feed().finish()
+            self._run.set_status(_STATUSES[status], origin.ended_ms(self._info.folder))
+
+    def download(self, name: str, target: Path) -> bool:
+        if self._artifacts is None:
+            if self._is_new:
+                return False
+            raise ConnectionError(f"{address.public(self._uri)} cannot be reached")
+        with self._plain_errors():
+            path = names.artifact(name)
+            if (size := self._artifacts.sizes(posixpath.dirname(path)).get(path)) is None:
+                return False
+            self._artifacts.get(path, target)
+            if target.stat().st_size != size:
+                raise ConnectionError(f"{name} was cut short or replaced on its way")
+        return True
+
+    def progress(self) -> object:
+        return self._feed and self._feed.progress()
+
+    def _open_feed(self) -> Feed:
+        assert self._feed is not None, "open() comes first"
+        return self._feed
+
+    @contextlib.contextmanager
+    def _plain_errors(self) -> Iterator[None]:
+        try:
+            yield
+        except Exception as error:
+            raise self._plain(error) from None
+
+    def _plain(self, error: Exception) -> Exception:
+        """Without the URI's password, and never a ValueError, which would drop the record."""
+        code = getattr(error, "error_code", None)
+        if isinstance(error, LoggerError) or code in ("UNAUTHENTICATED", "PERMISSION_DENIED"):
+            return LoggerError(address.scrubbed(str(error), self._uri))
+        cause: BaseException = error
+        if str(error).startswith("API request to"):  # in the words of MLflow, requests and urllib3
+            while cause.__context__ is not None:
+                cause = cause.__context__
+        detail = address.scrubbed(f"{type(cause).__name__}: {cause}", self._uri)
+        return ConnectionError(f"{address.public(self._uri)}: {detail}")
+
+
+def _run_id(value: Any) -> str:
+    if not _RUN_ID.fullmatch(run_id := text(value)):
+        raise ValueError(f"expected the id of an MLflow run, got {run_id!r}")
+    return run_id
+
+
+def _tags(value: Any) -> dict[str, str]:
+    if not isinstance(value, Mapping):
+        raise TypeError(f"expected a mapping such as {{'team': 'vision'}}, got {describe(value)}")
+    return {key: str(item) for key, item in config_payload(value).value.items()}

@@ -1,0 +1,89 @@
+"""Media, checkpoints and other files on their way to a run's artifacts."""
+
+from __future__ import annotations
+
+import collections
+from collections.abc import Iterable
+from pathlib import Path
+
+from sglog.backends.mlflow import media, names, tracking
+from sglog.backends.mlflow.artifacts import Artifacts, RefusedError
+from sglog.records import Record, inside
+from sglog.run import layout
+from sglog.trouble import Trouble, reason
+
+_MAX_WAITING = 2000  # records, where a long text counts as one for each 32 KiB
+
+
+class Files:
+    def __init__(self, run: tracking.Run, artifacts: Artifacts, folder: Path) -> None:
+        self._run, self._artifacts, self._folder = run, artifacts, folder
+        self._media: collections.deque[Record] = collections.deque()
+        self._weight = 0
+        self._names: dict[str, None] = {}
+        self._tags: dict[str, str] | None = None
+        self._due_tags: dict[str, str] = {}
+        self._warn = Trouble().warn
+
+    @property
+    def is_pending(self) -> bool:
+        return bool(self._media or self._names or self._due_tags)
+
+    @property
+    def is_full(self) -> bool:
+        return self._weight + len(self._names) >= _MAX_WAITING
+
+    def add_media(self, record: Record) -> None:
+        self._media.append(record)
+        self._weight += _weight(record)
+
+    def add(self, file_names: Iterable[str]) -> None:
+        """A name that already waits moves to the end, and is sent once, as it is by then."""
+        for name in file_names:
+            self._names.pop(name, None)
+            self._names[name] = None
+
+    def add_logs(self, paths: Iterable[Path]) -> None:
+        """These only grow, so one of the same size is the same."""
+        held = self._artifacts.sizes("")
+        logs = (path for path in paths if layout.grows(path.name))
+        self.add(p.name for p in logs if held.get(names.artifact(p.name)) != p.stat().st_size)
+
+    def send(self) -> None:
+        for name in list(self._names):  # first, because a checkpoint is worth the most
+            self._put(name, names.artifact(name), inside(self._folder, name))
+            del self._names[name]
+        while self._media:
+            self._send_media(self._media[0])
+            self._weight -= _weight(self._media.popleft())
+        self._run.set_tags(self._due_tags)
+        self._due_tags = {}
+
+    def _send_media(self, record: Record) -> None:
+        subject = f"{record.kind} {record.tag!r}"
+        try:
+            artifacts = media.artifacts(record)
+        except (FileNotFoundError, ValueError) as error:
+            self._warn(subject, f"MLflow lacks {subject}, which cannot be read ({reason(error)}).")
+            return
+        for name, source in artifacts.items():
+            self._put(subject, name, source)
+        if self._tags is None:
+            self._tags = dict(self._run.data().tags)
+        changed = dict(media.tags(record, self._tags).items() - self._tags.items())
+        self._tags.update(changed)
+        self._due_tags.update(changed)
+
+    def _put(self, subject: str, name: str, source: Path | bytes) -> None:
+        """A file that can never arrive must not hold up those behind it."""
+        try:
+            self._artifacts.put(name, source)
+        except RefusedError as error:
+            self._warn(subject, f"MLflow refused {subject} ({error}). It is in the run folder.")
+        except FileNotFoundError:
+            if isinstance(source, bytes) or source.exists():  # else it was rotated out
+                raise
+
+
+def _weight(record: Record) -> int:
+    return 1 + (len(record.value) // 2**15 if isinstance(record.value, str) else 0)

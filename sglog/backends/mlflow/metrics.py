@@ -1,0 +1,60 @@
+"""Numbers on their way to a run, gathered into batches."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Mapping
+from typing import Any
+
+from mlflow.entities import Metric
+
+from sglog.backends.mlflow import marks, media, names, tracking
+from sglog.records import Position, Record
+from sglog.values.steps import DEFAULT_AXIS
+
+_BYTES_BESIDE_KEY = 128
+
+
+class Metrics:
+    def __init__(self, run: tracking.Run, own_id: str) -> None:
+        self.sent = 0
+        self._run, self._own_id = run, own_id
+        self._batch: list[tuple[Position, Any]] = []
+        self._bytes = 0
+        self._keys: dict[str, tuple[str, int]] = {}  # by name, each with its weight in a request
+        self._notes: dict[str, str] = {}
+        self._may_have_arrived = False
+
+    @property
+    def is_full(self) -> bool:
+        return len(self._batch) >= tracking.MAX_METRICS or self._bytes >= tracking.MAX_BYTES
+
+    def add(self, name: str, value: float, record: Record) -> None:
+        key, weight = self._keys.get(name) or self._introduce(name, record.axis)
+        metric = Metric(key, value, media.milliseconds(record.time), record.step)
+        self._batch.append((record.position, metric))
+        self._bytes += weight
+
+    def _introduce(self, name: str, axis: str) -> tuple[str, int]:
+        """MLflow has one nameless step axis and few characters for keys. Tags say the rest."""
+        key = names.key(name)
+        if key != name:
+            self._notes[names.note_key("name", key)] = name
+        if axis != DEFAULT_AXIS:
+            self._notes[names.note_key("axis", key)] = axis
+        self._keys[name] = key, len(json.dumps(key)) + _BYTES_BESIDE_KEY
+        return self._keys[name]
+
+    def send(self, further_tags: Mapping[str, str]) -> None:
+        if self._may_have_arrived:  # only the answer may have been lost
+            held = marks.marked(self._run.data().tags, marks.METRICS, self._own_id)
+            if any(position == held for position, _ in self._batch):
+                self._batch = [item for item in self._batch if item[0] > held]
+        if self._batch:
+            self._run.set_tags(self._notes)
+            self._notes = {}
+            tags = {**further_tags, marks.METRICS: marks.mark(self._own_id, self._batch[-1][0])}
+            self._may_have_arrived = True
+            self._run.log_metrics([metric for _, metric in self._batch], tags)
+            self.sent += len(self._batch)
+        self._batch, self._bytes, self._may_have_arrived = [], 0, False

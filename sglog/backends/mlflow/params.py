@@ -1,0 +1,42 @@
+"""Configs as a run's params, which MLflow never lets change."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from sglog.backends.mlflow import names, tracking
+from sglog.values.config import Configs, merged
+
+
+def send(run: tracking.Run, configs: Configs) -> None:
+    """A param keeps its first value, and a later one goes in the tag `sglog.current.<key>`."""
+    held, new, changed = run.data(), {}, {}
+    for key, value in _params(merged(configs)).items():
+        note = names.note_key("current", key)
+        if key not in held.params:
+            new[key] = value
+        elif note in held.tags or held.params[key] != value:
+            changed[note] = value
+    run.log_params(new)
+    run.set_tags(changed)
+
+
+def _params(config: Mapping[str, Any]) -> dict[str, str]:
+    params: dict[str, str] = {}
+    for path, value in _leaves(config, ()):
+        name = "/".join(path)
+        if (key := names.key(name)) in params:  # both {"a/b": 1} and {"a": {"b": 2}}
+            key = names.with_digest(key[:200], repr(path))
+        params[key] = tracking.fitted(str(value), tracking.MAX_PARAM_VALUE)
+    return params
+
+
+def _leaves(
+    config: Mapping[str, Any], path: tuple[str, ...]
+) -> Iterator[tuple[tuple[str, ...], Any]]:
+    for key, value in config.items():
+        if isinstance(value, dict) and value:
+            yield from _leaves(value, (*path, key))
+        else:
+            yield (*path, key), value

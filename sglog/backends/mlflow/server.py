@@ -1,0 +1,100 @@
+"""Talking to a tracking server, one attempt a call.
+
+MLflow's own client retries for minutes, which only environment variables can change, and it draws
+from the global random state as it does. Here a failure comes back at once, and the mirror retries.
+"""
+
+from __future__ import annotations
+
+import functools
+import json
+from collections.abc import Sequence
+from typing import Any
+
+import requests
+from mlflow.store.tracking.rest_store import RestStore
+from mlflow.utils.credentials import get_default_host_creds
+from mlflow.utils.proto_json_utils import parse_dict
+from mlflow.utils.rest_utils import http_request, verify_rest_response
+
+from sglog.errors import LoggerError
+from sglog.records import json_number
+
+TIMEOUT_SECONDS = 30.0
+_PROBE_SECONDS = 5.0
+_API = "/api/2.0/mlflow"
+_ENDPOINTS = {
+    "CreateExperiment": ("POST", "experiments/create"),
+    "CreateRun": ("POST", "runs/create"),
+    "GetExperimentByName": ("GET", "experiments/get-by-name"),
+    "GetRun": ("GET", "runs/get"),
+    "SearchRuns": ("POST", "runs/search"),
+    "UpdateRun": ("POST", "runs/update"),
+}
+
+
+def send(
+    url: str, method: str, path: str, timeout: float = TIMEOUT_SECONDS, **options: Any
+) -> requests.Response:
+    """With the credentials, certificates and headers that MLflow's client would use."""
+    response: requests.Response = http_request(
+        get_default_host_creds(url),
+        path,
+        method,
+        max_retries=0,
+        retry_codes=(),
+        raise_on_status=False,
+        timeout=timeout,
+        **options,
+    )
+    if response.status_code in (401, 403):
+        raise LoggerError(
+            f"MLflow refused access ({complaint(response)}). Check MLFLOW_TRACKING_USERNAME and "
+            "MLFLOW_TRACKING_PASSWORD, or MLFLOW_TRACKING_TOKEN."
+        )
+    return response
+
+
+def complaint(response: requests.Response) -> str:
+    return f"HTTP {response.status_code} {' '.join(response.text.split())[:160]}".strip()
+
+
+class Server(RestStore):
+    """MLflow's store for a server, for the calls that sglog makes."""
+
+    def __init__(self, url: str) -> None:
+        super().__init__(functools.partial(get_default_host_creds, url))
+        self._url = url
+
+    def probe(self) -> None:
+        self._request("POST", "experiments/search", {"max_results": 1}, _PROBE_SECONDS)
+
+    def log_batch(
+        self, run_id: str, metrics: Sequence[Any], params: Sequence[Any], tags: Sequence[Any]
+    ) -> None:
+        """Straight to JSON: the way through protobuf would hold the GIL far longer."""
+        body = {
+            "run_id": run_id,
+            "metrics": [
+                {
+                    "key": metric.key,
+                    "value": json_number(metric.value),
+                    "timestamp": metric.timestamp,
+                    "step": metric.step,
+                }
+                for metric in metrics
+            ],
+            "params": [{"key": param.key, "value": param.value} for param in params],
+            "tags": [{"key": tag.key, "value": tag.value} for tag in tags],
+        }
+        self._request("POST", "runs/log-batch", body)
+
+    def _call_endpoint(self, api: Any, json_body: str, **_: Any) -> Any:
+        answer = api.Response()
+        parse_dict(self._request(*_ENDPOINTS[api.__name__], json.loads(json_body)), answer)
+        return answer
+
+    def _request(self, method: str, name: str, body: Any, timeout: float = TIMEOUT_SECONDS) -> Any:
+        path, place = f"{_API}/{name}", "params" if method == "GET" else "json"
+        response = send(self._url, method, path, timeout, **{place: body})
+        return verify_rest_response(response, path).json()
