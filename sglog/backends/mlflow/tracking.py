@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-from mlflow.entities import Param, RunStatus, RunTag, ViewType
+from mlflow.entities import ExperimentTag, Param, RunStatus, RunTag, ViewType
 from mlflow.exceptions import MlflowException
 from mlflow.tracking._tracking_service.utils import _get_store
 
@@ -22,6 +22,8 @@ MAX_PARAM_VALUE = 6000
 _MAX_PAIRS = 100
 _MAX_EXPERIMENT_NAME = 500
 _ID_TAG = "sglog.id"
+# Without it, the UI opens an experiment in its view for language-model apps.
+_FOR_TRAINING = ("mlflow.experimentKind", "custom_model_development")
 
 
 def open_store(uri: str) -> Any:
@@ -52,7 +54,7 @@ def experiment_id(store: Any, project_name: str) -> str:
     name = fitted(project_name, _MAX_EXPERIMENT_NAME)
     if (experiment := store.get_experiment_by_name(name)) is None:
         try:
-            return str(store.create_experiment(name, None, []))
+            return str(store.create_experiment(name, None, [ExperimentTag(*_FOR_TRAINING)]))
         except MlflowException:  # the jobs of a sweep all try at once
             if (experiment := store.get_experiment_by_name(name)) is None:
                 raise
