@@ -72,6 +72,7 @@ class Backend(abc.ABC):
         """Take one record, and ignore a kind that you have no use for.
 
         TypeError or ValueError refuses this record for good; any other error brings it again.
+        After a kill, records that were written can come again too, at the same `position`.
         """
 
     def flush(self) -> None:  # noqa: B027

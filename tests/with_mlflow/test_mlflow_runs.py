@@ -2,6 +2,7 @@
 
 import copy
 import pickle
+import re
 import shutil
 from datetime import datetime
 from pathlib import Path
@@ -26,6 +27,13 @@ def runs_of(client, folder=RUN):
     query = f"tags.sglog.id = '{manifest(folder)['id']}'"
     experiment = client.get_experiment_by_name("sglog").experiment_id
     return [found.info.run_id for found in client.search_runs([experiment], query)]
+
+
+def test_the_sample_in_the_manual(held):
+    page = (Path(__file__).parents[2] / "docs/mlflow.md").read_text("utf-8")
+    (sample,) = re.findall(r"(?s)```python\n(.*?)```", page)
+    printed, sent = run(sample).stdout, held("runs/resnet18")
+    assert (printed, sent.points("train/loss")) == (f"{sent.id}\n", [(0, 0.5)])
 
 
 def test_the_id_file_continues_a_run_and_is_set_aside_with_it(held):
