@@ -1,7 +1,11 @@
-"""The tests of the real trainers and MLflow, each in its own environment: their pins conflict.
+"""The tests that need an environment of their own: trainers, MLflow, other Pythons, installing.
 
 `nox` runs all of them, and `nox -s lightning -- -k spawn` passes arguments on to pytest.
 """
+
+import shutil
+import tempfile
+from pathlib import Path
 
 import nox
 
@@ -64,3 +68,35 @@ def super_gradients(session: nox.Session) -> None:
     _test(session, "tests/trainers/test_super_gradients.py")
     if not session.posargs:
         _test(session, "tests")
+
+
+@nox.session(venv_backend="micromamba", python="3.13")
+def newest(session: nox.Session) -> None:
+    """The whole suite on Python 3.13."""
+    session.conda_install("--quiet", "pytorch=*=cpu*", "jq", channel="conda-forge")
+    _install(session, "pandas")
+    _test(session, "tests")
+
+
+@nox.session
+def install(session: nox.Session) -> None:
+    """The main job from a wheel, an sdist and a git URL, away from the checkout."""
+    session.install("--quiet", TORCH, "build")
+    with tempfile.TemporaryDirectory() as scratch:
+        source, built = Path(scratch, "source"), Path(scratch, "built")
+        leftovers = (".?*", "build", "runs", "*.egg-info", "__pycache__")
+        shutil.copytree(".", source, ignore=shutil.ignore_patterns(*leftovers))
+        git = ["git", "-C", source, "-c", "user.name=nox", "-c", "user.email=nox@example.invalid"]
+        for words in (["init", "-q"], ["add", "."], ["commit", "-qm", "Snapshot"]):
+            session.run(*git, *words, external=True)
+        session.run("python", "-m", "build", "--outdir", built, source, silent=True)
+        (wheel,), (sdist,) = built.glob("*.whl"), built.glob("*.tar.gz")
+
+        for url in (wheel.as_uri(), sdist.as_uri(), f"git+{source.as_uri()}"):
+            session.run("python", "-m", "pip", "uninstall", "--quiet", "--yes", "sglog")
+            with session.chdir(tempfile.mkdtemp(dir=scratch)):
+                session.install("--quiet", f"sglog[examples] @ {url}")
+                session.run("python", shutil.copy(source / "examples/train_digits.py", "."))
+                session.run(
+                    "sglog", "plot", "runs/digits", "--tag", "valid/accuracy", "-o", "a.png"
+                )

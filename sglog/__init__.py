@@ -1,4 +1,4 @@
-"""Log PyTorch training runs once: to local files, TensorBoard, Weights & Biases and S3."""
+"""Log PyTorch training runs once: to local files, TensorBoard, Weights & Biases, MLflow and S3."""
 
 from sglog.backends.base import Backend, RunInfo
 from sglog.errors import LoggerError

@@ -15,7 +15,7 @@ import pytest
 import torch
 import torch.distributed.checkpoint as dcp
 from PIL import Image
-from processes import python
+from processes import python, run
 from readers import RUN, points, records, wandb_points
 from samples import PAGES, ROOT, blocks, execute, sample
 
@@ -140,6 +140,18 @@ def test_reading_a_run(resnet):
 def test_reading_with_jq(resnet):
     printed = subprocess.check_output(sample("run-folder.md", "jq "), shell=True)
     assert list(map(json.loads, printed.splitlines())) == [[0, 1 / 3], [1, 1 / 4], [2, 1 / 5]]
+
+
+def test_a_subclass_and_a_backend():
+    run(sample("backends.md", "PercentLogger"))
+    assert points("accuracy") == [(0, 93)]
+    assert run(sample("backends.md", "PrintBackend")).stdout == "loss 0 0.5\n"
+
+
+def test_the_testing_tools():
+    Path("test_mine.py").write_text(sample("backends.md", "DictBackend"))
+    assert " passed" in python("-m", "pytest", "test_mine.py").stdout
+    assert execute(sample("backends.md", "MemoryLogger()"))["logger"].status == "finished"
 
 
 def test_the_commands(resnet):

@@ -2,7 +2,6 @@
 
 import copy
 import pickle
-import re
 import shutil
 from datetime import datetime
 from pathlib import Path
@@ -13,6 +12,7 @@ import torch
 from mlflow_server import running_mlflow
 from processes import run, sync
 from readers import RUN, manifest, records
+from samples import sample
 
 import sglog
 
@@ -30,9 +30,7 @@ def runs_of(client, folder=RUN):
 
 
 def test_the_sample_in_the_manual(held):
-    page = (Path(__file__).parents[2] / "docs/mlflow.md").read_text("utf-8")
-    (sample,) = re.findall(r"(?s)```python\n(.*?)```", page)
-    printed, sent = run(sample).stdout, held("runs/resnet18")
+    printed, sent = run(sample("mlflow.md", "MLflowLogger")).stdout, held("runs/resnet18")
     assert (printed, sent.points("train/loss")) == (f"{sent.id}\n", [(0, 0.5)])
 
 
@@ -182,3 +180,11 @@ def test_credentials(monkeypatch, held, caplog):
     assert "mlflow is not receiving" in caplog.text and password not in caplog.text
     files = [path for path in RUN.rglob("*") if path.is_file()]
     assert not [path for path in files if password.encode() in path.read_bytes()]
+
+
+def test_sync_sends_a_run_that_was_never_logged_to_mlflow(held):
+    with sglog.TensorBoardLogger() as logger:
+        logger.add_scalar("loss", 0.5, 3)
+    for _ in range(2):
+        sync(RUN, "--to", "mlflow")
+    assert held().points("loss") == [(3, 0.5)]
