@@ -45,6 +45,7 @@ class Backend(abc.ABC):
     """Ask that a checkpoint stay readable at `record.meta["version"]` after it is replaced."""
 
     _numbers_held_until = Position()  # scalars up to here need not even be parsed for it
+    _flush_is_remote = False  # then the logger's `flush` does not wait for this one
 
     @property
     def name(self) -> str:

@@ -85,7 +85,8 @@ class Mirror(Worker):
             raise self.error
 
     def wait_for_hand_over(self, deadline: float) -> None:
-        if self._is_open and self._flushed >= self._awaited:  # else it is still behind
+        is_quick = self._is_open and not self.backend._flush_is_remote
+        if is_quick and self._flushed >= self._awaited:  # else it is still behind
             self._awaited = end = self._end
             self.wait_until(lambda: self._flushed >= end, deadline)
 

@@ -13,6 +13,7 @@ from sglog.errors import describe
 # YAML would read the name `1.10` as 1.1, `007` as 7, `no` as False and `2024-05-01` as a date.
 _NAMES = {"project_name", "experiment_name", "storage_location", "checkpoints_dir_path"}
 _NAMES |= {"best_metric", "entity", "wandb_id", "id", "name", "group", "job_type", "notes", "tags"}
+_NAMES |= {"mlflow_id"}
 
 
 def load_config(path: str | os.PathLike[str]) -> dict[str, Any]:

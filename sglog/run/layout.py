@@ -70,6 +70,11 @@ def is_log(name: str) -> bool:
     return name in (CONFIG, TEXT_LOG, CONSOLE_LOG) or bool(SEGMENT.fullmatch(name))
 
 
+def grows(name: str) -> bool:
+    """Whether sglog only ever appends to this file."""
+    return is_event_file(name) or (is_log(name) and name != CONFIG)
+
+
 def is_shared_by_launches(name: str) -> bool:
     """Whether any launch may replace this file. Checkpoints have a rule of their own."""
     return not (SEGMENT.fullmatch(name) or is_event_file(name) or is_checkpoint(name))

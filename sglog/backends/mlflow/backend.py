@@ -33,6 +33,7 @@ class MissingExtraError(LoggerError, ImportError):
 
 class MLflowBackend(Backend):
     name = "mlflow"
+    _flush_is_remote = True
 
     def __init__(
         self,

@@ -9,13 +9,14 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
+from sglog.backends.added_files import added_files
 from sglog.backends.base import RunInfo
 from sglog.backends.wandb import files, history
 from sglog.backends.wandb.client import Client
 from sglog.backends.wandb.internals import Run
 from sglog.backends.wandb.server import address_of
 from sglog.records import Position, Record
-from sglog.run import folders, layout, saves, trainer_checkpoints
+from sglog.run import saves
 from sglog.values.config import merged
 
 _CONFIRM_SECONDS = 5.0  # the server may show what it was sent a little later
@@ -99,26 +100,11 @@ class Feed:
         elif record.kind == "file" and (
             self._info.save_checkpoints or "checkpoint" not in record.meta
         ):
-            self._due_files.update(dict.fromkeys(self._added_files(record), is_earlier))
+            self._due_files.update(
+                dict.fromkeys(added_files(record, self._info.folder), is_earlier)
+            )
         elif record.kind in ("scalar", "histogram", *history.MEDIA_KINDS):
             self._write_row(record, is_held=is_earlier and record.position <= self._held_rows)
-
-    def _added_files(self, record: Record) -> list[str]:
-        folder, name = self._info.folder, record.tag
-        names = layout.file_names(folder, folder / name)
-        if "checkpoint" in record.meta:
-            entry = trainer_checkpoints.read(folder).get(name)
-            if entry is None or entry.removed or not entry.is_whole_at(folder / name):
-                return []
-            if trainer_checkpoints.write_listing(folder, name, entry):
-                names.append(folders.listing_name(name))
-            names.append(layout.CATALOGUE)
-        elif added := folders.as_added(record):
-            if folders.is_being_rewritten(folder / name, added):
-                return []
-            if folders.write_listing(folder, name, added):
-                names.append(folders.listing_name(name))
-        return names
 
     def _write_row(self, record: Record, is_held: bool) -> None:
         is_media = record.kind in history.MEDIA_KINDS
