@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import random
 import statistics
+import time
 from collections.abc import Callable, Mapping
 from pathlib import Path
 
@@ -43,21 +44,46 @@ def _race(
     values: int,
     rounds: int,
 ) -> None:
+    def measure(open_writer: Open, folder: Path) -> Figures:
+        writer = open_writer(folder)
+        in_call, in_close = timed(lambda: log(writer)), timed(writer.close)
+        verify(folder, "work", steps * values)
+        return in_call / steps, (in_call + in_close) / steps
+
+    results = in_turn({n: functools.partial(measure, c) for n, c in contenders.items()}, rounds)
+    compare(title, ("in the call", "in total"), results)
+
+
+def _race_arrays(
+    title: str,
+    contenders: Mapping[str, Open],
+    add: Callable[..., None],
+    arrays: list[torch.Tensor],
+    rounds: int,
+) -> None:
+    """Back to back each snapshot needs fresh memory. Between training steps it does not."""
     png_bytes: dict[str, float] = {}
 
     def measure(name: str, folder: Path) -> Figures:
-        writer = contenders[name](folder)
-        in_call, in_close = timed(lambda: log(writer)), timed(writer.close)
-        verify(folder, "work", steps * values)
-        if "image" in title and name not in png_bytes:
-            images = (value.image for value in in_tensorboard(folder, "work"))
-            png_bytes[name] = statistics.mean(len(image.encoded_image_string) for image in images)
-        return in_call / steps, (in_call + in_close) / steps
+        def log(writer: Writer, step: int) -> float:
+            return timed(lambda: add(writer, arrays[step], global_step=step))
+
+        writer, steps = contenders[name](folder / "burst"), range(len(arrays))
+        in_burst, in_close = sum(log(writer, step) for step in steps), timed(writer.close)
+        verify(folder / "burst", "work", len(arrays))
+        images = (value.image for value in in_tensorboard(folder / "burst", "work"))
+        png_bytes[name] = statistics.mean(len(image.encoded_image_string) for image in images)
+
+        writer = contenders[name](folder / "apart")
+        apart = statistics.mean((time.sleep(0.05), log(writer, step))[1] for step in steps)
+        writer.close()
+        verify(folder / "apart", "work", len(arrays))
+        return apart, in_burst / len(arrays), (in_burst + in_close) / len(arrays)
 
     results = in_turn({name: functools.partial(measure, name) for name in contenders}, rounds)
-    compare(title, ("in the call", "in total"), results)
-    if png_bytes:
-        ours, peers, *_ = png_bytes.values()
+    compare(title, ("calls 50 ms apart", "calls back to back", "those in total"), results)
+    ours, peers, *_ = png_bytes.values()
+    if peers:
         print(f"  sglog's PNGs are {ours / peers:.2f} times the size")
 
 
@@ -81,33 +107,24 @@ def scalars(rounds: int) -> None:
     _race("20 scalars in one add_scalars", LOCAL, log, len(rows), 20, rounds)
 
 
-def _images(title: str, contenders: Mapping[str, Open], count: int, rounds: int) -> None:
-    images = photographs(count)
-
-    def log(writer: Writer) -> None:
-        for step, image in enumerate(images):
-            writer.add_image("work/photo", image, global_step=step)
-
-    _race(title, contenders, log, count, 1, rounds)
+def _add_image(writer: Writer, image: torch.Tensor, global_step: int) -> None:
+    writer.add_image("work/photo", image, global_step=global_step)
 
 
 def image(rounds: int) -> None:
-    _images("3x512x512 float image", LOCAL, 20, rounds)
+    _race_arrays("3x512x512 float image", LOCAL, _add_image, photographs(20), rounds)
 
 
 def histogram(rounds: int) -> None:
-    tensors = [torch.randn(1_000_000) * (n + 1) for n in range(30)]
+    """The peers' default is TensorFlow's 1,549 bins, and sglog's is 64."""
+    tensors = [torch.randn(1_000_000) * (n + 1) for n in range(20)]
 
-    def log(writer: Writer) -> None:
-        for step, values in enumerate(tensors):
-            writer.add_histogram("work/weights", values, bins=64, global_step=step)
+    def add(writer: Writer, values: torch.Tensor, **options: int) -> None:
+        writer.add_histogram("work/weights", values, **options)
 
-    def log_by_default(writer: Writer) -> None:
-        for step, values in enumerate(tensors):
-            writer.add_histogram("work/weights", values, global_step=step)
-
-    _race("Histogram of 1M floats, default bins", LOCAL, log_by_default, len(tensors), 1, rounds)
-    _race("Histogram of 1M floats, 64 bins", LOCAL, log, len(tensors), 1, rounds)
+    _race_arrays("Histogram of 1M floats, default bins", LOCAL, add, tensors, rounds)
+    in_64_bins = functools.partial(add, bins=64)
+    _race_arrays("Histogram of 1M floats, 64 bins", LOCAL, in_64_bins, tensors, rounds)
 
 
 def wandb_scalars(rounds: int) -> None:
@@ -122,4 +139,4 @@ def wandb_scalars(rounds: int) -> None:
 
 
 def wandb_image(rounds: int) -> None:
-    _images("That image, with W&B", MIRRORED, 40, rounds)
+    _race_arrays("That image, with W&B", MIRRORED, _add_image, photographs(20), rounds)

@@ -49,7 +49,7 @@ class DirectMirror:
     """Each call goes to a SummaryWriter and then to `wandb.log`."""
 
     def __init__(self, folder: Path) -> None:
-        self._writer = Peer(folder)
+        self._writer = Peer(folder)  # which makes the folder
         self.run = wandb.init(dir=folder)
 
     def add_scalar(self, tag: str, value: float, step: int) -> None:

@@ -90,8 +90,16 @@ def watch(rounds: int, device: str = "cpu", steps: int = 100) -> None:
 
 
 def training(rounds: int) -> None:
+    threads = torch.get_num_threads()
+    _training("Training on all cores", 160 * threads, rounds)
+    torch.set_num_threads(max(1, threads - 1))
+    _training("Training with a core to spare", 160 * torch.get_num_threads(), rounds)
+    torch.set_num_threads(threads)
+
+
+def _training(title: str, batch: int, rounds: int) -> None:
     """Logged and unlogged blocks alternate in one loop: a machine drifts by more than 2%."""
-    model, train = mlp(4, 512, 320, "cpu")
+    model, train = mlp(4, 512, batch, "cpu")
     grid = torch.cat([photo[:, ::4, ::4] for photo in photographs(8)], 2)
     tags, block, blocks = [f"work/metric_{n}" for n in range(9)], 100, 4
 
@@ -126,6 +134,6 @@ def training(rounds: int) -> None:
 
     contenders = {"sglog": open_sglog_with_wandb, "direct mirroring": DirectMirror}
     results = in_turn({n: functools.partial(measure, c) for n, c in contenders.items()}, rounds)
-    compare("Real training", ("added to a step",), {n: r[:1] for n, r in results.items()})
+    compare(title, ("added to a step",), {n: r[:1] for n, r in results.items()})
     for name, (added, step) in results.items():
         print(f"  {name} slows a step of {duration(step)} by {added / step:.1%}")

@@ -22,7 +22,10 @@ MILLION = 1_000_000
 
 def start(rounds: int) -> None:
     code = "import time; t = time.perf_counter(); import sglog; print(time.perf_counter() - t)"
-    imports = [float(subprocess.check_output([sys.executable, "-c", code])) for _ in range(rounds)]
+    with scratch() as cache:  # pip compiles what it installs; here the first import does
+        env = {**os.environ, "PYTHONDONTWRITEBYTECODE": "", "PYTHONPYCACHEPREFIX": str(cache)}
+        command = [sys.executable, "-c", code]
+        _, *imports = (float(subprocess.check_output(command, env=env)) for _ in range(rounds + 1))
     logger = sglog.TensorBoardLogger(main_rank=1)
     calls = timeit.repeat("logger.add_scalar('loss', 0.5, 1)", globals=locals(), repeat=rounds)
     print(f"\nimport sglog: {duration(statistics.median(imports))}")

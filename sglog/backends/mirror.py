@@ -7,6 +7,7 @@ are therefore the same thing, and a stuck backend costs no memory.
 from __future__ import annotations
 
 import contextlib
+import math
 import time
 from collections.abc import Callable
 from dataclasses import replace
@@ -22,6 +23,7 @@ from sglog.trouble import Trouble, reason
 from sglog.worker import Worker
 
 _RECORDS_A_FLUSH = 2000
+_BATCH_SECONDS = 1.0  # each round begins on cold caches, and takes a core from training
 _CATCH_UP_SECONDS = 60.0
 
 
@@ -56,7 +58,8 @@ class Mirror(Worker):
         self._delivered = Position(*self._note.get("position", ()))
         # A note restored from storage can be ahead of the records that came with it.
         self._handed = self._flushed = min(self._delivered, run.launch_start)
-        self._end = run.launch_start
+        self._end = self._announced = run.launch_start
+        self._announced_at = -math.inf
         self._awaited = Position()
         self._is_open = self._is_closed = False
         self._upload_wanted = self._insist = False
@@ -65,8 +68,9 @@ class Mirror(Worker):
 
     def advance(self, end: Position) -> None:
         """There are records on disk up to `end`."""
-        if end != self._end:
-            self._end = end
+        self._end, now = end, time.monotonic()
+        if end != self._announced and now - self._announced_at >= _BATCH_SECONDS:
+            self._announced, self._announced_at = end, now
             self.wake()
 
     def upload(self) -> None:
@@ -85,6 +89,7 @@ class Mirror(Worker):
             raise self.error
 
     def wait_for_hand_over(self, deadline: float) -> None:
+        self.wake()
         is_quick = self._is_open and not self.backend._flush_is_remote
         if is_quick and self._flushed >= self._awaited:  # else it is still behind
             self._awaited = end = self._end

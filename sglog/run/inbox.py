@@ -70,6 +70,8 @@ class Inbox:
         self._changed = False
 
     def receive(self) -> None:
+        if not os.path.isdir(self._folder):  # as in most runs, five times a second
+            return
         for path in sorted(self._folder.glob(f"{self._run_id}.*.jsonl")):
             if path.stat().st_size > self._offsets.setdefault(path.name, 0):
                 self._read(path)

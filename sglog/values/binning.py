@@ -13,7 +13,7 @@ import numpy as np
 from sglog.values.arrays import Array, finite_part
 from sglog.values.edges import MAX_BINS, Bins, edges_for
 
-_PIECE = 2**16  # as float64 it stays in the processor's cache
+_PIECE = 2**15  # as float64 it stays in the processor's cache
 
 
 @dataclass

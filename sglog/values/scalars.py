@@ -16,6 +16,11 @@ def to_number(value: Any) -> int | float:
     """The value of something with one element. Integers stay exact."""
     if type(value) in (float, int, bool):
         return value  # type: ignore[no-any-return]
+    if type(value).__name__ == "Tensor" and is_tensor(value) and value.is_floating_point():
+        try:
+            return float(value.item())
+        except RuntimeError:
+            pass  # many elements, sparse, meta and the like: the rest handles or explains them
     if isinstance(value, numbers.Integral):
         return int(value)
     if isinstance(value, numbers.Real | Decimal):
@@ -25,11 +30,6 @@ def to_number(value: Any) -> int | float:
     shape = getattr(value, "shape", None)
     if isinstance(shape, tuple) and math.prod(shape) != 1:
         raise _not_one(value)
-    if is_tensor(value) and type(value).__name__ == "Tensor" and value.is_floating_point():
-        try:
-            return float(value.item())
-        except RuntimeError:
-            pass  # sparse, meta and the like: the general path handles or explains them
 
     from sglog.values.arrays import snapshot
 
