@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import shutil
 import statistics
 import subprocess
 import sys
@@ -63,6 +64,8 @@ def long_run(rounds: int) -> None:
         print(f"\nA record in each million of ten: {', '.join(map(duration, times))}")
         print(f"Memory from 1M to 10M scalars: {sizes[-1] - sizes[0]:+.1f} MB")
         print(f"Resuming that run, logging once and closing: {duration(timed(resume))}")
+        shutil.rmtree(folder / ".sglog")
+        print(f"The same without its index, as on a new machine: {duration(timed(resume))}")
 
 
 def many_tags(rounds: int) -> None:

@@ -14,8 +14,11 @@ from hypothesis.extra import numpy as arrays
 from readers import RUN, event_points, pixels, points, records
 from tensorboard.compat.proto.event_pb2 import Event
 
+from sglog import Step
 from sglog.backends.tensorboard import wire
 from sglog.records import PointLines, Position, Record, from_line, to_line
+from sglog.run import journal
+from sglog.run.index import Index
 from sglog.values import binning, measure, png
 from sglog.values.edges import to_bins
 
@@ -137,3 +140,23 @@ def test_torch_and_numpy_bin_alike(device, bins, dtype):
     for key in ("sum", "sum_squares"):
         assert found.pop(key) == pytest.approx(expected.pop(key), rel=1e-12)
     assert found == expected
+
+
+def test_skimming_the_records_gives_the_index_that_all_of_them_give(logger):
+    for step in range(4):
+        logger.log({'a,"step":': step, "b": 1 / (step + 1), "text": "x" if step < 2 else None})
+        logger.add_scalar("b", -step, 10 + step)
+        logger.add_scalar("axes", step, Step(f"axis {step % 2}", step))
+        logger.add_image("image", np.eye(2))
+    logger.close()
+    (segment,) = RUN.glob("records.*")
+    with segment.open("ab") as file:
+        file.write(b'{"kind":"scalar","tag":"b","axis":"global_step","step":?}\n{"kind":"sca')
+    (RUN / ".sglog/index.json").unlink()
+
+    whole = Index()
+    for record in journal.read(RUN):
+        whole.apply(record)
+        whole.end = record.position
+    assert Index.load(RUN) == whole
+    assert (whole.log_step, whole.scalars["b"], whole.media_files) == (4, -3, 4)

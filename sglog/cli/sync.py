@@ -8,9 +8,8 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from sglog.cli import output
+from sglog.cli import output, sending
 from sglog.options import seconds
-from sglog.session import sync
 
 SUMMARY = "send what a run still owes, or all of it to another backend or storage"
 
@@ -50,13 +49,13 @@ def _option(text: str) -> tuple[str, str]:
 
 
 def run(given: argparse.Namespace) -> int:
-    send = functools.partial(sync.send_what_is_owed, timeout=given.timeout)
+    send = functools.partial(sending.send_what_is_owed, timeout=given.timeout)
     if given.to is not None:
         try:
-            destination = sync.Destination.checked(given.to, dict(given.set))
+            destination = sending.Destination.checked(given.to, dict(given.set))
         except TypeError as error:
             raise ValueError(error) from None
-        send = functools.partial(sync.send_to, destination=destination, timeout=given.timeout)
+        send = functools.partial(sending.send_to, destination=destination, timeout=given.timeout)
     elif given.set:
         raise ValueError("--set needs --to")
     results = [_send_and_report(send, folder, given.json) for folder in given.runs]

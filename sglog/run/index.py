@@ -151,7 +151,7 @@ class Index:
             index = cls._restored(folder)
         except (KeyError, OSError, TypeError, ValueError):
             index = cls()
-        for record in journal.read(folder, index.end):
+        for record in journal.skim(folder, index.end):
             index.apply(record)
             index.end = record.position
         return index

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
 import time
 from collections.abc import Iterator, Sequence
@@ -15,6 +16,7 @@ from sglog.run.append_file import AppendFile
 # A finished segment is uploaded once, so this bounds what an upload sends again.
 SEGMENT_BYTES = 8 * 2**20
 _START = Position()
+_SCALAR = b'{"kind":"scalar"'
 
 
 def segments(folder: Path) -> list[int]:
@@ -36,12 +38,34 @@ def read(
                 if not line.endswith(b"\n"):
                     break
                 offset += len(line)
-                if (segment, offset) <= scalars_after and line.startswith(b'{"kind":"scalar"'):
+                if (segment, offset) <= scalars_after and line.startswith(_SCALAR):
                     continue
                 try:
                     yield records.from_line(line, folder, Position(segment, offset))
                 except ValueError:
                     continue
+
+
+def skim(folder: Path, after: Position) -> Iterator[Record]:
+    """As `read`, but of each scalar only the last record in a segment: many times faster."""
+    for segment in (number for number in segments(folder) if number >= after.segment):
+        start = after.offset if segment == after.segment else 0
+        with (folder / layout.segment_name(segment)).open("rb") as file:
+            file.seek(start)
+            lines = file.readlines()
+        if lines and not lines[-1].endswith(b"\n"):
+            lines.pop()
+        end, found, seen = start + sum(map(len, lines)), [], set()
+        for line in reversed(lines):
+            # A series is known by the text before its step. Only `meta` ends in two braces.
+            series = line.partition(b',"step":')[0], line[-3:] == b"}}\n"
+            if series not in seen:
+                with contextlib.suppress(ValueError):
+                    found.append(records.from_line(line, folder, Position(segment, end)))
+                    if line.startswith(_SCALAR):
+                        seen.add(series)
+            end -= len(line)
+        yield from reversed(found)
 
 
 class Journal:
