@@ -269,6 +269,24 @@ def test_plot_keeps_axes_apart_and_names_as_they_are(command):
     assert {"_a$b$", r"$\nothing$"} <= set(texts)
 
 
+def test_a_tag_chooses_all_of_its_axes(command):
+    with sglog.TensorBoardLogger() as logger:
+        logger.add_scalar("loss", 1, 900)
+        logger.add_scalar("loss", 2, EpochNumber(3))
+        logger.add_scalar("loss (ema)", 3, 900)
+
+    def exported(glob):
+        rows = map(strict, command("export", RUN, "--tag", glob, "--json").out.splitlines())
+        return [(row["axis"], row["value"]) for row in rows]
+
+    assert exported("loss") == [("global_step", 1), ("epoch", 2)]
+    assert exported("loss (epoch)") == [("epoch", 2)]
+    shown = strict(command("show", RUN, "--tag=loss", "--json").out)
+    assert list(shown["scalars"]) == ["loss", "loss (epoch)"]
+    drawn = strict(command("plot", RUN, "--tag=loss", "-o", "x.png", "--json").out)
+    assert [chart["axis"] for chart in drawn["charts"]] == ["epoch", "global_step"]
+
+
 def test_smoothing_and_thinning():
     values = np.array([1, math.nan, 4, 4])
     np.testing.assert_allclose(curves.smoothed(values, 0.5), [1, math.nan, 3, 25 / 7])

@@ -5,7 +5,7 @@ from __future__ import annotations
 import difflib
 import fnmatch
 import re
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 from sglog.reading.run import Run
 
@@ -15,25 +15,34 @@ _DIAGNOSTICS = ("system/", "gradients/", "parameters/", "norms/")
 _RESULT = re.compile(r"(?i)(^|[^a-z])(val|valid|validation|eval|test|loss)($|[^a-z])")
 
 
-def matches(glob: str, name: str) -> bool:
-    return name == glob or fnmatch.fnmatchcase(name, glob)  # "loss[0]" must match itself
+def matches(glob: str, *names: str) -> bool:
+    # "loss[0]" must match itself.
+    return any(name == glob or fnmatch.fnmatchcase(name, glob) for name in names)
 
 
-def matching(globs: Iterable[str], names: Collection[str], what: str = "scalar") -> list[str]:
-    """In the order of the globs. One that matches nothing is an error: it may be misspelt."""
+def matching(globs: Iterable[str], tags: Mapping[str, str], what: str = "scalar") -> list[str]:
+    """The names that match, or whose tag does, in the order of the globs.
+
+    A glob that matches nothing is an error: it may be misspelt.
+    """
     chosen: list[str] = []
     for glob in globs:
-        found = [name for name in sorted(names) if matches(glob, name)]
+        found = [name for name in sorted(tags) if matches(glob, name, tags[name])]
         if not found:
-            nearest = difflib.get_close_matches(glob, names, n=1, cutoff=0.5)
+            nearest = difflib.get_close_matches(glob, tags, n=1, cutoff=0.5)
             hint = f". Did you mean {nearest[0]!r}?" if nearest else ""
             raise ValueError(f"no {what} matches {glob!r}{hint}")
         chosen += found
     return list(dict.fromkeys(chosen))
 
 
-def names_of(run: Run, kind: str) -> list[str]:
-    return [name for name, its_kind in run.tags.items() if its_kind == kind]
+def tags_of(run: Run, kind: str | None = None) -> dict[str, str]:
+    """By name. The two differ for a tag's second axis or kind, as in "loss (epoch)"."""
+    return {
+        name: (run.scalars(name) if its_kind == "scalar" else run.media(name)).tag
+        for name, its_kind in run.tags.items()
+        if kind in (None, its_kind)
+    }
 
 
 def metrics_among(names: Sequence[str]) -> list[str]:

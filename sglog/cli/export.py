@@ -56,12 +56,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(given: argparse.Namespace) -> int:
     exported = read_run(given.run)
-    names = choosing.names_of(exported, given.kind)
-    chunks = _chunks(
-        exported,
-        given.kind,
-        choosing.matching(given.tag, names, given.kind) if given.tag else names,
-    )
+    tags = choosing.tags_of(exported, given.kind)
+    names = choosing.matching(given.tag, tags, given.kind) if given.tag else list(tags)
+    chunks = _chunks(exported, given.kind, names)
     is_json = given.json or (given.output is not None and given.output.suffix == ".jsonl")
     texts = _json_lines(chunks) if is_json else _csv(chunks)
     if given.output is not None:

@@ -7,7 +7,7 @@ import collections
 import json
 import math
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import asdict, dataclass
 from typing import Any
 
@@ -99,7 +99,7 @@ def _row(name: str, run: Run, given: argparse.Namespace) -> Row:
     best: dict[str, dict[str, float]] = {"min": {}, "max": {}}
     for mode, values in best.items():
         globs = getattr(given, mode)
-        for metric in choosing.names_of(run, "scalar") if globs else ():  # this reads all of it
+        for metric in choosing.tags_of(run, "scalar") if globs else ():  # this reads all of it
             if any(choosing.matches(glob, metric) for glob in globs):
                 point = describing.point(run.scalars(metric), mode)
                 values[metric] = point["value"] if point else math.nan
@@ -110,7 +110,7 @@ def _row(name: str, run: Run, given: argparse.Namespace) -> Row:
 def _columns(rows: list[Row], given: argparse.Namespace) -> list[Column]:
     counts = collections.Counter(name for row in rows for name in row.last)
     globs = {"last": given.metric, "min": given.min, "max": given.max}
-    columns = [(which, name) for which in globs for name in choosing.matching(globs[which], counts)]
+    columns = [(which, name) for which in globs for name in _matching(globs[which], counts)]
     if not columns:
         common = choosing.metrics_among([name for name, _ in counts.most_common()])
         common.sort(key=lambda name: (-counts[name], not choosing.is_a_result(name)))
@@ -118,9 +118,14 @@ def _columns(rows: list[Row], given: argparse.Namespace) -> list[Column]:
     return columns
 
 
+def _matching(globs: list[str], names: Iterable[str]) -> list[str]:
+    """By name alone, so that a glob without a wildcard is one column."""
+    return choosing.matching(globs, {name: name for name in names})
+
+
 def _sort_column(metric: str, rows: list[Row], columns: list[Column]) -> Column:
     known = {name for row in rows for name in row.last}
-    names = [metric] if metric in known else choosing.matching([metric], known)
+    names = [metric] if metric in known else _matching([metric], known)
     if len(names) > 1:
         raise ValueError(f"--sort needs one metric, but {metric!r} matches {len(names)}")
     best = (column for column in columns if column in (("min", names[0]), ("max", names[0])))

@@ -61,20 +61,22 @@ def _weight(text: str) -> float:
 def run(given: argparse.Namespace) -> int:
     from sglog.cli.chart import draw  # matplotlib is slow to import
 
-    sources = _sources(given.runs)
+    sources, globs = _sources(given.runs), given.tag or ["*"]
     labels = _labels(list(sources))
     lines: list[Line] = []
-    names: set[str] = set()
+    tags: dict[str, str] = {}
     for label, source in zip(labels, sources.values(), strict=True):
         plotted = Run(source)  # one in memory at a time: a line keeps few points
-        names.update(scalars := choosing.names_of(plotted, "scalar"))
-        chosen = [n for n in scalars if any(choosing.matches(glob, n) for glob in given.tag or ())]
-        chosen = chosen if given.tag else choosing.metrics_among(scalars)
+        tags.update(scalars := choosing.tags_of(plotted, "scalar"))
+        chosen = [
+            name
+            for name in (scalars if given.tag else choosing.metrics_among(list(scalars)))
+            if any(choosing.matches(glob, name, scalars[name]) for glob in globs)
+        ]
         lines += [line_of(label, plotted.scalars(name), given.smooth) for name in chosen]
-    if not names:
+    if not tags:
         raise ValueError("there are no scalars to draw")
-    order = choosing.matching(given.tag or ["*"], names)
-    panels = _panels(lines, order)
+    panels = _panels(lines, [tags[name] for name in choosing.matching(globs, tags)])
     if len(panels) > _MAX_PANELS:
         raise ValueError(
             f"{len(panels)} charts are too many; choose up to {_MAX_PANELS} with --tag"

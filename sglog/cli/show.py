@@ -29,7 +29,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(given: argparse.Namespace) -> int:
     shown = read_run(given.run)
-    names = choosing.matching(given.tag, shown.tags, "tag") if given.tag else list(shown.tags)
+    tags = choosing.tags_of(shown)
+    names = choosing.matching(given.tag, tags, "tag") if given.tag else list(tags)
     report = _report(shown, names)
     if given.json:
         output.print_json(report)
