@@ -269,6 +269,18 @@ def test_plot_keeps_axes_apart_and_names_as_they_are(command):
     assert {"_a$b$", r"$\nothing$"} <= set(texts)
 
 
+def test_plot_draws_diagnostics_only_if_no_run_has_a_metric(command):
+    def drawn():
+        charts = strict(command("plot", "runs", "-o", "x.png", "--json").out)["charts"]
+        return [chart["tag"] for chart in charts]
+
+    with sglog.TensorBoardLogger(experiment_name="starting") as logger:
+        logger.add_scalar("system/cpu", 1)
+    assert drawn() == ["system/cpu"]
+    train("a", 0.1, [0.5])
+    assert drawn() == ["valid/accuracy"]
+
+
 def test_a_tag_chooses_all_of_its_axes(command):
     with sglog.TensorBoardLogger() as logger:
         logger.add_scalar("loss", 1, 900)

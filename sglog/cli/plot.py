@@ -76,6 +76,9 @@ def run(given: argparse.Namespace) -> int:
         lines += [line_of(label, plotted.scalars(name), given.smooth) for name in chosen]
     if not tags:
         raise ValueError("there are no scalars to draw")
+    if not given.tag:  # a run that has just begun can have nothing but diagnostics
+        metrics = set(choosing.metrics_among([line.tag for line in lines]))
+        lines = [line for line in lines if line.tag in metrics]
     panels = _panels(lines, [tags[name] for name in choosing.matching(globs, tags)])
     if len(panels) > _MAX_PANELS:
         raise ValueError(
