@@ -281,6 +281,17 @@ def test_plot_draws_diagnostics_only_if_no_run_has_a_metric(command):
     assert drawn() == ["valid/accuracy"]
 
 
+def test_plot_shows_the_middle_of_long_names(command):
+    names = [f"resnet18_imagenet_adamw_lr{lr}_wd0.05_bs256_cosine_seed0" for lr in (0.1, 0.3)]
+    tag = "activations/model.encoder.layers.10.self_attn.q_proj.weight"
+    for name in names:
+        with sglog.TensorBoardLogger(experiment_name=name) as logger:
+            logger.add_scalar(tag, 1)
+    command("plot", "runs", "-o", "x.svg")
+    texts = re.findall("<!-- (.*) -->", Path("x.svg").read_text("utf-8"))
+    assert set(names) <= set(texts) and tag in "".join(texts)
+
+
 def test_a_tag_chooses_all_of_its_axes(command):
     with sglog.TensorBoardLogger() as logger:
         logger.add_scalar("loss", 1, 900)

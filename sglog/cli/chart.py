@@ -5,6 +5,7 @@ from __future__ import annotations
 import io
 import itertools
 import math
+import textwrap
 import warnings
 from pathlib import Path
 from typing import Any
@@ -22,7 +23,7 @@ from sglog.cli.curves import Line, Panel
 Style = dict[str, Any]
 
 _PANEL_WIDTH, _PANEL_HEIGHT, _LEGEND_ROW, _LETTER = 5.0, 3.4, 0.22, 0.085  # inches
-_LABEL_LENGTH = 48
+_TITLE_LINE, _LABEL_LENGTH = 48, 160
 
 
 def draw(panels: list[Panel], runs: list[str], path: Path, log_y: bool) -> None:
@@ -45,9 +46,9 @@ def _figure(panels: list[Panel], runs: list[str], log_y: bool) -> Figure:
     }
     columns = len(panels) if len(panels) <= 3 else math.ceil(math.sqrt(len(panels)))
     rows, scale = math.ceil(len(panels) / columns), 1.4 if len(panels) == 1 else 1
-    width = columns * _PANEL_WIDTH * scale
     entry_width = 0.7 + _LETTER * max(len(_label(run)) for run in runs)
-    legend_columns = max(1, min(len(runs), int(width / entry_width)))
+    width = max(columns * _PANEL_WIDTH * scale, entry_width)
+    legend_columns = min(len(runs), int(width / entry_width))
     legend_height = _LEGEND_ROW * math.ceil(len(runs) / legend_columns) + 0.15
     height = rows * _PANEL_HEIGHT * scale + legend_height
 
@@ -68,8 +69,9 @@ def _draw_panel(axes: Axes, panel: Panel, styles: dict[str, Style], log_y: bool)
         _draw_line(axes, line, styles[line.run])
     gaps = "   (\u00d7: NaN or infinite)" if any(len(n.not_finite) for n in panel.lines) else ""
     smoothed = " (smoothed)" if panel.lines[0].smoothed else ""
-    axes.set_title(_label(panel.tag) + smoothed, parse_math=False, loc="center", fontsize=11)
-    axes.set_xlabel(_label(panel.axis) + gaps, parse_math=False)
+    title = textwrap.fill(_label(panel.tag) + smoothed, _TITLE_LINE)
+    axes.set_title(title, parse_math=False, loc="center", fontsize=11)
+    axes.set_xlabel(textwrap.fill(_label(panel.axis), _TITLE_LINE) + gaps, parse_math=False)
     axes.xaxis.set_major_locator(MaxNLocator(6, steps=[1, 2, 5, 10], integer=True, min_n_ticks=1))
     left, right = axes.get_xlim()
     if right - left > max(10_000, right / 10):  # else the ticks would all read the same
