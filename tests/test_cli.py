@@ -128,6 +128,16 @@ def test_ls_goes_on_past_a_bad_run_and_a_loop(command, runs):
     assert "format version 99" in printed.err
 
 
+def test_another_tools_run_json_makes_no_run(command):
+    train("a", 0.1, [0.5])
+    with SummaryWriter("runs/sacred/events") as writer:
+        writer.add_scalar("valid/accuracy", 0.25, 7)
+    Path("runs/sacred/run.json").write_text('{"status": "COMPLETED"}')
+    assert [row["name"] for row in strict(command("ls", "--json").out)] == ["a", "sacred/events"]
+    (chart,) = strict(command("plot", "runs", "-o", "x.png", "--json").out)["charts"]
+    assert chart["runs"] == ["a", "sacred/events"]
+
+
 def test_ls_and_show_in_s3(command, bucket):
     train("a", 0.1, [0.5], storage_location=f"{bucket.url}/p")
     train("sweep/3", 0.2, [0.75], storage_location=f"{bucket.url}/p")

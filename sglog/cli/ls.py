@@ -12,7 +12,6 @@ from dataclasses import asdict, dataclass
 from typing import Any
 
 from sglog.cli import choosing, describing, output
-from sglog.errors import MissingFileError
 from sglog.reading.run import Run
 from sglog.reading.search import find_runs
 from sglog.reading.source import Source
@@ -70,9 +69,8 @@ def run(given: argparse.Namespace) -> int:
         try:
             rows.append(_row(name, Run(source), given))
         except output.EXPECTED_ERRORS as error:  # one bad run must not hide the others
-            if not isinstance(error, MissingFileError):  # else it has another tool's run.json
-                output.complain(error)
-                code = 1
+            output.complain(error)
+            code = 1
     rows.sort(key=lambda row: row.name, reverse=given.reverse and given.sort is None)
     columns = _columns(rows, given) if rows else []
     if rows and given.sort is not None:

@@ -11,7 +11,7 @@ from tensorboard.compat.proto import types_pb2
 from tensorboard.compat.proto.event_pb2 import Event
 from tensorboard.plugins.hparams.plugin_data_pb2 import HParamsPluginData
 
-from sglog.reading import damage, lone_scalars, tfrecords
+from sglog.reading import damage, identity, lone_scalars, tfrecords
 from sglog.reading.history import History, pack_point
 from sglog.reading.source import Source
 from sglog.run import layout
@@ -40,7 +40,7 @@ def _walk(source: Source, path: str) -> Iterator[tuple[str, Source]]:
         if name == layout.WANDB_CLIENT or child.is_link:
             continue
         try:
-            is_a_run_itself = layout.MANIFEST in child.files
+            is_a_run_itself = identity.is_sglogs(child)
         except OSError:  # deleted meanwhile, or another user's
             continue
         if not is_a_run_itself:

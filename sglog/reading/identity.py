@@ -7,6 +7,7 @@ import os
 from typing import Any, Literal
 
 from sglog.errors import LoggerError
+from sglog.reading import journal
 from sglog.reading.source import Source
 from sglog.run import layout
 from sglog.run.lock import is_locked
@@ -33,6 +34,16 @@ def read_manifest(source: Source) -> dict[str, Any] | None:
             f"{__version__} reads up to {FORMAT_VERSION}. Upgrade sglog."
         )
     return fields
+
+
+def is_sglogs(source: Source) -> bool:
+    """Other tools, such as Sacred, write a run.json too."""
+    if journal.segments(source):
+        return True
+    try:
+        return layout.MANIFEST in source.files and read_manifest(source) is not None
+    except LoggerError:  # opening it will say what is wrong
+        return True
 
 
 def status(source: Source, manifest: dict[str, Any] | None) -> Status:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Iterator
 
-from sglog.reading import events, journal
+from sglog.reading import events, identity
 from sglog.reading.source import Source
 from sglog.run import layout
 from sglog.trouble import log, reason
@@ -23,8 +23,9 @@ def find_runs(root: Source, with_previous: bool) -> Iterator[tuple[str, Source]]
             return
         seen.add(place)
         # Event files below a run are part of it, but `sweep/3` in `sweep` is a run of its own.
-        is_sglogs = layout.MANIFEST in source.files or bool(journal.segments(source))
-        is_run = is_sglogs or (bool(events.event_files(source)) and not is_in_a_run)
+        is_run = identity.is_sglogs(source) or (
+            bool(events.event_files(source)) and not is_in_a_run
+        )
         if is_run:
             yield path, source
         children = {name: source.child(name) for name in source.folders}
