@@ -221,6 +221,11 @@ def test_status_of_a_live_run_and_a_killed_one(monkeypatch):
     assert (earlier.status, curve(earlier, "x")) == ("interrupted", [(0, 1)])
 
 
+def test_a_live_run_in_a_folder_named_previous():
+    with sglog.TensorBoardLogger(checkpoints_dir_path="previous/baseline"):
+        assert read_run("previous/baseline").status == "running"
+
+
 def test_a_run_stays_as_it_was_when_opened(logger):
     logger.add_scalar("x", 1)
     logger.flush()

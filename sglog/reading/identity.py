@@ -50,14 +50,10 @@ def status(source: Source, manifest: dict[str, Any] | None) -> Status:
     """run.json says "running" after a kill too. Only the lock can tell the two apart."""
     if manifest is None or manifest.get("status") != "running":
         return _ended(manifest)
-    if source.parts[-2:-1] == (layout.PREVIOUS,):  # a live run is never set aside
-        return "interrupted"
-    # A copy in storage has no lock, and its run may well be alive elsewhere.
-    if source.folder is None or not os.access(source.folder / layout.LOCK, os.R_OK):
-        return "unknown"
-    is_held = is_locked(source.folder)
-    if is_held is None:
-        return "unknown"
+    folder = source.folder
+    is_held = is_locked(folder) if folder and os.access(folder / layout.LOCK, os.R_OK) else None
+    if is_held is None:  # a copy in storage may be of a live run, but none is set aside alive
+        return "interrupted" if source.parts[-2:-1] == (layout.PREVIOUS,) else "unknown"
     if is_held:
         return "running"
     latest = read_manifest(source)  # it may have closed since it was read
