@@ -209,12 +209,18 @@ def test_export_is_exact(command):
 
 def test_export_keeps_text_as_text(command):
     risky = ["=1+1", "+1", "-2+3", "@SUM(A1)", "\t=1", " =1", "'quoted", "007", "1e5", "3/4"]
+    risky += ["$5", "(5)", "True", "false"]
     with sglog.TensorBoardLogger() as logger:
-        for text in [*risky, "a;=1", "3d"]:
+        for text in [*risky, "a;=1", "3d", "true label"]:
             logger.add_text(text, text, sglog.Step(text, -1))
     printed = command("export", RUN, "--kind=text").out
     rows = list(csv.DictReader(io.StringIO(printed)))
-    assert {row["tag"] for row in rows} == {"a;=1", "3d", *(f"'{text}" for text in risky)}
+    assert {row["tag"] for row in rows} == {
+        "a;=1",
+        "3d",
+        "true label",
+        *(f"'{text}" for text in risky),
+    }
     assert all(row["tag"] == row["axis"] == row["value"] and row["step"] == "-1" for row in rows)
     assert '"a;=1"' in printed
 

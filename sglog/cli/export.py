@@ -24,9 +24,10 @@ examples:
   sglog export runs/resnet18 > resnet18.csv
   sglog export runs/resnet18 --tag 'valid/*' --json"""
 _CHUNK = 10_000
-# A spreadsheet evaluates these, or converts them as it would "007", "1e5" or "3/4".
+# A spreadsheet evaluates these, or converts them as it would "007", "3/4", "$5", "(5)" or "true".
 _NOT_TAKEN_AS_TEXT = re.compile(
-    r"[\t\r\n']|\s*([-=+@\uff0b\uff0d\uff1d\uff20]|[\d.][-+\d\s.,:/%eE]*$)"
+    r"(?i)[\t\r\n']|\s*([-=+@\uff0b\uff0d\uff1d\uff20]"
+    r"|[($£€]*[\d.][-+\d\s.,:/%e)]*$|(true|false)\s*$)"
 )
 
 Chunk = tuple[str, str, Iterator[tuple[int, float, Any]]]  # a tag, an axis, and some points
