@@ -75,6 +75,8 @@ def test_help_version_and_errors(command, runs):
         "": "required: COMMAND",
         "list": "invalid choice",
         "ls nowhere": "nowhere does not exist",
+        "ls ~no-such-user/runs": "does not exist",
+        "export runs/a -o ~no-such-user/x.csv": "No such file",
         "ls --sort valid/acuracy": "Did you mean 'valid/accuracy'?",
         "ls --sort *": "needs one metric",
         "show runs": "is not a run",

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import argparse
 import json
+import os
 import re
 import sys
 from collections.abc import Iterator
@@ -63,7 +64,7 @@ def run(given: argparse.Namespace) -> int:
     is_json = given.json or (given.output is not None and given.output.suffix == ".jsonl")
     texts = _json_lines(chunks) if is_json else _csv(chunks)
     if given.output is not None:
-        with given.output.expanduser().open("wb") as file:
+        with open(os.path.expanduser(given.output), "wb") as file:
             file.writelines(map(_encoded, texts))
     elif sys.stdout.isatty():
         for text in texts:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import argparse
 import contextlib
+import os
 from pathlib import Path
 
 from sglog.cli import choosing, output
@@ -48,7 +49,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def _picture(text: str) -> Path:
     if Path(text).suffix.lower() not in _SUFFIXES:
         raise argparse.ArgumentTypeError(f"expected {', '.join(_SUFFIXES)}, got {text!r}")
-    return Path(text).expanduser()
+    return Path(os.path.expanduser(text))
 
 
 def _weight(text: str) -> float:

@@ -119,7 +119,7 @@ class Run:
 
     def download(self, name: str, folder: str | os.PathLike[str]) -> Path:
         """Copy a checkpoint, or any file or folder of the run. Returns `folder/name`."""
-        return self._source.download(name.rstrip("/"), Path(folder).expanduser())
+        return self._source.download(name.rstrip("/"), Path(os.path.expanduser(folder)))
 
     def to_dataframe(self) -> pd.DataFrame:
         """All scalars, a row for each point: `tag`, `axis`, `step`, `time` and `value`."""

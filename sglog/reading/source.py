@@ -37,7 +37,7 @@ class Source:
             return cls(S3Store.at(text.rstrip("/")), None)
         if is_url or not text:
             raise ValueError(f"expected a path or s3://bucket/prefix, got {text!r}")
-        path = Path(text).expanduser()
+        path = Path(os.path.expanduser(text))  # Path's own raises for an unknown user
         if not path.is_dir():
             raise MissingFileError(
                 f"{text} {'is no folder' if path.exists() else 'does not exist'}"
