@@ -317,6 +317,14 @@ def test_a_broken_backend_fails(backend, test, complaint, tmp_path):
         getattr(contract, name)(tmp_path)
 
 
+def test_a_misspelt_kind_does_not_pass(tmp_path):
+    contract = TestSound()
+    contract.kinds = ("scalars",)
+    contract.setup_method()
+    with pytest.raises(AssertionError, match="Did you mean 'scalar'"):
+        contract.test_tags_never_merge(tmp_path)
+
+
 def test_a_missing_method_is_named(tmp_path):
     with pytest.raises(NotImplementedError, match="needs create_backend"):
         BackendContract().test_tags_never_merge(tmp_path)

@@ -12,6 +12,7 @@ from typing import Any
 from unittest import SkipTest
 
 from sglog.backends.base import Backend, RunInfo
+from sglog.errors import unknown
 from sglog.loggers.base import BaseLogger
 from sglog.loggers.tensorboard import TensorBoardLogger
 from sglog.records import Record
@@ -19,6 +20,7 @@ from sglog.run import journal, layout
 from sglog.testing.expected import Point, difference, point_of, run_info
 from sglog.values.steps import EpochNumber, Step
 
+_KINDS = ("scalar", "text", "image", "video", "audio", "histogram", "table")
 _NUMBERS = (0.1, 0.0, -2.5, 1 / 3, 1e-30, 2.0**53 - 1, math.nan, math.inf, -math.inf)
 # In groups that a careless backend would take for one tag.
 _TAGS = (
@@ -220,6 +222,8 @@ class BackendContract:
             raise SkipTest(f"needs {method}()")
 
     def _assert_holds(self, folder: Path, records: Iterable[Record] | None = None) -> None:
+        for kind in self.kinds:  # else a misspelt one would pass with nothing compared
+            _check(kind in _KINDS, unknown("kind", kind, _KINDS))
         series: dict[tuple[str, str], list[Point]] = {}
         for record in journal.read(folder) if records is None else records:
             if record.kind in self.kinds:
