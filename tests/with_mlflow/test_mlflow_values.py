@@ -19,7 +19,7 @@ from PIL import Image
 from readers import RUN, manifest
 
 import sglog
-from sglog.backends.mlflow import names, server
+from sglog.backends.mlflow import address, names, server
 
 ODD_NAMES = st.text("ab./ ~%#?:\\\n+é📉", min_size=1, max_size=6) | st.text(min_size=1)
 ODD_NAMES |= st.sampled_from(["con", "NUL.txt", "images", "x" * 251, "é" * 250, "a." + "é" * 200])
@@ -42,6 +42,14 @@ def test_any_name_becomes_one_that_mlflow_accepts(name):
     for path in (f"media/{names.series(name)}", names.artifact(file)):
         assert validate_path_is_safe(path, validate_windows_aliases=True) == path
         assert max(len(part.encode()) for part in path.split("/")) < 240
+
+
+def test_a_password_with_a_slash_is_kept_out():
+    uri = "postgresql://me:se/cret@db.example/runs"
+    assert address.public(uri) == "postgresql://db.example/runs"
+    assert address.scrubbed(f"no answer from {uri}", uri) == f"no answer from {address.public(uri)}"
+    for plain in ("http://db.example:5000/a@b", "http://[::1]:5000/a@b", "sqlite:///C:/a@b.db"):
+        assert address.public(plain) == plain
 
 
 def test_the_run_has_its_names_and_tags(client, held):

@@ -8,7 +8,8 @@ from typing import Any
 
 from sglog.options import text
 
-_CREDENTIALS = re.compile(r"(?<=://)[^/]*@")
+# A database takes a "/" in a password as it is. In a URL, a port and a path can look the same.
+_CREDENTIALS = re.compile(r"(?<=://)([^/]*|[^/:\[]*:(?!\d+/)[^@]*)@")
 _SQLITE = "sqlite:///"
 
 
