@@ -44,6 +44,12 @@ def test_any_name_becomes_one_that_mlflow_accepts(name):
         assert max(len(part.encode()) for part in path.split("/")) < 240
 
 
+def test_file_names_that_are_not_utf8_stay_apart():
+    first, second = names.artifact("data/caf\udce9.txt"), names.artifact("data/caf\udce8.txt")
+    assert first != second
+    assert first.startswith("data/caf_--") and first.endswith(".txt") and first.isascii()
+
+
 def test_a_password_with_a_slash_is_kept_out():
     uri = "postgresql://me:se/cret@db.example/runs"
     assert address.public(uri) == "postgresql://db.example/runs"

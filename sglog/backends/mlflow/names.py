@@ -49,7 +49,8 @@ def artifact(name: str) -> str:
 
 
 def with_digest(readable: str, original: str) -> str:
-    return f"{readable}--{hashlib.sha256(original.encode()).hexdigest()[:8]}"
+    data = original.encode(errors="surrogatepass")  # a file's name need not be UTF-8
+    return f"{readable}--{hashlib.sha256(data).hexdigest()[:8]}"
 
 
 def _file(name: str) -> str:
