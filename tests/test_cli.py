@@ -195,6 +195,16 @@ def test_show_says_what_is_not_synced(command):
     assert "lacks" not in command("show", "runs/b").out
 
 
+def test_show_with_a_damaged_manifest(command):
+    train("a", 0.1, [0.5])
+    Path("runs/a/run.json").write_text("{")
+    printed = command("show", "runs/a", "--json")
+    report = strict(printed.out)
+    assert (report["status"], report["unsynced"]) == ("unknown", None)
+    assert report["scalars"]["valid/accuracy"]["last"] == {"step": 0, "value": 0.5}
+    assert "run.json is missing or damaged" in printed.err
+
+
 def test_export_is_exact(command):
     with sglog.TensorBoardLogger() as logger:
         for value in (1 / 3, -1e-300, math.nan, -math.inf):

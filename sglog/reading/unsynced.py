@@ -5,6 +5,7 @@ from __future__ import annotations
 from pathlib import Path
 
 from sglog.backends.mirror import read_notes
+from sglog.errors import LoggerError
 from sglog.records import Position
 from sglog.run import journal, layout
 from sglog.run.index import Index
@@ -27,7 +28,7 @@ def unsynced(folder: Path) -> dict[str, str | None] | None:
             ending = None if note.get("closed") else "the end of the run"
             debts[note["name"]] = _counted(count, "record") if count else ending
         return debts | _storage_debt(folder)
-    except (AttributeError, KeyError, TypeError, ValueError):  # damaged notes or records
+    except (AttributeError, KeyError, LoggerError, TypeError, ValueError):  # a damaged file
         return None
 
 
