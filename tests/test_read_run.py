@@ -176,6 +176,16 @@ def test_one_tag_on_two_axes_and_of_two_kinds():
         read.scalars("x", axis="tokens")
 
 
+def test_a_missing_step_names_the_series_that_has_the_media():
+    with sglog.TensorBoardLogger() as logger:
+        logger.add_scalar("x", 1, 900)
+        logger.add_text("x", "a note", 5)
+    read = read_run(RUN)
+    with pytest.raises(ValueError, match=r"steps\('x \(text\)'\) lists"):
+        read.media("x", 900)
+    assert (read.steps("x"), read.steps("x (text)")) == ([900], [5])
+
+
 def test_best_with_values_that_are_not_finite():
     values = ["NaN", "Infinity", "NaN"]
     lines = [line(step=step, value=value) for step, value in enumerate(values)]

@@ -110,7 +110,7 @@ class Run:
         series = self._series(tag, axis, journal.MEDIA_KINDS)
         if (found := -1 if step is None else series.find(step)) is None:
             raise ValueError(
-                f"{tag!r} has nothing at step {step!r}; steps({tag!r}) lists its steps"
+                f"{tag!r} has nothing at step {step!r}; steps({series.name!r}) lists its steps"
             )
         record = journal.parse(series.lines[found])
         place = series.tag, series.kind, series.axis, record["step"], record["time"]
