@@ -75,6 +75,8 @@ def test_help_version_and_errors(command, runs):
         "": "required: COMMAND",
         "list": "invalid choice",
         "ls nowhere": "nowhere does not exist",
+        "ls ~no-such-user/runs": "does not exist",
+        "export runs/a -o ~no-such-user/x.csv": "No such file",
         "ls --sort valid/acuracy": "Did you mean 'valid/accuracy'?",
         "ls --sort *": "needs one metric",
         "show runs": "is not a run",
@@ -126,6 +128,16 @@ def test_ls_goes_on_past_a_bad_run_and_a_loop(command, runs):
     printed = command("ls", "--json", expect=1)
     assert [row["name"] for row in strict(printed.out)] == ["b", "old", "sweep/3"]
     assert "format version 99" in printed.err
+
+
+def test_another_tools_run_json_makes_no_run(command):
+    train("a", 0.1, [0.5])
+    with SummaryWriter("runs/sacred/events") as writer:
+        writer.add_scalar("valid/accuracy", 0.25, 7)
+    Path("runs/sacred/run.json").write_text('{"status": "COMPLETED"}')
+    assert [row["name"] for row in strict(command("ls", "--json").out)] == ["a", "sacred/events"]
+    (chart,) = strict(command("plot", "runs", "-o", "x.png", "--json").out)["charts"]
+    assert chart["runs"] == ["a", "sacred/events"]
 
 
 def test_ls_and_show_in_s3(command, bucket):
@@ -183,6 +195,16 @@ def test_show_says_what_is_not_synced(command):
     assert "lacks" not in command("show", "runs/b").out
 
 
+def test_show_with_a_damaged_manifest(command):
+    train("a", 0.1, [0.5])
+    Path("runs/a/run.json").write_text("{")
+    printed = command("show", "runs/a", "--json")
+    report = strict(printed.out)
+    assert (report["status"], report["unsynced"]) == ("unknown", None)
+    assert report["scalars"]["valid/accuracy"]["last"] == {"step": 0, "value": 0.5}
+    assert "run.json is missing or damaged" in printed.err
+
+
 def test_export_is_exact(command):
     with sglog.TensorBoardLogger() as logger:
         for value in (1 / 3, -1e-300, math.nan, -math.inf):
@@ -199,12 +221,18 @@ def test_export_is_exact(command):
 
 def test_export_keeps_text_as_text(command):
     risky = ["=1+1", "+1", "-2+3", "@SUM(A1)", "\t=1", " =1", "'quoted", "007", "1e5", "3/4"]
+    risky += ["$5", "(5)", "True", "false"]
     with sglog.TensorBoardLogger() as logger:
-        for text in [*risky, "a;=1", "3d"]:
+        for text in [*risky, "a;=1", "3d", "true label"]:
             logger.add_text(text, text, sglog.Step(text, -1))
     printed = command("export", RUN, "--kind=text").out
     rows = list(csv.DictReader(io.StringIO(printed)))
-    assert {row["tag"] for row in rows} == {"a;=1", "3d", *(f"'{text}" for text in risky)}
+    assert {row["tag"] for row in rows} == {
+        "a;=1",
+        "3d",
+        "true label",
+        *(f"'{text}" for text in risky),
+    }
     assert all(row["tag"] == row["axis"] == row["value"] and row["step"] == "-1" for row in rows)
     assert '"a;=1"' in printed
 
@@ -267,6 +295,47 @@ def test_plot_keeps_axes_apart_and_names_as_they_are(command):
     assert printed.err == "sglog: empty has none of these scalars\n"
     texts = re.findall("<!-- (.*) -->", Path("x.svg").read_text("utf-8"))
     assert {"_a$b$", r"$\nothing$"} <= set(texts)
+
+
+def test_plot_draws_diagnostics_only_if_no_run_has_a_metric(command):
+    def drawn():
+        charts = strict(command("plot", "runs", "-o", "x.png", "--json").out)["charts"]
+        return [chart["tag"] for chart in charts]
+
+    with sglog.TensorBoardLogger(experiment_name="starting") as logger:
+        logger.add_scalar("system/cpu", 1)
+    assert drawn() == ["system/cpu"]
+    train("a", 0.1, [0.5])
+    assert drawn() == ["valid/accuracy"]
+
+
+def test_plot_shows_the_middle_of_long_names(command):
+    names = [f"resnet18_imagenet_adamw_lr{lr}_wd0.05_bs256_cosine_seed0" for lr in (0.1, 0.3)]
+    tag = "activations/model.encoder.layers.10.self_attn.q_proj.weight"
+    for name in names:
+        with sglog.TensorBoardLogger(experiment_name=name) as logger:
+            logger.add_scalar(tag, 1)
+    command("plot", "runs", "-o", "x.svg")
+    texts = re.findall("<!-- (.*) -->", Path("x.svg").read_text("utf-8"))
+    assert set(names) <= set(texts) and tag in "".join(texts)
+
+
+def test_a_tag_chooses_all_of_its_axes(command):
+    with sglog.TensorBoardLogger() as logger:
+        logger.add_scalar("loss", 1, 900)
+        logger.add_scalar("loss", 2, EpochNumber(3))
+        logger.add_scalar("loss (ema)", 3, 900)
+
+    def exported(glob):
+        rows = map(strict, command("export", RUN, "--tag", glob, "--json").out.splitlines())
+        return [(row["axis"], row["value"]) for row in rows]
+
+    assert exported("loss") == [("global_step", 1), ("epoch", 2)]
+    assert exported("loss (epoch)") == [("epoch", 2)]
+    shown = strict(command("show", RUN, "--tag=loss", "--json").out)
+    assert list(shown["scalars"]) == ["loss", "loss (epoch)"]
+    drawn = strict(command("plot", RUN, "--tag=loss", "-o", "x.png", "--json").out)
+    assert [chart["axis"] for chart in drawn["charts"]] == ["epoch", "global_step"]
 
 
 def test_smoothing_and_thinning():

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import argparse
 import json
+import os
 import re
 import sys
 from collections.abc import Iterator
@@ -24,9 +25,10 @@ examples:
   sglog export runs/resnet18 > resnet18.csv
   sglog export runs/resnet18 --tag 'valid/*' --json"""
 _CHUNK = 10_000
-# A spreadsheet evaluates these, or converts them as it would "007", "1e5" or "3/4".
+# A spreadsheet evaluates these, or converts them as it would "007", "3/4", "$5", "(5)" or "true".
 _NOT_TAKEN_AS_TEXT = re.compile(
-    r"[\t\r\n']|\s*([-=+@\uff0b\uff0d\uff1d\uff20]|[\d.][-+\d\s.,:/%eE]*$)"
+    r"(?i)[\t\r\n']|\s*([-=+@\uff0b\uff0d\uff1d\uff20]"
+    r"|[($£€]*[\d.][-+\d\s.,:/%e)]*$|(true|false)\s*$)"
 )
 
 Chunk = tuple[str, str, Iterator[tuple[int, float, Any]]]  # a tag, an axis, and some points
@@ -56,16 +58,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(given: argparse.Namespace) -> int:
     exported = read_run(given.run)
-    names = choosing.names_of(exported, given.kind)
-    chunks = _chunks(
-        exported,
-        given.kind,
-        choosing.matching(given.tag, names, given.kind) if given.tag else names,
-    )
+    tags = choosing.tags_of(exported, given.kind)
+    names = choosing.matching(given.tag, tags, given.kind) if given.tag else list(tags)
+    chunks = _chunks(exported, given.kind, names)
     is_json = given.json or (given.output is not None and given.output.suffix == ".jsonl")
     texts = _json_lines(chunks) if is_json else _csv(chunks)
     if given.output is not None:
-        with given.output.expanduser().open("wb") as file:
+        with open(os.path.expanduser(given.output), "wb") as file:
             file.writelines(map(_encoded, texts))
     elif sys.stdout.isatty():
         for text in texts:

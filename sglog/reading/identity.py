@@ -7,6 +7,7 @@ import os
 from typing import Any, Literal
 
 from sglog.errors import LoggerError
+from sglog.reading import journal
 from sglog.reading.source import Source
 from sglog.run import layout
 from sglog.run.lock import is_locked
@@ -35,18 +36,24 @@ def read_manifest(source: Source) -> dict[str, Any] | None:
     return fields
 
 
+def is_sglogs(source: Source) -> bool:
+    """Other tools, such as Sacred, write a run.json too."""
+    if journal.segments(source):
+        return True
+    try:
+        return layout.MANIFEST in source.files and read_manifest(source) is not None
+    except LoggerError:  # opening it will say what is wrong
+        return True
+
+
 def status(source: Source, manifest: dict[str, Any] | None) -> Status:
     """run.json says "running" after a kill too. Only the lock can tell the two apart."""
     if manifest is None or manifest.get("status") != "running":
         return _ended(manifest)
-    if source.parts[-2:-1] == (layout.PREVIOUS,):  # a live run is never set aside
-        return "interrupted"
-    # A copy in storage has no lock, and its run may well be alive elsewhere.
-    if source.folder is None or not os.access(source.folder / layout.LOCK, os.R_OK):
-        return "unknown"
-    is_held = is_locked(source.folder)
-    if is_held is None:
-        return "unknown"
+    folder = source.folder
+    is_held = is_locked(folder) if folder and os.access(folder / layout.LOCK, os.R_OK) else None
+    if is_held is None:  # a copy in storage may be of a live run, but none is set aside alive
+        return "interrupted" if source.parts[-2:-1] == (layout.PREVIOUS,) else "unknown"
     if is_held:
         return "running"
     latest = read_manifest(source)  # it may have closed since it was read

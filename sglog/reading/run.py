@@ -110,7 +110,7 @@ class Run:
         series = self._series(tag, axis, journal.MEDIA_KINDS)
         if (found := -1 if step is None else series.find(step)) is None:
             raise ValueError(
-                f"{tag!r} has nothing at step {step!r}; steps({tag!r}) lists its steps"
+                f"{tag!r} has nothing at step {step!r}; steps({series.name!r}) lists its steps"
             )
         record = journal.parse(series.lines[found])
         place = series.tag, series.kind, series.axis, record["step"], record["time"]
@@ -119,7 +119,7 @@ class Run:
 
     def download(self, name: str, folder: str | os.PathLike[str]) -> Path:
         """Copy a checkpoint, or any file or folder of the run. Returns `folder/name`."""
-        return self._source.download(name.rstrip("/"), Path(folder).expanduser())
+        return self._source.download(name.rstrip("/"), Path(os.path.expanduser(folder)))
 
     def to_dataframe(self) -> pd.DataFrame:
         """All scalars, a row for each point: `tag`, `axis`, `step`, `time` and `value`."""
