@@ -12,6 +12,7 @@ from pathlib import Path
 import torch
 from contenders import (
     DirectMirror,
+    MirrorByRow,
     Open,
     Peer,
     Writer,
@@ -135,7 +136,8 @@ def wandb_scalars(rounds: int) -> None:
             for tag, value in row:
                 writer.add_scalar(tag, value, step)
 
-    _race("5 add_scalar calls a step, with W&B", MIRRORED, log, len(rows), 5, rounds)
+    contenders = {**MIRRORED, "the same, one wandb.log a step": MirrorByRow}
+    _race("5 add_scalar calls a step, with W&B", contenders, log, len(rows), 5, rounds)
 
 
 def wandb_image(rounds: int) -> None:

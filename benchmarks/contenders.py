@@ -70,6 +70,25 @@ class DirectMirror:
         self.run.finish()
 
 
+class MirrorByRow(DirectMirror):
+    """A thriftier way: one `wandb.log` call for all the scalars of a step."""
+
+    def __init__(self, folder: Path) -> None:
+        super().__init__(folder)
+        self._row: dict[str, float] = {}
+
+    def add_scalar(self, tag: str, value: float, step: int) -> None:
+        self._writer.add_scalar(tag, value, step)
+        if self._row.get("global_step", step) != step:
+            self.run.log(self._row)
+            self._row = {}
+        self._row.update({tag: value, "global_step": step})
+
+    def close(self) -> None:
+        self.run.log(self._row)
+        super().close()
+
+
 def in_tensorboard(folder: Path, prefix: str) -> list[Any]:
     files = (LegacyEventFileLoader(str(path)) for path in sorted(folder.glob("events.*")))
     values = (value for file in files for event in file.Load() for value in event.summary.value)

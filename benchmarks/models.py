@@ -42,7 +42,9 @@ def checkpoint(rounds: int, device: str = "cpu") -> None:
         copy = timed(lambda: [buffers[name].copy_(state[name]) for name in state])
         return in_call, in_call + in_sync + copy
 
-    results = in_turn({"sglog, blocking=False": ours, "torch.save": peer}, rounds)
+    results = in_turn(
+        {"sglog, blocking=False": ours, "torch.save; in total, + fsync + a copy": peer}, rounds
+    )
     compare(f"400 MB checkpoint from the {device}", ("in the call", "in total"), results)
 
 
@@ -101,7 +103,7 @@ def _training(title: str, batch: int, rounds: int) -> None:
     """Logged and unlogged blocks alternate in one loop: a machine drifts by more than 2%."""
     model, train = mlp(4, 512, batch, "cpu")
     grid = torch.cat([photo[:, ::4, ::4] for photo in photographs(8)], 2)
-    tags, block, blocks = [f"work/metric_{n}" for n in range(9)], 100, 4
+    tags, block, blocks = [f"work/metric_{n}" for n in range(9)], 100, 3
 
     def measure(open_writer: Open, folder: Path) -> Figures:
         writer = open_writer(folder)
@@ -122,12 +124,12 @@ def _training(title: str, batch: int, rounds: int) -> None:
 
         plain, added = [], []
         for number in range(blocks):
-            time.sleep(0.5)  # so that nothing of the last block is left to do
+            time.sleep(0.5)
             plain_block(5)
-            plain.append(timed(lambda: plain_block(block)))
-            # The steps after the last call pay for what the background threads still had to do.
-            logged = timed(lambda n=number: (logged_block(n * block), plain_block(block // 4)))
-            added.append(logged - 1.25 * plain[-1])
+            plain.append(timed(lambda: plain_block(2 * block)) / 2)
+            # Over a second of further steps pays for what the background still had to do.
+            logged = timed(lambda n=number: (logged_block(n * block), plain_block(block)))
+            added.append(logged - 2 * plain[-1])
         writer.close()
         verify(folder, "work", blocks * (10 * block + 1 + len(list(model.parameters()))))
         return statistics.median(added) / block, statistics.median(plain) / block

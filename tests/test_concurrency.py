@@ -202,7 +202,7 @@ class SlowNumber(InFlight):
 def test_numbers_on_their_way_keep_their_place_and_a_dead_device_holds_up_nothing(logger, warnings):
     numbers = SlowNumber(None, None, 1.0), SlowNumber(None, RuntimeError("Xid")), SlowNumber(None)
     for number in numbers:
-        logger._session().submit(Call([("x", number), ("y", 5.0)], None, None, 1.0))
+        logger._session().submit(Call([("y", SlowNumber(5.0)), ("x", number)], None, None, 1.0))
         logger.add_scalar("x", 2.0)
     logger._session().drain(patience=0.3)
 

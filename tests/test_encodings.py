@@ -160,3 +160,28 @@ def test_skimming_the_records_gives_the_index_that_all_of_them_give(logger):
         whole.end = record.position
     assert Index.load(RUN) == whole
     assert (whole.log_step, whole.scalars["b"], whole.media_files) == (4, -3, 4)
+
+
+def test_a_logged_or_watched_tensor_can_still_be_resized(logger):
+    model, image, count = torch.nn.Linear(2, 2), torch.ones(3, 200, 200), torch.tensor(1)
+    logger.watch(model, log="all")
+    model(torch.ones(2)).sum().backward()
+    torch.optim.SGD(model.parameters(), 0.1).step()
+    logger.add_image("image", image)
+    logger.add_histogram("mask", mask := image > 0)
+    logger.add_scalar("count", count)
+    for tensor in (model.weight, model.weight.grad, image, mask, count):
+        tensor.untyped_storage().resize_(0)
+    logger.flush()
+
+    assert (pixels((RUN / records(kind="image")[0]["path"]).read_bytes()) == 255).all()
+    assert records(tag="gradients/weight")[0]["value"]["sum"] == 4
+
+
+def test_a_logger_that_was_pickled_without_a_gate_still_logs(logger):
+    handle, old = object.__new__(type(logger._handle)), object.__new__(type(logger))
+    handle.__setstate__({k: v for k, v in logger._handle.__getstate__().items() if k != "gate"})
+    old.__setstate__({k: v for k, v in vars(logger).items() if k != "_gate"} | {"_handle": handle})
+    old.add_scalar("x", 1.0)
+    logger.flush()
+    assert points("x") == [(0, 1)]

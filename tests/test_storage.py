@@ -322,3 +322,14 @@ def test_what_a_killed_upload_left_in_a_folder_store_is_removed():
     Path("mount/experiment/.sglog-tmp-0123").touch()
     sglog.TensorBoardLogger(storage_location="mount").close()
     assert list(Path("mount").rglob(".sglog-tmp*")) == []
+
+
+def test_a_log_that_cannot_roll_over_is_still_uploaded(monkeypatch):
+    monkeypatch.setattr("sglog.storage.pacing._RESEND_SECONDS", 0)
+    monkeypatch.setattr("sglog.run.journal.Journal.roll_soon", lambda self: None)  # a full disk
+    with sglog.TensorBoardLogger(storage_location="mount") as logger:
+        for count in (2000, 1):
+            logger.add_scalars({f"{count}/{number}": 1 for number in range(count)})
+            logger.upload()
+            wait_for(lambda n=count: points(f"{n}/0", "mount/experiment"))
+        assert points("1/0", "mount/experiment") == [(0, 1)]

@@ -112,3 +112,14 @@ def test_bad_input_changes_nothing(flags, complaint, capsys):
         raise SystemExit(main(["sync", str(RUN), *flags.split()]))
     (line,) = capsys.readouterr().err.splitlines()
     assert complaint in line and set(Path().rglob("*")) == before
+
+
+def test_more_histograms_at_one_step_than_a_row_of_wandb_holds(wandb_server):
+    values = np.random.default_rng(0).normal(size=600)
+    with sglog.TensorBoardLogger() as logger:
+        for number in range(1100):
+            logger.add_histogram(f"layer {number}", values, 512, global_step=0)
+    sync(RUN, "--to", "wandb")
+
+    keys = {key for row in wandb_server.runs[0].history for key in row}
+    assert sum(key.startswith("layer") for key in keys) == 1100

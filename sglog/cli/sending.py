@@ -70,7 +70,7 @@ def send_to(folder: Path, destination: Destination, timeout: float) -> list[str]
         if kept := [
             key for key in REMOTE_FLAGS if not settings[key] and key not in destination.flags
         ]:
-            log.warning("sglog: %s has %s off; --set turns that on", folder, ", ".join(kept))
+            log.warning("sglog: %s has %s off, so that is left out", folder, ", ".join(kept))
         if not destination.is_store:
             return _deliver(local, _chosen_backend(local, destination), None, timeout)
         if (store := _store(local, destination.name)) is None:
@@ -133,6 +133,8 @@ def _chosen_backend(local: LocalRun, destination: Destination) -> dict[str, Back
         raise LoggerError(
             f"{local.folder} has been sent to {backend.name} with another {', '.join(changed)}"
         )
+    if any(destination.flags.values()) and Position(*note.get("position", ())) != Position():
+        log.warning("sglog: the flags do not apply to what was sent to %s before", backend.name)
     if note and _has_everything(note, local):
         return {}
     backend = registry.to_backend(destination.name, {**earlier, **destination.options})

@@ -331,6 +331,11 @@ class BaseLogger(Gated, abc.ABC):
     def __exit__(self, *exception: object) -> None:
         self.close()
 
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        if "_gate" not in state:  # as in `Handle`
+            self._gate = self._handle.gate
+
     def __repr__(self) -> str:
         return f"{type(self).__name__}({self.local_dir()!r})"
 

@@ -23,23 +23,24 @@ class Arrivals:
         """The call with its numbers in place. None while one is on its way."""
         values: list[tuple[str, Payload]] = []
         for tag, payload in call.values:
-            if not isinstance(payload, InFlight):
-                values.append((tag, payload))
-                continue
             try:
-                if (number := self._poll(payload)) is None:
-                    return None
-                values.append((tag, number))
+                value = self._poll(payload) if isinstance(payload, InFlight) else payload
             except (RuntimeError, TimeoutError) as error:
                 message = f"{tag!r} is lost, as is all that the GPU has not sent ({reason(error)})."
                 self._trouble.fail("device", message, error)
+                continue
+            if value is None:
+                return None
+            values.append((tag, value))
+        if len(values) == len(call.values):
+            self._silent_since = math.inf
         return dataclasses.replace(call, values=values)
 
     def _poll(self, payload: InFlight) -> float | None:
-        number, now = payload.poll(), time.monotonic()
-        self._silent_since = min(self._silent_since, now) if number is None else math.inf
-        if now - self._silent_since > self.patience:
-            raise TimeoutError(f"no answer in {self.patience:g} s")
+        if (number := payload.poll()) is None:
+            self._silent_since = min(self._silent_since, time.monotonic())
+            if time.monotonic() - self._silent_since > self.patience:
+                raise TimeoutError(f"no answer in {self.patience:g} s")
         return number
 
     def wait_for(self, call: Call) -> Call:

@@ -77,6 +77,8 @@ class Handle:
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)
+        if "gate" not in state:  # pickled into a checkpoint before there were gates
+            self.gate = Gate(self._options.main_rank)
         _handles.add(self)
 
     def open(self, **changes: Any) -> None:

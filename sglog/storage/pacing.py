@@ -13,6 +13,7 @@ _GROWTH_WORTH_SENDING = 1.25
 _RESEND_SECONDS = 5.0
 _RESEND_BYTES_A_SECOND = 2**18
 _ROLL_SECONDS = 0.1
+_LONGEST_ROLL_SECONDS = 2.0  # on a full disk a log cannot roll
 # TensorBoard keeps every event file open, so those get the credit first, and have a limit.
 _SPARE_FOR_EVENTS = 4
 _MAX_EVENT_FILES = 256
@@ -36,7 +37,7 @@ class Pacing:
         self._credit = 0.0
         self._sent: dict[str, tuple[int, float]] = {}  # the size and time, of those that can grow
         self._served: set[str] = set()
-        self._rolled_events: set[str] = set()
+        self._rolled: dict[str, float] = {}  # when each was first asked to
 
     def begin_upload(self) -> None:
         """One call of `upload()` sends each log once, however it grows meanwhile."""
@@ -65,14 +66,13 @@ class Pacing:
             return left
         if is_paid_for or name == layout.CONSOLE_LOG:
             return 0
-        if is_events:
-            self._rolled_events.add(name)
-            if len(self._rolled_events) >= _MAX_EVENT_FILES:
-                return 0
-        if log := self._log(name):
-            log.roll_soon()
-            return _ROLL_SECONDS
-        return math.inf  # the text log only repeats the records, so it can wait for credit
+        if (log := self._log(name)) is None:
+            return math.inf  # the text log only repeats the records, so it can wait for credit
+        if is_events and sum(map(layout.is_event_file, self._rolled)) >= _MAX_EVENT_FILES:
+            return 0
+        log.roll_soon()
+        waited = time.monotonic() - self._rolled.setdefault(name, time.monotonic())
+        return _ROLL_SECONDS if waited < _LONGEST_ROLL_SECONDS else 0
 
     def note_sent(self, name: str, size: int, can_grow: bool) -> None:
         sent_size, _ = self._sent.pop(name, (0, 0))

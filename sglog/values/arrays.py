@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import math
 import numbers
 from decimal import Decimal
@@ -59,9 +60,19 @@ def _from_tensor(tensor: Any) -> Array:
     dtype = tensor.dtype
     if dtype.is_floating_point and dtype not in (torch.float16, torch.float64):
         dtype = torch.float32  # numpy has no bfloat16 or float8; float32 holds them exactly
-    array: Array = tensor.to("cpu", dtype).resolve_conj().resolve_neg().numpy()
+    array = view_of(tensor.to("cpu", dtype))
     # Not torch's copy, whose threads would spin on the core that the writer needs.
     return buffers.copy(array) if tensor.is_cpu and tensor.dtype == dtype else array
+
+
+def view_of(tensor: Any) -> Array:
+    """A CPU tensor's values, to read. `numpy()` would stop its storage from ever being resized."""
+    tensor = tensor.resolve_conj().resolve_neg()
+    with contextlib.suppress(BufferError, RuntimeError, TypeError, ValueError):
+        if type(tensor).__name__ == "Tensor" and tensor.data_ptr():
+            return np.from_dlpack(tensor)
+    array: Array = tensor.clone().numpy()
+    return array
 
 
 def _from_other(value: Any) -> Array:

@@ -49,7 +49,9 @@ class CudaNumber(InFlight):
         self._pool = _free[tensor.get_device()]
         self._slot = slot = self._take_slot()
         slot.tensor.copy_(tensor.detach().double().reshape(()), non_blocking=True)
-        slot.filled.record(torch.cuda.current_stream(tensor.device))
+        stream = torch.cuda.current_stream(tensor.device)
+        slot.filled.record(stream)
+        tensor.record_stream(stream)  # if it is another stream's, that must not reuse it yet
         self._value: float | None = None
 
     def _take_slot(self) -> _Slot:

@@ -14,7 +14,7 @@ import torch.distributed as dist
 from torch import Tensor
 
 from sglog.values import binning
-from sglog.values.arrays import Array
+from sglog.values.arrays import Array, view_of
 from sglog.values.binning import Summary
 from sglog.values.edges import Bins, edges_for
 
@@ -61,7 +61,7 @@ class Values:
         """All the values without a copy, if numpy can see them: on a CPU it is the faster."""
         is_plain = not (self.groups or self.zeros) and self.scale == 1
         if is_plain and self.stored.is_cpu and self.stored.dtype == torch.float32:
-            return self.stored.resolve_neg().numpy()
+            return view_of(self.stored)
         return None
 
 

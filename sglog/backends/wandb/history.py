@@ -20,6 +20,8 @@ from sglog.run import layout
 
 MARKER = "_sglog"
 MEDIA_KINDS = ("image", "video", "audio", "text", "graph", "table")
+# The client silently drops a row of over 10 MB. JSON takes up to 12 bytes a character of a key.
+_ROW_BYTES, _BYTES_A_CHARACTER, _BYTES_A_NUMBER = 4 * 2**20, 12, 32
 _RESERVED = re.compile(r"_(step|runtime|timestamp|wandb|sglog)_*")
 
 
@@ -44,6 +46,7 @@ class History:
         self._run_id = run_id
         self._row: dict[str, Any] = {}
         self._place: tuple[str, int] | None = None
+        self._size = 0
         self._latest: Record | None = None
         self._run: Run = None
         self._keys: dict[str, tuple[str, str]] = {}
@@ -59,7 +62,7 @@ class History:
             self._run, self._defined = run, set()
         key, axis = self._keys.get(record.name) or self._choose_keys(record)
         place, is_media = (axis, record.step), record.kind in MEDIA_KINDS
-        if is_media or place != self._place or key in self._row:
+        if is_media or place != self._place or key in self._row or self._size > _ROW_BYTES:
             self.flush(run)
         values = {key: record.value} if record.kind == "scalar" else _values(run, key, record)
         if not self._defined.issuperset(values):
@@ -71,6 +74,8 @@ class History:
         else:
             self._row.update(values)
             self._place, self._latest = place, record
+            numbers = 1 if record.kind == "scalar" else 2 * len(record.value["edges"])
+            self._size += _BYTES_A_CHARACTER * len(key) + _BYTES_A_NUMBER * numbers
         self.end = record.position
 
     def _choose_keys(self, record: Record) -> tuple[str, str]:
@@ -81,7 +86,7 @@ class History:
     def flush(self, run: Run) -> None:
         if self._row and self._place and self._latest:
             self._log(run, self._row, self._place[0], self._latest)
-            self._row = {}
+            self._row, self._size = {}, 0
 
     def _log(self, run: Run, values: dict[str, Any], axis: str, last: Record) -> None:
         marker = f"{self._run_id}:{last.position.segment}:{last.position.offset}"
