@@ -104,18 +104,19 @@ def _template(tag: str, name: str, axis: str) -> bytes:
     return head + b',"step":%b,"time":%b,"value":%b' + tail + b"\n"
 
 
-def _load(line: bytes) -> Any:
+def parse(line: bytes) -> Any:
+    """orjson would round a config's large integers, and refuses a file name that is not UTF-8."""
     try:
-        fields = orjson.loads(line)
-    except ValueError:  # that file name again, or damage
+        record = orjson.loads(line)
+    except ValueError:
         return json.loads(line)
-    return json.loads(line) if fields["kind"] == "config" else fields
+    return json.loads(line) if record["kind"] == "config" else record
 
 
 def from_line(line: bytes, folder: Path, position: Position) -> Record:
     """Raises ValueError for a line that is not a record."""
     try:
-        fields = _load(line)
+        fields = parse(line)
         kind, tag, path = fields["kind"], fields["tag"], fields.get("path")
         value = float(fields["value"]) if kind == "scalar" else fields.get("value")
         return Record(

@@ -418,6 +418,8 @@ def test_a_plain_tensorboard_folder(warnings):
 
     with SummaryWriter("old", filename_suffix=".b") as writer:
         writer.add_scalar("tensor", 9, 2, new_style=True)
+    # Within one second, torch's file number 10 would sort before its number 9.
+    next(Path("old").glob("*.b")).rename("old/events.out.tfevents.9999999999")
     assert curve(read_run("old"), "tensor") == [(0, 0), (1, 1), (2, 9)]
     assert not warnings()
 

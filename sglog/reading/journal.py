@@ -3,19 +3,18 @@
 from __future__ import annotations
 
 import contextlib
-import json
 import math
 import re
 import struct
 from collections.abc import Iterator
-from typing import Any, BinaryIO
+from typing import BinaryIO
 
 import orjson
 
 from sglog.reading import damage
 from sglog.reading.history import History, pack_point
 from sglog.reading.source import Source, is_relative
-from sglog.records import Position
+from sglog.records import Position, parse
 from sglog.run import atomic, layout
 
 _FILE_KINDS = ("image", "video", "audio", "table")
@@ -161,15 +160,6 @@ def _add_line(history: History, line: bytes, curves: _Curves) -> None:
             series.lines.append(line)
         elif end := _POINT_END.search(line):
             curves[line[: end.start()]] = series.packed
-
-
-def parse(line: bytes) -> Any:
-    """orjson would round a config's large integers, and refuses a file name that is not UTF-8."""
-    try:
-        record = orjson.loads(line)
-    except ValueError:
-        return json.loads(line)
-    return json.loads(line) if record["kind"] == "config" else record
 
 
 def _require(expected: type, *values: object) -> None:
