@@ -16,6 +16,7 @@ from sglog.reading import checkpoints, events, identity, journal
 from sglog.reading.history import History, Series
 from sglog.reading.results import Best, Checkpoint, Media, Scalars
 from sglog.reading.source import Source
+from sglog.records import parse
 from sglog.run import layout
 from sglog.trouble import log
 
@@ -112,7 +113,7 @@ class Run:
             raise ValueError(
                 f"{tag!r} has nothing at step {step!r}; steps({series.name!r}) lists its steps"
             )
-        record = journal.parse(series.lines[found])
+        record = parse(series.lines[found])
         place = series.tag, series.kind, series.axis, record["step"], record["time"]
         content = record.get("value"), record.get("path"), record.get("meta", {})
         return Media(*place, *content, self._source)
