@@ -96,7 +96,8 @@ def install(session: nox.Session) -> None:
             session.run("python", "-m", "pip", "uninstall", "--quiet", "--yes", "sglog")
             with session.chdir(tempfile.mkdtemp(dir=scratch)):
                 session.install("--quiet", f"sglog[examples] @ {url}")
-                session.run("python", shutil.copy(source / "examples/train_digits.py", "."))
+                shutil.copytree(source / "examples", "examples")
+                session.run("python", "examples/train_digits.py")
                 session.run(
                     "sglog", "plot", "runs/digits", "--tag", "valid/accuracy", "-o", "a.png"
                 )

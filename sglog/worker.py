@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 import abc
-import contextlib
-import queue
 import threading
 import time
 from collections.abc import Callable
 from pathlib import Path
 
+from sglog.bell import Bell
 from sglog.trouble import Trouble, reason, sync_command
 
 _FIRST_PAUSE_SECONDS = 0.25
@@ -28,7 +27,7 @@ class Worker(abc.ABC):
         """Set by `work` to be called again after so many seconds, even if nothing wakes it."""
         self.stopped = self.is_done = self.is_idle = False
         self._hurried = False
-        self._wake: queue.SimpleQueue[None] = queue.SimpleQueue()  # safe in a signal handler
+        self._wake = Bell()
         self._woken = False
         self._thread = threading.Thread(target=self._loop, name=f"sglog-{name}", daemon=True)
 
@@ -63,7 +62,7 @@ class Worker(abc.ABC):
     def wake(self) -> None:
         if not self._woken:
             self._woken = True
-            self._wake.put(None)
+            self._wake.ring()
 
     def hurry(self) -> None:
         """The logger is closing: cut the pauses between attempts short."""
@@ -100,8 +99,7 @@ class Worker(abc.ABC):
             else:
                 self.error, pause = None, _FIRST_PAUSE_SECONDS
                 self.is_idle = self.again_in is None
-                with contextlib.suppress(queue.Empty):
-                    self._wake.get(timeout=self.again_in)
+                self._wake.wait(self.again_in)
                 self.is_idle = False
 
     def _warn(self, error: Exception) -> None:
@@ -114,5 +112,4 @@ class Worker(abc.ABC):
     def _pause(self, seconds: float) -> None:
         deadline, hurried = time.monotonic() + seconds, self._hurried
         while not self.stopped and self._hurried == hurried and time.monotonic() < deadline:
-            with contextlib.suppress(queue.Empty):
-                self._wake.get(timeout=0.05)
+            self._wake.wait(0.05)

@@ -11,6 +11,7 @@ from processes import posix_only, run, sync
 from readers import RUN, manifest, points, wandb_points
 
 import sglog
+from sglog.bell import Bell
 from sglog.values.payload import Call, InFlight
 
 
@@ -209,3 +210,11 @@ def test_numbers_on_their_way_keep_their_place_and_a_dead_device_holds_up_nothin
     assert points("x") == [(0, 1), (1, 2), (2, 2), (3, 2)]
     assert len(points("y")) == 3
     assert ["'x' is lost" in warning for warning in warnings()] == [True]
+
+
+@pytest.mark.parametrize("timeout", [0, 1e-9])
+def test_a_short_wait_ends(timeout):
+    bell = Bell()
+    for _ in range(5000):
+        bell.ring()
+        assert (bell.wait(timeout), bell.wait(timeout)) == (True, False)

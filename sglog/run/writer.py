@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 import collections
-import contextlib
 import math
-import queue
 import threading
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
+from sglog.bell import Bell
 from sglog.run.arrivals import POLL_SECONDS, Arrivals
 from sglog.run.inbox import Inbox
 from sglog.run.recorder import Recorder
@@ -35,8 +34,7 @@ class _Queued:
 class _Barrier:
     durable: bool
     last: bool = False
-    # SimpleQueue is the one primitive that is safe to use from a signal handler.
-    passed: queue.SimpleQueue[None] = field(default_factory=queue.SimpleQueue)
+    passed: Bell = field(default_factory=Bell)
 
 
 class Writer:
@@ -51,7 +49,7 @@ class Writer:
         self._on_flush = on_flush
         self._arrivals = Arrivals(trouble)
         self._queue: collections.deque[Number | _Queued | _Barrier] = collections.deque()
-        self._wake: queue.SimpleQueue[None] = queue.SimpleQueue()
+        self._wake = Bell()
         self._submitted: dict[int, int] = collections.defaultdict(int)  # bytes, by thread
         self._finished = 0
         self._closed = self._is_behind = False
@@ -74,12 +72,12 @@ class Writer:
         self._submitted[threading.get_ident()] += size
         self._queue.append(_Queued(call, size, is_in_flight))
         if size > 2**18:  # small calls wait for the tick: waking a thread costs more than they do
-            self._wake.put(None)
+            self._wake.ring()
         self._wait_for_room(size)
 
     def _wait_for_room(self, own_size: int) -> None:
         while self._is_full(own_size) and self._queue and self._can_wait():
-            self._wake.put(None)
+            self._wake.ring()
             time.sleep(0.002)
 
     def _is_full(self, own_size: int) -> bool:
@@ -102,22 +100,18 @@ class Writer:
 
     def _pass(self, barrier: _Barrier) -> None:
         self._queue.append(barrier)
-        self._wake.put(None)
-        while self._can_wait():
-            with contextlib.suppress(queue.Empty):
-                return barrier.passed.get(timeout=TICK_SECONDS)
+        self._wake.ring()
+        while self._can_wait() and not barrier.passed.wait(TICK_SECONDS):
+            continue
 
     def _run(self) -> None:
         while not self._closed:
-            with contextlib.suppress(queue.Empty):
-                self._wake.get(timeout=0 if self._is_behind else TICK_SECONDS)
-            while not self._wake.empty():
-                self._wake.get()
+            self._wake.wait(0 if self._is_behind else TICK_SECONDS)
             barrier = self._record_for_a_tick()
             self._safely(self._flush, barrier)
             if barrier is not None:
                 self._closed = barrier.last
-                barrier.passed.put(None)
+                barrier.passed.ring()
 
     def _record_for_a_tick(self) -> _Barrier | None:
         """Other processes' calls are merged in by time: a step out of order reads as a restart."""
