@@ -31,7 +31,7 @@ def main() -> None:
 
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("names", nargs="*", help=f"any of: {', '.join(by_name)} (default: all)")
-    parser.add_argument("--rounds", type=int, default=5, help="turns for each (default: 5)")
+    parser.add_argument("--rounds", type=int, default=3, help="turns for each (default: 3)")
     given = parser.parse_args()
     if unknown := set(given.names) - by_name.keys():
         parser.error(f"unknown: {', '.join(sorted(unknown))}")
