@@ -46,9 +46,10 @@ class CudaNumber(InFlight):
     def __init__(self, tensor: Tensor) -> None:
         if torch.cuda.is_current_stream_capturing():
             raise ValueError("a CUDA graph is being captured; log the value after each replay")
+        tensor = tensor.detach()
         self._pool = _free[tensor.get_device()]
         self._slot = slot = self._take_slot()
-        slot.tensor.copy_(tensor.detach().double().reshape(()), non_blocking=True)
+        slot.tensor.copy_(tensor.double().reshape(()), non_blocking=True)
         stream = torch.cuda.current_stream(tensor.device)
         slot.filled.record(stream)
         tensor.record_stream(stream)  # if it is another stream's, that must not reuse it yet
