@@ -3,27 +3,19 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 from sglog.reading.results import Scalars
 from sglog.reading.run import Run, best_index
 from sglog.session.system import AXIS as SYSTEM_AXIS
-from sglog.values.config import merged
+from sglog.values.config import leaves, merged
 from sglog.values.steps import DEFAULT_AXIS
 
 
 def settings(run: Run) -> dict[str, Any]:
     """The leaves of all of a run's configs, under dotted keys."""
-    return dict(_leaves(merged(run.config), ""))
-
-
-def _leaves(config: Mapping[str, Any], prefix: str) -> Iterator[tuple[str, Any]]:
-    for key, value in config.items():
-        if isinstance(value, dict) and value:
-            yield from _leaves(value, f"{prefix}{key}.")
-        else:
-            yield prefix + key, value
+    return {".".join(path): value for path, value in leaves(merged(run.config))}
 
 
 def setting_text(value: Any) -> str:

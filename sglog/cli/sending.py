@@ -129,11 +129,12 @@ def _chosen_backend(local: LocalRun, destination: Destination) -> dict[str, Back
         for key, value in backend.options().items()
         if key in destination.options and earlier.get(key) != value
     }
-    if changed and Position(*note.get("position", ())) != Position():
+    was_sent = Position(*note.get("position", ())) != Position()
+    if changed and was_sent:
         raise LoggerError(
             f"{local.folder} has been sent to {backend.name} with another {', '.join(changed)}"
         )
-    if any(destination.flags.values()) and Position(*note.get("position", ())) != Position():
+    if any(destination.flags.values()) and was_sent:
         log.warning("sglog: the flags do not apply to what was sent to %s before", backend.name)
     if note and _has_everything(note, local):
         return {}

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 from sglog.errors import describe
@@ -40,3 +40,12 @@ def merged(configs: Configs) -> dict[str, Any]:
         for key, value in config.items():
             result[key if result.get(key, value) == value else f"{tag}/{key}"] = value
     return result
+
+
+def leaves(config: Mapping[str, Any]) -> Iterator[tuple[tuple[str, ...], Any]]:
+    """Each value with the keys that lead to it. An empty dict counts as a value."""
+    for key, value in config.items():
+        if isinstance(value, dict) and value:
+            yield from (((key, *path), leaf) for path, leaf in leaves(value))
+        else:
+            yield (key,), value

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 from sglog.backends.mlflow import names, tracking
-from sglog.values.config import Configs, merged
+from sglog.values.config import Configs, leaves, merged
 
 
 def send(run: tracking.Run, configs: Configs) -> None:
@@ -24,19 +24,9 @@ def send(run: tracking.Run, configs: Configs) -> None:
 
 def _params(config: Mapping[str, Any]) -> dict[str, str]:
     params: dict[str, str] = {}
-    for path, value in _leaves(config, ()):
+    for path, value in leaves(config):
         name = "/".join(path)
         if (key := names.key(name)) in params:  # both {"a/b": 1} and {"a": {"b": 2}}
             key = names.with_digest(key[:200], repr(path))
         params[key] = tracking.fitted(str(value), tracking.MAX_PARAM_VALUE)
     return params
-
-
-def _leaves(
-    config: Mapping[str, Any], path: tuple[str, ...]
-) -> Iterator[tuple[tuple[str, ...], Any]]:
-    for key, value in config.items():
-        if isinstance(value, dict) and value:
-            yield from _leaves(value, (*path, key))
-        else:
-            yield (*path, key), value

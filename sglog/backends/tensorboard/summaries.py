@@ -5,7 +5,7 @@ from __future__ import annotations
 import html
 import json
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 from tensorboard.compat.proto import summary_pb2, tensor_pb2, types_pb2
@@ -13,6 +13,7 @@ from tensorboard.plugins.hparams import metadata as hparams_metadata
 from tensorboard.plugins.hparams import plugin_data_pb2
 
 from sglog.records import Record
+from sglog.values.config import leaves
 
 Value = Any  # summary_pb2.Summary.Value, which has no type information
 _Summary = summary_pb2.Summary
@@ -104,7 +105,8 @@ def _table(table: Mapping[str, Any]) -> str:
 def hparams_value(config: Mapping[str, Any]) -> Value:
     """Only `session_start_info`: an experiment summary would hide other runs' columns."""
     session = plugin_data_pb2.SessionStartInfo()
-    for name, value in _leaves(config, ""):
+    for path, value in leaves(config):
+        name = "/".join(path)
         if isinstance(value, bool):
             session.hparams[name].bool_value = value
         elif isinstance(value, float) or (isinstance(value, int) and abs(value) <= 2**53):
@@ -117,11 +119,3 @@ def hparams_value(config: Mapping[str, Any]) -> Value:
         tensor=tensor_pb2.TensorProto(dtype=types_pb2.DT_FLOAT, float_val=[0]),
         metadata=hparams_metadata.create_summary_metadata(plugin_data),
     )
-
-
-def _leaves(config: Mapping[str, Any], prefix: str) -> Iterator[tuple[str, Any]]:
-    for key, value in config.items():
-        if isinstance(value, dict) and value:
-            yield from _leaves(value, f"{prefix}{key}/")
-        else:
-            yield prefix + key, value
