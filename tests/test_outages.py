@@ -185,6 +185,31 @@ def test_a_run_that_wandb_refuses_raises_at_construction(wandb_server):
         sglog.WandbLogger()
 
 
+def test_the_process_ends_though_the_client_is_still_owed_replies(wandb_server):
+    """After a refusal one late reply hangs an exit in 500. Many slow ones hang every other."""
+    wandb_server.rejected = "UpsertBucket"
+    result = run("""
+        import wandb
+        from wandb.proto.wandb_server_pb2 import ServerRequest
+
+        async def ask_much():
+            settings = wandb.Settings(config_paths=["x"] * 10_000).to_proto()
+            for _ in range(200):
+                request = ServerRequest(api_init_request={"settings": settings})
+                await connection._client.deliver(request)
+
+        for _ in range(6):
+            wandb.teardown()  # as at exit
+            try:
+                sglog.WandbLogger()
+            except sglog.LoggerError:
+                print("refused")
+            connection = wandb.setup()._connection
+            connection._asyncer.run(ask_much)
+    """)
+    assert result.stdout == "refused\n" * 6
+
+
 @pytest.mark.parametrize("rejected", ["/c.pth", "/media/"])
 def test_a_rejected_picture_or_second_version_is_noticed(wandb_server, warnings, rejected):
     with sglog.WandbLogger() as logger:

@@ -52,6 +52,7 @@ class Client:
         except (ValueError, wandb.errors.UsageError) as error:
             raise ValueError(f"W&B settings: {reason(error)}") from None
         self.settings.update_from_settings(self._given)
+        internals.listen_through_teardown()
 
         self.joined = self._users_run(arguments.get("id"))
         if self.joined is not None:

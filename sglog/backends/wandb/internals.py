@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import asyncio
+import contextlib
 import inspect
 import os
 from collections.abc import Callable
@@ -64,6 +66,32 @@ def upload_state(run: Run) -> tuple[int, list[str]]:
     return state.pusher_stats.uploaded_bytes, [
         task.desc for task in state.operation_stats.operations
     ]
+
+
+def listen_through_teardown() -> None:
+    """Keep the client's exit hook from hanging.
+
+    It tells its service to end, closes the socket, and waits. If a late reply then meets the
+    closed socket, the service drops the order unread. So close only our half at first.
+    """
+    connection: Any = wandb.setup()._connection
+    try:
+        client, writer, service = (
+            connection._client,
+            connection._client._writer,
+            connection._proc._process,
+        )
+    except AttributeError:  # the service is another process's to end
+        return
+
+    async def close() -> None:
+        with contextlib.suppress(OSError):
+            writer.write_eof()
+        while service.poll() is None:
+            await asyncio.sleep(0.005)
+        await type(client).close(client)
+
+    client.close = close
 
 
 def skip_teardown_at_exit() -> None:
