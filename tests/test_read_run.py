@@ -97,6 +97,16 @@ def test_a_run_reads_the_same_everywhere(place, request, warnings):
     assert not warnings()
 
 
+def test_the_types_of_the_results_can_be_imported():
+    read = read_run(V1)
+    results = [read, read.scalars("loss"), read.best("loss", "min"), read.media("text")]
+    results.append(read.checkpoints["ckpt_1.pth"])
+    public = {name: getattr(sglog.reading, name) for name in sglog.reading.__all__}
+    assert public == {"read_run": read_run, **{type(r).__name__: type(r) for r in results}}
+    with pytest.raises(ImportError):
+        from sglog.reading import Source  # noqa: F401
+
+
 def test_reading_changes_nothing_and_needs_no_torch():
     train(storage_location="store")
     (RUN / "trap.pth").write_bytes(b"cos\nmkdir\n(S'unpickled'\ntR.")

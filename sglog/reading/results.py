@@ -59,6 +59,8 @@ class Media:
 
 @dataclass(frozen=True)
 class Checkpoint:
+    """A file or folder that was saved in the run. Its contents are never looked at."""
+
     name: str
     """Its name in the run, which `Run.download` takes."""
     size: int
