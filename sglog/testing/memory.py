@@ -53,12 +53,16 @@ class MemoryLogger(BaseLogger):
         records = journal.read(self._handle.folder)
         return [r for r in records if kind in (None, r.kind) and tag in (None, r.tag)]
 
-    def scalars(self, tag: str) -> list[tuple[int, float]]:
-        """The steps and values of a tag. Raises KeyError if it has none."""
+    def points(self, tag: str) -> list[tuple[int, float]]:
+        """The step and value of each call for a scalar. Raises ValueError if there was none.
+
+        Unlike `read_run(...).scalars(tag)`, this keeps a step that was logged twice or out of
+        order, which is a fault that a trainer's test should see.
+        """
         records = self.records("scalar")
         if points := [(record.step, record.value) for record in records if record.tag == tag]:
             return points
-        raise KeyError(unknown("scalar", tag, {record.tag for record in records}))
+        raise ValueError(unknown("scalar", tag, {record.tag for record in records}))
 
     @property
     def configs(self) -> dict[str, dict[str, Any]]:
