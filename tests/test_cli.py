@@ -140,6 +140,17 @@ def test_another_tools_run_json_makes_no_run(command):
     assert chart["runs"] == ["a", "sacred/events"]
 
 
+def test_ls_tells_the_parts_of_a_run_from_runs(command):
+    folders = ["keras/train", "keras/validation", "keras/images", "yolo/train", "yolo/train2"]
+    for folder in [*folders, "tries/test", "tries/val"]:
+        with SummaryWriter(f"runs/{folder}") as writer:
+            writer.add_scalar("loss", 1)
+    train("ours/train", 0.1, [0.5])
+    train("ours/test", 0.1, [0.5])
+    names = [row["name"] for row in strict(command("ls", "--json").out)]
+    assert names == ["keras", "ours/test", "ours/train", "tries/test", "tries/val", *folders[3:]]
+
+
 def test_ls_and_show_in_s3(command, bucket):
     train("a", 0.1, [0.5], storage_location=f"{bucket.url}/p")
     train("sweep/3", 0.2, [0.75], storage_location=f"{bucket.url}/p")

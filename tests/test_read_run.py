@@ -12,6 +12,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from processes import posix_only, run, start
 from readers import RUN, event_points, manifest, pixels, records
+from tensorboard.compat.proto.summary_pb2 import Summary
 from torch.utils.tensorboard import SummaryWriter
 
 import sglog
@@ -432,6 +433,25 @@ def test_a_plain_tensorboard_folder(warnings):
     next(Path("old").glob("*.b")).rename("old/events.out.tfevents.9999999999")
     assert curve(read_run("old"), "tensor") == [(0, 0), (1, 1), (2, 9)]
     assert not warnings()
+
+
+def test_a_keras_folder_is_one_run():
+    for part, value in {"train": 0.5, "validation": 0.75}.items():
+        tensor = {"dtype": "DT_FLOAT", "tensor_content": np.float32(value).tobytes()}
+        metadata = {"plugin_data": {"plugin_name": "scalars"}}
+        summary = Summary(value=[{"tag": "epoch_loss", "tensor": tensor, "metadata": metadata}])
+        with SummaryWriter(f"fit/{part}") as writer:
+            writer.file_writer.add_summary(summary, 3)
+    read = read_run("fit")
+    assert read.last_values == {"train/epoch_loss": 0.5, "validation/epoch_loss": 0.75}
+    assert curve(read_run("fit/train"), "epoch_loss") == [(3, 0.5)]
+
+
+def test_torchs_own_subfolders_in_a_part_of_a_run():
+    with SummaryWriter("fit/train") as writer:
+        writer.add_scalars("top/k", {"1": 1, "5": 5})
+        writer.add_hparams({"lr": 0.5}, {"final": 2})
+    assert read_run("fit").last_values == {"train/final": 2, "train/top/k/1": 1, "train/top/k/5": 5}
 
 
 @pytest.mark.parametrize("part", ["length", "payload", "torn end"])

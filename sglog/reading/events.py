@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+import struct
 from collections.abc import Iterator
 from typing import Any
 
@@ -17,10 +18,25 @@ from sglog.reading.source import Source
 from sglog.run import layout
 from sglog.values.steps import DEFAULT_AXIS
 
+_TRAINING, _EVALUATION = "train", {"validation", "valid", "val", "eval", "test"}
+
 
 def event_files(source: Source) -> list[str]:
     """Those that TensorBoard would read, in its order."""
     return sorted(n for n in source.files if "tfevents" in n and not n.endswith(".profile-empty"))
+
+
+def is_a_run(source: Source) -> bool:
+    """Whether it has event files, or keeps them as Keras does: in `train` and `validation`.
+
+    Only those names tell the parts of one run from a folder of several runs.
+    """
+    if event_files(source):
+        return True
+    if _TRAINING not in source.folders:
+        return False
+    parts = {name for name, child in _subfolders(source) if event_files(child)}
+    return _TRAINING in parts and (len(parts) == 1 or bool(parts & _EVALUATION))
 
 
 def read(source: Source, with_subfolders: bool) -> History:
@@ -34,6 +50,12 @@ def read(source: Source, with_subfolders: bool) -> History:
 
 def _walk(source: Source, path: str) -> Iterator[tuple[str, Source]]:
     yield path, source
+    for name, child in _subfolders(source):
+        yield from _walk(child, f"{path}/{name}" if path else name)
+
+
+def _subfolders(source: Source) -> Iterator[tuple[str, Source]]:
+    """Those that can hold a part of its run."""
     for name in source.folders:
         child = source.child(name)
         # Links can form a loop, and the wandb client keeps links to the event files.
@@ -44,7 +66,7 @@ def _walk(source: Source, path: str) -> Iterator[tuple[str, Source]]:
         except OSError:  # deleted meanwhile, or another user's
             continue
         if not is_a_run_itself:
-            yield from _walk(child, f"{path}/{name}" if path else name)
+            yield name, child
 
 
 class _FolderReader:
@@ -100,15 +122,12 @@ class _FolderReader:
 
     def _name(self, tag: str) -> str:
         """`add_scalars(tag, {key: ...})` writes the tag in a subfolder that is named for both."""
-        if not self._path:
-            return tag
-        torchs, tensorboardxs = f"{tag.replace('/', '_')}_", f"{tag}/"
-        if self._path.startswith((torchs, tensorboardxs)):
-            name = f"{tag}/{self._path[len(tag) + 1 :]}"
-        elif re.fullmatch(r"\d{10}\.\d+", self._path):  # `add_hparams` names its folder by the time
-            name = tag
+        path = re.sub(r"(^|/)\d{10}\.\d+$", "", self._path)  # `add_hparams` adds the time
+        torchs, tensorboardxs = re.escape(f"{tag.replace('/', '_')}_"), re.escape(f"{tag}/")
+        if found := re.search(f"(^|/)(?:{torchs}|{tensorboardxs})", path):
+            name = f"{path[: found.end(1)]}{tag}/{path[found.end() :]}"
         else:
-            name = f"{self._path}/{tag}"
+            name = f"{path}/{tag}" if path else tag
         while name in self._history.series:  # two tags never merge
             name = f"{name} ({self._path})"
         return name
@@ -117,6 +136,8 @@ class _FolderReader:
 def _number(tensor: Any) -> float:
     if tensor.dtype == types_pb2.DT_FLOAT and tensor.float_val:
         return float(tensor.float_val[0])
+    if tensor.dtype == types_pb2.DT_FLOAT and len(tensor.tensor_content) == 4:  # TensorFlow's way
+        return float(struct.unpack("<f", tensor.tensor_content)[0])
     from tensorboard.util.tensor_util import make_ndarray  # slow to import, and to call
 
     return float(make_ndarray(tensor).item())

@@ -39,7 +39,7 @@ class Run:
         # Before the files are listed, so that a run that reads as finished is also whole.
         self.status: identity.Status = identity.status(source, self._manifest)
         self._has_records = bool(journal.segments(source))
-        if not (self._manifest or self._has_records or events.event_files(source)):
+        if not (self._manifest or self._has_records or events.is_a_run(source)):
             raise MissingFileError(
                 f"{source.url} is not a run: it has no {layout.MANIFEST} of sglog's, records or "
                 "event files. `sglog ls` lists the runs in a folder."

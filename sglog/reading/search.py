@@ -23,9 +23,7 @@ def find_runs(root: Source, with_previous: bool) -> Iterator[tuple[str, Source]]
             return
         seen.add(place)
         # Event files below a run are part of it, but `sweep/3` in `sweep` is a run of its own.
-        is_run = identity.is_sglogs(source) or (
-            bool(events.event_files(source)) and not is_in_a_run
-        )
+        is_run = identity.is_sglogs(source) or (not is_in_a_run and events.is_a_run(source))
         if is_run:
             yield path, source
         children = {name: source.child(name) for name in source.folders}
