@@ -94,7 +94,7 @@ def test_help_version_and_errors(command, runs):
 
 def test_ls(command, runs):
     assert cells(command("ls", "--metric", "valid/*").out) == [
-        ["RUN", "STATUS", "STEP", "valid/accuracy", "optimizer.lr"],
+        ["RUN", "STATUS", "STEP", "valid/accuracy", "optimizer/lr"],
         ["a", "finished", "epoch 1", "0.5", "0.1"],
         ["b", "finished", "epoch 2", "0.8", "0.2"],
         ["old", "unknown", "7", "0.25", "-"],
@@ -112,6 +112,20 @@ def test_ls(command, runs):
     train("a", 0.5, [])
     assert len(order()) == 4
     assert order("--all")[1].startswith("a/previous/")
+
+
+def test_ls_compares_configs_with_a_run_stored_without_its_logs(command):
+    same = {"net": {"sizes": [{"é": 1, "a": 2.0}], "a/b": 1.0}, "none": None, "empty": {}}
+    same |= {"seed": 2**70, "text": "[1]", "flag": True, "limit": math.inf}
+    for name, has_logs in {"a": True, "b": False}.items():
+        with sglog.TensorBoardLogger("p", name, "store", save_logs_remote=has_logs) as logger:
+            logger.add_config("hp", {**same, "optimizer": {"betas": [0.9, has_logs]}})
+            logger.add_config("data", {"seed": 1})
+    assert [row[3:] for row in cells(command("ls", "store").out)] == [
+        ["optimizer/betas"],
+        ["[0.9, true]"],
+        ["[0.9, false]"],
+    ]
 
 
 def test_ls_tells_a_killed_run_from_a_live_one(command):
@@ -172,7 +186,7 @@ def test_show(command):
         logger.add_text("note", "hello", 4)
         logger.add_checkpoint("best", {}, EpochNumber(1))
     rows = cells(command("show", RUN).out)
-    assert ["net.depth", "18"] in rows
+    assert ["net/depth", "18"] in rows
     assert ["loss", "global_step", "3", "nan", "2", "1", "1", "3", "0"] in rows
     assert ["note", "text", "1, the last at global_step 4"] in rows
     assert rows[-1][::2] == ["best.pth", "epoch 1"]

@@ -14,8 +14,8 @@ from sglog.values.steps import DEFAULT_AXIS
 
 
 def settings(run: Run) -> dict[str, Any]:
-    """The leaves of all of a run's configs, under dotted keys."""
-    return {".".join(path): value for path, value in leaves(merged(run.config))}
+    """The leaves of all of a run's configs, under the keys that TensorBoard's hparams have."""
+    return {"/".join(path): value for path, value in leaves(merged(run.config))}
 
 
 def setting_text(value: Any) -> str:

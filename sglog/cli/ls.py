@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import argparse
 import collections
+import contextlib
 import json
 import math
 import os
@@ -166,8 +167,15 @@ def _differing(configs: list[dict[str, Any]]) -> list[str]:
     values = collections.defaultdict(list)
     for config in configs:
         for key, value in config.items():
-            whole = isinstance(value, float) and value.is_integer()  # 1.0 is 1, but true is not
-            values[key].append(json.dumps(int(value) if whole else value, sort_keys=True))
+            values[key].append(_comparable(value))
     varied = [key for key, texts in values.items() if len(set(texts)) > 1]
     partial = [key for key, texts in values.items() if len(texts) < len(configs)]
     return list(dict.fromkeys(varied + partial))
+
+
+def _comparable(value: Any) -> str:
+    if isinstance(value, str):  # hparams hold a list, None or a huge integer as its JSON text
+        with contextlib.suppress(RecursionError, ValueError):
+            value = json.loads(value)
+    is_whole = isinstance(value, float) and value.is_integer()  # 1.0 is 1, but true is not
+    return json.dumps(int(value) if is_whole else value, sort_keys=True)
