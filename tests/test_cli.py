@@ -20,6 +20,7 @@ from torch.utils.tensorboard import SummaryWriter
 import sglog
 from sglog import EpochNumber
 from sglog.cli import curves, main
+from sglog.reading.history import Series
 
 HOSTILE = "é\x1b[2J\n\u202e"
 
@@ -260,6 +261,18 @@ def test_export_keeps_text_as_text(command):
     }
     assert all(row["tag"] == row["axis"] == row["value"] and row["step"] == "-1" for row in rows)
     assert '"a;=1"' in printed
+
+
+def test_export_does_not_search_all_steps_for_each_text(command, monkeypatch):
+    with sglog.TensorBoardLogger() as logger:
+        for number, step in enumerate([*range(300), *range(100, 200)]):
+            logger.add_text("note", f"text {number}", step)
+    looks, points = [], Series.points.fget
+    monkeypatch.setattr(Series, "points", property(lambda self: looks.append(1) or points(self)))
+    rows = map(strict, command("export", RUN, "--kind=text", "--json").out.splitlines())
+    expected = [f"text {number}" for number in [*range(100), *range(300, 400)]]
+    assert [(row["step"], row["value"]) for row in rows] == list(enumerate(expected))
+    assert len(looks) < 10
 
 
 def test_export_to_a_reader_that_leaves():

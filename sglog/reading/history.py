@@ -40,10 +40,11 @@ class Series:
         lowest_from_here = np.minimum.accumulate(steps[::-1])[::-1]
         return np.append(steps[:-1] < lowest_from_here[1:], True)
 
-    def find(self, step: int) -> int | None:
-        """The number of the point that stands at this step."""
-        found = np.flatnonzero((self.points["step"] == step) & self.kept)
-        return int(found[0]) if len(found) else None
+    @functools.cached_property
+    def lines_by_step(self) -> dict[int, bytes]:
+        """Of the points that are kept."""
+        pairs = zip(self.points["step"].tolist(), self.lines, strict=True)
+        return dict(itertools.compress(pairs, self.kept))
 
 
 @dataclass

@@ -96,8 +96,9 @@ class Run:
             raise ValueError(f"{tag!r} has no best value: all of its values are NaN")
         step, metrics = int(curve.steps[at]), {}
         for series in self._curves():
-            if series.axis == curve.axis and (found := series.find(step)) is not None:
-                metrics[series.name] = float(series.points["value"][found])
+            if series.axis == curve.axis:
+                for value in series.points["value"][(series.points["step"] == step) & series.kept]:
+                    metrics[series.name] = float(value)
         return Best(curve.tag, curve.axis, step, float(curve.values[at]), metrics)
 
     def steps(self, tag: str, *, axis: str | None = None) -> list[int]:
@@ -109,11 +110,12 @@ class Run:
     def media(self, tag: str, step: int | None = None, *, axis: str | None = None) -> Media:
         """An image, video, audio clip, table, text, histogram or graph; by default the last."""
         series = self._series(tag, axis, journal.MEDIA_KINDS)
-        if (found := -1 if step is None else series.find(step)) is None:
+        line = series.lines[-1] if step is None else series.lines_by_step.get(step)
+        if line is None:
             raise ValueError(
                 f"{tag!r} has nothing at step {step!r}; steps({series.name!r}) lists its steps"
             )
-        record = parse(series.lines[found])
+        record = parse(line)
         place = series.tag, series.kind, series.axis, record["step"], record["time"]
         content = record.get("value"), record.get("path"), record.get("meta", {})
         return Media(*place, *content, self._source)
