@@ -21,6 +21,7 @@ import sglog
 from sglog import EpochNumber
 from sglog.cli import curves, main
 from sglog.reading.history import Series
+from sglog.run import trainer_checkpoints
 
 HOSTILE = "é\x1b[2J\n\u202e"
 
@@ -229,6 +230,68 @@ def test_show_with_a_damaged_manifest(command):
     assert (report["status"], report["unsynced"]) == ("unknown", None)
     assert report["scalars"]["valid/accuracy"]["last"] == {"step": 0, "value": 0.5}
     assert "run.json is missing or damaged" in printed.err
+
+
+class Up(sglog.Backend):
+    name = "up"
+
+    def write(self, record):
+        pass
+
+
+@pytest.fixture
+def noted():
+    """A run with each kind of note."""
+    train("a", 0.1, [0.5], backends=[Up()], storage_location="store")
+    folder = Path("runs/a")
+    (folder / "last.ckpt").write_text("abc")
+    entry = trainer_checkpoints.Entry(1.0, "trainer", rotates=True, sizes={".": 3})
+    trainer_checkpoints.write(folder, {"last.ckpt": entry})
+    return folder
+
+
+def retyped(value):
+    """Copies in each of which one part, at any depth, has another type."""
+    others = (None, "text", 0.5, 10**400, [None], {"key": None})
+    yield from (other for other in others if type(other) is not type(value))
+    if isinstance(value, dict):
+        for key in value.keys() - {"launches"}:  # many fields, of which none is read
+            yield from ({**value, key: part} for part in retyped(value[key]))
+    elif isinstance(value, list):
+        for at, item in enumerate(value):
+            yield from ([*value[:at], part, *value[at + 1 :]] for part in retyped(item))
+
+
+def test_a_wrongly_typed_field_hides_no_value(command, noted):
+    files = list(noted.rglob("*.json"))
+    assert len(files) == 6
+    for file in files:
+        whole = file.read_text()
+        for text in [*map(json.dumps, retyped(json.loads(whole))), "[" * 100_000]:
+            file.write_text(text)
+            rows = cells(command("show", noted).out)
+            assert ["valid/accuracy", "epoch", "1", *["0.5", "0"] * 3] in rows, text
+            assert cells(command("ls").out)[1][2:] == ["epoch 0", "0.5"], text
+        file.write_text(whole)
+
+
+@pytest.mark.parametrize(
+    ("file", "change", "warning"),
+    [
+        ("run.json", {"status": 1}, "run.json is missing or damaged"),
+        ("run.json", {"earlier_run_ns": "x"}, "run.json is missing or damaged"),
+        ("run.json", {"settings": None}, "cannot tell what is synced"),
+        (".sglog/mirrors/*", {"name": None}, "a note in .sglog/mirrors is damaged"),
+        (".sglog/index.json", {"files": 1}, "cannot tell what is synced"),
+        (".sglog/uploads.json", {"files": 1}, "cannot tell what is synced"),
+        (".sglog/trainer_checkpoints.json", {"last.ckpt": []}, "skipped 'last.ckpt'"),
+    ],
+)
+def test_show_warns_of_what_a_wrong_type_hides(command, noted, file, change, warning):
+    assert not command("show", noted).err
+    (path,) = noted.glob(file)
+    path.write_text(json.dumps(json.loads(path.read_text()) | change))
+    assert warning in command("show", noted).err
 
 
 def test_export_is_exact(command):

@@ -4,13 +4,16 @@ from __future__ import annotations
 
 import contextlib
 import json
+import operator
 from collections.abc import Iterator
 from typing import Any
 
+from sglog.reading import damage
 from sglog.reading.results import Checkpoint
 from sglog.reading.source import Source
 from sglog.run import layout, saves
 from sglog.run.trainer_checkpoints import Entry
+from sglog.trouble import log, reason
 
 Records = dict[str, dict[str, Any]]
 
@@ -42,13 +45,22 @@ def _is_this_save(source: Source, name: str, saved_ns: int, meta: dict[str, Any]
 
 
 def _saved_by_trainers(source: Source) -> Iterator[Checkpoint]:
-    try:
+    catalogue = {}
+    with _skipping_damage(source, "it"), contextlib.suppress(FileNotFoundError):
         catalogue = {**json.loads(source.read(layout.CATALOGUE))}
-    except (OSError, TypeError, ValueError):
-        return
     for name, fields in catalogue.items():
-        with contextlib.suppress(AttributeError, OSError, TypeError, ValueError):
+        with _skipping_damage(source, repr(name)):
             entry = Entry(**fields)
-            whole = {name if n == "." else f"{name}/{n}": size for n, size in entry.sizes.items()}
+            sizes = {name if n == "." else f"{name}/{n}": size for n, size in entry.sizes.items()}
+            whole = {file: operator.index(size) for file, size in sizes.items()}
             if whole and not entry.removed and whole.items() <= source.sizes(name).items():
                 yield Checkpoint(name, sum(whole.values()), float(entry.time))
+
+
+@contextlib.contextmanager
+def _skipping_damage(source: Source, what: str) -> Iterator[None]:
+    try:
+        yield
+    except (OSError, *damage.ERRORS) as error:
+        url = source.url_of(layout.CATALOGUE)
+        log.warning("sglog: %s: skipped %s (%s)", url, what, reason(error))

@@ -1,9 +1,21 @@
-"""Saying what was skipped: once for a file, however damaged it is."""
+"""How damage shows, and saying what was skipped: once for a file, however damaged it is."""
 
 from __future__ import annotations
 
+import struct
+
 from sglog.trouble import log
 
+ERRORS = (
+    AttributeError,
+    LookupError,
+    OverflowError,
+    RecursionError,
+    TypeError,
+    ValueError,
+    struct.error,
+)
+"""What JSON of the wrong form or with a field of the wrong type raises when it is used."""
 _LISTED = 10
 
 

@@ -7,7 +7,7 @@ import os
 from typing import Any, Literal
 
 from sglog.errors import LoggerError
-from sglog.reading import journal
+from sglog.reading import damage, journal
 from sglog.reading.source import Source
 from sglog.run import layout
 from sglog.run.lock import is_locked
@@ -26,14 +26,15 @@ def read_manifest(source: Source) -> dict[str, Any] | None:
         with source.open(layout.MANIFEST) as file:
             fields: dict[str, Any] = json.load(file)
         is_newer = fields["format_version"] > FORMAT_VERSION
-    except (FileNotFoundError, KeyError, RecursionError, TypeError, ValueError):
+    except (FileNotFoundError, *damage.ERRORS):
         return None
     if is_newer:
         raise LoggerError(
             f"{source.url} has format version {fields['format_version']}, and sglog "
             f"{__version__} reads up to {FORMAT_VERSION}. Upgrade sglog."
         )
-    return fields
+    types = type(fields.get("status")), type(fields.get("earlier_run_ns", 0))
+    return fields if types == (str, int) else None  # the only fields that reading relies on
 
 
 def is_sglogs(source: Source) -> bool:
@@ -48,7 +49,7 @@ def is_sglogs(source: Source) -> bool:
 
 def status(source: Source, manifest: dict[str, Any] | None) -> Status:
     """run.json says "running" after a kill too. Only the lock can tell the two apart."""
-    if manifest is None or manifest.get("status") != "running":
+    if manifest is None or manifest["status"] != "running":
         return _ended(manifest)
     folder = source.folder
     is_held = is_locked(folder) if folder and os.access(folder / layout.LOCK, os.R_OK) else None
@@ -61,4 +62,4 @@ def status(source: Source, manifest: dict[str, Any] | None) -> Status:
 
 
 def _ended(manifest: dict[str, Any] | None) -> Status:
-    return next((end for end in _ENDED if manifest and manifest.get("status") == end), "unknown")
+    return next((end for end in _ENDED if manifest and manifest["status"] == end), "unknown")

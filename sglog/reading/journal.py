@@ -5,7 +5,6 @@ from __future__ import annotations
 import contextlib
 import math
 import re
-import struct
 from collections.abc import Iterator
 from typing import BinaryIO
 
@@ -22,7 +21,6 @@ _VALUE_TYPES = {"config": dict, "histogram": dict, "text": str, "graph": str}
 MEDIA_KINDS = (*_FILE_KINDS, "text", "histogram", "graph")
 _KINDS = ("scalar", "config", "checkpoint", *MEDIA_KINDS)
 _NOT_FINITE = {"NaN": math.nan, "Infinity": math.inf, "-Infinity": -math.inf}
-_DAMAGE = (KeyError, RecursionError, TypeError, ValueError, struct.error)
 _BLOCK_BYTES = 2**16  # what is made of it stays in the CPU's cache
 
 # Nearly every line is a finite point of a known curve: the same head as before, and this end.
@@ -52,8 +50,9 @@ def read_end(source: Source) -> History | None:
     """
     if source.folder is None:
         return None
-    index, history = atomic.read_note(source.folder / layout.INDEX), History()
+    history = History()
     try:
+        index = atomic.read_note(source.folder / layout.INDEX)
         end = Position(*map(int, index["end"]))
         if not 0 <= end.offset <= source.files[layout.segment_name(end.segment)]:
             return None
@@ -64,7 +63,7 @@ def read_end(source: Source) -> History | None:
                 value = float(index["scalars"].pop(tag)) if kind == "scalar" else 0
                 _require(str, name, kind, tag, axis)
                 history.series_for(name, kind, tag, axis).packed += pack_point(step, 0, value)
-    except (AttributeError, OverflowError, *_DAMAGE):
+    except damage.ERRORS:
         return None
     return _read_on(source, history, end)
 
@@ -103,7 +102,7 @@ def _add_block(history: History, block: bytes, curves: _Curves) -> tuple[int, li
         for at in range(done, done + count):
             try:
                 _add_line(history, lines[at] + b"\n", curves)
-            except _DAMAGE:
+            except damage.ERRORS:
                 damaged.append(at)
         return count
 
@@ -124,7 +123,7 @@ def _split(block: bytes) -> tuple[list[bytes], list[bytes]]:
     heads = parts[::4]
     del parts[::4]
     text = b",".join(parts)
-    with contextlib.suppress(*_DAMAGE):
+    with contextlib.suppress(*damage.ERRORS):
         if not text.translate(None, b"0123456789+-.e,"):
             numbers = orjson.loads(b"[%b]" % text)
             return heads, list(map(pack_point, numbers[0::3], numbers[1::3], numbers[2::3]))

@@ -79,9 +79,8 @@ class Run:
     @property
     def checkpoints(self) -> dict[str, Checkpoint]:
         """Those that are at this location, by name, the oldest first."""
-        earlier_ns = (self._manifest or {}).get("earlier_run_ns")
-        saves = self._history.saves
-        return checkpoints.find(self._source, saves, earlier_ns if type(earlier_ns) is int else 0)
+        earlier_ns = (self._manifest or {}).get("earlier_run_ns", 0)
+        return checkpoints.find(self._source, self._history.saves, earlier_ns)
 
     def scalars(self, tag: str, *, axis: str | None = None) -> Scalars:
         """Every point of a curve, less those that a restart from an earlier step superseded."""

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from sglog.backends.mirror import read_notes
 from sglog.errors import LoggerError
+from sglog.reading import damage
 from sglog.records import Position
 from sglog.run import journal, layout
 from sglog.run.index import Index
@@ -14,6 +15,7 @@ from sglog.storage import open_store
 from sglog.storage.ledger import Ledger
 from sglog.storage.rotation import Rotation
 from sglog.storage.selection import Selection
+from sglog.trouble import log, reason
 
 
 def unsynced(folder: Path) -> dict[str, str | None] | None:
@@ -22,14 +24,22 @@ def unsynced(folder: Path) -> dict[str, str | None] | None:
     if not ((folder / layout.LOCK).exists() or (folder / layout.INDEX).exists()):
         return None
     try:
-        debts = {}
-        for note in read_notes(folder):
-            count = _records_after(folder, Position(*note["position"]))
-            ending = None if note.get("closed") else "the end of the run"
-            debts[note["name"]] = _counted(count, "record") if count else ending
-        return debts | _storage_debt(folder)
-    except (AttributeError, KeyError, LoggerError, TypeError, ValueError):  # a damaged file
+        return _backend_debts(folder) | _storage_debt(folder)
+    except (LoggerError, OSError, *damage.ERRORS) as error:
+        message = "sglog: %s: cannot tell what is synced from its %s and %s/ (%s)"
+        log.warning(message, folder, layout.MANIFEST, layout.PRIVATE, reason(error))
         return None
+
+
+def _backend_debts(folder: Path) -> dict[str, str | None]:
+    debts, files = {}, list((folder / layout.MIRRORS).glob("*.json"))
+    for note in read_notes(folder):
+        count = _records_after(folder, Position(*note["position"]))
+        ending = None if note.get("closed") else "the end of the run"
+        debts[note["name"]] = _counted(count, "record") if count else ending
+    if len(debts) < len(files):  # else the run would seem to owe that backend nothing
+        raise ValueError(f"a note in {layout.MIRRORS} is damaged")
+    return debts
 
 
 def _records_after(folder: Path, position: Position) -> int:
