@@ -197,6 +197,16 @@ def test_show(command):
     assert (report["media"], report["unsynced"]) == ({}, {})
 
 
+def test_show_keeps_diagnostics_out_of_the_way_until_asked(command):
+    with sglog.TensorBoardLogger() as logger:
+        logger.add_scalars({"system/cpu": 1, "valid/loss": 2})
+        for layer in range(21):
+            logger.add_histogram(f"gradients/{layer}", [1, 2])
+    names = [row[0] for row in cells(command("show", RUN).out)]
+    assert names[-5:] == ["valid/loss", "system/cpu", "", "Media", "(21 tags)"]
+    assert command("show", RUN, "--tag=gradients/*").out.count("gradients/") == 21
+
+
 class Down(sglog.Backend):
     name = "down"
 

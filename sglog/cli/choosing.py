@@ -10,8 +10,6 @@ from collections.abc import Iterable, Mapping, Sequence
 from sglog.reading.run import Run
 
 RUN_HELP = "a run folder, s3://bucket/prefix/name, or a TensorBoard folder"
-# These would crowd out the metrics, so they are shown only when asked for.
-_DIAGNOSTICS = ("system/", "gradients/", "parameters/", "norms/")
 _RESULT = re.compile(r"(?i)(^|[^a-z])(val|valid|validation|eval|test|loss)($|[^a-z])")
 
 
@@ -45,8 +43,13 @@ def tags_of(run: Run, kind: str | None = None) -> dict[str, str]:
     }
 
 
+def is_a_diagnostic(name: str) -> bool:
+    """Whether the system monitor or `watch` logged it. These would crowd out the metrics."""
+    return name.startswith(("system/", "gradients/", "parameters/", "norms/"))
+
+
 def metrics_among(names: Sequence[str]) -> list[str]:
-    return [name for name in names if not name.startswith(_DIAGNOSTICS)] or list(names)
+    return [name for name in names if not is_a_diagnostic(name)] or list(names)
 
 
 def is_a_result(name: str) -> bool:

@@ -30,12 +30,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(given: argparse.Namespace) -> int:
     shown = read_run(given.run)
     tags = choosing.tags_of(shown)
-    names = choosing.matching(given.tag, tags, "tag") if given.tag else list(tags)
+    metrics_first = sorted(tags, key=choosing.is_a_diagnostic)
+    names = choosing.matching(given.tag, tags, "tag") if given.tag else metrics_first
     report = _report(shown, names)
     if given.json:
         output.print_json(report)
     else:
-        _print(shown, report)
+        _print(shown, report, folds=not given.tag)
     return 0
 
 
@@ -63,7 +64,7 @@ def _report(shown: Run, names: list[str]) -> dict[str, Any]:
     }
 
 
-def _print(shown: Run, report: dict[str, Any]) -> None:
+def _print(shown: Run, report: dict[str, Any], folds: bool) -> None:
     step = describing.progress(shown.last_steps)
     output.print_table([["Run", shown.location], ["Status", shown.status], ["Step", step]])
     settings = [
@@ -72,7 +73,7 @@ def _print(shown: Run, report: dict[str, Any]) -> None:
     ]
     _section("Config", settings)
     _print_scalars(report["scalars"])
-    _print_media(report["media"])
+    _print_media(report["media"], folds)
     _section("Checkpoints", list(map(_checkpoint_row, report["checkpoints"])), right={1})
     debts = report["unsynced"] or {}
     _section(
@@ -91,14 +92,15 @@ def _print_scalars(scalars: dict[str, Any]) -> None:
     _section("Scalars", rows, right=range(2, 9))
 
 
-def _print_media(media: dict[str, Any]) -> None:
+def _print_media(media: dict[str, Any], folds: bool) -> None:
     """A watched model has hundreds of histograms, so many of a kind share a line."""
     rows, counts = [], collections.Counter(item["kind"] for item in media.values())
+    folded = {kind: count for kind, count in counts.items() if folds and count > _MEDIA_LINES}
     for name, item in media.items():
-        if counts[item["kind"]] <= _MEDIA_LINES:
+        if item["kind"] not in folded:
             last = f"{item['count']}, the last at {item['axis']} {item['step']}"
             rows.append([name, item["kind"], last])
-    rows += [[f"({n} tags)", kind, ""] for kind, n in counts.items() if n > _MEDIA_LINES]
+    rows += [[f"({n} tags)", kind, "--tag lists them"] for kind, n in folded.items()]
     _section("Media", rows)
 
 
