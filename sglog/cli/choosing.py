@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-import difflib
 import fnmatch
 import re
 from collections.abc import Iterable, Mapping, Sequence
 
-from sglog.reading.run import Run
+from sglog.reading.run import Run, suggestion
 
 RUN_HELP = "a run folder, s3://bucket/prefix/name, or a TensorBoard folder"
 _RESULT = re.compile(r"(?i)(^|[^a-z])(val|valid|validation|eval|test|loss)($|[^a-z])")
@@ -27,9 +26,7 @@ def matching(globs: Iterable[str], tags: Mapping[str, str], what: str = "scalar"
     for glob in globs:
         found = [name for name in sorted(tags) if matches(glob, name, tags[name])]
         if not found:
-            nearest = difflib.get_close_matches(glob, tags, n=1, cutoff=0.5)
-            hint = f". Did you mean {nearest[0]!r}?" if nearest else ""
-            raise ValueError(f"no {what} matches {glob!r}{hint}")
+            raise ValueError(f"no {what} matches {glob!r}{suggestion(glob, tags)}")
         chosen += found
     return list(dict.fromkeys(chosen))
 

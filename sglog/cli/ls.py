@@ -97,13 +97,12 @@ def _sources(roots: list[str], with_previous: bool) -> Iterator[tuple[str, Sourc
 def _row(name: str, run: Run, given: argparse.Namespace) -> Row:
     best: dict[str, dict[str, float]] = {"min": {}, "max": {}}
     for mode, values in best.items():
-        globs = getattr(given, mode)
-        for metric in choosing.tags_of(run, "scalar") if globs else ():  # this reads all of it
-            if any(choosing.matches(glob, metric) for glob in globs):
-                point = describing.point(run.scalars(metric), mode)
+        for metric in run.last_values:
+            if any(choosing.matches(glob, metric) for glob in getattr(given, mode)):
+                point = describing.point(run.scalars(metric), mode)  # this reads all of the run
                 values[metric] = point["value"] if point else math.nan
     place = name, run.location, run.status, run.last_steps
-    return Row(*place, run.last_values, best["min"], best["max"], describing.settings(run))
+    return Row(*place, run.last_values, **best, config=describing.settings(run))
 
 
 def _columns(rows: list[Row], given: argparse.Namespace) -> list[Column]:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import difflib
 import functools
 import os
+from collections.abc import Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
@@ -174,9 +175,13 @@ class Run:
         if tagged:
             held = " and ".join(f"as {item.kind} on the axis {item.axis!r}" for item in tagged)
             raise ValueError(f"{self.location} has {tag!r} only {held}")
-        nearest = difflib.get_close_matches(str(tag), everything, n=1, cutoff=0.5)
-        hint = f". Did you mean {nearest[0]!r}?" if nearest else ""
-        raise ValueError(f"{self.location} has no tag {tag!r}{hint}")
+        raise ValueError(f"{self.location} has no tag {tag!r}{suggestion(str(tag), everything)}")
+
+
+def suggestion(misspelt: str, names: Iterable[str]) -> str:
+    """To end a message with. A run can have too many tags to list them."""
+    nearest = difflib.get_close_matches(misspelt, names, n=1, cutoff=0.5)
+    return f". Did you mean {nearest[0]!r}?" if nearest else ""
 
 
 def best_index(values: NDArray[np.float64], mode: str) -> int | None:

@@ -40,7 +40,7 @@ class Source:
         path = Path(os.path.expanduser(text))  # Path's own raises for an unknown user
         if not path.is_dir():
             raise MissingFileError(
-                f"{text} {'is no folder' if path.exists() else 'does not exist'}"
+                f"{text} {'is not a folder' if path.exists() else 'does not exist'}"
             )
         # Not resolved as a rule, so that a link keeps its name. Only ".." needs it.
         folder = path.resolve() if ".." in path.parts else path.absolute()
