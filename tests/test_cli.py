@@ -314,8 +314,11 @@ def test_export_is_exact(command):
     assert list(csv.DictReader(io.StringIO(command("export", RUN).out))) == as_text
     lines = command("export", RUN, "--json").out
     assert list(map(strict, lines.splitlines())) == expected
-    assert command("export", RUN, "-o", "x.jsonl").out == ""
-    assert Path("x.jsonl").read_text() == lines
+    for name in ("x.jsonl", "x.JSON"):
+        assert command("export", RUN, "-o", name) == ("", "")
+        assert Path(name).read_text() == lines
+    empty = command("export", RUN, "--kind=text")
+    assert empty.out == "tag,axis,step,time,value\n" and "has no text" in empty.err
 
 
 def test_export_keeps_text_as_text(command):

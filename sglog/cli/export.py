@@ -52,7 +52,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--output",
         type=Path,
         metavar="FILE",
-        help="write here instead of to standard output; a .jsonl file gets JSON Lines",
+        help="write here instead of to standard output; a .jsonl or .json file gets JSON Lines",
     )
 
 
@@ -60,8 +60,10 @@ def run(given: argparse.Namespace) -> int:
     exported = read_run(given.run)
     tags = choosing.tags_of(exported, given.kind)
     names = choosing.matching(given.tag, tags, given.kind) if given.tag else list(tags)
+    if not names:
+        output.complain(f"{given.run} has no {given.kind}; --kind chooses another kind")
     chunks = _chunks(exported, given.kind, names)
-    is_json = given.json or (given.output is not None and given.output.suffix == ".jsonl")
+    is_json = given.json or (given.output and given.output.suffix.lower() in (".json", ".jsonl"))
     texts = _json_lines(chunks) if is_json else _csv(chunks)
     if given.output is not None:
         with open(os.path.expanduser(given.output), "wb") as file:
