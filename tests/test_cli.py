@@ -116,6 +116,15 @@ def test_ls(command, runs):
     assert order("--all")[1].startswith("a/previous/")
 
 
+def test_runs_are_in_the_order_of_their_numbers(command):
+    names = ["lr0.15", "lr0.2", "version_2", "version_10"]
+    for name in names:
+        train(name, 0.1, [0.5])
+    assert [row["name"] for row in strict(command("ls", "--json").out)] == names
+    (chart,) = strict(command("plot", "runs", "-o", "x.svg", "--json").out)["charts"]
+    assert chart["runs"] == names
+
+
 def test_ls_compares_configs_with_a_run_stored_without_its_logs(command):
     same = {"net": {"sizes": [{"é": 1, "a": 2.0}], "a/b": 1.0}, "none": None, "empty": {}}
     same |= {"seed": 2**70, "text": "[1]", "flag": True, "limit": math.inf}

@@ -14,7 +14,7 @@ from typing import Any
 
 from sglog.cli import choosing, describing, output
 from sglog.reading.run import Run
-from sglog.reading.search import find_runs
+from sglog.reading.search import find_runs, natural
 from sglog.reading.source import Source
 
 SUMMARY = "list runs, with their metrics and the config values that differ"
@@ -72,7 +72,7 @@ def run(given: argparse.Namespace) -> int:
         except output.EXPECTED_ERRORS as error:  # one bad run must not hide the others
             output.complain(error)
             code = 1
-    rows.sort(key=lambda row: row.name, reverse=given.reverse and given.sort is None)
+    rows.sort(key=lambda row: natural(row.name), reverse=given.reverse and given.sort is None)
     columns = _columns(rows, given) if rows else []
     if rows and given.sort is not None:
         column = _sort_column(given.sort, rows, columns)

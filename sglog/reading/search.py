@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 from collections.abc import Iterator
 
 from sglog.reading import events, identity
@@ -27,7 +28,7 @@ def find_runs(root: Source, with_previous: bool) -> Iterator[tuple[str, Source]]
         if is_run:
             yield path, source
         children = {name: source.child(name) for name in source.folders}
-        for name in sorted(children, key=lambda name: children[name].is_link):
+        for name in sorted(children, key=lambda name: (children[name].is_link, natural(name))):
             is_previous = is_run and name == layout.PREVIOUS
             if (is_run and name in _PARTS_OF_A_RUN) or (is_previous and not with_previous):
                 continue
@@ -38,3 +39,8 @@ def find_runs(root: Source, with_previous: bool) -> Iterator[tuple[str, Source]]
                 log.warning("sglog: skipped %s (%s)", children[name].url, reason(error))
 
     return search(root, "", False)
+
+
+def natural(name: str) -> str:
+    """A key that sorts version_2 before version_10, and still lr0.15 before lr0.2."""
+    return re.sub(r"(?<![.\d])\d+", lambda number: number[0].zfill(20), name)
