@@ -19,7 +19,7 @@ from torch.utils.tensorboard import SummaryWriter
 
 import sglog
 from sglog import EpochNumber
-from sglog.cli import curves, main
+from sglog.cli import chart, curves, main
 from sglog.reading.history import Series
 from sglog.run import trainer_checkpoints
 
@@ -406,6 +406,21 @@ def test_plot(command, runs):
     below_the_legend = picture[len(picture) // 8 :]
     for color in [(31, 119, 180), (255, 127, 14), (44, 160, 44), (214, 39, 40)]:
         assert (below_the_legend == color).all(axis=2).any()
+
+
+def test_plot_tells_the_lone_points_of_many_runs_apart():
+    lines = [
+        curves.Line(str(run), "x", "step", (np.zeros(1), np.ones(1)), None, np.zeros(0))
+        for run in range(40)
+    ]
+    figure = chart._figure([curves.Panel("x", "step", lines)], [n.run for n in lines], False)
+    assert len({(line.get_color(), line.get_marker()) for line in figure.axes[0].lines}) == 40
+
+
+def test_plot_writes_plain_numbers_on_a_logarithmic_scale(command):
+    train("a", 0.1, [0.6, 0.2])
+    command("plot", "runs", "--log-y", "-o", "x.svg")
+    assert r"<!-- $\mathdefault{0.4}$ -->" in Path("x.svg").read_text("utf-8")
 
 
 def test_plot_keeps_axes_apart_and_names_as_they_are(command):

@@ -24,12 +24,16 @@ Style = dict[str, Any]
 
 _PANEL_WIDTH, _PANEL_HEIGHT, _LEGEND_ROW, _LETTER = 5.0, 3.4, 0.22, 0.085  # inches
 _TITLE_LINE, _LABEL_LENGTH = 48, 160
+_SETTINGS: Any = {
+    "text.usetex": False,  # TeX would run what a tag says
+    "axes.formatter.min_exponent": 4,  # 0.06 on a logarithmic scale, not 6 times a power of 10
+}
+_PATTERNS = (("-", "o"), ("--", "s"), (":", "^"), ("-.", "D"))  # a lone point shows no dashes
 
 
 def draw(panels: list[Panel], runs: list[str], path: Path, log_y: bool) -> None:
     picture = io.BytesIO()  # so that a failure leaves no half of a file
-    # TeX would run what a tag says.
-    with matplotlib.rc_context({"text.usetex": False}), warnings.catch_warnings(record=True) as met:
+    with matplotlib.rc_context(_SETTINGS), warnings.catch_warnings(record=True) as met:
         warnings.simplefilter("always")
         _figure(panels, runs, log_y).savefig(picture, format=path.suffix[1:].lower(), dpi=150)
     if any("missing from" in str(warning.message) for warning in met):
@@ -39,10 +43,10 @@ def draw(panels: list[Panel], runs: list[str], path: Path, log_y: bool) -> None:
 
 
 def _figure(panels: list[Panel], runs: list[str], log_y: bool) -> Figure:
-    looks = itertools.product(("-", "--", ":", "-."), (f"C{number}" for number in range(10)))
+    looks = itertools.product(_PATTERNS, (f"C{number}" for number in range(10)))
     styles = {
-        run: {"linestyle": dashes, "color": color}
-        for run, (dashes, color) in zip(runs, itertools.cycle(looks), strict=False)
+        run: {"linestyle": dashes, "marker": marker, "markersize": 4, "color": color}
+        for run, ((dashes, marker), color) in zip(runs, itertools.cycle(looks), strict=False)
     }
     columns = len(panels) if len(panels) <= 3 else math.ceil(math.sqrt(len(panels)))
     rows, scale = math.ceil(len(panels) / columns), 1.4 if len(panels) == 1 else 1
@@ -87,7 +91,7 @@ def _draw_line(axes: Axes, line: Line, style: Style) -> None:
     steps, values = line.smoothed or line.raw
     is_gap = np.pad(np.isnan(values), 1, constant_values=True)
     is_alone = is_gap[:-2] & is_gap[2:]  # a point with no neighbour has no line to show it
-    axes.plot(steps, values, **style, linewidth=1.4, marker="o", markersize=4, markevery=is_alone)
+    axes.plot(steps, values, **style, linewidth=1.4, markevery=is_alone)
     if len(line.not_finite):
         at_the_top: Style = {"transform": axes.get_xaxis_transform(), "clip_on": False}
         axes.plot(line.not_finite, np.ones(len(line.not_finite)), "x", color=color, **at_the_top)
