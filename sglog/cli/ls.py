@@ -102,7 +102,7 @@ def _row(name: str, run: Run, given: argparse.Namespace) -> Row:
                 point = describing.point(run.scalars(metric), mode)  # this reads all of the run
                 values[metric] = point["value"] if point else math.nan
     place = name, run.location, run.status, run.last_steps
-    return Row(*place, run.last_values, **best, config=describing.settings(run))
+    return Row(*place, run.last_values, best["min"], best["max"], describing.settings(run))
 
 
 def _columns(rows: list[Row], given: argparse.Namespace) -> list[Column]:
