@@ -1,6 +1,8 @@
 """The life of a W&B run, with the real client."""
 
 import io
+import json
+import math
 import os
 import shutil
 from pathlib import Path
@@ -14,6 +16,7 @@ from readers import RUN, manifest, records, wandb_axis, wandb_points
 from wandb_server import WandbServer
 
 import sglog
+from sglog.backends.wandb import internals
 
 
 def load(data):
@@ -36,6 +39,31 @@ def test_resume_continues_the_run_by_its_id_file(wandb_server):
         "global_step",
     )
     assert [record["value"] for record in records(kind="config")] == [{"lr": 1}, {"lr": 2}]
+
+
+@pytest.mark.parametrize("is_familiar", [True, False])
+def test_rows_sent_together_are_what_the_client_would_send(wandb_server, monkeypatch, is_familiar):
+    histogram = wandb.Histogram(np_histogram=([1, 2], [-1e-7, 0.1, 1e22])).to_json()
+    numbers = [0.1, -0.0, 1.0, 5e-324, 1e308, 2**63 - 1, math.nan, math.inf, -math.inf]
+    rows = [{"a/é.x": value, "_timestamp": 1.5, "text": '"é'} for value in [*numbers, histogram]]
+    with wandb.init(id="plain") as plain:
+        for row in rows:
+            plain.log(row)
+        step = plain.step
+    with wandb.init(id="together") as together, monkeypatch.context() as patch:
+        if is_familiar:
+            patch.setattr(together, "log", None)
+        else:
+            patch.setattr(internals, "_server_pb", None)
+        internals.log_rows(together, rows)
+        assert together.step == step == len(rows)
+
+    def sent(run_id):
+        history = wandb_server.run(run_id).history
+        return [json.dumps({**row, "_runtime": 0}, sort_keys=True) for row in history]
+
+    assert sent("together") == sent("plain")
+    assert len(sent("plain")) == len(rows)
 
 
 def test_without_resumed_a_new_run_starts(wandb_server):

@@ -44,6 +44,7 @@ class History:
         self.end = Position()
         """How far the rows reach."""
         self._run_id = run_id
+        self._whole_rows: list[dict[str, Any]] = []
         self._row: dict[str, Any] = {}
         self._place: tuple[str, int] | None = None
         self._size = 0
@@ -54,7 +55,7 @@ class History:
 
     @property
     def is_pending(self) -> bool:
-        return bool(self._row)
+        return bool(self._row or self._whole_rows)
 
     def add(self, run: Run, record: Record) -> None:
         """Neighbouring numbers of one step share a row: a row costs far more than a key."""
@@ -62,15 +63,17 @@ class History:
             self._run, self._defined = run, set()
         key, axis = self._keys.get(record.name) or self._choose_keys(record)
         place, is_media = (axis, record.step), record.kind in MEDIA_KINDS
-        if is_media or place != self._place or key in self._row or self._size > _ROW_BYTES:
+        if is_media:
             self.flush(run)
+        elif place != self._place or key in self._row or self._size > _ROW_BYTES:
+            self._end_row()
         values = {key: record.value} if record.kind == "scalar" else _values(run, key, record)
         if not self._defined.issuperset(values):
             for name in values.keys() - self._defined:
                 internals.define_metric(run, name, axis)
                 self._defined.add(name)
         if is_media:
-            self._log(run, values, axis, record)
+            run.log(self._marked(values, axis, record))
         else:
             self._row.update(values)
             self._place, self._latest = place, record
@@ -83,21 +86,27 @@ class History:
         self._keys[record.name] = keys = key, f"{axis} (axis)" if key == axis else axis
         return keys
 
-    def flush(self, run: Run) -> None:
+    def _end_row(self) -> None:
         if self._row and self._place and self._latest:
-            self._log(run, self._row, self._place[0], self._latest)
+            self._whole_rows.append(self._marked(self._row, self._place[0], self._latest))
             self._row, self._size = {}, 0
 
-    def _log(self, run: Run, values: dict[str, Any], axis: str, last: Record) -> None:
+    def flush(self, run: Run) -> None:
+        self._end_row()
+        if self._whole_rows:
+            internals.log_rows(run, self._whole_rows)
+            self._whole_rows = []
+
+    def _marked(self, values: dict[str, Any], axis: str, last: Record) -> dict[str, Any]:
         marker = f"{self._run_id}:{last.position.segment}:{last.position.offset}"
-        run.log({**values, axis: last.step, "_timestamp": last.time, MARKER: marker})
+        return {**values, axis: last.step, "_timestamp": last.time, MARKER: marker}
 
 
 def _values(run: Run, key: str, record: Record) -> dict[str, Any]:
     if record.kind in MEDIA_KINDS:
         return {key: upload_media(run, record)}
     bins = record.value
-    values = {key: wandb.Histogram(np_histogram=(bins["counts"], bins["edges"]))}
+    values = {key: wandb.Histogram(np_histogram=(bins["counts"], bins["edges"])).to_json()}
     return {**values, f"{key}/non_finite": bins["non_finite"]} if bins["non_finite"] else values
 
 

@@ -5,17 +5,21 @@ from __future__ import annotations
 import asyncio
 import contextlib
 import inspect
+import json
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
+import orjson
 import wandb
-from wandb.proto import wandb_internal_pb2
+from wandb.proto import wandb_internal_pb2, wandb_server_pb2
 from wandb.sdk import wandb_run
 from wandb.sdk.data_types import utils
 from wandb.sdk.lib import wbauth
 
 Run = Any  # wandb.Run, whose annotations differ from version to version
+_pb: Any = wandb_internal_pb2
+_server_pb: Any = wandb_server_pb2
 
 
 def api_key(settings: Any) -> str | None:
@@ -40,11 +44,41 @@ def before_finish(run: Run, callback: Callable[[], None]) -> None:
 
 def define_metric(run: Run, key: str, axis: str) -> None:
     if "*" in key:  # the public call reads it as a pattern
-        metric = wandb_internal_pb2.MetricRecord(name=key, step_metric=axis)  # type: ignore[attr-defined]
+        metric = _pb.MetricRecord(name=key, step_metric=axis)
         _interface(run)._publish_metric(metric)
     else:
         # With step_sync, a row that lacks the axis is given 0 after a resume.
         run.define_metric(key, step_metric=axis, step_sync=False)
+
+
+def log_rows(run: Run, rows: Sequence[dict[str, Any]]) -> None:
+    """`run.log` for rows of plain JSON, at a third of the cost: it switches threads for each."""
+    try:
+        interface = _interface(run)
+        run_in_loop, publish = interface._asyncer.run, interface._client.publish
+        requests = [_row_request(interface, row) for row in rows]
+        counter = "_local_step" if hasattr(run, "_local_step") else "_step"  # the latter in 0.25
+        setattr(run, counter, getattr(run, counter) + len(rows))
+    except (AttributeError, TypeError):  # a client that is built differently
+        for row in rows:
+            run.log(row)
+        return
+
+    async def publish_all() -> None:
+        for request in requests:
+            await publish(request)
+
+    run_in_loop(publish_all)
+
+
+def _row_request(interface: Any, row: dict[str, Any]) -> Any:
+    history = _pb.PartialHistoryRequest()
+    for key, value in row.items():
+        text = orjson.dumps(value)  # null for NaN and the infinities, which W&B takes by name
+        history.item.add(key=key, value_json=json.dumps(value) if text == b"null" else text)
+    record = interface._make_request(partial_history=history)
+    interface._assign(record)
+    return _server_pb.ServerRequest(record_publish=record)
 
 
 def publish_file(run: Run, name: str) -> None:
