@@ -132,3 +132,38 @@ def test_reducing_and_watching_a_sharded_model_over_nccl():
     assert (gradient["count"], gradient["max"], gradient["sum"]) == (8, 3, 12)
     assert points("norms/gradients") == [(0, math.sqrt(28))]
     assert points("x") == [(0, 0.5)]
+
+
+def test_the_monitor_sees_the_memory_in_use():
+    held = torch.ones(10**9, dtype=torch.uint8, device="cuda")
+    with sglog.TensorBoardLogger(monitor_system=True):
+        pass
+    memory = [r["value"] for r in records() if r["tag"].endswith("/memory_gb")]
+    assert max(memory) >= held.nbytes / 1e9
+
+
+def test_lightning_in_mixed_precision_logs_unscaled_gradients(logger):
+    lightning = pytest.importorskip("lightning")
+    from sglog.integrations.lightning import LightningLogger, Watch
+
+    class Model(lightning.LightningModule):
+        def __init__(self):
+            super().__init__()
+            self.layer = torch.nn.Linear(4, 1, bias=False)
+
+        def training_step(self, batch, _):
+            self.log("mark", batch.sum())
+            return self.layer(batch).float().sum() / 1024
+
+        def configure_optimizers(self):
+            return torch.optim.SGD(self.parameters(), 0.1)
+
+    options = {"accelerator": "gpu", "devices": 1, "precision": "16-mixed", "log_every_n_steps": 1}
+    trainer = lightning.Trainer(
+        logger=LightningLogger(logger), callbacks=[Watch(1)], max_epochs=1, **options
+    )
+    trainer.fit(Model(), torch.utils.data.DataLoader(torch.ones(3, 4)))
+    logger.close()
+
+    assert points("mark") == [(step, 4) for step in range(3)]
+    assert points("norms/gradients") == [(step, 2 / 1024) for step in range(3)]

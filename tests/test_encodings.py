@@ -115,10 +115,11 @@ def test_values_on_and_beside_the_edges_are_binned_as_numpy_bins_them(dtype, low
     if near.dtype.kind == "f":
         near = np.concatenate([near, np.nextafter(near, low), np.nextafter(near, high)])
 
-    found = binning.histogram(near, bins)
+    for values in (near, np.tile(near, 600)):  # few and many are counted in different ways
+        found = binning.histogram(values, bins)
 
-    assert found["counts"] == np.histogram(near.astype(float), found["edges"])[0].tolist()
-    assert sum(found["counts"]) == near.size
+        assert found["counts"] == np.histogram(values.astype(float), found["edges"])[0].tolist()
+        assert sum(found["counts"]) == values.size
 
 
 DEVICES = ["cpu", *(["cuda"] if torch.cuda.is_available() else [])]

@@ -14,6 +14,7 @@ from sglog.values.arrays import Array, finite_part
 from sglog.values.edges import MAX_BINS, Bins, edges_for
 
 _PIECE = 2**15  # as float64 it stays in the processor's cache
+_FEW = 1024  # so few are sorted in less time than a faster way is chosen
 
 
 @dataclass
@@ -51,7 +52,7 @@ def histogram(array: Array, bins: Bins) -> dict[str, Any]:
     with np.errstate(all="ignore"):
         edges = edges_for(bins, low, high, values)
         counts = np.zeros(len(edges) - 1, np.int64)
-        count = _fastest_way_to_count(edges, low, high, values.dtype)
+        count = _fastest_way_to_count(edges, low, high, values)
         for piece in pieces(values):
             summary.sum += float(np.einsum("i->", piece))
             summary.sum_squares += sum_of_squares(piece)
@@ -69,15 +70,23 @@ def sum_of_squares(piece: Array) -> float:
 
 
 def _fastest_way_to_count(
-    edges: Array, low: float, high: float, dtype: Any
+    edges: Array, low: float, high: float, values: Array
 ) -> Callable[[Array, Array], Array]:
     first, last, bins = edges[0], edges[-1], len(edges) - 1
-    if -3e38 < first <= low <= high <= last < 3e38 and last - first > 1e-300:
-        if np.can_cast(dtype, np.float32) and _arithmetic_is_exact(edges):
+    is_spanned = -3e38 < first <= low <= high <= last < 3e38 and last - first > 1e-300
+    if is_spanned and values.size > _FEW:
+        if np.can_cast(values.dtype, np.float32) and _arithmetic_is_exact(edges):
             return _count_by_arithmetic
         if np.array_equal(edges, np.linspace(first, last, bins + 1)):
             return lambda piece, _: np.histogram(piece, bins, (first, last))[0]
-    return lambda piece, _: np.histogram(piece, edges)[0]  # this one sorts
+    return _count_by_sorting
+
+
+def _count_by_sorting(piece: Array, edges: Array) -> Array:
+    piece.sort()
+    below: Array = piece.searchsorted(edges)
+    below[-1] = piece.searchsorted(edges[-1], "right")  # the last bin includes its upper edge
+    return below[1:] - below[:-1]
 
 
 def _count_by_arithmetic(piece: Array, edges: Array) -> Array:
