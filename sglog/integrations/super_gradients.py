@@ -11,6 +11,7 @@ import contextlib
 import copy
 import functools
 import shutil
+import sys
 import weakref
 import zipfile
 from pathlib import Path
@@ -31,6 +32,7 @@ with needs_extra("super-gradients"):
     from super_gradients.common.registry import register_sg_logger
     from super_gradients.common.sg_loggers import BaseSGLogger
     from super_gradients.training.utils import get_param
+    from super_gradients.training.utils.callbacks import Callback
 
 __all__ = ["SuperGradientsLogger"]
 
@@ -65,6 +67,24 @@ class SuperGradientsLogger:
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}({self.logger!r})"
+
+
+class _ReportInterruption(Callback):
+    """The Trainer swallows Ctrl-C. It shows only as an end that skips the last phase."""
+
+    def __init__(self, logger: BaseLogger) -> None:
+        self._logger = logger
+        self._is_complete = False
+
+    def on_average_best_models_validation_end(self, context: Any) -> None:
+        self._is_complete = True  # also called with no average, and after an early stop
+
+    def on_training_end(self, context: Any) -> None:
+        is_interrupted = not self._is_complete and sys.exc_info()[1] is None
+        self._logger._session().report("interrupted" if is_interrupted else None)
+
+    def __repr__(self) -> str:  # it is listed in the run's config
+        return "sglog"
 
 
 def _is_from_config(sg_logger: object) -> bool:
@@ -195,6 +215,8 @@ def _open_run(trainer: Any, new_run_id: str) -> tuple[str, bool]:
     except BaseException:
         adapter.close()
         raise
+    others = [c for c in params.phase_callbacks or () if not isinstance(c, _ReportInterruption)]
+    params.phase_callbacks = [_ReportInterruption(adapter.logger), *others]
     return adapter.logger.local_dir(), loads
 
 

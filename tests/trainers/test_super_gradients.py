@@ -280,6 +280,32 @@ def test_a_crash_is_failed_and_resumes_from_s3_on_a_new_machine(wandb_server, bu
     assert manifest(folder)["status"] == wandb_run.state == "finished"
 
 
+def test_ctrl_c_is_an_interruption_and_an_early_stop_is_not(wandb_server):
+    run("""
+        class CtrlC(Callback):
+            def on_train_loader_start(self, context):
+                if context.epoch == 1:
+                    raise KeyboardInterrupt
+
+        class Stop(Callback):
+            def on_validation_loader_end(self, context):
+                context.update_context(stop_training=True)
+
+        train("sglog", callbacks=[CtrlC()], sg_logger_params={"logger": "wandb"})
+        train("sglog", callbacks=[Stop()], average_best_models=False)
+        for name in ("left", "continued"):
+            with sglog.create_logger(experiment_name=name) as logger:
+                train(SuperGradientsLogger(logger), callbacks=[CtrlC()])
+                if name == "continued":
+                    train(SuperGradientsLogger(logger), resume=True)
+        report()
+    """)
+    folders = [*run_folders(), "runs/left", "runs/continued"]
+    assert [manifest(folder)["status"] for folder in folders] == ["interrupted", "finished"] * 2
+    assert [steps(points(LOSS, folder)) for folder in folders] == [[0], [0], [0], [0, 1]]
+    assert wandb_server.runs[0].exit_code != 0
+
+
 def test_torn_snapshots_do_not_stop_a_resume():
     seen = run("""
         refusal("sglog", 4, crash_at=2)
