@@ -37,24 +37,35 @@ class CheckpointFollower:
             if not entry.removed and source.exists():
                 self._followed.setdefault(source, _Followed(entry, name, folders.state(source)))
 
-    def add(self, path: str, saver: str, rotates: bool, resumable: bool, best: str | None) -> None:
-        """Unless the saver `rotates`, one that vanishes was deleted by hand, and stays stored."""
+    def add(
+        self,
+        path: str | Path,
+        saver: str,
+        *,
+        rotates: bool = False,
+        resumable: bool = True,
+        best: str | Path | None = None,
+    ) -> None:
+        """Follow a checkpoint from the next `catch_up` on. `best` is its saver's best so far.
+
+        Unless the saver `rotates`, one that vanishes was deleted by hand, and stays stored.
+        """
         entry = Entry(time.time(), saver, rotates, resumable)
         followed = self._followed.setdefault(_absolute(path), _Followed(entry))
         followed.entry = entry
+        best = _absolute(best) if best else None
         for source, other in self._followed.items():
             if other.entry.saver == saver:
-                other.entry.best = bool(best) and source == _absolute(best or "")
-        self.catch_up()
+                other.entry.best = source == best
 
     def add_unannounced(self, output_dir: str | Path, since: float, rotates: bool) -> None:
         """transformers calls no callback for the checkpoint that it saves on SIGTERM."""
         saves = Path(output_dir).glob("checkpoint-*/trainer_state.json")  # written last
+        best = next((path for path, item in self._followed.items() if item.entry.best), None)
         for saved, path in sorted((state.stat().st_mtime, state.parent) for state in saves):
             is_whole = not (path / "checkpoint-is-incomplete.txt").exists()
             if saved > since and is_whole and _absolute(path) not in self._followed:
-                best = (str(s) for s, item in self._followed.items() if item.entry.best)
-                self.add(str(path), TRANSFORMERS, rotates, True, next(best, None))
+                self.add(path, TRANSFORMERS, rotates=rotates, best=best)
 
     def bring_back_best(self, path: str) -> None:
         """On a new machine, put the best checkpoint where the trainer remembers it."""

@@ -39,10 +39,7 @@ def _fetch_latest(logger: BaseLogger, folder: Path) -> str | None:
     if not (folder / layout.CATALOGUE).exists():
         with contextlib.suppress(MissingFileError):
             logger.download_remote_ckpt(layout.CATALOGUE)
-    for name, last in list(trainer_checkpoints.read(folder).items())[:1]:
-        if last.saver == TRANSFORMERS:  # a kill can come between its save and its callback
-            output_dir = Path(last.source or folder / name).parent
-            CheckpointFollower(logger).add_unannounced(output_dir, last.time, last.rotates)
+    _add_unannounced(logger, folder)
 
     catalogue, latest = trainer_checkpoints.read(folder), None
     failures: list[Exception] = []
@@ -62,6 +59,16 @@ def _fetch_latest(logger: BaseLogger, folder: Path) -> str | None:
     if failures:
         log.warning("sglog: %s. Going on from %s.", failures[0], latest or "no checkpoint")
     return latest
+
+
+def _add_unannounced(logger: BaseLogger, folder: Path) -> None:
+    """A kill can come between a save of transformers and its callback."""
+    name, newest = next(iter(trainer_checkpoints.read(folder).items()), ("", None))
+    if newest is not None and newest.saver == TRANSFORMERS:
+        output_dir = Path(newest.source or folder / name).parent
+        checkpoints = CheckpointFollower(logger)
+        checkpoints.add_unannounced(output_dir, newest.time, newest.rotates)
+        checkpoints.catch_up()
 
 
 def _answer(logger: BaseLogger, folder: Path, name: str | None) -> None:

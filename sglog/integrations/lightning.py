@@ -33,14 +33,58 @@ class _Run:
     """One fit, validate or test, on the main rank."""
 
     def __init__(self, logger: BaseLogger, trainer: Trainer | None) -> None:
-        self.began = time.time()
-        self.trainer = weakref.ref(trainer) if trainer else lambda: None
+        self._began = time.time()
+        self._trainer = weakref.ref(trainer) if trainer else lambda: None
         self.is_fit = trainer is None or trainer.state.fn == "fit"
         self.steps = Evaluation(logger)
-        self.checkpoints = CheckpointFollower(logger)
+        self._checkpoints = CheckpointFollower(logger)
+        self._linking: list[ModelCheckpoint] = []
+        for saver in self._callbacks(ModelCheckpoint):
+            if saver.best_model_path and os.path.dirname(saver.best_model_path) == saver.dirpath:
+                self._checkpoints.bring_back_best(saver.best_model_path)
 
-    def callbacks(self, kind: type) -> list[Any]:
-        return [item for item in getattr(self.trainer(), "callbacks", ()) if isinstance(item, kind)]
+    def _callbacks(self, kind: type) -> list[Any]:
+        return [c for c in getattr(self._trainer(), "callbacks", ()) if isinstance(c, kind)]
+
+    @property
+    def is_in_validation_batch(self) -> bool:
+        trainer = self._trainer()
+        if trainer is None or not trainer.validating:
+            return False
+        return trainer._logger_connector._first_loop_iter is not None
+
+    def add_checkpoint(self, saver: ModelCheckpoint) -> None:
+        path = os.fspath(saver._last_checkpoint_saved).removeprefix("file://")
+        if "://" in path:  # Lightning has stored it remotely itself
+            return
+        is_last = saver._last_checkpoint_saved == saver.last_model_path
+        self._checkpoints.add(
+            path,
+            f"{saver.state_key} last" if is_last else saver.state_key,
+            rotates=saver.save_top_k != -1,
+            resumable=not saver.save_weights_only,
+            best=saver.best_model_path if saver.monitor else None,
+        )
+        self._checkpoints.catch_up()
+        self.add_links()
+        if saver.save_last == "link" and not is_last:
+            self._linking.append(saver)
+
+    def add_links(self) -> None:
+        """Lightning makes the link of `save_last="link"` after it has told its loggers."""
+        while self._linking:
+            saver = self._linking.pop()
+            if path := os.fspath(saver.last_model_path).removeprefix("file://"):
+                # Not resumable, so that latest_checkpoint goes by when its target was saved.
+                self._checkpoints.add(path, f"{saver.state_key} link", resumable=False)
+                self._checkpoints.catch_up()
+
+    def end(self) -> None:
+        self.add_links()
+        for saver in self._callbacks(OnExceptionCheckpoint):  # it tells no logger
+            if os.path.exists(saver.ckpt_path) and os.path.getmtime(saver.ckpt_path) > self._began:
+                self._checkpoints.add(saver.ckpt_path, saver.state_key)
+        self._checkpoints.catch_up()
 
 
 class LightningLogger(Gated, Logger):
@@ -88,13 +132,7 @@ class LightningLogger(Gated, Logger):
         if input_array is not None:
             self._logger.add_model_graph("graph", model, input_array)
         elif trainer := getattr(model, "_trainer", None):
-            self._run = run = _Run(self._logger, trainer)
-            for saver in run.callbacks(ModelCheckpoint):
-                if (
-                    saver.best_model_path
-                    and os.path.dirname(saver.best_model_path) == saver.dirpath
-                ):
-                    run.checkpoints.bring_back_best(saver.best_model_path)
+            self._run = _Run(self._logger, trainer)
 
     def _step(self, tag: str, step: int | None) -> GlobalStep:
         return step if self._run is None or self._run.is_fit else self._run.steps.beside(tag, step)
@@ -102,20 +140,20 @@ class LightningLogger(Gated, Logger):
     @multi_process_safe
     def log_metrics(self, metrics: Mapping[str, Any], step: int | None = None) -> None:
         run = self._run
+        if run:
+            run.add_links()
         if run and step is not None and not run.is_fit:
             for tag, value in flatten(metrics).items():
                 if tag != "epoch":
                     self._logger.log({tag: value}, run.steps.beside(tag, step))
-            return
-        trainer = run.trainer() if run else None
-        if run and trainer and step is not None and trainer.validating and _is_in_batch(trainer):
+        elif run and step is not None and run.is_in_validation_batch:
             for tag, value in flatten(metrics).items():  # their count is in no checkpoint
                 self._logger.log({tag: value}, run.steps.after(tag, step))
-            return
-        self._logger.log(metrics, step)
-        if metrics.get("epoch", self._epoch) != self._epoch:
-            self._epoch = metrics["epoch"]
-            self._logger.upload()
+        else:
+            self._logger.log(metrics, step)
+            if metrics.get("epoch", self._epoch) != self._epoch:
+                self._epoch = metrics["epoch"]
+                self._logger.upload()
 
     # The media methods take what those of Lightning's WandbLogger take.
 
@@ -176,19 +214,8 @@ class LightningLogger(Gated, Logger):
 
     @multi_process_safe
     def after_save_checkpoint(self, checkpoint_callback: ModelCheckpoint) -> None:
-        saver = checkpoint_callback
-        path = os.fspath(saver._last_checkpoint_saved).removeprefix("file://")
-        if "://" in path:  # Lightning has stored it remotely itself
-            return
-        self._run = self._run or _Run(self._logger, None)
-        is_last = saver._last_checkpoint_saved == saver.last_model_path
-        self._run.checkpoints.add(
-            path,
-            f"{saver.state_key} last" if is_last else saver.state_key,
-            rotates=saver.save_top_k != -1,
-            resumable=not saver.save_weights_only,
-            best=saver.best_model_path if saver.monitor else None,
-        )
+        self._run = self._run or _Run(self._logger, None)  # see log_graph, which can be turned off
+        self._run.add_checkpoint(checkpoint_callback)
 
     @multi_process_safe
     def finalize(self, status: str) -> None:
@@ -198,16 +225,8 @@ class LightningLogger(Gated, Logger):
         self._logger._session().report(failure if is_failure else None)
         run, self._run = self._run, None
         if run is not None:
-            for saver in run.callbacks(OnExceptionCheckpoint):  # it tells no logger
-                path = saver.ckpt_path
-                if os.path.exists(path) and os.path.getmtime(path) > run.began:
-                    run.checkpoints.add(path, saver.state_key, False, True, None)
-            run.checkpoints.catch_up()
+            run.end()
         self._logger.upload()
-
-
-def _is_in_batch(trainer: Trainer) -> bool:
-    return trainer._logger_connector._first_loop_iter is not None
 
 
 def _each(key: str, items: Any, option: str, settings: Any) -> Iterator[tuple[str, Any, Any]]:

@@ -21,6 +21,8 @@ with needs_extra("transformers"):
 
 __all__ = ["TransformersCallback"]
 
+_TRAINING_COUNTERS = ("train/epoch", "train/num_input_tokens_seen")  # repeated in an evaluation
+
 
 class TransformersCallback(Gated, TrainerCallback):
     """Pass it in `Trainer(callbacks=[...])`. It never closes the run, so evaluation can follow."""
@@ -67,7 +69,7 @@ class TransformersCallback(Gated, TrainerCallback):
             try:
                 if evaluation is None:
                     self.logger.log({tag: value}, step)
-                elif tag not in ("train/epoch", "train/num_input_tokens_seen"):
+                elif tag not in _TRAINING_COUNTERS:
                     self.logger.log({tag: value}, evaluation.beside(tag, step))
             except (TypeError, ValueError) as error:  # compute_metrics may return anything
                 self._trouble.warn(tag, f"{error}. It is left out.")
@@ -75,8 +77,13 @@ class TransformersCallback(Gated, TrainerCallback):
     @multi_process_safe
     def on_save(self, args: TrainingArguments, state: TrainerState, *_: Any, **kwargs: Any) -> None:
         if self._checkpoints is not None:
-            folder, best = _folder(args, state.global_step), state.best_model_checkpoint
-            self._checkpoints.add(folder, TRANSFORMERS, bool(args.save_total_limit), True, best)
+            self._checkpoints.add(
+                _folder(args, state.global_step),
+                TRANSFORMERS,
+                rotates=bool(args.save_total_limit),
+                best=state.best_model_checkpoint,
+            )
+            self._checkpoints.catch_up()
             self._has_just_saved = True
 
     @multi_process_safe

@@ -80,7 +80,7 @@ def adopt(folder: Path, name: str, source: Path, entry: Entry) -> Entry:
     """Hard links bring it in, so that the training thread copies nothing."""
     path, is_outside = folder / name, attachments.name_within(folder, source) is None
     if is_outside:
-        attachments.bring_in(source, path, link=True)
+        attachments.bring_in(source.resolve(), path, link=True)  # os.link may not follow a symlink
     sizes = {file: _size(path, file) for file in layout.file_names(path, path)}
     return dataclasses.replace(entry, source=str(source) if is_outside else None, sizes=sizes)
 

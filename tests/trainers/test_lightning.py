@@ -15,7 +15,7 @@ from lightning.pytorch.plugins.io import AsyncCheckpointIO
 from lightning_job import Model, trainer
 from matplotlib.figure import Figure
 from PIL import Image
-from processes import posix_only, run, start, sync
+from processes import posix_only, run, start, sync, wait_for
 from readers import RUN, events, manifest, pixels, points, records, wandb_media
 from s3_server import free_port
 from samples import execute, sample
@@ -240,6 +240,26 @@ def resumed(**options):
 
 def first_is_best(dirpath, **options):
     return ModelCheckpoint(dirpath, "best", monitor="val/loss", mode="max", **options)
+
+
+@pytest.mark.parametrize("dirpath", [None, "one"])
+def test_a_link_to_the_last_checkpoint_is_stored_as_a_file(dirpath, warnings):
+    class AwaitFirst(lightning.Callback):
+        def on_train_epoch_end(self, trainer, model):
+            if trainer.current_epoch == 1:  # long before the run ends
+                wait_for(Path("store/experiment/checkpoints/last.ckpt").exists)
+                assert stored_step("last.ckpt") == 4
+
+    for epochs, others in ((3, [AwaitFirst()]), (4, [])):
+        with resumed(save_logs_remote=False) as logger:
+            path = None if others else logger.download_remote_ckpt("checkpoints/last.ckpt")
+            callbacks = [ModelCheckpoint(dirpath, save_last="link"), *others]
+            trainer(logger, max_epochs=epochs, callbacks=callbacks).fit(Model(), ckpt_path=path)
+            assert latest_checkpoint(logger).endswith(f"step={4 * epochs}.ckpt")
+        assert stored_step("last.ckpt") == 4 * epochs
+        for folder in ("runs", "one"):
+            shutil.rmtree(folder, ignore_errors=True)
+    assert path.endswith("last.ckpt") and warnings() == []
 
 
 def test_checkpoints_are_found_without_the_records():
