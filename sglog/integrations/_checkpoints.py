@@ -8,8 +8,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from sglog.loggers.base import BaseLogger
-from sglog.run import attachments, folders, trainer_checkpoints
-from sglog.run.trainer_checkpoints import Entry
+from sglog.run import folders, trainer_checkpoints
+from sglog.run.trainer_checkpoints import BringIn, Entry
 from sglog.trouble import Trouble, reason
 from sglog.values.payload import Encoded
 
@@ -26,8 +26,9 @@ class _Followed:
 class CheckpointFollower:
     """For the main rank only, and one at a time: it is the catalogue's only writer."""
 
-    def __init__(self, logger: BaseLogger) -> None:
+    def __init__(self, logger: BaseLogger, bring_in: BringIn = trainer_checkpoints.link) -> None:
         self._logger, self._folder = logger, Path(logger.local_dir())
+        self._bring_in = bring_in
         self._trouble = Trouble()
         self._catalogue = trainer_checkpoints.read(self._folder)
         self._followed: dict[Path, _Followed] = {}
@@ -74,7 +75,7 @@ class CheckpointFollower:
             copy = self._folder / name
             if entry.best and copy.name == target.name and not target.exists() and copy.exists():
                 try:
-                    attachments.bring_in(copy, target, link=True)
+                    trainer_checkpoints.link(copy, target)
                 except OSError as error:
                     self._trouble.warn("best", f"{target} could not be restored ({reason(error)}).")
                 else:
@@ -96,7 +97,9 @@ class CheckpointFollower:
         if state == followed.state or folders.is_unfinished(source):
             return False
         name = followed.name or trainer_checkpoints.name_for(self._folder, source, self._catalogue)
-        entry = trainer_checkpoints.adopt(self._folder, name, source, followed.entry)
+        entry = trainer_checkpoints.adopt(
+            self._folder, name, source, followed.entry, self._bring_in
+        )
         meta = {"checkpoint": True, **({"source": entry.source} if entry.source else {})}
         self._record(name, entry, Encoded("file", path=name, meta=meta))
         followed.entry, followed.name, followed.state = entry, name, state

@@ -1,33 +1,48 @@
-"""A callback that logs the metrics of Catalyst's runner."""
+"""A callback that logs the metrics, images, files and checkpoints of Catalyst's runner."""
 
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Iterable, Iterator, Mapping
+import os
+import pickle
+import shutil
+import time
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from pathlib import Path
 from typing import Any
 
 from torch import nn
 
+from sglog.integrations._checkpoints import CheckpointFollower
 from sglog.integrations._extras import needs_extra
+from sglog.integrations._media import log_picture
+from sglog.integrations._torn import is_torn
 from sglog.loggers.base import BaseLogger, to_logger
 from sglog.metrics_callback import MetricsCallback
-from sglog.ranks import multi_process_safe
-from sglog.trouble import Trouble
+from sglog.ranks import Gated, multi_process_safe
+from sglog.run import atomic, layout
+from sglog.trouble import Trouble, reason
 from sglog.values.steps import Step
+from sglog.values.text import to_tag
 
 with needs_extra("catalyst"):
+    from catalyst.callbacks import CheckpointCallback
     from catalyst.core.callback import Callback, CallbackOrder
+    from catalyst.core.logger import ILogger
+    from catalyst.core.misc import get_original_callback
 
 __all__ = ["CatalystCallback"]
 
 _EPOCHS, _SAMPLES = "epoch", "samples"
 _NO_LOADER = "_epoch_"  # Catalyst's key for values such as the learning rate
 _AFTER_OTHER_CALLBACKS = int(CallbackOrder.External) + 100
+_OTHER_RANKS_SECONDS = 10.0
 
 
-class CatalystCallback(Callback):
+class CatalystCallback(Gated, Callback):
     """Logs each metric as `<metric>/<loader>`. The arguments are those of `MetricsCallback`.
 
+    It also passes on the runner's images and artifacts, and `CheckpointCallback`'s saves.
     Batch metrics are on the axis `samples`, and the others on `epoch`. A later `train` or
     `evaluate_loader` continues both axes. The logger decides which process writes.
     """
@@ -42,6 +57,7 @@ class CatalystCallback(Callback):
     ) -> None:
         super().__init__(order=_AFTER_OTHER_CALLBACKS)
         self._logger = to_logger(logger)
+        self._gate = logger._gate
         self._metrics = MetricsCallback(
             logger, metric_names, log_on_batch_end, log_on_epoch_end, log
         )
@@ -49,12 +65,21 @@ class CatalystCallback(Callback):
         self._earlier_steps: dict[str, int] = {}
         self._loaders: set[str] = set()
         self._is_in_epoch = False
+        self._checkpoints: CheckpointFollower | None = None
 
+    @multi_process_safe
     def on_experiment_start(self, runner: Any) -> None:
         # The runner counts from 0 at every call, unless a checkpoint has restored its counters.
-        is_restored = runner.epoch_step > 0
-        self._earlier_steps = {} if is_restored else _last_steps(self._logger) or {}
+        self._earlier_steps = {} if runner.epoch_step > 0 else _last_steps(self._logger)
         self._loaders = set(runner.loaders)
+        # Copies, not links: Catalyst saves in place, and would write through them mid-upload.
+        is_alone = runner.engine.num_processes == 1
+        self._checkpoints = CheckpointFollower(
+            self._logger, atomic.copy if is_alone else _copy_whole
+        )
+        # The runner gives images and files only to its loggers. The dict can be the user's own.
+        media = _MediaLogger(self._logger, self._step)
+        runner.loggers = {**runner.loggers, self._logger.local_dir(): media}
         if runner.hparams:
             self._logger.add_config("hparams", runner.hparams)
         if any(name.startswith("train") for name in self._loaders):
@@ -68,7 +93,16 @@ class CatalystCallback(Callback):
         with self._leaving_out_bad_values():
             self._metrics.on_batch_end(runner.loader_key, runner.batch_metrics, samples)
 
+    @multi_process_safe
     def on_epoch_end(self, runner: Any) -> None:
+        self._log_epoch(runner)
+        if self._checkpoints is not None:
+            for callback in map(get_original_callback, runner.callbacks.values()):
+                if isinstance(callback, CheckpointCallback):
+                    _add_saves(self._checkpoints, callback, runner.epoch_step)
+            self._checkpoints.catch_up()
+
+    def _log_epoch(self, runner: Any) -> None:
         """Also logs the loaders: a custom runner adds their metrics after `on_loader_end`."""
         self._is_in_epoch = False
         epoch = self._step(_EPOCHS, runner.epoch_step)
@@ -93,7 +127,7 @@ class CatalystCallback(Callback):
         """Keeps what the epoch's finished loaders measured. The runner raises afterwards."""
         try:
             if self._is_in_epoch:
-                self.on_epoch_end(runner)
+                self._log_epoch(runner)
         finally:
             self._metrics.on_stage_end()
 
@@ -110,7 +144,70 @@ class CatalystCallback(Callback):
             self._trouble.warn(subject, f"a metric is left out. {error}")
 
 
-@multi_process_safe
+class _MediaLogger(Gated, ILogger):
+    """Takes what `runner.log_image` and `runner.log_artifact` hand out."""
+
+    def __init__(self, logger: BaseLogger, step: Callable[[str, int], Step]) -> None:
+        super().__init__(log_batch_metrics=False, log_epoch_metrics=False)
+        self._logger, self._gate, self._step = logger, logger._gate, step
+        self._trouble = Trouble()
+
+    def log_image(self, tag: str, image: Any, runner: Any, scope: str | None = None) -> None:
+        loader = None if scope in ("epoch", "experiment") else runner.loader_key
+        if scope == "batch":
+            step = self._step(_SAMPLES, runner.sample_step)
+        else:
+            step = self._step(_EPOCHS, runner.epoch_step)
+        log_picture(self._logger, f"{to_tag(tag)}/{loader or '_base'}", image, step)
+
+    @multi_process_safe
+    def log_artifact(
+        self,
+        tag: str,
+        runner: Any,
+        artifact: object = None,
+        path_to_artifact: str | None = None,
+        scope: str | None = None,
+    ) -> None:
+        if path_to_artifact is not None:  # first: the profiler also passes a name as `artifact`
+            return self._logger.add_file(os.path.abspath(path_to_artifact))
+        if artifact is None:
+            raise ValueError(f"log_artifact({tag!r}): expected artifact or path_to_artifact")
+        name = Path(layout.checkpoint_name(to_tag(tag))).with_suffix(".pkl")  # for its escapes
+        path = Path(self._logger.local_dir(), layout.FILES, name)
+        try:
+            with atomic.replacing(path) as file:
+                pickle.dump(artifact, file)
+        except OSError as error:
+            self._trouble.warn(tag, f"{path} could not be written ({reason(error)}).")
+        else:
+            self._logger.add_file(path)
+
+
+def _add_saves(checkpoints: CheckpointFollower, saver: Any, epoch: int) -> None:
+    """Only those that it writes: its folder can also hold an earlier run's."""
+    if not saver._storage:  # a wrapper has kept it from saving so far
+        return
+    stem, resumable = os.path.abspath(f"{saver.logdir}/{saver.mode}"), saver.mode == "runner"
+    if saver.save_best and saver.on_epoch_end == saver.on_epoch_end_best:
+        checkpoints.add(f"{stem}.best.pth", f"{stem}.best", resumable=False)
+    if saver.save_last:
+        checkpoints.add(f"{stem}.last.pth", f"{stem}.last", resumable=resumable)
+    for kept in saver._storage:  # the `topk`
+        if kept.logpath.endswith(f".{epoch:04d}.pth"):
+            checkpoints.add(kept.logpath, stem, rotates=True, resumable=resumable)
+
+
+def _copy_whole(source: Path, target: Path) -> None:
+    """In `mode="runner"` every rank writes the same file, and none waits for the others."""
+    deadline = time.monotonic() + _OTHER_RANKS_SECONDS
+    with atomic.staged(target) as copy:
+        while is_torn(Path(shutil.copy2(source, copy))):
+            if time.monotonic() > deadline:
+                raise OSError("the ranks that write it have left it torn")
+            time.sleep(0.2)
+
+
 def _last_steps(logger: BaseLogger) -> dict[str, int]:
     """The run knows them, also if they were another callback's or another process's."""
     index = logger._session().index()

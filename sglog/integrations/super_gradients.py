@@ -13,13 +13,13 @@ import functools
 import shutil
 import sys
 import weakref
-import zipfile
 from pathlib import Path
 from typing import Any
 
 from sglog import options
 from sglog.errors import LoggerError, MissingFileError
 from sglog.integrations._extras import needs_extra
+from sglog.integrations._torn import is_torn
 from sglog.loggers.base import BaseLogger, to_logger
 from sglog.loggers.create import create_logger
 from sglog.trouble import log
@@ -175,17 +175,16 @@ def _fetch_checkpoints(logger: BaseLogger, trainer: Any) -> bool:
         with contextlib.suppress(FileNotFoundError, LoggerError):
             logger.download_remote_ckpt(name)
     with contextlib.suppress(FileNotFoundError, LoggerError):
-        _set_aside_if_torn(Path(logger.download_remote_ckpt(_SNAPSHOTS) or ""))
+        logger.download_remote_ckpt(_SNAPSHOTS)
+        _set_aside_if_torn(Path(logger.local_dir(), _SNAPSHOTS))
     return True
 
 
 def _set_aside_if_torn(path: Path) -> None:
     """The Trainer rewrites its snapshots in place, so a kill or an upload can tear them."""
-    with contextlib.suppress(zipfile.BadZipFile), zipfile.ZipFile(path) as archive:
-        if archive.testzip() is None:
-            return
-    path.replace(path.with_suffix(".torn"))
-    log.warning("sglog: %s is torn, so the average starts anew", path)
+    if is_torn(path):
+        path.replace(path.with_suffix(".torn"))
+        log.warning("sglog: %s is torn, so the average starts anew", path)
 
 
 def _keep_recipe_and_code(logger: BaseLogger) -> None:

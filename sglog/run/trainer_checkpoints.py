@@ -8,6 +8,7 @@ from __future__ import annotations
 import contextlib
 import dataclasses
 import shutil
+from collections.abc import Callable
 from pathlib import Path
 
 from sglog.records import inside
@@ -42,6 +43,7 @@ class Entry:
 
 
 Catalogue = dict[str, Entry]  # by name in the run folder
+BringIn = Callable[[Path, Path], None]  # from where the trainer keeps it to the run folder
 
 
 def _size(path: Path, name: str) -> int:
@@ -76,11 +78,16 @@ def name_for(folder: Path, source: Path, catalogue: Catalogue) -> str:
     )
 
 
-def adopt(folder: Path, name: str, source: Path, entry: Entry) -> Entry:
-    """Hard links bring it in, so that the training thread copies nothing."""
+def link(source: Path, target: Path) -> None:
+    """Hard links, so that the training thread copies nothing."""
+    attachments.bring_in(source.resolve(), target, link=True)  # os.link may not follow a symlink
+
+
+def adopt(folder: Path, name: str, source: Path, entry: Entry, bring_in: BringIn) -> Entry:
+    """Give it the place `name`, and return its entry as it then stands."""
     path, is_outside = folder / name, attachments.name_within(folder, source) is None
     if is_outside:
-        attachments.bring_in(source.resolve(), path, link=True)  # os.link may not follow a symlink
+        bring_in(source, path)
     sizes = {file: _size(path, file) for file in layout.file_names(path, path)}
     return dataclasses.replace(entry, source=str(source) if is_outside else None, sizes=sizes)
 

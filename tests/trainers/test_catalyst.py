@@ -1,18 +1,23 @@
+import io
 import json
 import logging
+import os
+import pickle
+import shutil
 from pathlib import Path
 
+import numpy as np
 import pytest
 import torch
 from catalyst import dl
 from processes import run
-from readers import event_points, events, manifest, points, records
-from s3_server import free_port
-from samples import execute, sample
+from readers import RUN, event_points, events, manifest, pixels, points, records, wandb_media
+from samples import ROOT, execute, sample
 from torch import nn
 from torch.utils.data import DataLoader, TensorDataset
 
 import sglog
+from sglog.integrations import latest_checkpoint
 from sglog.integrations.catalyst import CatalystCallback
 
 
@@ -201,6 +206,113 @@ def test_a_resumed_run_goes_on_from_its_last_epoch(restores_counters):
     assert steps("loss/valid_batch") == [16, 20, 36, 40, 56, 60]
 
 
+def saved(folder):
+    return {path.name: path.read_bytes() for path in Path(folder).glob("*.pth")}
+
+
+def resumed():
+    return sglog.TensorBoardLogger(storage_location="store", resumed=True)
+
+
+def scores(*by_epoch):
+    def score(runner):
+        runner.loader_metrics["score"] = by_epoch[runner.epoch_step - 1]
+
+    return On(loader_end=score)
+
+
+@pytest.mark.parametrize("logdir", ["logs", RUN])
+def test_the_default_checkpoints_are_uploaded_and_rotate(wandb_server, bucket, warnings, logdir):
+    best = {"valid_loader": "valid", "valid_metric": "score", "minimize_valid_metric": False}
+    with sglog.WandbLogger(storage_location=bucket.url, save_checkpoint_as_artifact=True) as logger:
+        train(CatalystCallback(logger), scores(1, 3, 2), epochs=3, logdir=str(logdir), **best)
+    kept = saved(f"{logdir}/checkpoints")
+    assert kept.keys() == {"model.0002.pth", "model.best.pth", "model.last.pth"}
+    last, named_best = (torch.load(io.BytesIO(kept[f"model.{n}.pth"])) for n in ("last", "best"))
+    assert torch.equal(last["weight"], named_best["weight"])  # Catalyst's bug, as the manual warns
+    stored = bucket.contents("experiment/checkpoints/")
+    assert {name: data for name, data in stored.items() if name.endswith(".pth")} == kept
+    assert {name: wandb_server.runs[0].files[f"checkpoints/{name}"] for name in kept} == kept
+    assert warnings() == []
+
+
+@pytest.mark.parametrize("by_epoch", [(1, 2, 3, 4), (1, 3, 2, 0)])
+def test_a_new_machine_goes_on_from_the_last_checkpoint(by_epoch):
+    def launch(epochs):
+        with resumed() as logger:
+            path = latest_checkpoint(logger)
+            best = ("valid", "score", False)
+            weights = dl.CheckpointCallback("saved", *best)
+            state = dl.CheckpointCallback("saved", *best, mode="runner", resume_runner=path)
+            runner = train(
+                CatalystCallback(logger), scores(*by_epoch), weights, state, epochs=epochs
+            )
+        for folder in ("runs", "saved"):
+            shutil.rmtree(folder)
+        return runner
+
+    assert list(launch(3).experiment_metrics) == [1, 2, 3]
+    runner = launch(4)
+    assert list(runner.experiment_metrics) == [4]
+    with resumed() as logger:
+        weights = torch.load(logger.download_remote_ckpt("checkpoints/model.last.pth"))
+    assert torch.equal(weights["weight"], runner.model.weight)
+    assert steps("loss/train") == [1, 2, 3, 4]
+
+
+def test_a_save_that_is_cut_off_does_not_replace_the_last_one():
+    class CutOff(dl.CheckpointCallback):
+        def _save(self, runner, obj, logprefix):
+            if runner.epoch_step == 2:
+                Path(f"{logprefix}.pth").write_text("torn")
+                raise KeyboardInterrupt
+            return super()._save(runner, obj, logprefix)
+
+    Path("saved").mkdir()
+    Path("saved/runner.best.pth").write_text("of an earlier run")
+    with pytest.raises(KeyboardInterrupt), resumed() as logger:
+        train(CatalystCallback(logger), CutOff("saved", mode="runner"))
+    for folder in (RUN, Path("store/experiment")):
+        assert saved(folder / "checkpoints").keys() == {"runner.0001.pth", "runner.last.pth"}
+        assert torch.load(folder / "checkpoints/runner.last.pth")["epoch_step"] == 1
+
+
+def test_images_are_tagged_by_their_scope(wandb_logger, wandb_server):
+    def draws(scope):
+        return lambda runner: runner.log_image(
+            tag=f"{scope}", image=np.full((2, 5, 3), 0.5), scope=scope
+        )
+
+    drawing = On(batch_end=draws("batch"), loader_end=draws(None), epoch_end=draws("epoch"))
+    matrix = dl.ConfusionMatrixCallback("logits", "targets", num_classes=2)
+    own = {"batches": Batches()}
+    train(CatalystCallback(wandb_logger), drawing, matrix, loggers=own, epochs=1)
+    train(CatalystCallback(wandb_logger), drawing, loggers=own, epochs=1)
+    wandb_logger.close()
+
+    assert [image.step for image in events().Images("batch/valid")] == [16, 20, 36, 40]
+    for tag in ("None/train", "None/valid", "epoch/_base"):
+        assert [image.step for image in events().Images(tag)] == [1, 2]
+        sent = [pixels(png).tolist() for png in wandb_media(wandb_server.runs[0], tag)]
+        assert sent == [np.full((2, 5, 3), 128).tolist()] * 2
+    assert {"confusion_matrix/train", "confusion_matrix/valid"} <= tags("image")
+
+
+def test_artifacts_are_files_of_the_run(wandb_logger, wandb_server):
+    def hand_out(runner):
+        runner.log_artifact("../labels", artifact={"cat": runner.epoch_step})
+        with pytest.raises(ValueError, match=r"'nothing'.*path_to_artifact"):
+            runner.log_artifact("nothing")
+
+    profiler = dl.ProfilerCallback("train", epoch=1)
+    train(CatalystCallback(wandb_logger), On(epoch_end=hand_out), profiler)
+    wandb_logger.close()
+
+    files = wandb_server.runs[0].files
+    assert b"CPU time" in files["profiler_table.txt"]
+    assert pickle.loads(files["files/%2E.%2Flabels.pkl"]) == {"cat": 2}
+
+
 def test_dicts_of_models_and_criteria_are_watched_by_their_keys(logger, warnings):
     class Scaled(nn.CrossEntropyLoss):
         def __init__(self):
@@ -284,11 +396,27 @@ def test_bad_arguments_are_refused(logger):
         CatalystCallback(logger, log="gradient")
 
 
-DDP = """
+DDP = '''
     import json, torch
     from catalyst import dl
     from torch.utils.data import DataLoader, TensorDataset
+    from s3_server import free_port
     from sglog.integrations.catalyst import CatalystCallback
+
+    class Late(dl.CheckpointCallback):
+        def _save(self, runner, obj, logprefix):
+            """Rank 1 has only begun to write when rank 0 goes on."""
+            path, rank = f"{logprefix}.pth", runner.engine.process_index
+            if rank == 0:
+                super()._save(runner, obj, logprefix)
+            runner.engine.wait_for_everyone()
+            if rank == 1:
+                open(path, "w").close()
+            runner.engine.wait_for_everyone()
+            if rank == 1:
+                time.sleep(0.3)
+                super()._save(runner, obj, logprefix)
+            return path
 
     class Reporting(dl.SupervisedRunner):
         def on_batch_end(self, runner):
@@ -305,10 +433,10 @@ DDP = """
             callback = CatalystCallback(logger, "loss", log_on_batch_end=True, log="gradients")
             data = TensorDataset(torch.randn(16, 3), torch.randn(16, 1))
             model = torch.nn.Linear(3, 1)
-            for port in os.environ["PORTS"].split():
+            for launch in range(2):
                 Reporting().train(
                     engine=dl.DistributedDataParallelEngine(
-                        port=port,
+                        port=free_port(),
                         num_node_workers=2,
                         process_group_kwargs={"backend": "gloo"},
                         cpu=True,
@@ -317,18 +445,18 @@ DDP = """
                     criterion=torch.nn.MSELoss(),
                     optimizer=torch.optim.SGD(model.parameters(), lr=0.1),
                     loaders={"train": DataLoader(data, batch_size=4)},
-                    callbacks=[callback],
-                    hparams={"port": port},
+                    callbacks=[callback, Late("saved", mode="runner")],
+                    hparams={"launch": launch},
                     num_epochs=2,
                 )
-"""
+'''
 
 
 def test_only_the_main_process_of_ddp_writes(wandb_server, curve):
     def lines(name):
         return [json.loads(line) for line in Path(f"{name}.jsonl").read_text().splitlines()]
 
-    result = run(DDP, PORTS=f"{free_port()} {free_port()}", OMP_NUM_THREADS="1")
+    result = run(DDP, PYTHONPATH=f"{ROOT}{os.pathsep}{ROOT}/tests", OMP_NUM_THREADS="1")
 
     assert lines("rank_0") != lines("rank_1")
     batches = list(zip(range(8, 65, 8), lines("rank_0"), strict=True))
@@ -336,14 +464,18 @@ def test_only_the_main_process_of_ddp_writes(wandb_server, curve):
     assert curve("loss/train_epoch", "epoch") == list(enumerate(lines("epochs"), start=1))
     assert len(records(kind="config", tag="hparams")) == 2
     assert tags("histogram") == {"gradients/weight", "gradients/bias"}
+    assert torch.load(RUN / "checkpoints/runner.0002.pth")["epoch_step"] == 2
     assert manifest()["status"] == "finished"
     assert "sglog:" not in result.stderr
 
 
-def test_the_manuals_sample(logger):
+def test_the_manuals_sample():
     model = nn.Linear(3, 2)
     settings = {"model": model, "criterion": nn.CrossEntropyLoss(), "loaders": {"train": loader(8)}}
     settings["optimizer"] = torch.optim.SGD(model.parameters(), lr=0.1)
     code = sample("integrations.md", "CatalystCallback")
-    execute(code, runner=dl.SupervisedRunner(), settings=settings, logger=logger)
-    assert steps("loss/train_batch") == [4, 8]
+    for epochs in (1, 2):
+        with resumed() as logger:
+            given = {"settings": {**settings, "num_epochs": epochs}, "logger": logger}
+            execute(code, dl=dl, runner=dl.SupervisedRunner(), **given)
+    assert steps("loss/train_batch") == [4, 8, 12, 16]
