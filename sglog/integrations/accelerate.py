@@ -41,7 +41,7 @@ class AccelerateTracker(GeneralTracker):
         self, values: Mapping[Any, Any], step: GlobalStep = None, *, commit: bool = True
     ) -> None:
         self._logger.log(values, step, commit=commit)
-        if time.monotonic() - self._uploaded > _UPLOAD_SECONDS:
+        if time.monotonic() - self._uploaded >= _UPLOAD_SECONDS:
             self._uploaded = time.monotonic()
             self._logger.upload()
 

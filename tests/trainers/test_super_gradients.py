@@ -11,7 +11,6 @@ import torch
 import yaml
 from processes import python, script
 from readers import event_points, events, manifest, points, records, wandb_media
-from s3_server import free_port
 from samples import sample
 
 TRAINING = """
@@ -392,19 +391,17 @@ def test_what_would_lose_checkpoints_or_resume_from_nothing_is_refused():
     assert run_folders() == []
 
 
-def test_two_ranks_share_one_run_and_both_resume_from_storage():
+def test_two_ranks_share_one_run_and_both_resume_from_storage(two_ranks):
     code = training_script("""
-        import shutil
-
         torch.distributed.init_process_group("gloo")
         params = dict(storage_location="store", **UPLOADS)
         train("sglog", 1, "lost", sg_logger_params=params, average_best_models=False)
         second = train("sglog", 2, sg_logger_params=params, resume=True, average_best_models=False)
         report(folder=second.checkpoints_dir_path, start=second.start_epoch)
         torch.distributed.barrier()
+        torch.distributed.destroy_process_group()  # or gloo's threads can abort the exit
     """)
-    launcher = ["-m", "torch.distributed.run", "--nproc-per-node=2", "--master-addr=127.0.0.1"]
-    python(*launcher, f"--master-port={free_port()}", code, GLOO_SOCKET_IFNAME="lo")
+    python(*two_ranks, code)
     (folder,) = run_folders()
     for rank in (0, 1):
         seen = json.loads(Path(f"report{rank}.json").read_text())

@@ -1,5 +1,6 @@
 import json
 import shutil
+import threading
 from pathlib import Path
 
 import pytest
@@ -7,7 +8,6 @@ import transformers
 import transformers_job
 from processes import python, wait_for
 from readers import RUN, event_points, manifest, points
-from s3_server import free_port
 from samples import execute, sample
 from transformers import TrainerCallback
 from transformers_job import DATA, trainer
@@ -74,7 +74,17 @@ def test_a_metric_that_cannot_be_logged_does_not_stop_training(logger, warnings)
 def test_a_folder_deleted_during_its_upload_arrives_whole(bucket, s3_proxy, output_dir):
     """And the machine is lost before the next one is sent."""
     name = "checkpoints/checkpoint-2" if output_dir == "out" else "out/checkpoint-2"
-    saved = {}
+    saved, was_deleted = {}, threading.Event()
+
+    class Gate(list):
+        """The proxy notes a PUT here before it passes it on."""
+
+        def append(self, path):
+            super().append(path)
+            if "checkpoint-4/" in path:
+                raise ConnectionError
+            if "model.safetensors" in path:
+                was_deleted.wait(120)
 
     def on_save(step):
         if step == 2:
@@ -83,26 +93,26 @@ def test_a_folder_deleted_during_its_upload_arrives_whole(bucket, s3_proxy, outp
         if step == 4:
             assert not (RUN / name).exists()
             assert "optimizer.pt" not in bucket.names(f"experiment/{name}/")
-            s3_proxy.bytes_a_second = 2**20
-            wait_for(lambda: any("checkpoint-4" in path for path in s3_proxy.puts))
+            was_deleted.set()
+            wait_for(lambda: any("checkpoint-4/" in path for path in s3_proxy.puts))
             s3_proxy.set_outage("refuse")
             raise ZeroDivisionError
 
     logger = sglog.TensorBoardLogger(storage_location=bucket.url, close_timeout=0)
-    s3_proxy.bytes_a_second = 2**16
+    s3_proxy.puts = Gate()
     with pytest.raises(ZeroDivisionError), logger:
-        trainer(logger, OnSave(on_save), vocabulary=2**15, output_dir=output_dir).train()
+        trainer(logger, OnSave(on_save), output_dir=output_dir).train()
     assert manifest()["status"] == "failed"
     assert listing_name(name) in bucket.names("experiment/")
     for folder in ("runs", "out"):
         shutil.rmtree(folder, ignore_errors=True)
 
     s3_proxy.set_outage(None)
-    s3_proxy.bytes_a_second = None
+    s3_proxy.puts = []
     with sglog.TensorBoardLogger(storage_location=bucket.url, resumed=True) as logger:
         path = latest_checkpoint(logger)
         assert contents(path) == saved
-        fitter = trainer(logger, vocabulary=2**15, output_dir=output_dir)
+        fitter = trainer(logger, output_dir=output_dir)
         fitter.train(resume_from_checkpoint=path)
     assert event_points("train/loss") == history(fitter, "loss")
     assert [step for step, _ in history(fitter, "loss")] == [1, 2, 3, 4, 5, 6]
@@ -149,9 +159,8 @@ def test_rotation_goes_on_after_a_resume(bucket):
     assert stored_steps(bucket) == {6, 8}
 
 
-def test_two_ranks_make_one_run(curve, bucket):
-    launcher = ["-m", "torch.distributed.run", "--nproc-per-node=2", f"--master-port={free_port()}"]
-    python(*launcher, transformers_job.__file__, bucket.url)
+def test_two_ranks_make_one_run(curve, bucket, two_ranks):
+    python(*two_ranks, transformers_job.__file__, bucket.url)
     assert [step for step, _ in curve("train/loss")] == [1, 2, 3, 4, 5, 6]
     last = contents("out/checkpoint-6")
     assert "rng_state_1.pth" in last

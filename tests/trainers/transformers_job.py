@@ -11,9 +11,9 @@ from sglog.integrations.transformers import TransformersCallback
 DATA = [{"input_ids": torch.tensor([n, n + 1]), "labels": torch.tensor(n % 2)} for n in range(8)]
 
 
-def trainer(logger, *callbacks, vocabulary=16, metrics=None, **arguments):
+def trainer(logger, *callbacks, metrics=None, **arguments):
     config = transformers.BertConfig(
-        vocab_size=vocabulary,
+        vocab_size=16,
         hidden_size=8,
         num_hidden_layers=1,
         num_attention_heads=1,
