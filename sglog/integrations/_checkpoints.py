@@ -13,14 +13,14 @@ from sglog.run.trainer_checkpoints import BringIn, Entry
 from sglog.trouble import Trouble, reason
 from sglog.values.payload import Encoded
 
-TRANSFORMERS = "transformers"
+TRANSFORMERS = "transformers"  # its name as a saver in the catalogue
 
 
 @dataclass
 class _Followed:
     entry: Entry
     name: str | None = None  # in the run folder; None until the trainer has written it
-    state: str | None = None
+    state: str | None = None  # of the source, when it was last brought in
 
 
 class CheckpointFollower:
@@ -106,6 +106,7 @@ class CheckpointFollower:
         return True
 
     def _release(self, source: Path) -> bool:
+        """Only rotation counts: a trainer never deletes its best, or its newest."""
         name, entry = self._followed[source].name, self._followed[source].entry
         peers = (other for other in self._catalogue.values() if other.saver == entry.saver)
         has_successor = any(other.time > entry.time for other in peers)

@@ -43,13 +43,15 @@ def _fetch_latest(logger: BaseLogger, folder: Path) -> str | None:
 
     catalogue, latest = trainer_checkpoints.read(folder), None
     failures: list[Exception] = []
-    for name, entry in catalogue.items():
+    for name, entry in catalogue.items():  # the newest first
         is_wanted = latest is None and entry.resumable
         if is_wanted or (entry.best and not entry.removed):  # the trainer will look for its best
             try:
                 logger.download_remote_ckpt(name)
-            except (LoggerError, MissingFileError) as error:
-                if isinstance(error, LoggerError) or not entry.removed:
+            except LoggerError as error:
+                failures.append(error)
+            except MissingFileError as error:
+                if not entry.removed:  # a removed one is stored only until its successor arrives
                     failures.append(error)
             else:
                 latest = name if is_wanted else latest

@@ -39,6 +39,7 @@ __all__ = ["SuperGradientsLogger"]
 _KEY = "sglog"
 _SNAPSHOTS = "averaging_snapshots.pkl"
 _UPLOAD_FLAGS = ("save_checkpoints_remote", "save_tensorboard_remote", "save_logs_remote")
+# Not a flag on the adapter: each train() can wrap the same logger in a new one.
 _with_checkpoints: weakref.WeakSet[BaseLogger] = weakref.WeakSet()
 
 
