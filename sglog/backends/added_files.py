@@ -1,11 +1,12 @@
-"""Which files a mirror sends for a `file` record."""
+"""Which files a mirror sends for a `file` or `checkpoint` record."""
 
 from __future__ import annotations
 
 from pathlib import Path
 
+from sglog.backends.base import RunInfo
 from sglog.records import Record, inside
-from sglog.run import folders, layout, trainer_checkpoints
+from sglog.run import folders, layout, saves, trainer_checkpoints
 
 
 def added_files(record: Record, folder: Path) -> list[str]:
@@ -25,3 +26,9 @@ def added_files(record: Record, folder: Path) -> list[str]:
         if folders.write_listing(folder, name, added):
             names.append(folders.listing_name(name))
     return names
+
+
+def is_last_save(record: Record, run: RunInfo) -> bool:
+    """Whether the file is still the one that this checkpoint of an earlier launch wrote."""
+    is_last = run.checkpoints.get(record.tag) == record.meta
+    return is_last and saves.is_save(run.folder / record.tag, record.meta)

@@ -7,11 +7,12 @@ import os
 import time
 from collections.abc import Iterator, Sequence
 from pathlib import Path
+from typing import BinaryIO
 
 from sglog import records
 from sglog.records import Point, Position, Record
 from sglog.run import layout
-from sglog.run.append_file import AppendFile
+from sglog.run.rolling import RollingLog
 
 # A finished segment is uploaded once, so this bounds what an upload sends again.
 SEGMENT_BYTES = 8 * 2**20
@@ -24,35 +25,35 @@ def segments(folder: Path) -> list[int]:
     return sorted(int(match[1]) for match in matches if match)
 
 
+def _opened(folder: Path, after: Position) -> Iterator[tuple[int, int, BinaryIO]]:
+    """Each segment from a position on: its number, the offset, and its file at that offset."""
+    for segment in segments(folder):
+        if segment >= after.segment:
+            with (folder / layout.segment_name(segment)).open("rb") as file:
+                yield segment, file.seek(after.offset if segment == after.segment else 0), file
+
+
 def read(
     folder: Path, after: Position = _START, scalars_after: Position = _START
 ) -> Iterator[Record]:
     """The records past a position. A torn or damaged line is skipped."""
-    for segment in segments(folder):
-        if segment < after.segment:
-            continue
-        offset = after.offset if segment == after.segment else 0
-        with (folder / layout.segment_name(segment)).open("rb") as file:
-            file.seek(offset)
-            for line in file:
-                if not line.endswith(b"\n"):
-                    break
-                offset += len(line)
-                if (segment, offset) <= scalars_after and line.startswith(_SCALAR):
-                    continue
-                try:
-                    yield records.from_line(line, folder, Position(segment, offset))
-                except ValueError:
-                    continue
+    for segment, offset, file in _opened(folder, after):
+        for line in file:
+            if not line.endswith(b"\n"):
+                break
+            offset += len(line)
+            if (segment, offset) <= scalars_after and line.startswith(_SCALAR):
+                continue
+            try:
+                yield records.from_line(line, folder, Position(segment, offset))
+            except ValueError:
+                continue
 
 
 def skim(folder: Path, after: Position) -> Iterator[Record]:
     """As `read`, but of each scalar only the last record in a segment: many times faster."""
-    for segment in (number for number in segments(folder) if number >= after.segment):
-        start = after.offset if segment == after.segment else 0
-        with (folder / layout.segment_name(segment)).open("rb") as file:
-            file.seek(start)
-            lines = file.readlines()
+    for segment, start, file in _opened(folder, after):
+        lines = file.readlines()
         if lines and not lines[-1].endswith(b"\n"):
             lines.pop()
         end, found, seen = start + sum(map(len, lines)), [], set()
@@ -68,7 +69,7 @@ def skim(folder: Path, after: Position) -> Iterator[Record]:
         yield from reversed(found)
 
 
-class Journal:
+class Journal(RollingLog):
     """Appends records. Each launch has segments of its own, so none follows a torn line."""
 
     def __init__(self, folder: Path, end: Position) -> None:
@@ -77,26 +78,14 @@ class Journal:
         self._folder = folder
         self._point_lines = records.PointLines()
         self._segment = max(segments(folder), default=0)
-        self._start_segment()
+        self._unwritten = 0
+        super().__init__(SEGMENT_BYTES)
 
-    def _start_segment(self) -> None:
+    def _next_path(self) -> Path:
         # A time, not a count: a machine that restored only part of the history must not
         # reuse the name of a segment that it has never seen.
         self._segment = max(time.time_ns() // 1_000_000, self._segment + 1)
-        self._file = AppendFile(self._folder / layout.segment_name(self._segment))
-        self._unwritten, self._limit = 0, SEGMENT_BYTES
-
-    @property
-    def name(self) -> str:
-        return self._file.path.name
-
-    def roll_soon(self) -> None:
-        """From any thread."""
-        self._limit = 1
-
-    @property
-    def backlog(self) -> int:
-        return self._file.backlog
+        return self._folder / layout.segment_name(self._segment)
 
     @property
     def unwritten(self) -> int:
@@ -116,13 +105,4 @@ class Journal:
         if self._unwritten:
             self._unwritten = 0
             self.end = Position(self._segment, self._file.written)
-        if self._file.written >= self._limit:
-            self._file.flush(durable=True)
-            self._file.close()
-            self._start_segment()
-
-    def restore(self) -> None:
-        self._file.restore()
-
-    def close(self) -> None:
-        self._file.close()
+        self._roll_if_due()

@@ -13,7 +13,6 @@ from sglog.backends.mirror import Mirror
 from sglog.run import layout
 from sglog.session.local import LocalRun
 from sglog.session.waiting import Patience
-from sglog.storage.pacing import RollingLog
 from sglog.storage.store import Store
 from sglog.storage.uploader import Uploader
 from sglog.trouble import log, reason, sync_command
@@ -53,7 +52,7 @@ class Delivery:
         ]
         self.uploader = None
         if store is not None:
-            logs: list[RollingLog] = [local.recorder.journal, local.events]
+            logs = [local.recorder.journal, local.events]
             self.uploader = Uploader(
                 store, folder, manifest, index, logs, local.opened_ns, local.trouble
             )

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import math
 import time
-from typing import Protocol
 
 from sglog.run import layout
+from sglog.run.rolling import RollingLog
 
 _REPEATS_A_NEW_BYTE = 1.75  # so that under three times the run's size is ever sent
 _GROWTH_WORTH_SENDING = 1.25
@@ -17,16 +17,6 @@ _LONGEST_ROLL_SECONDS = 2.0  # on a full disk a log cannot roll
 # TensorBoard keeps every event file open, so those get the credit first, and have a limit.
 _SPARE_FOR_EVENTS = 4
 _MAX_EVENT_FILES = 256
-
-
-class RollingLog(Protocol):
-    """A log that can go on in a new file."""
-
-    @property
-    def name(self) -> str:
-        """Of the file that is growing."""
-
-    def roll_soon(self) -> None: ...
 
 
 class Pacing:

@@ -14,10 +14,11 @@ from sglog.run import layout
 from sglog.run.folders import listing_name
 from sglog.run.index import Index
 from sglog.run.manifest import Manifest
+from sglog.run.rolling import RollingLog
 from sglog.storage import remote_run
 from sglog.storage.frozen_file import FileChangedError, FrozenFile
 from sglog.storage.ledger import Ledger, Version, version_of
-from sglog.storage.pacing import Pacing, RollingLog
+from sglog.storage.pacing import Pacing
 from sglog.storage.rotation import Rotation
 from sglog.storage.selection import Selection
 from sglog.storage.store import Store

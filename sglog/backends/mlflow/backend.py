@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from sglog.backends.base import Backend, RunInfo
+from sglog.backends.id_file import read_ids, write_id
 from sglog.backends.mlflow import address, marks, names, origin
 from sglog.errors import LoggerError, describe
 from sglog.options import optional, read, text
@@ -84,7 +85,9 @@ class MLflowBackend(Backend):
         from sglog.backends.mlflow.feed import Feed
 
         self._info = run
-        self._is_new = run.launch_start == Position() and not (self._given_id() or self._id_files())
+        self._is_new = run.launch_start == Position() and not (
+            self._given_id() or self._noted_ids()
+        )
         outage, self._outage = self._outage, None
         if outage is not None:  # so that the constructor does not wait for it twice
             raise outage
@@ -111,7 +114,7 @@ class MLflowBackend(Backend):
             if (found := tracking.live_run(store, given)) is None:
                 raise LoggerError(f"MLflow has no run {given!r} at {where}, or it was deleted")
             return found
-        ids = [path.name.removeprefix(layout.MLFLOW_ID_PREFIX) for path in self._id_files()]
+        ids = self._noted_ids()
         for run_id in filter(_RUN_ID.fullmatch, ids):
             if found := tracking.live_run(store, run_id):
                 return found
@@ -125,19 +128,14 @@ class MLflowBackend(Backend):
 
     def _given_id(self) -> str | None:
         """`mlflow run` and some platforms make the run, and name it in the environment."""
-        inherits = not (self._is_sync or self._id_files())
+        inherits = not (self._is_sync or self._noted_ids())
         return self._asked_id or (os.environ.get("MLFLOW_RUN_ID") if inherits else None)
 
-    def _id_files(self) -> list[Path]:
-        return sorted(self._info.folder.glob(f"{layout.MLFLOW_ID_PREFIX}?*"))
+    def _noted_ids(self) -> list[str]:
+        return read_ids(self._info.folder, layout.MLFLOW_ID_PREFIX)
 
     def _write_id_file(self) -> None:
-        path = self._info.folder / f"{layout.MLFLOW_ID_PREFIX}{_run_id(self.run_id)}"
-        with contextlib.suppress(OSError):  # the writer reports a full disk
-            if not path.exists():
-                path.touch()
-            for other in set(self._id_files()) - {path}:
-                other.unlink()
+        write_id(self._info.folder, layout.MLFLOW_ID_PREFIX, _run_id(self.run_id))
 
     def write(self, record: Record) -> None:
         try:  # not `with`, which would cost more than the record itself

@@ -6,14 +6,14 @@ import json
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 
-from sglog.backends.added_files import added_files
+from sglog.backends.added_files import added_files, is_last_save
 from sglog.backends.base import RunInfo
 from sglog.backends.mlflow import marks, media, params, tracking
 from sglog.backends.mlflow.artifacts import Artifacts
 from sglog.backends.mlflow.files import Files
 from sglog.backends.mlflow.metrics import Metrics
 from sglog.records import Position, Record
-from sglog.run import journal, layout, saves
+from sglog.run import journal, layout
 
 
 class Feed:
@@ -75,14 +75,10 @@ class Feed:
             self._configs.setdefault(record.tag, {}).update(record.value)
             self._params_are_due = self._config_file_is_due = True
         elif record.kind == "checkpoint" and info.save_checkpoints:
-            if is_new or self._is_last_save(record):
+            if is_new or is_last_save(record, self._info):
                 self._files.add([record.tag])
         elif record.kind == "file" and (info.save_checkpoints or "checkpoint" not in record.meta):
             self._files.add(added_files(record, info.folder))
-
-    def _is_last_save(self, record: Record) -> bool:
-        is_last = self._info.checkpoints.get(record.tag) == record.meta
-        return is_last and saves.is_save(self._info.folder / record.tag, record.meta)
 
     def upload(self, logs: Iterable[Path]) -> None:
         self._files.add_logs(logs)

@@ -15,17 +15,17 @@ from tensorboard.compat.proto.event_pb2 import Event
 from sglog.backends.tensorboard import summaries, wire
 from sglog.records import Point, Record
 from sglog.run import atomic, layout
-from sglog.run.append_file import AppendFile
 from sglog.run.index import Index
+from sglog.run.rolling import RollingLog
 from sglog.values.config import merged
 from sglog.values.steps import STEP_LIMIT
 
-FILE_BYTES = 32 * 2**20  # a finished file is uploaded once
+FILE_BYTES = 32 * 2**20
 _PREFIX = "events.out.tfevents."
 _STAMP = re.compile(rf"{re.escape(_PREFIX)}(\d{{10}})\.")
 
 
-class EventFile:
+class EventFile(RollingLog):
     """A view of the records, kept by the writer thread."""
 
     def __init__(self, folder: Path, index: Index) -> None:
@@ -38,33 +38,19 @@ class EventFile:
         self._hparams_due = False
         self._override: Path | None = None
         self._latest_kind = ""
-        self._start_file()
+        super().__init__(FILE_BYTES)
 
-    def _start_file(self) -> None:
+    def _next_path(self) -> Path:
         # TensorBoard reads files in the order of their names, and never goes back to one.
         matches = map(_STAMP.match, os.listdir(self._folder))
         stamp = max([int(time.time()), *(int(match[1]) + 1 for match in matches if match)])
         suffix = f"sglog{time.time_ns() // 1000 % 10**6:06d}"  # unlike any on another machine
-        self._file = AppendFile(self._folder / f"{_PREFIX}{stamp}.{suffix}")
-        self._is_started, self._limit = False, FILE_BYTES
+        return self._folder / f"{_PREFIX}{stamp}.{suffix}"
 
     def start(self) -> None:
         """Begin the file now, so that TensorBoard lists a run that has logged nothing yet."""
-        if not self._is_started:
-            self._is_started = True
+        if not (self._file.written or self._file.backlog):
             self._file.add(_version(2))
-
-    @property
-    def name(self) -> str:
-        return self._file.path.name
-
-    def roll_soon(self) -> None:
-        """From any thread."""
-        self._limit = 1
-
-    @property
-    def backlog(self) -> int:
-        return self._file.backlog
 
     def write(self, record: Record, data: bytes | None) -> None:
         self._latest_kind = record.kind
@@ -112,10 +98,7 @@ class EventFile:
         if self._hparams_due and (durable or self._latest_kind != "config"):
             self._write_hparams()
         self._file.flush(durable)
-        if self._file.written >= self._limit:
-            self._file.flush(durable=True)
-            self._file.close()
-            self._start_file()
+        self._roll_if_due()
 
     def _write_hparams(self) -> None:
         hparams = merged(self._index.configs)
@@ -137,12 +120,6 @@ class EventFile:
         if self._override is not None:
             self._override.unlink(missing_ok=True)
         self._override = path
-
-    def restore(self) -> None:
-        self._file.restore()
-
-    def close(self) -> None:
-        self._file.close()
 
 
 def _superseding(event: bytes) -> bytes:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 import os
 import tempfile
 from collections.abc import Sequence
@@ -10,6 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from sglog.backends.base import Backend, RunInfo
+from sglog.backends.id_file import read_ids, write_id
 from sglog.backends.wandb import arguments
 from sglog.errors import LoggerError
 from sglog.options import flag, optional, read, text
@@ -164,7 +164,7 @@ class WandbBackend(Backend):
 
     def _choose_address(self, client: Client) -> dict[str, Any]:
         earlier = self._info.earlier_options
-        ids = [path.name.removeprefix(layout.WANDB_ID_PREFIX) for path in self._id_files()]
+        ids = read_ids(self._info.folder, layout.WANDB_ID_PREFIX)
         stored = earlier.get("id") if earlier.get("id") in ids else next(iter(ids), None)
         run_id = (
             self._arguments.get("id") or stored or client.id_from_environment() or self._info.id
@@ -173,16 +173,8 @@ class WandbBackend(Backend):
             return {"id": run_id, "project": earlier["project"], "entity": earlier.get("entity")}
         return {"id": run_id, "project": arguments.project(self._info.project_name)}
 
-    def _id_files(self) -> list[Path]:
-        return sorted(self._info.folder.glob(f"{layout.WANDB_ID_PREFIX}?*"))
-
     def _write_id_file(self, run_id: str) -> None:
-        path = self._info.folder / f"{layout.WANDB_ID_PREFIX}{run_id}"
-        if not path.exists():
-            with contextlib.suppress(OSError):  # the writer reports a full disk
-                path.touch()
-                for other in set(self._id_files()) - {path}:
-                    other.unlink()
+        write_id(self._info.folder, layout.WANDB_ID_PREFIX, run_id)
 
     def _reopen_if_finished(self) -> None:
         client = self._checked_client()

@@ -9,14 +9,13 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
-from sglog.backends.added_files import added_files
+from sglog.backends.added_files import added_files, is_last_save
 from sglog.backends.base import RunInfo
 from sglog.backends.wandb import files, history
 from sglog.backends.wandb.client import Client
 from sglog.backends.wandb.internals import Run
 from sglog.backends.wandb.server import address_of
 from sglog.records import Position, Record
-from sglog.run import saves
 from sglog.values.config import merged
 
 _CONFIRM_SECONDS = 5.0  # the server may show what it was sent a little later
@@ -122,12 +121,8 @@ class Feed:
             return  # the run went on elsewhere, so W&B's may be newer
         if self._as_artifacts:
             self._send_artifact(record, is_earlier)
-        elif not is_earlier or self._is_last_save(record):
+        elif not is_earlier or is_last_save(record, self._info):
             self._due_files[record.tag] = is_earlier
-
-    def _is_last_save(self, record: Record) -> bool:
-        is_last = self._info.checkpoints.get(record.tag) == record.meta
-        return is_last and saves.is_save(self._info.folder / record.tag, record.meta)
 
     def _send_artifact(self, record: Record, is_earlier: bool) -> None:
         if (path := files.saved_version(record, self._info.folder)) is None:
