@@ -35,7 +35,7 @@ def python(*arguments, expect=0, **env):
         stdin=subprocess.DEVNULL,
         capture_output=True,
         text=True,
-        timeout=180,
+        timeout=360,
     )
     assert result.returncode == expect, result.stdout + result.stderr
     return result

@@ -4,6 +4,7 @@ import csv
 import io
 import json
 import math
+import os
 import re
 import shutil
 import subprocess
@@ -294,6 +295,27 @@ def test_a_wrongly_typed_field_hides_no_value(command, noted):
         file.write_text(whole)
 
 
+def test_a_wrongly_typed_note_costs_a_sync_or_a_resume_nothing(noted, monkeypatch, capsys):
+    monkeypatch.setattr(os, "fsync", lambda descriptor: None)
+    shutil.copytree(noted, "whole")
+    for file in noted.rglob("*.json"):
+        for number, value in enumerate(retyped(json.loads(file.read_text()))):
+            if number % 5 and file.name != "run.json":  # each field still gets one wrong type
+                continue
+            file.write_text(json.dumps(value))
+            main(["sync", str(noted)])
+            said = capsys.readouterr()
+            assert "arrived" in said.out or re.search("damaged|Upgrade|Unknown logger", said.err)
+            if file.name != "run.json":
+                file.write_text(json.dumps(value))
+                options = {"resumed": True, "strict": True, "backends": [Up()]}
+                with sglog.TensorBoardLogger("p", "a", "store", **options) as logger:
+                    logger.add_scalar("valid/accuracy", 1)
+                assert sglog.read_run(noted).scalars("valid/accuracy").values[0] == 0.5, value
+            shutil.rmtree(noted)
+            shutil.copytree("whole", noted)
+
+
 @pytest.mark.parametrize(
     ("file", "change", "warning"),
     [
@@ -301,8 +323,6 @@ def test_a_wrongly_typed_field_hides_no_value(command, noted):
         ("run.json", {"earlier_run_ns": "x"}, "run.json is missing or damaged"),
         ("run.json", {"settings": None}, "cannot tell what is synced"),
         (".sglog/mirrors/*", {"name": None}, "a note in .sglog/mirrors is damaged"),
-        (".sglog/index.json", {"files": 1}, "cannot tell what is synced"),
-        (".sglog/uploads.json", {"files": 1}, "cannot tell what is synced"),
         (".sglog/trainer_checkpoints.json", {"last.ckpt": []}, "skipped 'last.ckpt'"),
     ],
 )

@@ -12,6 +12,7 @@ from processes import on_terminal, posix_only
 from readers import RUN, event_points, events, manifest, points, records, wandb_points
 
 import sglog
+from sglog.run.index import Index
 
 FIXTURES = Path(__file__).parent / "run_folders"
 
@@ -129,3 +130,16 @@ def test_the_users_own_config_json_and_media_are_kept(warnings):
     (kept,) = RUN.glob("files/*/config.json")
     assert "bert" in kept.read_text()
     assert str(kept.parent) in warnings()[-1]
+
+
+def test_the_index_is_trusted_with_every_kind_of_file(logger):
+    Path("plots").mkdir()
+    Path("plots/a.txt").write_text("a")
+    logger.add_file("plots")
+    logger.add_file("plots/a.txt")
+    logger.add_checkpoint(None, {})
+    logger.add_config("c", {"lr": None})
+    logger.add_scalar("x", float("nan"))
+    logger.close()
+    index = Index._restored(RUN)
+    assert (list(index.folders), list(index.checkpoints)) == (["plots"], ["ckpt_0.pth"])

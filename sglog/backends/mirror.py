@@ -12,12 +12,12 @@ import time
 from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 from sglog.backends.base import Backend, RunInfo
+from sglog.backends.notes import Note, note_path, read_note
 from sglog.errors import LoggerError
 from sglog.records import Position, Record, inside
-from sglog.run import atomic, journal, layout
+from sglog.run import journal
 from sglog.storage.ledger import Version, version_of
 from sglog.trouble import Trouble, reason
 from sglog.worker import Worker
@@ -25,17 +25,6 @@ from sglog.worker import Worker
 _RECORDS_A_FLUSH = 2000
 _BATCH_SECONDS = 1.0  # each round begins on cold caches, and takes a core from training
 _CATCH_UP_SECONDS = 60.0
-
-
-def note_path(folder: Path, name: str) -> Path:
-    return folder / layout.MIRRORS / f"{layout.slug(name)}.json"
-
-
-def read_notes(folder: Path) -> list[dict[str, Any]]:
-    """What each mirror that the run has had left behind: its backend, options and position."""
-    notes = map(atomic.read_note, (folder / layout.MIRRORS).glob("*.json"))
-    complete = (note for note in notes if {"name", "backend", "options", "position"} <= set(note))
-    return sorted(complete, key=lambda note: note["name"])
 
 
 class Mirror(Worker):
@@ -52,10 +41,10 @@ class Mirror(Worker):
         self.backend = backend
         self._drain, self._log_files = drain, log_files
         self._note_path = note_path(run.folder, name)
-        self._note = atomic.read_note(self._note_path)
-        earlier_options = self._note.get("options", {})
+        self._note = note = read_note(self._note_path)
+        earlier_options = note.options if note else {}
         self._run = replace(run, earlier_options=earlier_options, catch_up=self._catch_up)
-        self._delivered = Position(*self._note.get("position", ()))
+        self._delivered = note.position if note else Position()
         # A note restored from storage can be ahead of the records that came with it.
         self._handed = self._flushed = min(self._delivered, run.launch_start)
         self._end = self._announced = run.launch_start
@@ -180,16 +169,12 @@ class Mirror(Worker):
     def _save_note(self) -> None:
         if self._is_open and not self.stopped:
             self._delivered = max(self._delivered, self.backend.delivered(self._flushed))
-        note: dict[str, Any] = {
-            "name": self.name,
-            "backend": self.backend.name,
-            "options": {**self._run.earlier_options, **self.backend.options()},
-            "position": list(self._delivered),
-            "closed": self._is_closed and not self.backend.deferred,
-        }
+        options = {**self._run.earlier_options, **self.backend.options()}
+        closed = self._is_closed and not self.backend.deferred
+        note = Note(self.name, self.backend.name, options, self._delivered, closed)
         if (note != self._note or not self._note_path.exists()) and not self.stopped:
             with contextlib.suppress(OSError):  # the writer reports a full disk
-                atomic.write_json(self._note_path, note, durable=False)
+                note.write(self._run.folder)
                 self._note = note
 
     def complaint(self) -> str:

@@ -6,15 +6,14 @@ import contextlib
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 from sglog.backends.base import Backend
-from sglog.backends.mirror import note_path, read_notes
+from sglog.backends.notes import Note, damaged_notes, note_path, read_note, read_notes
 from sglog.errors import LoggerError, unknown
 from sglog.loggers import registry
 from sglog.options import REMOTE_FLAGS, flag, read, storage_location
 from sglog.records import Position
-from sglog.run import atomic, layout
+from sglog.run import layout
 from sglog.run.lock import FolderLock
 from sglog.run.manifest import Manifest
 from sglog.run.retention import Retention
@@ -28,7 +27,9 @@ from sglog.trouble import Trouble, log
 def send_what_is_owed(folder: Path, timeout: float) -> list[str]:
     """Returns what is still left, in words."""
     with _opened(folder) as local:
-        debts: list[str] = []
+        debts = [
+            f"{path} is damaged, so name its backend with --to" for path in damaged_notes(folder)
+        ]
         backends, store = _owed_backends(local, debts), None
         try:
             store = _store(local, local.manifest.settings["storage_location"])
@@ -109,9 +110,9 @@ def _owed_backends(local: LocalRun, debts: list[str]) -> dict[str, Backend]:
     for note in read_notes(local.folder):
         try:
             if not _has_everything(note, local) and (backend := registry.from_note(note)):
-                backends[note["name"]] = _ready(backend)
+                backends[note.name] = _ready(backend)
         except (LoggerError, TypeError, ValueError) as error:
-            debts.append(f"cannot send to {note['name']}: {error}")
+            debts.append(f"cannot send to {note.name}: {error}")
     return backends
 
 
@@ -120,16 +121,16 @@ def _chosen_backend(local: LocalRun, destination: Destination) -> dict[str, Back
     backend = registry.to_backend(destination.name, destination.options)
     assert backend is not None
     path = note_path(local.folder, backend.name)
-    note = atomic.read_note(path)
-    earlier = note.get("options", {})
+    note = read_note(path)
+    earlier = note.options if note else {}
     if earlier.get("mode") == "disabled":  # W&B was named, but nothing was ever sent
-        note, earlier = {}, {**earlier, "mode": None}
+        note, earlier = None, {**earlier, "mode": None}
     changed = {
         key: value
         for key, value in backend.options().items()
         if key in destination.options and earlier.get(key) != value
     }
-    was_sent = Position(*note.get("position", ())) != Position()
+    was_sent = note is not None and note.position != Position()
     if changed and was_sent:
         raise LoggerError(
             f"{local.folder} has been sent to {backend.name} with another {', '.join(changed)}"
@@ -146,8 +147,8 @@ def _chosen_backend(local: LocalRun, destination: Destination) -> dict[str, Back
     return {backend.name: backend}
 
 
-def _has_everything(note: Mapping[str, Any], local: LocalRun) -> bool:
-    return bool(note.get("closed")) and Position(*note["position"]) >= local.index.end
+def _has_everything(note: Note, local: LocalRun) -> bool:
+    return note.closed and note.position >= local.index.end
 
 
 def _ready(backend: Backend) -> Backend:

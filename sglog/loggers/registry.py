@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from sglog.backends.base import Backend
-from sglog.backends.mirror import read_notes
+from sglog.backends.notes import Note, read_notes
 from sglog.errors import describe, unknown
 from sglog.trouble import log
 
@@ -114,14 +114,13 @@ def to_backends(items: Any) -> list[Backend]:
     return [backend for backend in backends if backend is not None]
 
 
-def from_note(note: Mapping[str, Any]) -> Backend | None:
+def from_note(note: Note) -> Backend | None:
     """The backend that a mirror's note describes. Only registered classes are ever built."""
-    name = note["backend"]
     named = {point.attr: key for key, point in _entry_points().items()}
     for key, cls in _classes.items():
         own = getattr(cls, "name", None)  # a property, unless the class sets it
         named[own if isinstance(own, str) else cls.__name__] = key
-    return to_backend(named.get(name, name), note["options"])
+    return to_backend(named.get(note.backend, note.backend), note.options)
 
 
 def recorded_backends(folder: Path) -> list[Backend]:
@@ -130,5 +129,5 @@ def recorded_backends(folder: Path) -> list[Backend]:
         try:
             backends.append(from_note(note))
         except (TypeError, ValueError):
-            log.warning("sglog: %s is not registered, so this copy cannot feed it", note["name"])
+            log.warning("sglog: %s is not registered, so this copy cannot feed it", note.name)
     return [backend for backend in backends if backend is not None]

@@ -2,17 +2,15 @@
 
 from __future__ import annotations
 
-import json
 import os
 from typing import Any, Literal
 
 from sglog.errors import LoggerError
-from sglog.reading import damage, journal
+from sglog.reading import journal
 from sglog.reading.source import Source
 from sglog.run import layout
 from sglog.run.lock import is_locked
-from sglog.run.manifest import FORMAT_VERSION
-from sglog.version import __version__
+from sglog.run.manifest import DamagedManifestError, Manifest
 
 Status = Literal["running", "finished", "failed", "interrupted", "unknown"]
 _ENDED: tuple[Status, ...] = ("finished", "failed", "interrupted")
@@ -24,17 +22,9 @@ def read_manifest(source: Source) -> dict[str, Any] | None:
         return None
     try:
         with source.open(layout.MANIFEST) as file:
-            fields: dict[str, Any] = json.load(file)
-        is_newer = fields["format_version"] > FORMAT_VERSION
-    except (FileNotFoundError, *damage.ERRORS):
+            return Manifest.parse(file.read(), source.url).fields
+    except (FileNotFoundError, DamagedManifestError):
         return None
-    if is_newer:
-        raise LoggerError(
-            f"{source.url} has format version {fields['format_version']}, and sglog "
-            f"{__version__} reads up to {FORMAT_VERSION}. Upgrade sglog."
-        )
-    types = type(fields.get("status")), type(fields.get("earlier_run_ns", 0))
-    return fields if types == (str, int) else None  # the only fields that reading relies on
 
 
 def is_sglogs(source: Source) -> bool:

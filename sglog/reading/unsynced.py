@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from pathlib import Path
 
-from sglog.backends.mirror import read_notes
+from sglog.backends.notes import damaged_notes, read_notes
 from sglog.errors import LoggerError
 from sglog.reading import damage
 from sglog.records import Position
@@ -32,13 +32,13 @@ def unsynced(folder: Path) -> dict[str, str | None] | None:
 
 
 def _backend_debts(folder: Path) -> dict[str, str | None]:
-    debts, files = {}, list((folder / layout.MIRRORS).glob("*.json"))
-    for note in read_notes(folder):
-        count = _records_after(folder, Position(*note["position"]))
-        ending = None if note.get("closed") else "the end of the run"
-        debts[note["name"]] = _counted(count, "record") if count else ending
-    if len(debts) < len(files):  # else the run would seem to owe that backend nothing
+    if damaged_notes(folder):  # else the run would seem to owe that backend nothing
         raise ValueError(f"a note in {layout.MIRRORS} is damaged")
+    debts = {}
+    for note in read_notes(folder):
+        count = _records_after(folder, note.position)
+        ending = None if note.closed else "the end of the run"
+        debts[note.name] = _counted(count, "record") if count else ending
     return debts
 
 

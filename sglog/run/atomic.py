@@ -12,6 +12,8 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, BinaryIO
 
+from sglog.run.shapes import fits
+
 TEMPORARY_PREFIX = ".sglog-tmp-"
 _WINDOWS_SECONDS = 60
 
@@ -65,13 +67,13 @@ def write_json(path: Path, value: Any, durable: bool = True) -> None:
         file.write(json.dumps(value, indent=2, allow_nan=False).encode() + b"\n")
 
 
-def read_note(path: Path) -> dict[str, Any]:
+def read_note(path: Path, shape: Any = dict) -> dict[str, Any]:
     """One of sglog's own notes. Losing one only repeats work, so damage reads as empty."""
     try:
-        note = json.loads(path.read_bytes())
-    except (OSError, ValueError):
+        note: dict[str, Any] = json.loads(path.read_bytes())
+    except (OSError, RecursionError, ValueError):
         return {}
-    return note if isinstance(note, dict) else {}
+    return note if fits(note, shape) else {}
 
 
 def copy(source: Path, target: Path) -> None:

@@ -65,7 +65,7 @@ class Inbox:
         self._run_id = run_id
         self._on_upload = on_upload
         self._note = self._folder / "read.json"
-        self._offsets: dict[str, int] = atomic.read_note(self._note)
+        self._offsets: dict[str, int] = atomic.read_note(self._note, {str: int})
         self._finished: set[str] = set()
         self._changed = False
 

@@ -11,10 +11,22 @@ from typing import Any
 
 from sglog.records import Point, Position, Record, json_number
 from sglog.run import atomic, folders, journal, layout
+from sglog.run.shapes import ABSENT, NUMBER
 from sglog.values.payload import Number
 from sglog.values.steps import DEFAULT_AXIS
 
 FILE_KINDS = ("checkpoint", "file", "removal")  # these are not drawn, so they have no series
+_SHAPE = {
+    "end": [int, int],
+    **dict.fromkeys(["log_step", "numbered_step", "checkpoints_saved", "media_files"], int),
+    "configs": {str: dict},
+    "scalars": dict,
+    "checkpoints": {str: {"bytes": int, "mtime_ns": int, "digest": str}},
+    "removed": [str],
+    "files": {str: (str, ABSENT)},
+    "folders": ({str: {"time": NUMBER, "state": str}}, ABSENT),
+    "series": [[str, str, str, str, int]],
+}
 
 
 def _curves(kind: str, name: str) -> list[str]:
@@ -149,7 +161,7 @@ class Index:
     def load(cls, folder: Path) -> Index:
         try:
             index = cls._restored(folder)
-        except (KeyError, OSError, TypeError, ValueError):
+        except (KeyError, OSError, OverflowError, TypeError, ValueError):
             index = cls()
         for record in journal.skim(folder, index.end):
             index.apply(record)
@@ -158,9 +170,9 @@ class Index:
 
     @classmethod
     def _restored(cls, folder: Path) -> Index:
-        summary = atomic.read_note(folder / layout.INDEX)
+        summary = atomic.read_note(folder / layout.INDEX, _SHAPE)
         series = summary.pop("series")
-        index = cls(**summary)
+        index = cls(**{key: value for key, value in summary.items() if value is not None})
         index.end = Position(*index.end)
         if (folder / layout.segment_name(index.end.segment)).stat().st_size < index.end.offset:
             raise ValueError("the summary is ahead of the records")

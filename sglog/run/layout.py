@@ -33,7 +33,9 @@ VERSIONS = f"{PRIVATE}/versions"
 SEGMENT = re.compile(r"records\.(\d+)\.jsonl")
 _NUMBERED_CHECKPOINT = re.compile(r"ckpt_(\d+)\.pth")
 MEDIA_FOLDER = re.compile(rf"{MEDIA}/[a-z]+-([^/]*-)?[0-9a-f]{{12}}")
-_TRAINER_CHECKPOINT = re.compile(r"(^|/)checkpoint-\d+/|\.ckpt($|/)")
+_TRAINER_CHECKPOINT = re.compile(
+    r"(^|/)checkpoint-\d+/|\.ckpt($|/)|/(model|runner)\.(\d{4,}|last|best)\.pth$"
+)
 _MEDIA_FILE = re.compile(f"{MEDIA_FOLDER.pattern}/")
 _UNSAFE_CHARACTER = re.compile(r'[\x00-\x1f\x7f<>:"/\\|?*%]|^\.|(?<=tf)e(?=vents)')
 _WINDOWS_DEVICE = re.compile(r"(con|prn|aux|nul|com\d|lpt\d)(\.|$)", re.IGNORECASE)
@@ -56,7 +58,7 @@ def is_checkpoint(name: str) -> bool:
 
 
 def is_named_like_a_trainers(name: str) -> bool:
-    """Whether Lightning or transformers would give a checkpoint's file this name."""
+    """Whether transformers, Lightning or Catalyst would give a checkpoint's file this name."""
     return bool(_TRAINER_CHECKPOINT.search(name))
 
 

@@ -15,13 +15,27 @@ from pathlib import Path
 from typing import Any, Literal
 
 from sglog.errors import LoggerError
+from sglog.options import REMOTE_FLAGS
 from sglog.run import atomic, layout
+from sglog.run.shapes import ABSENT, fits
 from sglog.values.secrets import mask_command
 from sglog.version import __version__
 
 FORMAT_VERSION = 1
 
 Status = Literal["running", "finished", "failed", "interrupted"]
+
+_SHAPE = {
+    "format_version": int,
+    **dict.fromkeys(["id", "project_name", "experiment_name", "status"], str),
+    "launches": [{"started": str, "pid": int, "resumed": bool}],
+    "settings": {"storage_location": str, **dict.fromkeys(REMOTE_FLAGS, bool)},
+    "earlier_run_ns": (int, ABSENT),
+}
+
+
+class DamagedManifestError(LoggerError):
+    pass
 
 
 @dataclass
@@ -46,16 +60,17 @@ class Manifest:
     def parse(cls, data: bytes, origin: object) -> Manifest:
         try:
             fields = json.loads(data)
-            version, _, _ = int(fields["format_version"]), fields["id"], fields["launches"]
-        except (KeyError, TypeError, ValueError) as error:
+        except (RecursionError, ValueError):
+            fields = None
+        if fits(fields, {"format_version": int}) and fields["format_version"] > FORMAT_VERSION:
             raise LoggerError(
+                f"{origin} has format version {fields['format_version']}, and sglog "
+                f"{__version__} reads up to {FORMAT_VERSION}. Upgrade sglog."
+            )
+        if not fits(fields, _SHAPE):
+            raise DamagedManifestError(
                 f"{origin} is damaged, or was not written by sglog. With resumed=False it is "
                 f"set aside under {layout.PREVIOUS}/ and a new run starts."
-            ) from error
-        if version > FORMAT_VERSION:
-            raise LoggerError(
-                f"{origin} has format version {version}, and sglog {__version__} reads "
-                f"up to {FORMAT_VERSION}. Upgrade sglog."
             )
         return cls(fields)
 
@@ -91,7 +106,7 @@ class Manifest:
     @property
     def earlier_run_ns(self) -> int:
         """Files last changed by this time belong to a run that was set aside."""
-        return int(self.fields.get("earlier_run_ns", 0))
+        return int(self.fields.get("earlier_run_ns") or 0)
 
     @property
     def last_started(self) -> str:

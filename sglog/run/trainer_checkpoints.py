@@ -13,6 +13,7 @@ from pathlib import Path
 
 from sglog.records import inside
 from sglog.run import atomic, attachments, folders, layout
+from sglog.run.shapes import ABSENT, fits
 
 
 @dataclasses.dataclass
@@ -42,6 +43,7 @@ class Entry:
             return False
 
 
+_SHAPE = {"time": float, "saver": str, "source": (str, ABSENT), "sizes": {str: int}}
 Catalogue = dict[str, Entry]  # by name in the run folder
 BringIn = Callable[[Path, Path], None]  # from where the trainer keeps it to the run folder
 
@@ -56,7 +58,8 @@ def read(folder: Path) -> Catalogue:
     for name, fields in atomic.read_note(folder / layout.CATALOGUE).items():
         with contextlib.suppress(TypeError, ValueError):
             inside(folder, name)
-            entries[name] = Entry(**fields)
+            if fits(fields, _SHAPE):
+                entries[name] = Entry(**fields)
     return dict(sorted(entries.items(), key=lambda item: -item[1].time))
 
 

@@ -11,7 +11,7 @@ from sglog.run import atomic, layout
 
 Version = list[int]  # size, and time of the last change
 
-
+_SHAPE = {"url": str, "files": {str: list}}
 _FILES_A_SECOND = 1000
 
 
@@ -22,11 +22,11 @@ def version_of(stat: os.stat_result) -> Version:
 class Ledger:
     def __init__(self, folder: Path, url: str) -> None:
         self._path, self._url = folder / layout.LEDGER, url
-        note = atomic.read_note(self._path)
+        note = atomic.read_note(self._path, _SHAPE)
         if note.get("url", url) != url:  # a further store, as with `sglog sync --to`
             self._path = folder / layout.FURTHER_LEDGERS / f"{layout.slug(url)}.json"
-            note = atomic.read_note(self._path)
-        self.versions: dict[str, Version] = note.get("files", {}) if note.get("url") == url else {}
+            note = atomic.read_note(self._path, _SHAPE)
+        self.versions: dict[str, Version] = note["files"] if note.get("url") == url else {}
         self._saved, self._saved_at = dict(self.versions), 0.0
 
     def save_now_and_then(self) -> None:
