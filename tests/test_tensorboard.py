@@ -1,7 +1,9 @@
 """What a running TensorBoard serves, in both of its loaders."""
 
 import html
+import os
 import re
+import shutil
 import socket
 
 import numpy as np
@@ -85,6 +87,38 @@ def test_a_restart_from_an_earlier_checkpoint_leaves_one_clean_curve(loader, wat
         if not watched:
             assert board.hparams() == {"lr": 2}
     assert len(points("loss")) == 11
+
+
+@pytest.mark.parametrize("loader", LOADERS)
+@pytest.mark.parametrize("stored_steps", [0, 3, 8])
+def test_a_lost_machines_events_are_completed_from_its_records(loader, stored_steps):
+    def event_sizes():
+        return {path.name: path.stat().st_size for path in RUN.glob("events.*")}
+
+    with sglog.TensorBoardLogger(training_params={"lr": 1}) as logger:
+        for step in range(9):
+            logger.flush()
+            if step == stored_steps:
+                sizes = event_sizes()
+            if step < 8:
+                logger.add_scalar("loss", 1, step)
+                logger.add_image("image", np.full((2, 2), step, np.uint8), global_step=step)
+                logger.add_checkpoint("c", {})
+        shutil.copytree(RUN, "store/experiment")
+    for name, size in sizes.items():
+        os.truncate(f"store/experiment/{name}", size)
+    shutil.rmtree(RUN)
+
+    with sglog.TensorBoardLogger(storage_location="store", resumed=True, strict=True) as logger:
+        logger.add_scalar("loss", 2, 6)
+        logger.add_scalar("last", 1)
+
+    with tensorboard(RUN, loader) as board:
+        board.wait_for_tag("last")
+        assert board.points("loss") == [*((step, 1) for step in range(6)), (6, 2)]
+        assert [pixels(image.content).max() for image in board.images("image")] == [*range(8)]
+    drawn = b"".join(path.read_bytes() for path in RUN.glob("events.*"))
+    assert drawn.count(b"\x89PNG") == 8
 
 
 def test_launch_tensorboard(capsys):

@@ -112,6 +112,10 @@ class Manifest:
     def last_started(self) -> str:
         return str(self.launches[-1]["started"] if self.launches else "")
 
+    @property
+    def follows_a_kill(self) -> bool:
+        return len(self.launches) > 1 and "ended" not in self.launches[-2]
+
     def launches_unknown_to(self, other: Manifest) -> list[dict[str, Any]]:
         """The launches of the same run that happened where `other` was not."""
         known = {(launch["started"], launch["pid"]) for launch in other.launches}

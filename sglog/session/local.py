@@ -6,6 +6,7 @@ import time
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
+from sglog.backends.tensorboard.backfill import backfill
 from sglog.backends.tensorboard.events import EventFile
 from sglog.run import layout
 from sglog.run.inbox import Inbox
@@ -32,12 +33,21 @@ class LocalRun:
         self.opened_ns = time.time_ns()
         self.index = Index.load(folder)
         self.events = EventFile(folder, self.index)
+        if manifest.follows_a_kill:
+            self._backfill()
         self._lock = lock
         self._manifest_is_due = False
         self.write_manifest()
         self.recorder = Recorder(
             folder, self.index, [self.events, *views], retention, trouble, self._restore
         )
+
+    def _backfill(self) -> None:
+        try:
+            backfill(self.folder, self.events)
+        except Exception as error:  # a full disk or a damaged record must not stop the launch
+            message = f"TensorBoard may lack the last launch's last values ({reason(error)})."
+            self.trouble.fail("backfill", message, error)
 
     def start(self, on_flush: Callable[[], None], on_upload: Callable[[], None]) -> Writer:
         def after_flush() -> None:

@@ -18,6 +18,16 @@ def framed(event: bytes) -> bytes:
     return _header(len(event)) + event + _checksum(event)
 
 
+def unframed(data: bytes) -> list[bytes]:
+    """The whole events of a file, unchecked."""
+    events, end = [], 0
+    while (start := end + _LENGTH.size + _CHECKSUM.size) <= len(data):
+        end = start + _LENGTH.unpack_from(data, end)[0] + _CHECKSUM.size
+        if end <= len(data):
+            events.append(data[start : end - _CHECKSUM.size])
+    return events
+
+
 @functools.lru_cache(maxsize=256)
 def _header(size: int) -> bytes:
     length = _LENGTH.pack(size)
