@@ -111,7 +111,8 @@ def test_a_large_snapshot_is_not_overwritten_by_a_later_one(logger):
 @example(0.1, 0.7, 7)
 def test_values_on_and_beside_the_edges_are_binned_as_numpy_bins_them(dtype, low, span, bins):
     low, high = np.array([low, low + span]).astype(dtype)
-    near = np.linspace(float(low), float(high), bins + 1).astype(dtype)
+    even = np.linspace(float(low), float(high), bins + 1)
+    near = even.astype(dtype)
     if near.dtype.kind == "f":
         near = np.concatenate([near, np.nextafter(near, low), np.nextafter(near, high)])
 
@@ -120,6 +121,7 @@ def test_values_on_and_beside_the_edges_are_binned_as_numpy_bins_them(dtype, low
 
         assert found["counts"] == np.histogram(values.astype(float), found["edges"])[0].tolist()
         assert sum(found["counts"]) == values.size
+        assert low == high or found["edges"] == np.unique(even).tolist()
 
 
 DEVICES = ["cpu", *(["cuda"] if torch.cuda.is_available() else [])]
