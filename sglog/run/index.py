@@ -11,7 +11,7 @@ from typing import Any
 
 from sglog.records import Point, Position, Record, json_number
 from sglog.run import atomic, folders, journal, layout
-from sglog.run.shapes import ABSENT, NUMBER
+from sglog.run.shapes import NULL, NUMBER, Absent
 from sglog.values.payload import Number
 from sglog.values.steps import DEFAULT_AXIS
 
@@ -23,8 +23,8 @@ _SHAPE = {
     "scalars": dict,
     "checkpoints": {str: {"bytes": int, "mtime_ns": int, "digest": str}},
     "removed": [str],
-    "files": {str: (str, ABSENT)},
-    "folders": ({str: {"time": NUMBER, "state": str}}, ABSENT),
+    "files": {str: (str, NULL)},
+    "folders": ({str: {"time": NUMBER, "state": str}}, Absent),
     "series": [[str, str, str, str, int]],
 }
 
@@ -172,7 +172,7 @@ class Index:
     def _restored(cls, folder: Path) -> Index:
         summary = atomic.read_note(folder / layout.INDEX, _SHAPE)
         series = summary.pop("series")
-        index = cls(**{key: value for key, value in summary.items() if value is not None})
+        index = cls(**summary)
         index.end = Position(*index.end)
         if (folder / layout.segment_name(index.end.segment)).stat().st_size < index.end.offset:
             raise ValueError("the summary is ahead of the records")

@@ -17,7 +17,7 @@ from typing import Any, Literal
 from sglog.errors import LoggerError
 from sglog.options import REMOTE_FLAGS
 from sglog.run import atomic, layout
-from sglog.run.shapes import ABSENT, fits
+from sglog.run.shapes import Absent, fits
 from sglog.values.secrets import mask_command
 from sglog.version import __version__
 
@@ -30,7 +30,7 @@ _SHAPE = {
     **dict.fromkeys(["id", "project_name", "experiment_name", "status"], str),
     "launches": [{"started": str, "pid": int, "resumed": bool}],
     "settings": {"storage_location": str, **dict.fromkeys(REMOTE_FLAGS, bool)},
-    "earlier_run_ns": (int, ABSENT),
+    "earlier_run_ns": (int, Absent),
 }
 
 
@@ -106,7 +106,7 @@ class Manifest:
     @property
     def earlier_run_ns(self) -> int:
         """Files last changed by this time belong to a run that was set aside."""
-        return int(self.fields.get("earlier_run_ns") or 0)
+        return int(self.fields.get("earlier_run_ns", 0))
 
     @property
     def last_started(self) -> str:

@@ -5,7 +5,11 @@ from __future__ import annotations
 from typing import Any
 
 NUMBER = (int, float)
-ABSENT = type(None)
+NULL = type(None)
+
+
+class Absent:
+    """The shape of a key that is not there."""
 
 
 def fits(value: Any, shape: Any) -> bool:
@@ -26,5 +30,5 @@ def fits(value: Any, shape: Any) -> bool:
         case dict() if str in shape:
             return all(fits(part, shape[str]) for part in value.values())
         case dict():
-            return all(fits(value.get(key), part) for key, part in shape.items())
+            return all(fits(value.get(key, Absent()), part) for key, part in shape.items())
     return isinstance(value, shape)

@@ -13,7 +13,7 @@ from pathlib import Path
 
 from sglog.records import inside
 from sglog.run import atomic, attachments, folders, layout
-from sglog.run.shapes import ABSENT, fits
+from sglog.run.shapes import NULL, fits
 
 
 @dataclasses.dataclass
@@ -43,7 +43,7 @@ class Entry:
             return False
 
 
-_SHAPE = {"time": float, "saver": str, "source": (str, ABSENT), "sizes": {str: int}}
+_SHAPE = {"time": float, "saver": str, "source": (str, NULL), "sizes": {str: int}}
 Catalogue = dict[str, Entry]  # by name in the run folder
 BringIn = Callable[[Path, Path], None]  # from where the trainer keeps it to the run folder
 

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from sglog.backends.added_files import added_files, is_last_save
 from sglog.backends.base import RunInfo
+from sglog.backends.marks import mark
 from sglog.backends.mlflow import marks, media, params, tracking
 from sglog.backends.mlflow.artifacts import Artifacts
 from sglog.backends.mlflow.files import Files
@@ -108,4 +109,4 @@ class Feed:
             self._run.set_tags(self._files_mark())
 
     def _files_mark(self) -> dict[str, str]:
-        return {marks.ARTIFACTS: marks.mark(self._info.id, max(self._end, self._held_files))}
+        return {marks.ARTIFACTS: mark(self._info.id, max(self._end, self._held_files))}

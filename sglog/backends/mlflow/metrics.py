@@ -8,6 +8,7 @@ from typing import Any
 
 from mlflow.entities import Metric
 
+from sglog.backends.marks import mark
 from sglog.backends.mlflow import marks, media, names, tracking
 from sglog.records import Position, Record
 from sglog.values.steps import DEFAULT_AXIS
@@ -47,13 +48,13 @@ class Metrics:
 
     def send(self, further_tags: Mapping[str, str]) -> None:
         if self._may_have_arrived:  # only the answer may have been lost
-            held = marks.marked(self._run.data().tags, marks.METRICS, self._own_id)
+            held, _ = marks.both(self._run.data().tags, self._own_id)
             if any(position == held for position, _ in self._batch):
                 self._batch = [item for item in self._batch if item[0] > held]
         if self._batch:
             self._run.set_tags(self._notes)
             self._notes = {}
-            tags = {**further_tags, marks.METRICS: marks.mark(self._own_id, self._batch[-1][0])}
+            tags = {**further_tags, marks.METRICS: mark(self._own_id, self._batch[-1][0])}
             self._may_have_arrived = True
             self._run.log_metrics([metric for _, metric in self._batch], tags)
             self.sent += len(self._batch)

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 from sglog.backends.base import Backend, RunInfo
 from sglog.backends.id_file import read_ids, write_id
+from sglog.backends.marks import marked_position
 from sglog.backends.wandb import arguments
 from sglog.errors import LoggerError
 from sglog.options import flag, optional, read, text
@@ -159,7 +160,7 @@ class WandbBackend(Backend):
         asked = {key: self._arguments.get(key, address.get(key)) for key in ("entity", "project")}
         asked["name"] = address["id"]
         marker = client.server and client.server.latest(asked, history.MARKER)
-        if history.marked_position(marker, self._info.id) > self._info.launch_start:
+        if marked_position(marker, self._info.id) > self._info.launch_start:
             raise LoggerError("the run has been continued from another folder, so it is left alone")
 
     def _choose_address(self, client: Client) -> dict[str, Any]:

@@ -11,6 +11,7 @@ from typing import Any
 
 from sglog.backends.added_files import added_files, is_last_save
 from sglog.backends.base import RunInfo
+from sglog.backends.marks import marked_position
 from sglog.backends.wandb import files, history
 from sglog.backends.wandb.client import Client
 from sglog.backends.wandb.internals import Run
@@ -56,7 +57,7 @@ class Feed:
     def _ask_for_rows(self) -> Position:
         server, key = self._client.server, history.MARKER
         marker = server.latest(address_of(self._run), key) if server else self._run.summary.get(key)
-        return history.marked_position(marker, self._info.id)
+        return marked_position(marker, self._info.id)
 
     def artifacts_arrived(self) -> bool:
         """Waits for them. The client finishes a run as usual when one was turned down."""

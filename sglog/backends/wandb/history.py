@@ -13,6 +13,7 @@ from typing import Any
 
 import wandb
 
+from sglog.backends.marks import mark
 from sglog.backends.wandb import internals
 from sglog.backends.wandb.internals import Run
 from sglog.records import Position, Record
@@ -27,11 +28,6 @@ _RESERVED = re.compile(r"_(step|runtime|timestamp|wandb|sglog)_*")
 
 def key_of(name: str) -> str:
     return f"{name}_" if _RESERVED.fullmatch(name) else name
-
-
-def marked_position(marker: object, run_id: str) -> Position:
-    match = re.fullmatch(rf"{re.escape(run_id)}:(\d+):(\d+)", str(marker))
-    return Position(int(match[1]), int(match[2])) if match else Position()
 
 
 def media_id(record: Record) -> str:
@@ -98,7 +94,7 @@ class History:
             self._whole_rows = []
 
     def _marked(self, values: dict[str, Any], axis: str, last: Record) -> dict[str, Any]:
-        marker = f"{self._run_id}:{last.position.segment}:{last.position.offset}"
+        marker = mark(self._run_id, last.position)
         return {**values, axis: last.step, "_timestamp": last.time, MARKER: marker}
 
 
