@@ -73,6 +73,9 @@ def wandb_server(isolated, monkeypatch):
         yield server
         server.set_outage(None)
         if "wandb" in sys.modules:  # it reads the environment once
+            from sglog.backends.wandb import internals
+
+            internals.listen_through_teardown()
             sys.modules["wandb"].teardown()
         assert server.unhandled == []
 

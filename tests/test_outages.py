@@ -126,6 +126,7 @@ def test_a_backends_bug_warns_once_and_is_retried(warnings):
     backend = Flaky(failures=3)
     with sglog.TensorBoardLogger(backends=[backend]) as logger:
         train(logger)
+        wait_for(warnings)
     assert backend.steps == list(range(50))
     assert ["KeyError" in warning for warning in warnings()] == [True]
 
@@ -185,8 +186,10 @@ def test_a_run_that_wandb_refuses_raises_at_construction(wandb_server):
         sglog.WandbLogger()
 
 
-def test_the_process_ends_though_the_client_is_still_owed_replies(wandb_server):
+@pytest.mark.parametrize("mode", ["online", "disabled"])
+def test_the_process_ends_though_the_client_is_still_owed_replies(wandb_server, monkeypatch, mode):
     """After a refusal one late reply hangs an exit in 500. Many slow ones hang every other."""
+    monkeypatch.setenv("WANDB_MODE", mode)
     wandb_server.rejected = "UpsertBucket"
     result = run("""
         import wandb
@@ -201,7 +204,7 @@ def test_the_process_ends_though_the_client_is_still_owed_replies(wandb_server):
         for _ in range(6):
             wandb.teardown()  # as at exit
             try:
-                sglog.WandbLogger()
+                sglog.WandbLogger(mode="online")
             except sglog.LoggerError:
                 print("refused")
             connection = wandb.setup()._connection

@@ -1,5 +1,6 @@
 """The life of a W&B run, with the real client."""
 
+import collections
 import io
 import json
 import math
@@ -11,7 +12,7 @@ import pytest
 import torch
 import wandb
 import wandb_offline
-from processes import on_terminal, posix_only, python, run, script, sync
+from processes import on_terminal, posix_only, python, run, script, sync, wait_for
 from readers import RUN, manifest, records, wandb_axis, wandb_points
 from wandb_server import WandbServer
 
@@ -55,7 +56,7 @@ def test_rows_sent_together_are_what_the_client_would_send(wandb_server, monkeyp
             patch.setattr(together, "log", None)
         else:
             patch.setattr(internals, "_server_pb", None)
-        internals.log_rows(together, rows)
+        internals.log_rows(together, collections.deque(rows))
         assert together.step == step == len(rows)
 
     def sent(run_id):
@@ -64,6 +65,33 @@ def test_rows_sent_together_are_what_the_client_would_send(wandb_server, monkeyp
 
     assert sent("together") == sent("plain")
     assert len(sent("plain")) == len(rows)
+
+
+def test_rows_that_a_finished_run_cannot_take_are_kept(wandb_server):
+    rows = collections.deque([{"x": 1}, {"x": 2}])
+    with wandb.init() as finished:
+        pass
+    with pytest.raises((ConnectionError, wandb.errors.UsageError)):
+        internals.log_rows(finished, rows)
+    assert list(rows) == [{"x": 1}, {"x": 2}]
+
+
+def test_rows_do_not_pile_up_behind_a_dead_client(wandb_server, monkeypatch):
+    waiting = []
+
+    def fail(run, rows):
+        waiting.append(len(rows))
+        raise BrokenPipeError
+
+    with sglog.WandbLogger() as logger, monkeypatch.context() as patch:
+        patch.setattr(internals, "log_rows", fail)
+        for step in range(5000):
+            logger.add_scalar("x", step)
+        logger.flush()
+        del waiting[:]
+        wait_for(lambda: len(waiting) > 1)
+    assert max(waiting) <= 1000
+    assert wandb_points(wandb_server.runs[0], "x") == [(step, step) for step in range(5000)]
 
 
 def test_without_resumed_a_new_run_starts(wandb_server):
@@ -81,6 +109,13 @@ def test_wandb_id_or_a_bare_id_file_names_the_run(wandb_server):
             logger.add_scalar(name, 1)
     (sent,) = wandb_server.runs
     assert (sent.id, len(sent.history)) == ("given", 2)
+
+
+def test_a_folder_is_left_with_one_id_file(wandb_server):
+    sglog.WandbLogger(wandb_id="ours").close()
+    (RUN / "wandb_id.another").touch()
+    sglog.WandbLogger(resumed=True).close()
+    assert [path.name for path in RUN.glob("wandb_id.*")] == ["wandb_id.ours"]
 
 
 def test_switching_to_wandb_on_resume_sends_the_history(wandb_server):

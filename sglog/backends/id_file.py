@@ -15,5 +15,5 @@ def write_id(folder: Path, prefix: str, run_id: str) -> None:
     with contextlib.suppress(OSError):  # the writer reports a full disk
         if not (path := folder / f"{prefix}{run_id}").exists():
             path.touch()
-            for other in set(read_ids(folder, prefix)) - {run_id}:
-                (folder / f"{prefix}{other}").unlink()
+        for other in set(read_ids(folder, prefix)) - {run_id}:
+            (folder / f"{prefix}{other}").unlink()

@@ -111,6 +111,8 @@ class Client:
                     raise
                 self.server.probe()  # raises if this is an outage
                 raise LoggerError(f"W&B refused the run: {reason(error)}") from error
+            finally:
+                internals.listen_through_teardown()  # WANDB_MODE=disabled delays the service
             _taken.add(self.run)
         for name in ("fork_from", "resume_from", "resume"):  # they apply to the first start only
             self._arguments.pop(name, None)

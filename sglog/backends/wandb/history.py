@@ -6,6 +6,7 @@ axis instead, and a marker of how far in the records it reaches.
 
 from __future__ import annotations
 
+import collections
 import html
 import json
 import re
@@ -23,6 +24,7 @@ MARKER = "_sglog"
 MEDIA_KINDS = ("image", "video", "audio", "text", "graph", "table")
 # The client silently drops a row of over 10 MB. JSON takes up to 12 bytes a character of a key.
 _ROW_BYTES, _BYTES_A_CHARACTER, _BYTES_A_NUMBER = 4 * 2**20, 12, 32
+_MOST_WAITING_ROWS = 1000  # so that a dead client stops the mirror, and costs no memory
 _RESERVED = re.compile(r"_(step|runtime|timestamp|wandb|sglog)_*")
 
 
@@ -40,7 +42,7 @@ class History:
         self.end = Position()
         """How far the rows reach."""
         self._run_id = run_id
-        self._whole_rows: list[dict[str, Any]] = []
+        self._whole_rows: collections.deque[dict[str, Any]] = collections.deque()
         self._row: dict[str, Any] = {}
         self._place: tuple[str, int] | None = None
         self._size = 0
@@ -59,10 +61,10 @@ class History:
             self._run, self._defined = run, set()
         key, axis = self._keys.get(record.name) or self._choose_keys(record)
         place, is_media = (axis, record.step), record.kind in MEDIA_KINDS
-        if is_media:
-            self.flush(run)
-        elif place != self._place or key in self._row or self._size > _ROW_BYTES:
+        if place != self._place or key in self._row or self._size > _ROW_BYTES:
             self._end_row()
+        if is_media or len(self._whole_rows) >= _MOST_WAITING_ROWS:
+            self.flush(run)
         values = {key: record.value} if record.kind == "scalar" else _values(run, key, record)
         if not self._defined.issuperset(values):
             for name in values.keys() - self._defined:
@@ -91,7 +93,6 @@ class History:
         self._end_row()
         if self._whole_rows:
             internals.log_rows(run, self._whole_rows)
-            self._whole_rows = []
 
     def _marked(self, values: dict[str, Any], axis: str, last: Record) -> dict[str, Any]:
         marker = mark(self._run_id, last.position)

@@ -3,17 +3,18 @@
 from __future__ import annotations
 
 import asyncio
+import collections
 import contextlib
 import inspect
 import json
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any
 
 import orjson
 import wandb
 from wandb.proto import wandb_internal_pb2, wandb_server_pb2
-from wandb.sdk import wandb_run
+from wandb.sdk import wandb_run, wandb_setup
 from wandb.sdk.data_types import utils
 from wandb.sdk.lib import wbauth
 
@@ -51,8 +52,11 @@ def define_metric(run: Run, key: str, axis: str) -> None:
         run.define_metric(key, step_metric=axis, step_sync=False)
 
 
-def log_rows(run: Run, rows: Sequence[dict[str, Any]]) -> None:
-    """`run.log` for rows of plain JSON, at a third of the cost: it switches threads for each."""
+def log_rows(run: Run, rows: collections.deque[dict[str, Any]]) -> None:
+    """`run.log` for rows of plain JSON, at a third of the cost: it switches threads for each.
+
+    Takes each row out as it is handed over, so those that are left can be tried again.
+    """
     try:
         interface = _interface(run)
         run_in_loop, publish = interface._asyncer.run, interface._client.publish
@@ -60,13 +64,17 @@ def log_rows(run: Run, rows: Sequence[dict[str, Any]]) -> None:
         counter = "_local_step" if hasattr(run, "_local_step") else "_step"  # the latter in 0.25
         setattr(run, counter, getattr(run, counter) + len(rows))
     except (AttributeError, TypeError):  # a client that is built differently
-        for row in rows:
-            run.log(row)
+        while rows:
+            run.log(rows[0])
+            rows.popleft()
         return
 
     async def publish_all() -> None:
         for request in requests:
+            if is_finished(run):  # the service would drop the row without a word
+                raise ConnectionError("the run was finished while rows were being sent")
             await publish(request)
+            rows.popleft()
 
     run_in_loop(publish_all)
 
@@ -108,14 +116,14 @@ def listen_through_teardown() -> None:
     It tells its service to end, closes the socket, and waits. If a late reply then meets the
     closed socket, the service drops the order unread. So close only our half at first.
     """
-    connection: Any = wandb.setup()._connection
+    connection: Any = wandb_setup.singleton()._connection
     try:
         client, writer, service = (
             connection._client,
             connection._client._writer,
             connection._proc._process,
         )
-    except AttributeError:  # the service is another process's to end
+    except AttributeError:  # there is no service yet, or it is another process's to end
         return
 
     async def close() -> None:
