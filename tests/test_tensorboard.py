@@ -9,7 +9,7 @@ import socket
 import numpy as np
 import pytest
 import requests
-from processes import wait_for
+from processes import sync, wait_for
 from readers import LOADERS, RUN, Board, pixels, points, tensorboard
 from s3_server import free_port, is_listening
 
@@ -90,8 +90,8 @@ def test_a_restart_from_an_earlier_checkpoint_leaves_one_clean_curve(loader, wat
 
 
 @pytest.mark.parametrize("loader", LOADERS)
-@pytest.mark.parametrize("stored_steps", [0, 3, 8])
-def test_a_lost_machines_events_are_completed_from_its_records(loader, stored_steps):
+@pytest.mark.parametrize(("stored_steps", "is_synced"), [(0, False), (3, True), (8, False)])
+def test_a_lost_machines_events_are_completed_from_its_records(loader, stored_steps, is_synced):
     def event_sizes():
         return {path.name: path.stat().st_size for path in RUN.glob("events.*")}
 
@@ -100,6 +100,8 @@ def test_a_lost_machines_events_are_completed_from_its_records(loader, stored_st
             logger.flush()
             if step == stored_steps:
                 sizes = event_sizes()
+            if step == 0:
+                logger.add_config("c", {"depth": 2})
             if step < 8:
                 logger.add_scalar("loss", 1, step)
                 logger.add_image("image", np.full((2, 2), step, np.uint8), global_step=step)
@@ -108,6 +110,8 @@ def test_a_lost_machines_events_are_completed_from_its_records(loader, stored_st
     for name, size in sizes.items():
         os.truncate(f"store/experiment/{name}", size)
     shutil.rmtree(RUN)
+    if is_synced:
+        sync("store/experiment")
 
     with sglog.TensorBoardLogger(storage_location="store", resumed=True, strict=True) as logger:
         logger.add_scalar("loss", 2, 6)
@@ -117,6 +121,7 @@ def test_a_lost_machines_events_are_completed_from_its_records(loader, stored_st
         board.wait_for_tag("last")
         assert board.points("loss") == [*((step, 1) for step in range(6)), (6, 2)]
         assert [pixels(image.content).max() for image in board.images("image")] == [*range(8)]
+        assert board.hparams()["depth"] == 2
     drawn = b"".join(path.read_bytes() for path in RUN.glob("events.*"))
     assert drawn.count(b"\x89PNG") == 8
 

@@ -88,9 +88,9 @@ def _opened(folder: Path) -> Iterator[LocalRun]:
         stack.callback(lock.release)
         manifest = Manifest.read(folder)
         assert manifest is not None
-        if manifest.status == "running":  # nobody holds the lock, so it was killed
+        if was_killed := manifest.status == "running":  # since nobody holds the lock
             manifest.end_launch("interrupted")
-        local = LocalRun(folder, lock, manifest, Trouble(), Retention())
+        local = LocalRun(folder, lock, manifest, Trouble(), Retention(), follows_a_kill=was_killed)
         local.start(on_flush=lambda: None, on_upload=lambda: None).close()  # takes in the inbox
         yield local
 

@@ -28,12 +28,14 @@ class LocalRun:
         trouble: Trouble,
         retention: Retention,
         views: Sequence[View] = (),
+        *,
+        follows_a_kill: bool,
     ) -> None:
         self.folder, self.manifest, self.trouble = folder, manifest, trouble
         self.opened_ns = time.time_ns()
         self.index = Index.load(folder)
         self.events = EventFile(folder, self.index)
-        if manifest.follows_a_kill:
+        if follows_a_kill:
             self._backfill()
         self._lock = lock
         self._manifest_is_due = False

@@ -62,6 +62,7 @@ class Owner:
                     self._trouble,
                     options.retention,
                     [self._console],
+                    follows_a_kill=manifest.follows_a_kill,
                 )
             except OSError as error:
                 raise LoggerError(f"cannot open {options.folder}: {reason(error)}") from error

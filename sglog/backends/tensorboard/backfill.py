@@ -32,8 +32,10 @@ def backfill(folder: Path, events: EventFile) -> None:
     drawn_until = next(filter(None, map(_last_time, reversed(paths))), 0.0)
     begun = [stamp for stamp in journal.segments(folder) if stamp <= 1000 * drawn_until]
     records = journal.read(folder, Position(max(begun, default=0)))
-    for record in itertools.dropwhile(lambda record: record.time <= drawn_until, records):
-        if record.kind not in FILE_KINDS:
+    for record in itertools.dropwhile(lambda record: record.time < drawn_until, records):
+        if record.kind == "config":  # its hparams come after its text, so they may be missing
+            events.override_hparams()
+        if record.time > drawn_until and record.kind not in FILE_KINDS:
             with contextlib.suppress(FileNotFoundError):
                 events.write(record, record.path.read_bytes() if record.path else None)
         if events.backlog > _BYTES_A_FLUSH:

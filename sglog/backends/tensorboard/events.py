@@ -103,20 +103,22 @@ class EventFile(RollingLog):
     def _write_hparams(self) -> None:
         hparams = merged(self._index.configs)
         if hparams != self._hparams:
-            summary = {"value": [summaries.hparams_value(hparams)]}
-            event = _framed(Event(wall_time=time.time(), summary=summary))
             if self._hparams:
-                self._override_hparams(event)
+                self.override_hparams()
             else:
                 self.start()
-                self._file.add(event)
+                self._file.add(self._hparams_event())
         self._hparams, self._hparams_due = hparams, False
 
-    def _override_hparams(self, event: bytes) -> None:
+    def _hparams_event(self) -> bytes:
+        value = summaries.hparams_value(merged(self._index.configs))
+        return _framed(Event(wall_time=time.time(), summary={"value": [value]}))
+
+    def override_hparams(self) -> None:
         """Changed hparams go in a file of their own, named to be read before all others."""
         path = self._folder / f"{_PREFIX}0.{10**17 - time.time_ns() // 1000}.hparams"
         with atomic.replacing(path) as file:
-            file.write(_version(2) + event)
+            file.write(_version(2) + self._hparams_event())
         if self._override is not None:
             self._override.unlink(missing_ok=True)
         self._override = path
