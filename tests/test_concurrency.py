@@ -3,15 +3,17 @@
 import copy
 import pickle
 import shutil
+import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
-from processes import posix_only, run, sync
+from processes import posix_only, run, sync, wait_for
 from readers import RUN, manifest, points, wandb_points
 
 import sglog
 from sglog.bell import Bell
+from sglog.run.inbox import Inbox, Sender
 from sglog.values.payload import Call, InFlight
 
 
@@ -174,6 +176,20 @@ def test_a_childs_values_keep_their_place_in_time():
             logger.add_scalar("x", step + 1, step + 1)
     """)
     assert points("x") == [(step, step) for step in range(20)]
+
+
+def test_a_childs_value_does_not_overtake_one_logged_while_the_inbox_is_read(logger, monkeypatch):
+    receive, child = Inbox.receive, Sender(RUN, manifest()["id"])
+
+    def log_meanwhile(*arguments):
+        monkeypatch.setattr(Inbox, "receive", receive)
+        logger.add_scalar("x", 0, 0)
+        child.send(Call([("x", 1.0)], "global_step", 1, time.time()))
+        receive(*arguments)
+
+    monkeypatch.setattr(Inbox, "receive", log_meanwhile)
+    wait_for(lambda: len(points("x")) == 2)
+    assert points("x") == [(0, 0), (1, 1)]
 
 
 def test_a_copy_on_the_main_rank_opens_the_run_as_it_was_asked_for(wandb_server):

@@ -69,29 +69,34 @@ class Inbox:
         self._finished: set[str] = set()
         self._changed = False
 
-    def receive(self) -> None:
+    def receive(self, until: float) -> None:
+        """Leaves the calls made since `until`, unless their clock is ahead of this one."""
         if not os.path.isdir(self._folder):  # as in most runs, five times a second
             return
         for path in sorted(self._folder.glob(f"{self._run_id}.*.jsonl")):
             if path.stat().st_size > self._offsets.setdefault(path.name, 0):
-                self._read(path)
+                self._read(path, until)
         self.calls = collections.deque(sorted(self.calls, key=lambda call: call.time))
 
-    def _read(self, path: Path) -> None:
+    def _read(self, path: Path, until: float) -> None:
         with path.open("rb") as file:
             file.seek(self._offsets[path.name])
-            for line in file.readlines():
-                if not line.endswith(b"\n"):
+            lines = file.readlines()
+        now = time.time()
+        for line in filter(lambda line: line.endswith(b"\n"), lines):
+            self._offsets[path.name] += len(line)  # first, so that a damaged line is passed
+            self._changed = True
+            if line == _END_OF_FILE:
+                self._finished.add(path.name)
+            elif line == _UPLOAD:
+                self._on_upload()
+            else:
+                values, *place = json.loads(line)
+                call = Call([(tag, _unpack(item)) for tag, item in values], *place)
+                if until < call.time <= now:
+                    self._offsets[path.name] -= len(line)
                     return
-                self._offsets[path.name] += len(line)
-                self._changed = True
-                if line == _END_OF_FILE:
-                    self._finished.add(path.name)
-                elif line == _UPLOAD:
-                    self._on_upload()
-                else:
-                    values, *place = json.loads(line)
-                    self.calls.append(Call([(tag, _unpack(item)) for tag, item in values], *place))
+                self.calls.append(call)
 
     def acknowledge(self) -> None:
         """Note how far the calls are recorded, so that no later launch repeats them."""

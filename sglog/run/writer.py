@@ -116,7 +116,7 @@ class Writer:
     def _record_for_a_tick(self) -> _Barrier | None:
         """Other processes' calls are merged in by time: a step out of order reads as a restart."""
         count = len(self._queue)
-        self._safely(self._inbox.receive)
+        self._safely(self._inbox.receive, time.time())
         deadline, self._is_behind = time.monotonic() + TICK_SECONDS, True
         while count:
             item = self._queue[0]
