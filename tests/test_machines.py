@@ -33,12 +33,15 @@ def stored(bucket):
 
 
 @pytest.fixture
-def cut_off(on, s3_proxy):
+def cut_off(on, bucket, s3_proxy):
     """A launch that ends with its storage out of reach."""
 
     @contextlib.contextmanager
     def cut_off(machine, **options):
         with on(machine, close_timeout=0, **options) as logger:
+            wait_for(lambda: "experiment/run.json" in bucket.names())
+            written = Path(machine, "run.json").read_bytes()
+            wait_for(lambda: bucket.read("experiment/run.json") == written)
             yield logger, lambda: s3_proxy.set_outage("refuse")
             s3_proxy.set_outage("refuse")
         s3_proxy.set_outage(None)

@@ -10,7 +10,7 @@ import pytest
 import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from processes import posix_only, run, start
+from processes import posix_only, run, start, wait_for
 from readers import RUN, event_points, manifest, pixels, records
 from tensorboard.compat.proto.summary_pb2 import Summary
 from torch.utils.tensorboard import SummaryWriter
@@ -231,6 +231,7 @@ def test_status_of_a_live_run_and_a_killed_one(monkeypatch):
     with start(LIVE):
         live = read_run(RUN)
         assert (live.status, curve(live, "x")) == ("running", [(0, 1)])
+        wait_for(Path("store/experiment/run.json").exists)
         assert read_run("store/experiment").status == "unknown"
     assert manifest()["status"] == "running"
     assert read_run(RUN).status == "interrupted"

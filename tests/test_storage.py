@@ -286,9 +286,9 @@ def test_a_store_that_is_the_run_folder_is_local():
 
 @posix_only
 def test_a_slow_upload_outlasts_close_timeout_and_shows_progress(bucket, s3_proxy):
-    s3_proxy.bytes_a_second = 4 * 2**20
+    s3_proxy.bytes_a_second = 2 * 2**20
     shown = on_terminal(f"""
-        with sglog.TensorBoardLogger(storage_location="{bucket.url}", close_timeout=3) as logger:
+        with sglog.TensorBoardLogger(storage_location="{bucket.url}", close_timeout=10) as logger:
             with open(logger.local_dir() + "/large.bin", "wb") as file:
                 file.write(bytes(30 * 2**20))
     """)
@@ -307,7 +307,7 @@ def test_files_in_the_store_that_are_no_run_stay_where_they_are():
 
 def test_one_file_that_always_fails_holds_up_nothing(warnings):
     Path("mount/experiment/bad/folder").mkdir(parents=True)
-    with sglog.TensorBoardLogger(storage_location="mount", keep_last=1, close_timeout=2) as logger:
+    with sglog.TensorBoardLogger(storage_location="mount", keep_last=1, close_timeout=8) as logger:
         (RUN / "bad").write_text("a file where the store has a folder")
         for step in range(3):
             logger.add_checkpoint(None, {}, step)

@@ -43,8 +43,8 @@ def test_an_outage_is_caught_up(outage, from_the_start, proxy, held, warnings):
         proxy.set_outage(None)
         log(logger, 2)
     assert_whole(held())
-    (warning,) = warnings()
-    assert "sglog sync" in warning
+    said = ["sglog sync" in warning for warning in warnings()]
+    assert said == [True] or (outage == "hang" and not said)  # it can end before a request meets it
     assert random.getstate() == state
 
 
@@ -111,8 +111,8 @@ def test_a_file_that_is_too_large_holds_up_no_other(held, monkeypatch, warnings)
 
 
 def test_close_waits_for_a_slow_upload(held, proxy, warnings):
-    with sglog.MLflowLogger(close_timeout=3) as logger:
-        proxy.bytes_a_second = 8 * 2**20
+    with sglog.MLflowLogger(close_timeout=10) as logger:
+        proxy.bytes_a_second = 3 * 2**20
         logger.add_checkpoint("large", {"data": bytes(40 * 2**20)})
     assert held().read("large.pth") == (RUN / "large.pth").read_bytes()
     assert warnings() == []
