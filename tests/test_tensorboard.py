@@ -107,8 +107,8 @@ def test_a_lost_machines_events_are_completed_from_its_records(loader, stored_st
                 logger.add_image("image", np.full((2, 2), step, np.uint8), global_step=step)
                 logger.add_checkpoint("c", {})
         shutil.copytree(RUN, "store/experiment")
-    for name, size in sizes.items():
-        os.truncate(f"store/experiment/{name}", size)
+    for name in event_sizes():
+        os.truncate(f"store/experiment/{name}", sizes.get(name, 0))
     shutil.rmtree(RUN)
     if is_synced:
         sync("store/experiment")
