@@ -1,5 +1,6 @@
 import logging
 import os
+import signal
 import socket
 import sys
 import uuid
@@ -20,6 +21,9 @@ settings.register_profile(
     suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("seeded")
+
+# A shell's background job ignores Ctrl-C, and the processes of the tests would inherit that.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 _FOREIGN = ("AWS_", "WANDB_", "SLURM_", "OMPI_", "PMI", "SGLOG_", "RANK", "LOCAL_", "NODE_RANK")
 FAST_RETRIES = {
