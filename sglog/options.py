@@ -16,9 +16,17 @@ from sglog.run.retention import Retention
 from sglog.values.text import clean
 
 REMOTE_FLAGS = ("save_checkpoints_remote", "save_tensorboard_remote", "save_logs_remote")
+_NAMES = ("project_name", "experiment_name")
 _YES, _NO = ("true", "yes", "on", "1"), ("false", "no", "off", "0")
 _URL = re.compile(r"([A-Za-z][A-Za-z0-9+.-]+):/*(.*)", re.DOTALL)
 _BUCKET = re.compile(r"[A-Za-z0-9._-]{3,255}")
+
+
+class _DefaultName(str):
+    """A name that nobody chose, so a service's own variable may name the remote run instead."""
+
+
+DEFAULT_PROJECT, DEFAULT_EXPERIMENT = _DefaultName("sglog"), _DefaultName("experiment")
 
 
 @dataclass(frozen=True)
@@ -43,11 +51,14 @@ class Options:
     main_rank: int
     strict: bool
     close_timeout: float
+    default_names: tuple[str, ...] = ()
+    """Which of `project_name` and `experiment_name` were not passed."""
 
     @classmethod
     def checked(cls, checkpoints_dir_path: Any, **given: Any) -> Options:
         values = {name: read(name, _READERS.get(name, flag), given[name]) for name in given}
         folder = read("checkpoints_dir_path", optional(_path), checkpoints_dir_path)
+        values["default_names"] = tuple(name for name in _NAMES if _is_default(given[name]))
         options = cls(folder=folder or _path(Path("runs", values["experiment_name"])), **values)
         if options.keep_best and not options.best_metric:
             raise ValueError("keep_best needs best_metric, the tag of the scalar to judge by")
@@ -127,8 +138,12 @@ def _path(value: Any) -> Path:
     return Path(os.path.abspath(os.path.expanduser(name)))
 
 
+def _is_default(name: Any) -> bool:
+    return name is None or isinstance(name, _DefaultName) or not text(name)
+
+
 def _project_name(value: Any) -> str:
-    return (value is not None and text(value)) or "sglog"  # SuperGradients passes ""
+    return text(DEFAULT_PROJECT if _is_default(value) else value)  # SuperGradients passes ""
 
 
 def _experiment_name(value: Any) -> str:

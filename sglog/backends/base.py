@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import abc
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -31,6 +31,9 @@ class RunInfo:
     """What `options()` returned in earlier launches."""
     catch_up: Callable[[], None] = lambda: None
     """From a thread of the user's: wait until all that was logged has reached the backend."""
+    default_names: Collection[str] = ()
+    """Which of "project_name" and "experiment_name" were not passed. A service's own variables,
+    such as WANDB_PROJECT, may then name the remote run."""
 
 
 class Backend(abc.ABC):

@@ -12,7 +12,7 @@ from sglog import values
 from sglog.backends.base import Backend
 from sglog.errors import about, describe
 from sglog.loggers import registry
-from sglog.options import Options, optional, read
+from sglog.options import DEFAULT_EXPERIMENT, DEFAULT_PROJECT, Options, optional, read
 from sglog.ranks import Gated, multi_process_safe
 from sglog.run import layout
 from sglog.session.handle import FirstLaunch, Handle
@@ -40,8 +40,8 @@ class BaseLogger(Gated, abc.ABC):
 
     def __init__(
         self,
-        project_name: str = "sglog",
-        experiment_name: str = "experiment",
+        project_name: str = DEFAULT_PROJECT,
+        experiment_name: str = DEFAULT_EXPERIMENT,
         storage_location: str | os.PathLike[str] = "local",
         resumed: bool = False,
         training_params: Any = None,

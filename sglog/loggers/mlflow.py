@@ -10,6 +10,7 @@ from sglog.backends.base import Backend
 from sglog.backends.mlflow.backend import MLflowBackend
 from sglog.loggers.base import BaseLogger
 from sglog.loggers.registry import check_parameters, register_logger
+from sglog.options import DEFAULT_EXPERIMENT, DEFAULT_PROJECT
 
 
 @register_logger("mlflow")
@@ -23,8 +24,8 @@ class MLflowLogger(BaseLogger):
 
     def __init__(
         self,
-        project_name: str = "sglog",
-        experiment_name: str = "experiment",
+        project_name: str = DEFAULT_PROJECT,
+        experiment_name: str = DEFAULT_EXPERIMENT,
         storage_location: str | os.PathLike[str] = "local",
         resumed: bool = False,
         training_params: Any = None,

@@ -11,6 +11,7 @@ from sglog.backends.wandb.arguments import INIT_ARGUMENTS
 from sglog.backends.wandb.backend import WandbBackend
 from sglog.loggers.base import BaseLogger
 from sglog.loggers.registry import check_parameters, register_logger
+from sglog.options import DEFAULT_EXPERIMENT, DEFAULT_PROJECT
 
 if TYPE_CHECKING:
     import wandb
@@ -29,8 +30,8 @@ class WandbLogger(BaseLogger):
 
     def __init__(
         self,
-        project_name: str = "sglog",
-        experiment_name: str = "experiment",
+        project_name: str = DEFAULT_PROJECT,
+        experiment_name: str = DEFAULT_EXPERIMENT,
         storage_location: str | os.PathLike[str] = "local",
         resumed: bool = False,
         training_params: Any = None,

@@ -31,6 +31,7 @@ _SHAPE = {
     "launches": [{"started": str, "pid": int, "resumed": bool}],
     "settings": {"storage_location": str, **dict.fromkeys(REMOTE_FLAGS, bool)},
     "earlier_run_ns": (int, Absent),
+    "default_names": ([str], Absent),
 }
 
 

@@ -45,6 +45,7 @@ class Delivery:
             checkpoints=copy.deepcopy(index.checkpoints),
             launch_start=index.end,
             save_checkpoints=manifest.settings["save_checkpoints_remote"],
+            default_names=tuple(manifest.fields.get("default_names", ())),
         )
         self.mirrors = [
             Mirror(name, backend, run, local.drain, self._log_files, local.trouble)

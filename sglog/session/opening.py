@@ -26,7 +26,9 @@ def begin_launch(options: Options, store: Store | None, new_id: str) -> tuple[Ma
     if earlier_run_ns is not None:
         manifest.fields["earlier_run_ns"] = earlier_run_ns
     manifest.fields.update(
-        project_name=options.project_name, experiment_name=options.experiment_name
+        project_name=options.project_name,
+        experiment_name=options.experiment_name,
+        default_names=list(options.default_names),
     )
     manifest.begin_launch(options.resumed, options.settings())
     return manifest, stored
