@@ -27,7 +27,8 @@ def config_payload(config: Any) -> Encoded:
             "expected a mapping, dataclass, Namespace, pydantic model or OmegaConf, "
             f"got {describe(config)}"
         )
-    return Encoded("config", secrets.mask(Plain(MAX_VALUES).convert(config)))
+    plain = Plain(MAX_VALUES, secrets.mask_attributes).convert(config)
+    return Encoded("config", secrets.mask(plain))
 
 
 def merged(configs: Configs) -> dict[str, Any]:

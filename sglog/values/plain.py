@@ -9,7 +9,7 @@ import math
 import numbers
 import os
 import types
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 from sglog.records import json_number
@@ -47,10 +47,14 @@ def _resolved(container: Any, key: Any) -> Any:
 
 
 class Plain:
-    """One conversion. It refuses cycles, and stops early on input too large to store."""
+    """One conversion. It refuses cycles, and stops early on input too large to store.
 
-    def __init__(self, limit: int) -> None:
+    An unknown object becomes its repr. `edit_repr`, given that text and the object, can change it.
+    """
+
+    def __init__(self, limit: int, edit_repr: Callable[[str, object], str] | None = None) -> None:
         self._limit = limit
+        self._edit_repr = edit_repr
         self._size = 0
         self._parents: list[int] = []
 
@@ -87,7 +91,10 @@ class Plain:
                 return [self.convert(item) for item in value]
             if isinstance(value, set | frozenset):
                 return sorted((self.convert(item) for item in value), key=str)
-            return self.convert(_array_or_repr(value))
+            plain = _array_or_repr(value)
+            if self._edit_repr and isinstance(plain, str):
+                plain = self._edit_repr(plain, value)
+            return self.convert(plain)
         finally:
             self._parents.pop()
 

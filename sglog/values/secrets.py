@@ -1,77 +1,237 @@
-"""Keeping credentials out of what is recorded."""
+"""Replaces credentials with `***` in configs, command lines and free text.
+
+The secrets that are found in a config, a command line or the environment are also remembered, in
+memory only, so that they are masked where they turn up again without a name.
+"""
 
 from __future__ import annotations
 
+import os
 import re
-from collections.abc import Sequence
+import sys
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
+from urllib.parse import quote
+
+from sglog.values.secret_names import (
+    Suspicion,
+    describes_secret,
+    is_secret,
+    looks_random,
+    suspicion,
+)
+from sglog.values.secret_spans import Span, find_secrets, flag_suspicion
 
 MASK = "***"
 
-# Whole words only, and "token" only beside a word that makes it a credential:
-# `eos_token`, `tokenizer` and `max_tokens` are settings.
-_SECRET = re.compile(
-    r"(?:^|_)(?:pass(?:word|wd|phrase)s?|secrets?|credentials?|authorization"
-    r"|(?:api|access|private|secret|wandb)_?keys?"
-    r"|(?:access|api|auth|bearer|github|hf|hub|huggingface|refresh|session|slack|wandb)_?tokens?)(?:_|\d|$)"
-    r"|^token$"
-)
-_WORD_BREAK = re.compile(r"(?<=[a-z0-9])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z])|[^A-Za-z0-9]+")
-_ASSIGNED = re.compile(r"""(?<![\w.-])([\w.-]{1,100})(?:['"]?\s*=\s*|['"]\s*:\s*)""")
-_VALUE = re.compile(r"""'[^']*'|"[^"]*"|[^\s,&)}]+""")
-_AFTER_FLAG = re.compile(r"(?<!\S)(--[\w.-]{1,100}) +(?!--)\S+")
-_BEARER = re.compile(r"(Authorization: *(?:Bearer|Basic) +)\S+", re.IGNORECASE)
-_URL_PASSWORD = re.compile(r"(://[^\s/:@]{0,256}:)[^\s/@]{1,256}@")
+_MAX_REMEMBERED = 512
+_MIN_REMEMBERED_LENGTH = 6
+_MIN_DISTINCTIVE_LENGTH = 12
+# Each secret, oldest first, and whether it is distinctive: no setting would equal it by chance.
+# Threads share it without a lock, so they iterate only over copies.
+_remembered: dict[str, bool] = {}
+
+_NAME = re.compile(r"[-+~]{0,2}[\w./@-]{1,200}")
+_FLAG = re.compile(r"--.*|-[A-Za-z]", re.DOTALL)
 
 
 def names_secret(key: str) -> bool:
-    return bool(_SECRET.search(_WORD_BREAK.sub("_", key).lower().strip("_")))
+    """Whether the name alone marks a credential, as `api_key` does and `key` does not."""
+    return suspicion(key) >= Suspicion.HIGH
 
 
 def mask(value: Any) -> Any:
     """A copy of a JSON value without its secrets."""
-    if isinstance(value, dict):
-        return {
-            key: MASK if names_secret(key) and not _says_nothing(item) else mask(item)
-            for key, item in value.items()
-        }
-    if isinstance(value, list):
-        words = mask_command([item if isinstance(item, str) else "" for item in value])
-        pairs = zip(value, words, strict=True)
-        return [word if isinstance(item, str) or word else mask(item) for item, word in pairs]
-    return _mask_text(value) if isinstance(value, str) else value
-
-
-def _says_nothing(value: object) -> bool:
-    return value is None or isinstance(value, bool)
-
-
-def _mask_text(text: str) -> str:
-    """Secrets inside a repr or a URL: `Client(api_key='k')`, `db://user:password@host`."""
-    pieces, done = [], 0
-    for assigned in _ASSIGNED.finditer(text):
-        is_secret = assigned.start() >= done and names_secret(assigned[1])
-        if is_secret and (value := _VALUE.match(text, assigned.end())):
-            pieces += [text[done : value.start()], MASK]
-            done = value.end()
-    text = _AFTER_FLAG.sub(_mask_after_flag, "".join(pieces) + text[done:])
-    return _URL_PASSWORD.sub(rf"\1{MASK}@", _BEARER.sub(rf"\1{MASK}", text))
-
-
-def _mask_after_flag(match: re.Match[str]) -> str:
-    return f"{match[1]} {MASK}" if names_secret(match[1]) else match[0]
+    masked = _mask_value(value, "", Suspicion.NONE)
+    _mask_words(sys.argv)  # to remember its secrets: a config may hold them under other names
+    _remember_environment()
+    return _mask_copies(masked)
 
 
 def mask_command(arguments: Sequence[str]) -> list[str]:
-    """Handles `--api-key K`, `--api-key=K` and Hydra's `wandb.api_key=K`."""
-    masked, value_follows = [], False
-    for argument in arguments:
-        name, equals, _ = argument.partition("=")
-        if value_follows and not argument.startswith("--"):
-            masked.append(MASK)
-        elif equals and " " not in name and names_secret(name):
-            masked.append(f"{name}={MASK}")
-        else:
-            masked.append(_mask_text(argument))
-        value_follows = argument.startswith("-") and not equals and names_secret(name)
+    """A command line without its secrets, argument for argument.
+
+    It reads `--api-key K`, `--api-key=K` and Hydra's `wandb.api_key=K`.
+    """
+    masked = _mask_words(arguments)
+    _remember_environment()
+    return [mask_remembered(argument) for argument in masked]
+
+
+def mask_text(text: str) -> str:
+    """Free text, such as a URL, a repr or an error message, without its secrets."""
+    return _replace(text, [*find_secrets(text), *_find_remembered(text, distinctive_only=True)])
+
+
+def mask_console_line(line: str) -> str:
+    """As `mask_text`, and also without the short secrets that were seen before."""
+    return _replace(line, [*find_secrets(line), *_find_remembered(line, distinctive_only=False)])
+
+
+def mask_remembered(text: str) -> str:
+    """Text without the distinctive secrets that were seen before. Nothing in it is guessed at."""
+    if len(text) < _MIN_DISTINCTIVE_LENGTH or not _remembered:
+        return text
+    return _replace(text, _find_remembered(text, distinctive_only=True))
+
+
+def mask_attributes(text: str, owner: object) -> str:
+    """An object's repr without the secrets among its attributes, which it may show unnamed."""
+    try:
+        attributes = dict(object.__getattribute__(owner, "__dict__"))  # past any `__getattr__`
+    except AttributeError:
+        return text
+    for name, value in attributes.items():
+        if isinstance(value, str) and is_secret(suspicion(str(name)), value):
+            _remember(value)
+            text = re.sub(rf"(?<!\w){re.escape(value)}(?!\w)", MASK, text)
+    return text
+
+
+def _mask_value(value: Any, name: str, level: Suspicion) -> Any:
+    if isinstance(value, str):
+        if not is_secret(level, value):
+            return _mask_and_remember(value)
+        # Credentials come with harmless neighbours, such as a project's name.
+        if suspicion(name) or looks_random(value):
+            _remember(value)
+        _mask_and_remember(value)  # for the token in "Bearer <token>"
+        return MASK
+    if isinstance(value, dict):
+        return _mask_mapping(value, name, level)
+    if isinstance(value, list):
+        return _mask_list(value, name, level)
+    if level is Suspicion.PASSWORD and type(value) is int:  # YAML reads 123456 as a number
+        _remember(str(value))
+        return MASK
+    return value
+
+
+def _mask_mapping(fields: dict[str, Any], parent: str, inherited: Suspicion) -> dict[str, Any]:
+    masked = {}
+    for key, item in fields.items():
+        name = key
+        if key.lower() in ("key", "token"):
+            has_secret = isinstance(fields.get("secret"), str)
+            name = f"{'access' if has_secret else parent}.{key}"
+        elif key.lower() == "value":  # as in a list of environment variables
+            label = fields.get("name", fields.get("key"))
+            name = label if isinstance(label, str) and names_secret(label) else key
+        level = suspicion(name)
+        if inherited >= Suspicion.CERTAIN and not describes_secret(key):
+            level = max(level, Suspicion.CERTAIN)
+        masked[key] = _mask_value(item, name, level)
     return masked
+
+
+def _mask_list(items: list[Any], name: str, level: Suspicion) -> list[Any]:
+    is_text = [isinstance(item, str) for item in items]
+    if name.lower().endswith("auth") and is_text == [True, True]:  # a user and a password
+        return [items[0], _mask_value(items[1], name, Suspicion.PASSWORD)]
+    if level is Suspicion.HIGH:  # more likely a piece of a vocabulary than one credential
+        level = Suspicion.MEDIUM
+    words = _mask_words([item if isinstance(item, str) else "" for item in items])
+    return [
+        word if isinstance(item, str) and not is_secret(level, item)
+        else _mask_value(item, name, level)
+        for item, word in zip(items, words, strict=True)
+    ]  # fmt: skip
+
+
+def _mask_words(words: Sequence[str]) -> list[str]:
+    """Masks the words of a command line, in which one word can name the next."""
+    masked, expected, takes_many = [], Suspicion.NONE, False
+    for word in words:
+        name, equals, value = word.partition("=")
+        is_name = bool(_NAME.fullmatch(name))
+        # What follows a switch may be an override of Hydra's. Base64 has "=" only at its end.
+        is_override = is_name and value.strip("=") and (takes_many or expected < Suspicion.HIGH)
+        if expected and not is_override and not _FLAG.fullmatch(word) and is_secret(expected, word):
+            masked.append(_mask_value(word, "secret", expected))
+            expected = expected if takes_many else Suspicion.NONE
+            continue
+        level = suspicion(name) if is_name else Suspicion.NONE
+        has_fields = value.startswith(("{", "[")) and value.endswith(("}", "]"))
+        if equals and is_secret(level, value) and not has_fields:
+            masked.append(f"{name}={_mask_value(value, name, level)}")
+        else:
+            masked.append(_mask_and_remember(word))
+        expected = Suspicion.NONE if equals or not level else _after(name, level)
+        takes_many = name.startswith("-") and name.endswith(("keys", "tokens"))
+    return masked
+
+
+def _after(word: str, level: Suspicion) -> Suspicion:
+    """What a word that names a secret says of the next word."""
+    if word.startswith("-"):
+        return flag_suspicion(word)
+    if level < Suspicion.HIGH:
+        return Suspicion.NONE
+    # yacs takes `HUB.TOKEN value`. In a list of names, the next word is just another name.
+    return level if "." in word and word.isupper() else Suspicion.LOW
+
+
+def _mask_and_remember(text: str) -> str:
+    spans = list(find_secrets(text))
+    for start, end in spans:
+        _remember(text[start:end])
+    return _replace(text, spans)
+
+
+def _mask_copies(value: Any) -> Any:
+    """Masks remembered secrets all through a JSON value, and any secret in a mapping's keys."""
+    if isinstance(value, str):
+        return mask_remembered(value)
+    if isinstance(value, list):
+        return [_mask_copies(item) for item in value]
+    if not isinstance(value, dict):
+        return value
+    masked: dict[str, Any] = {}
+    for number, (key, item) in enumerate(value.items(), 1):
+        name = mask_text(key)
+        if name != key and (name in masked or name in value):
+            name = f"{name} ({number})"
+        masked[name] = _mask_copies(item)
+    return masked
+
+
+def _remember_environment() -> None:
+    for name, value in os.environ.copy().items():
+        if names_secret(name) and _is_distinctive(value) and is_secret(suspicion(name), value):
+            _remember(value)
+
+
+def _remember(secret: str) -> None:
+    """Keeps each line of a secret, also as a repr and a URL would spell it."""
+    for line in map(str.strip, secret.splitlines()):
+        if len(line) >= _MIN_REMEMBERED_LENGTH and MASK not in line:
+            for spelling in (line, repr(line)[1:-1], quote(line, safe="", errors="replace")):
+                _remembered.pop(spelling, None)
+                _remembered[spelling] = _is_distinctive(line)
+    for oldest in list(_remembered)[:-_MAX_REMEMBERED]:
+        _remembered.pop(oldest, None)
+
+
+def _is_distinctive(secret: str) -> bool:
+    if len(secret) < _MIN_DISTINCTIVE_LENGTH:
+        return False
+    return looks_random(secret) or not re.search(r"[/\s]", secret)
+
+
+def _find_remembered(text: str, distinctive_only: bool) -> Iterator[Span]:
+    for secret, is_distinctive in _remembered.copy().items():
+        start = text.find(secret) if is_distinctive or not distinctive_only else -1
+        while start >= 0:
+            yield start, start + len(secret)
+            start = text.find(secret, start + len(secret))
+
+
+def _replace(text: str, spans: Iterable[Span]) -> str:
+    """Puts one mask in place of each stretch that the spans cover."""
+    pieces: list[str] = []
+    done = 0
+    for start, end in sorted(spans):
+        if start > done or not pieces:
+            pieces += [text[done:start], MASK]
+        done = max(done, end)
+    return "".join(pieces) + text[done:]
