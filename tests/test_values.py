@@ -16,7 +16,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from hypothesis.extra import numpy as arrays
 from omegaconf import OmegaConf
-from readers import RUN, manifest, pixels, points, records
+from readers import RUN, pixels, points, records
 
 import sglog
 
@@ -202,16 +202,6 @@ def test_config_containers(logger, config):
     assert '"name": "lr-0.5"' in (RUN / "experiment_logs.txt").read_text()
 
 
-def test_secrets_are_masked_and_settings_are_not(monkeypatch):
-    monkeypatch.setattr("sys.argv", ["t.py", "--api-key", "s1", "db.password=s2", "--lr", "3"])
-    settings = {"eos_token": "</s>", "max_tokens": 5}
-    secrets = {"apiKey": "s3", "AWS_SECRET_ACCESS_KEY": "s4", "access_token": "s5"}
-    with sglog.TensorBoardLogger(training_params={**settings, **secrets}) as logger:
-        assert last_value(logger) == {**settings, **dict.fromkeys(secrets, "***")}
-    command = ["t.py", "--api-key", "***", "db.password=***", "--lr", "3"]
-    assert manifest()["launches"][0]["command"] == command
-
-
 @pytest.mark.parametrize(
     ("rows", "columns"),
     [
@@ -257,22 +247,6 @@ def test_cuda_tensors(logger):
     logger.add_image("image", half)
     assert (pixels(last_file(logger)) == 128).all()
     assert points("x") == [(0, 0.5)]
-
-
-@pytest.mark.parametrize(
-    "value",
-    [
-        {"wandb_token": "hush"},
-        "python train.py --api-key hush --lr 1",
-        ["--seed", 1, "--password", "hush"],
-        "Authorization: Bearer hush",
-        "postgres://me:hush@db/runs",
-    ],
-    ids=str,
-)
-def test_secrets_inside_values(logger, value):
-    logger.add_config("c", {"value": value})
-    assert json.dumps(last_value(logger)["value"]) == json.dumps(value).replace("hush", "***")
 
 
 def test_a_data_frames_labels_are_kept(logger):

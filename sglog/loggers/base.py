@@ -22,6 +22,7 @@ from sglog.values.foreign import is_omegaconf
 from sglog.values.payload import Call, Payload, Source
 from sglog.values.plain import fields_of
 from sglog.values.scalars import to_scalar
+from sglog.values.secrets import mask_tagged
 from sglog.values.steps import GlobalStep, to_step
 from sglog.values.text import flatten, text_payload, to_tag
 
@@ -370,6 +371,8 @@ class BaseLogger(Gated, abc.ABC):
         payloads, complaint = [], None
         for tag, value in flat.items():
             try:
+                if isinstance(value, str):
+                    value = mask_tagged(tag, value)
                 if value is not None or source == "scalars":
                     payloads.append((tag, encode(value)))
             except (TypeError, ValueError) as error:

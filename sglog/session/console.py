@@ -14,6 +14,7 @@ from typing import Any
 from sglog.records import Point, Record
 from sglog.run import layout
 from sglog.run.append_file import AppendFile
+from sglog.values.secrets import mask_console_line
 
 _MAX_BACKLOG = 8 * 2**20
 _MAX_LINE = 2**20
@@ -77,7 +78,8 @@ class ConsoleLog(AppendFile):
                 lines, rest = [*lines, rest], ""
             self._open_lines[stream] = rest
             for line in lines if self.backlog < _MAX_BACKLOG else ():
-                self.add(_last_drawn(line).rstrip("\r").encode(errors="backslashreplace") + b"\n")
+                shown = mask_console_line(_last_drawn(line).rstrip("\r"))
+                self.add(shown.encode(errors="backslashreplace") + b"\n")
         super().flush(durable)
 
 

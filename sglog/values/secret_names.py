@@ -16,7 +16,7 @@ class Suspicion(enum.IntEnum):
 
     NONE = 0  # `lr`, `pad_token`, `sort_key`: no value
     LOW = 1  # `key`, `foo_key`: one that looks random
-    MEDIUM = 2  # `foo_token`: also other ASCII text without spaces, unless it is one word
+    MEDIUM = 2  # `foo_token`: also other ASCII text without spaces, unless it is a word or two
     HIGH = 3  # `token`: any text but a vocabulary's token
     CERTAIN = 4  # `api_key`: any text
     PASSWORD = 5  # `password`: a number too
@@ -38,7 +38,7 @@ _SERVICES = _words(
     stripe swanlab telegram together twilio vault wandb"""
 )
 _PURPOSES = _words(
-    """access account api auth authentication bearer consumer customer decryption deploy
+    """access account api auth authentication bearer consumer decryption deploy
     encryption hmac jwt licence license oauth private sas secret security signing ssh subscription
     webhook"""
 )
@@ -46,23 +46,35 @@ _TOKEN_PURPOSES = _words("app bot ci client identity refresh registry service se
 _DATABASES = _words("db database ftp mail mongo mysql pg postgres proxy redis smtp sql")
 # These tell one credential from another, as in HF_READ_TOKEN and API_KEY_PROD.
 _ROLES = _words(
-    """admin backup dev my personal prod production read readonly ro root rw staging test user
-    write"""
+    """admin backup dev my personal primary prod production read readonly ro root rw secondary
+    staging test user v write"""
 )
-_ENCODINGS = _words("b64 base64 hex json str string uri url value")
+_ENCODINGS = _words("b64 base64 hex json str string value")
 # Before "key" or "token", these make a setting, though its value may be a hash.
 _SETTINGS = _words(
-    """audio blank bos cache checkpoint class cls dataset eos experiment hash image init
-    initializer input instance label lang language mask metric monitor object output pad padding
-    partition placeholder prng prompt public rng run sample scene sep sort special start stop
-    target task text unk video"""
+    """answer assistant audio begin blank bos cache checkpoint class cls dataset delimiter end eos
+    eot experiment hash image init initializer input instance label lang language mask metric
+    monitor object output pad padding partition placeholder prefix prng prompt public rng run
+    sample scene sep separator sort special start stop suffix target task text trigger unk video"""
 )
 # At the end of a name, these describe a secret without holding it, as in `api_key_env`.
 _DESCRIPTIONS = _words(
     """activation arn column dim dir encoder env field file filename fn format header id len
     length loss method mode model name names path policy provider region scheme size source type
-    var variable"""
+    uri url var variable"""
 )
+# Endings that the rules above would misread.
+_ENDINGS = {
+    ("access", "key", "id"): Suspicion.CERTAIN,
+    ("auth", "header"): Suspicion.CERTAIN,
+    ("authorization", "header"): Suspicion.CERTAIN,
+    ("sse", "customer", "key"): Suspicion.CERTAIN,
+    ("storage", "options", "key"): Suspicion.CERTAIN,  # fsspec's name for a key's id
+    ("webhook", "url"): Suspicion.CERTAIN,
+    ("secret", "id"): Suspicion.LOW,
+    ("mlflow", "keys"): Suspicion.LOW,  # the metrics to send there
+    ("wandb", "keys"): Suspicion.LOW,
+}
 _QUALIFIERS = _SERVICES | _PURPOSES | _TOKEN_PURPOSES
 _SUFFIXES = _ROLES | _ENCODINGS | _SERVICES
 
@@ -71,17 +83,24 @@ _GLUED = re.compile(r"(.+?)(password|passwd|secret|token|keys?)")
 _TWO_WORD_SERVICES = re.compile(r"(?i)open_?ai|hugging_?face|git_?(?:hub|lab)|deep_?seek")
 _MAX_NAME = 200
 
-_NUMBER = re.compile(r"[-+]?(?:\d{1,6}|\d{0,6}\.\d{1,20})(?:e[-+]?\d{1,3})?")
+_NUMBER = re.compile(
+    r"[-+]?(?:\d{1,6}|\d{0,9}\.\d{1,20})(?:e[-+]?\d{1,3})?(?:[mnu]?s|%)?"
+    r"|\[?[\d.-]{1,6}(?:, ?[\d.-]{1,6})+\]?"
+)
+_METRIC = re.compile(r"(?:train|val|valid|validation|eval|test)/[\w/@.-]+")
 # What stands in for a secret: a blank, a variable, or the file that holds it.
 _STAND_IN = re.compile(
     r"(?i:|none|null|true|false|anon|auto|default|google_default)|\*+|\?\?\?"
     r"|\$\{[\w.:]+\}|\$[A-Z]+_[A-Z_]+"
     r"|[\w~./-]+\.(?:json|pem|ya?ml)|[~.]{1,2}/[\w./-]+"
+    r"|/(?:Users|data|etc|home|mnt|opt|root|run|scratch|tmp|var|workspace)/[\w./-]*"
 )
 _VOCABULARY_TOKEN = re.compile(
-    r"<.*>|\[[^'\"]*\]|[\W_]+|[\u2581\u0120].*|(?i:bos|bpe|char|cls|eos|first|last|mean|pad|word)"
+    r"<.*>|\[[^'\"]*\]|[\W_]+|[\u2581\u0120].*|[#A-Za-z ]+:"
+    r"|(?i:bos|bpe|char|cls|eos|first|last|mean|pad|user|word)"
 )
 _PLAIN_WORD = re.compile(r"[A-Z]?[a-z]{1,15}|[A-Z]{1,15}")
+_FEW_WORDS = re.compile(r"[\W_]*(?:[A-Za-z][A-Za-z_]{0,14}[\W_]*)?")
 _CREDENTIAL_CHARACTERS = re.compile(r"[!#-&*-;=?-Z^_a-z|~]{8,}")
 _HEX_OR_UUID = re.compile(r"(?i)[0-9a-f]{24}|[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}")
 _LONG_RUN = re.compile(r"[A-Za-z0-9]{12,}")
@@ -91,7 +110,7 @@ MAX_JUDGED = 256  # a value is judged by this many characters
 
 
 def suspicion(name: str) -> Suspicion:
-    """What a name in any style, such as `hf.token`, `--hub-token` or `apiKey`, says of its value."""
+    """What a name in any style, such as `hf.token` or `--hub-token`, says of its value."""
     return _suspicion(name[-_MAX_NAME:])
 
 
@@ -100,15 +119,15 @@ def _suspicion(name: str) -> Suspicion:
     words = _split(name)
     if not words:
         return Suspicion.NONE
-    if words[-3:] == ["access", "key", "id"]:
-        return Suspicion.CERTAIN
+    if level := _ENDINGS.get(tuple(words[-3:])) or _ENDINGS.get(tuple(words[-2:])):
+        return level
     if words[-1] in _DESCRIPTIONS:
         return Suspicion.NONE
     suffixes = []
     while len(words) > 1 and words[-1] in _SUFFIXES:
         suffixes.append(words.pop())
     *before, last = words
-    before += [word for word in suffixes if word in _SERVICES]
+    before = [word for word in suffixes if word in _SERVICES] + before
     if last in ("token", "tokens", "key", "keys"):
         is_bare = re.split("[./]", name)[-1].strip("+-_").lower() == "token"
         return _key_or_token(before, last, is_bare)
@@ -142,11 +161,9 @@ def _split(name: str) -> list[str]:
 
 def _key_or_token(before: list[str], last: str, is_bare: bool) -> Suspicion:
     qualifier = next((word for word in reversed(before) if word not in _ROLES), "")
-    if qualifier in _SETTINGS:
+    if qualifier in _SETTINGS and not is_bare:  # `dataset.token` opens the data set
         return Suspicion.NONE
     if qualifier in _SERVICES or qualifier in _PURPOSES or qualifier in _SECRETS:
-        return Suspicion.CERTAIN
-    if last == "key" and before[-2:] == ["storage", "options"]:  # fsspec's name for a key id
         return Suspicion.CERTAIN
     if last != "token":
         return Suspicion.LOW
@@ -168,7 +185,7 @@ def is_secret(level: Suspicion, value: str) -> bool:
         return False
     if level is Suspicion.PASSWORD:
         return True
-    if _NUMBER.fullmatch(value):
+    if _NUMBER.fullmatch(value) or _METRIC.fullmatch(value):
         return False
     if level is Suspicion.CERTAIN:
         return True
@@ -179,8 +196,7 @@ def is_secret(level: Suspicion, value: str) -> bool:
     if not _CREDENTIAL_CHARACTERS.fullmatch(value):
         return False
     if level is Suspicion.MEDIUM:
-        is_constant = re.fullmatch(r"[A-Z]{1,8}(?:_[A-Z]{1,8})?|[\W_]+", value)
-        return not is_constant and not is_plain_word(value)
+        return not _FEW_WORDS.fullmatch(value) or looks_random(value)
     return looks_random(value) and not _FILE_NAME.search(value)
 
 

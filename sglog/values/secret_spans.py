@@ -108,7 +108,7 @@ def _in_url(scheme: str, url: str) -> Iterator[Span]:
 
 def _assigned(text: str) -> Iterator[Span]:
     """The values in `name=value`, `"name": "value"`, `Name: value` and `--name value`."""
-    position = 0
+    position = brackets_end = 0
     while match := _ASSIGNMENT.search(text, position):
         position = match.end()
         if not (level := _level(text, match)):
@@ -120,8 +120,9 @@ def _assigned(text: str) -> Iterator[Span]:
                 position = _closing_quote(text, start, quote[1], len(text))
                 yield start, position
         elif level > Suspicion.HIGH and (bracket := _OPENING_BRACKET.match(text, position)):
-            spans, position = _in_brackets(text, bracket.end(), level)
-            yield from spans
+            if position >= brackets_end:  # else these lie inside others that were read
+                spans, brackets_end = _in_brackets(text, bracket.end(), level)
+                yield from spans
         elif match["name"].lower().endswith("auth") and text.startswith(("('", '("'), position):
             spans, position = _in_brackets(text, position + 1, Suspicion.PASSWORD)
             yield from spans[1:]  # a user and a password
@@ -212,7 +213,8 @@ def _in_brackets(text: str, start: int, level: Suspicion) -> tuple[list[Span], i
         else:
             depth += 1 if match[0] in "([{" else -1
     end = len(text) if depth else position - 1
-    if not has_quotes and text[start - 1] != "(" and is_secret(level, text[start:end]):
+    is_one_value = not has_quotes and text[start - 1] != "("
+    if is_one_value and is_secret(level, text[start:end]):
         spans.append((start, end))
     return spans, end
 

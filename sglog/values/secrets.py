@@ -75,6 +75,14 @@ def mask_remembered(text: str) -> str:
     return _replace(text, _find_remembered(text, distinctive_only=True))
 
 
+def mask_tagged(tag: str, text: str) -> str:
+    """A text value of `log`, or the mask if its tag names a secret."""
+    level = suspicion(tag)
+    if level is Suspicion.HIGH:  # the tag `token` may as well hold what a model wrote
+        level = Suspicion.MEDIUM
+    return MASK if names_secret(tag) and is_secret(level, text) else text
+
+
 def mask_attributes(text: str, owner: object) -> str:
     """An object's repr without the secrets among its attributes, which it may show unnamed."""
     try:
@@ -110,18 +118,27 @@ def _mask_value(value: Any, name: str, level: Suspicion) -> Any:
 def _mask_mapping(fields: dict[str, Any], parent: str, inherited: Suspicion) -> dict[str, Any]:
     masked = {}
     for key, item in fields.items():
-        name = key
-        if key.lower() in ("key", "token"):
-            has_secret = isinstance(fields.get("secret"), str)
-            name = f"{'access' if has_secret else parent}.{key}"
-        elif key.lower() == "value":  # as in a list of environment variables
-            label = fields.get("name", fields.get("key"))
-            name = label if isinstance(label, str) and names_secret(label) else key
+        name = _full_name(key, parent, fields)
         level = suspicion(name)
         if inherited >= Suspicion.CERTAIN and not describes_secret(key):
             level = max(level, Suspicion.CERTAIN)
         masked[key] = _mask_value(item, name, level)
     return masked
+
+
+def _full_name(key: str, parent: str, fields: dict[str, Any]) -> str:
+    """The name to judge a field by. A short key takes its meaning from what is around it."""
+    word = key.lower()
+    if word == "key" and isinstance(fields.get("secret"), str):
+        return "access_key"
+    if word in ("pass", "pwd", "pw") and ("user" in fields or "username" in fields):
+        return "password"
+    if word in ("key", "token", "pass", "pwd", "pw") or parent.lower() in ("keys", "tokens"):
+        return max(key, f"{parent}.{key}", key=suspicion)
+    if word == "value":  # as in a list of environment variables
+        label = fields.get("name", fields.get("key"))
+        return label if isinstance(label, str) and names_secret(label) else key
+    return key
 
 
 def _mask_list(items: list[Any], name: str, level: Suspicion) -> list[Any]:

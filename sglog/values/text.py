@@ -9,6 +9,7 @@ from typing import Any
 
 from sglog.errors import describe
 from sglog.values.payload import Encoded
+from sglog.values.secrets import mask_remembered
 
 MAX_TAG_LENGTH = 1024
 MAX_TEXT_LENGTH = 2**24
@@ -78,4 +79,5 @@ def text_payload(text: object, markdown: bool = False) -> Encoded:
         raise ValueError(
             f"expected at most {MAX_TEXT_LENGTH:,} characters, got {len(text):,}; use add_file"
         )
-    return Encoded("text", clean(text), meta={"markdown": True} if markdown else {})
+    meta = {"markdown": True} if markdown else {}
+    return Encoded("text", mask_remembered(clean(text)), meta=meta)
