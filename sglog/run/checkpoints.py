@@ -40,11 +40,12 @@ def save(folder: Path, name: str, state: Any, hold_version: bool, **meta: Any) -
 def _write(path: Path, state: Any) -> None:
     import torch
 
+    from sglog.run.shards import CHECKING_PICKLE
     from sglog.run.snapshot import portable
 
     with atomic.replacing(path) as file:
         try:
-            torch.save(portable(state), file)
+            torch.save(portable(state), file, pickle_module=CHECKING_PICKLE)
         except RuntimeError as error:
             # torch reports a full disk as "unexpected pos" while it closes the archive.
             if isinstance(error.__context__, OSError):
@@ -68,7 +69,7 @@ class BackgroundSaver:
         self._snapshots = self._snapshots or Snapshots()
         try:
             arguments = (path, self._snapshots.take(state), store)
-        except (RuntimeError, TypeError):  # some things can be pickled but not copied
+        except (AssertionError, RuntimeError, TypeError):  # not all that pickles can be copied
             return store(state)
         thread = threading.Thread(None, self._save, "sglog-checkpoint", arguments, daemon=True)
         thread.start()

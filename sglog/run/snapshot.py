@@ -8,6 +8,7 @@ from typing import Any
 
 import torch
 
+from sglog.run.shards import refuse_shard
 from sglog.values.foreign import is_omegaconf
 
 
@@ -29,6 +30,7 @@ class Snapshots:
 
         def copy_leaf(leaf: Any) -> Any:
             if not _is_dense(leaf):
+                refuse_shard(leaf)
                 return copy.deepcopy(leaf, others)
             storage = leaf.untyped_storage()
             key = (leaf.device, storage.data_ptr())
@@ -44,6 +46,8 @@ class Snapshots:
 
         with torch.inference_mode(False):  # a buffer made in that mode could not be reused outside
             snapshot = _rebuild(state, copy_leaf, {})
+        for copied in others.values():  # all that lay within objects of other classes
+            refuse_shard(copied)
         del self._buffers[len(buffers) :]
         return snapshot
 
