@@ -69,9 +69,9 @@ def _all_reduce(numbers: list[float], op: str) -> list[float]:
     import torch
     import torch.distributed as dist
 
-    backend = str(dist.get_backend())
-    device = "cuda" if "nccl" in backend and "gloo" not in backend else "cpu"
-    tensor = torch.tensor(numbers, dtype=torch.float64, device=device)
+    from sglog.values.collectives import served_device
+
+    tensor = torch.tensor(numbers, dtype=torch.float64, device=served_device(torch.device("cpu")))
     dist.all_reduce(tensor, getattr(dist.ReduceOp, op))
     _last_reduced[:] = [tensor]
     return tensor.tolist()

@@ -112,19 +112,21 @@ def test_a_device_that_hangs_costs_only_its_own_values():
     assert manifest()["status"] == "interrupted"
 
 
-def test_reducing_and_watching_a_sharded_model_over_nccl():
-    run("""
+@pytest.mark.parametrize(("backend", "offload"), [("nccl", False), (None, False), (None, True)])
+def test_reducing_and_watching_a_sharded_model_over_nccl(backend, offload):
+    run(f"""
         import torch, torch.distributed as dist
-        from torch.distributed.fsdp import fully_shard
+        from torch.distributed.fsdp import CPUOffloadPolicy, OffloadPolicy, fully_shard
 
-        dist.init_process_group("nccl", f"file://{os.getcwd()}/group", world_size=1, rank=0)
-        model = fully_shard(torch.nn.Linear(4, 2, bias=False).cuda())
+        dist.init_process_group({backend!r}, f"file://{{os.getcwd()}}/group", world_size=1, rank=0)
+        policy = CPUOffloadPolicy() if {offload} else OffloadPolicy()
+        model = fully_shard(torch.nn.Linear(4, 2, bias=False), offload_policy=policy)
         optimizer = torch.optim.SGD(model.parameters(), 0.1)
         with sglog.TensorBoardLogger() as logger:
             logger.watch(model, log_freq=1, collective=True)
             model(torch.arange(4.0).cuda()).sum().backward()
             optimizer.step()
-            logger.add_scalars(sglog.reduce_metrics({"x": torch.tensor(0.5).cuda()}))
+            logger.add_scalars(sglog.reduce_metrics(dict(x=torch.tensor(0.5).cuda())))
         dist.destroy_process_group()
     """)
 

@@ -172,6 +172,127 @@ def test_fsdp2():
 
 
 @needs_fsdp2
+def test_a_group_that_serves_only_the_accelerator():
+    """Simulated: torch makes the group as on a GPU machine, and really refuses CPU tensors.
+
+    Its "cuda" backend is gloo here, and a tensor on "cuda" is a marked one on the CPU.
+    """
+    code = """
+        import torch, torch.distributed as dist
+        from torch.distributed.device_mesh import DeviceMesh
+        from torch.distributed.tensor import DTensor, Shard
+        from unittest import mock
+
+        cuda = torch.device("cuda")
+        dist.Backend.default_device_backend_map["cuda"] = "gloo"
+        with mock.patch("torch._C._get_accelerator", lambda *_: cuda):
+            dist.init_process_group()
+        assert (dist.get_backend(), dist.get_backend_config()) == ("undefined", "cuda:gloo")
+        rank, world, refusing_all_reduce = dist.get_rank(), dist.group.WORLD, dist.all_reduce
+        try:
+            dist.all_reduce(torch.ones(1))
+            sys.exit("the group took a CPU tensor")
+        except RuntimeError:
+            pass
+
+        def on_cuda(function):
+            def marking(*given, **named):
+                if cuda not in devices(given, named):
+                    return function(*given, **named)
+                named.pop("device", None)
+                result = function(given[0], **named).clone()
+                result.is_marked = True
+                return result
+            return marking
+
+        def devices(given, named):
+            return [item for item in (*given, *named.values()) if isinstance(item, torch.device)]
+
+        def all_reduce(tensor, op, group=None):
+            if not hasattr(tensor, "is_marked"):
+                return refusing_all_reduce(tensor, op, group)
+            options = dist.AllreduceOptions()
+            options.reduceOp = op
+            world._get_backend(cuda).allreduce([tensor], options).wait()
+
+        torch.tensor, torch.Tensor.to = on_cuda(torch.tensor), on_cuda(torch.Tensor.to)
+        dist.all_reduce = all_reduce
+
+        mesh, model = DeviceMesh.from_group(world, "cpu"), torch.nn.Module()  # as when offloaded
+        shard = DTensor.from_local(torch.tensor([[3.0, 4.0][rank]]), mesh, [Shard(0)])
+        model.weight = torch.nn.Parameter(shard)
+        model.weight.grad = shard.clone()
+        with sglog.TensorBoardLogger(strict=True) as logger:
+            logger.add_scalars(sglog.reduce_metrics({"x": rank}))
+            logger.watch(model, collective=True)
+            torch.optim.SGD(model.parameters(), 0.1).step()
+        dist.destroy_process_group()
+    """
+    python(*torchrun("--nproc-per-node=2"), script(code))
+    assert (points("x"), points("norms/gradients")) == ([(0, 0.5)], [(0, 5)])
+
+
+@needs_fsdp2
+def test_a_sharded_state_is_refused_and_a_whole_one_is_saved():
+    on_two_ranks(
+        """
+        import argparse, collections, pytest
+        from torch.distributed._shard import sharded_tensor, sharding_spec
+        from torch.distributed.checkpoint import state_dict as gather
+        from torch.distributed.tensor import DTensor, Partial, Replicate, Shard
+
+        def chunked(*ranks):
+            spec = sharding_spec.ChunkShardingSpec(0, [f"rank:{n}/cpu" for n in ranks])
+            return sharded_tensor.ones(spec, 4)
+
+        torch.manual_seed(0)
+        model = fully_shard(nn.Linear(4, 6), mesh=mesh)
+        optimizer = torch.optim.Adam(model.parameters(), lr=0)
+        model(torch.ones(4)).sum().backward()
+        optimizer.step()
+        Pair = collections.namedtuple("Pair", "step state")
+        sharded = [
+            model.state_dict(),
+            {"optimizer": optimizer.state_dict()},
+            [argparse.Namespace(inner=Pair(1, {model.bias}))],
+            argparse.Namespace(model=model),
+            DTensor.from_local(torch.ones(2), mesh, [Partial()]),
+            {"weight": chunked(0, 1)},
+            argparse.Namespace(weight=chunked(0, 1)),
+        ]
+        alone = init_device_mesh("cpu", (2, 1))
+        options = gather.StateDictOptions(full_state_dict=True)
+        whole = {
+            "model": gather.get_model_state_dict(model, options=options),
+            "optimizer": gather.get_optimizer_state_dict(model, optimizer, options=options),
+        }
+        replicated = {
+            "copies": DTensor.from_local(torch.ones(2), mesh, [Replicate()]),
+            "one shard": DTensor.from_local(torch.ones(2), alone, [Replicate(), Shard(0)]),
+        }
+        on_this_rank = chunked(0)
+
+        with sglog.TensorBoardLogger() as logger:
+            for blocking in (True, False) if rank == 0 else ():
+                logger.add_checkpoint("last", whole, blocking=blocking)
+                for state in sharded:
+                    with pytest.raises(ValueError, match="full_state_dict=True.*add_file"):
+                        logger.add_checkpoint("last", state, blocking=blocking)
+                logger.add_checkpoint("local", on_this_rank, blocking=blocking)
+                logger.add_checkpoint("copies", replicated, blocking=blocking)
+                loaded = torch.load(logger.download_remote_ckpt("copies"))
+                assert [tensor.to_local().tolist() for tensor in loaded.values()] == [[1, 1]] * 2
+        """,
+        SHARDING,
+    )
+    torch.manual_seed(0)
+    loaded = torch.load(RUN / "last.pth", weights_only=True)
+    assert torch.equal(loaded["model"]["weight"], torch.nn.Linear(4, 6).weight)
+    assert loaded["optimizer"]["state"]["bias"]["exp_avg"].shape == (6,)
+    assert [record["tag"] for record in records()] == ["last.pth", "local.pth", "copies.pth"] * 2
+
+
+@needs_fsdp2
 def test_a_sharded_checkpoint_goes_up_and_comes_back(bucket):
     code = f"""
         import torch.distributed.checkpoint as dcp

@@ -16,6 +16,7 @@ from torch import Tensor
 from sglog.values import binning
 from sglog.values.arrays import Array, view_of
 from sglog.values.binning import Summary
+from sglog.values.collectives import served_device
 from sglog.values.edges import Bins, edges_for
 
 _CHUNK = 2**22  # bounds the float64 copy
@@ -166,8 +167,7 @@ def _reduced(tensors: Sequence[Values], rows: Sequence[Tensor], op: str) -> list
     for (groups, _), numbers in batches.items():
         table = torch.stack([rows[number] for number in numbers])
         for group in groups:
-            if table.is_cpu and dist.get_backend(group) == "nccl":  # offloaded parameters
-                table = table.cuda()
+            table = table.to(served_device(table.device, group))  # parameters can be offloaded
             dist.all_reduce(table, getattr(dist.ReduceOp, op), group)
         results.update(zip(numbers, table.tolist(), strict=True))
     return [results[number] for number in range(len(rows))]
