@@ -26,6 +26,7 @@ settings.load_profile("seeded")
 signal.signal(signal.SIGINT, signal.default_int_handler)
 
 _FOREIGN = ("AWS_", "WANDB_", "SLURM_", "OMPI_", "PMI", "SGLOG_", "RANK", "LOCAL_", "NODE_RANK")
+_FOREIGN += ("GROUP_RANK", "WORLD_SIZE", "TORCHELASTIC_", "JSM_", "MV2_", "PALS_", "MPI_", "PJRT_")
 FAST_RETRIES = {
     f"WANDB_X_{client}_RETRY_WAIT_{bound}_SECONDS": "0.5"
     for client in ("GRAPHQL", "FILE_STREAM", "FILE_TRANSFER")

@@ -69,6 +69,66 @@ def test_a_forked_child_that_exits_or_is_terminated_leaves_the_run_open():
     assert (points("x"), manifest()["status"]) == ([(0, 1)], "finished")
 
 
+IN_A_CHILD = """
+    def in_a_child(function):
+        if not (child := os.fork()):
+            try:
+                function()
+                print("fine", flush=True)
+            except Exception as error:
+                print(type(error).__name__, flush=True)
+            os._exit(0)
+        os.waitpid(child, 0)
+"""
+
+
+@posix_only
+def test_a_forked_child_is_given_no_weights_of_another_run():
+    code = """
+    with sglog.TensorBoardLogger() as old:
+        old.add_checkpoint("ckpt_latest", {})
+        old.add_checkpoint("both", {})
+    with sglog.TensorBoardLogger() as logger:
+        logger.add_checkpoint("both", {})
+        in_a_child(logger.download_remote_ckpt)  # a warm start, which the parent allows too
+        logger.download_remote_ckpt()
+    with sglog.TensorBoardLogger(resumed=True) as logger:
+        in_a_child(logger.download_remote_ckpt)
+        in_a_child(lambda: logger.download_remote_ckpt("both"))
+        in_a_child(lambda: old.download_remote_ckpt("both"))
+        logger.add_checkpoint("ckpt_latest", {})
+        in_a_child(logger.download_remote_ckpt)
+    """
+    missing = "MissingFileError"
+    assert run(IN_A_CHILD + code).stdout.split() == ["fine", missing, "fine", missing, "fine"]
+
+
+@posix_only
+@pytest.mark.parametrize("strict", [False, True])
+def test_a_forked_child_obeys_strict(strict):
+    code = f"""
+    logger = sglog.TensorBoardLogger(strict={strict})
+    os.mkdir("outside")
+    open("outside/run.json", "w").close()
+    for in_the_way in (".sglog/inbox", "files"):
+        open(f"runs/experiment/{{in_the_way}}", "w").close()
+    in_a_child(lambda: logger.add_scalar("x", 1))
+    in_a_child(logger.upload)
+    in_a_child(lambda: logger.add_file("outside/run.json"))
+    """
+    result = run(IN_A_CHILD + code)
+    assert result.stdout.split() == ["LoggerError" if strict else "fine"] * 3
+    assert strict or result.stderr.count("sglog:") == 3
+
+
+def test_a_strict_copy_raises_if_its_run_was_set_aside():
+    with sglog.TensorBoardLogger(strict=True) as logger:
+        Path("logger.pickle").write_bytes(pickle.dumps(logger))
+    sglog.TensorBoardLogger().close()
+    code = "import pickle; pickle.load(open('logger.pickle', 'rb')).add_scalar('x', 1)"
+    assert "LoggerError: this logger's run has been set aside" in run(code, expect=1).stderr
+
+
 @pytest.mark.parametrize("method", [pytest.param("fork", marks=posix_only), "spawn"])
 def test_dataloader_workers(method):
     run(f"""

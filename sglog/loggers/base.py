@@ -310,6 +310,7 @@ class BaseLogger(Gated, abc.ABC):
 
     def close(self) -> None:
         """Flush, upload, wait and finish. Safe to call twice; also done by `with` and at exit."""
+        self._handle.warn_if_silent_task()
         if (owner := self._handle.owner()) is not None:
             owner.close()
         elif watcher := self._handle.active_watcher:

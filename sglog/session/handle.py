@@ -17,9 +17,12 @@ from typing import TYPE_CHECKING, Any
 from sglog.backends.base import Backend
 from sglog.options import Options
 from sglog.ranks import Gate
+from sglog.run import layout
 from sglog.run.lock import FolderBusyError, FolderLock
 from sglog.run.manifest import Manifest
+from sglog.run.recency import is_written_since
 from sglog.session.guest import Guest
+from sglog.session.silent_task import SilentTask
 from sglog.trouble import Trouble, log, sync_command
 from sglog.values.payload import Call, Encoded
 
@@ -40,6 +43,11 @@ class FirstLaunch:
     create_backends: Callable[[], Sequence[Backend]]
     further: Sequence[Backend]
     config: Encoded | None
+    created_ns: int | None = dataclasses.field(default_factory=time.time_ns)
+    """When the logger was made. None in a pickle of the first format."""
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update({"created_ns": None, **state})
 
     def __getstate__(self) -> dict[str, Any]:
         return {**vars(self), "further": list(filter(_can_be_pickled, self.further))}
@@ -66,17 +74,18 @@ class Handle:
         self._guest: Guest | None = None
         self._pid = os.getpid()
         self._watcher: Watcher | None = None
+        self._silent_task = SilentTask.of(self.gate, options.folder)
 
     @property
     def folder(self) -> Path:
         return self._options.folder
 
     def __getstate__(self) -> dict[str, Any]:
-        live = dict.fromkeys(["_owner", "_guest", "_watcher"])
+        live = dict.fromkeys(["_owner", "_guest", "_watcher", "_silent_task"])
         return {**vars(self), **live}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state)
+        vars(self).update(state, _silent_task=None)
         if "gate" not in state:  # pickled into a checkpoint before there were gates
             self.gate = Gate(self._options.main_rank)
         _handles.add(self)
@@ -118,6 +127,11 @@ class Handle:
                     self._attach()
         return self._guest or self.session()
 
+    def warn_if_silent_task(self) -> None:
+        """On closing: say so if no process has written what this one was asked to log."""
+        if self._silent_task is not None:
+            self._silent_task.end()
+
     @property
     def active_watcher(self) -> Watcher | None:
         return self._watcher if self._watcher and self._watcher.pid == os.getpid() else None
@@ -142,32 +156,38 @@ class Handle:
         return watcher
 
     def _attach(self) -> None:
-        folder = self._options.folder
+        folder, strict = self._options.folder, self._options.strict
         if self._run_id in _launches:
             is_closed = _launches[self._run_id][0] == self._pid
             notice = (
                 "a value was logged after close(). It is kept, and joins the run at the next "
                 f"resume or with: {sync_command(folder)}"
             )
-            self._guest = Guest(folder, self._run_id, notice if is_closed else None)
+            self._guest = Guest(folder, self._run_id, strict, notice if is_closed else None)
             return
         manifest = Manifest.read(folder)
         is_begun = manifest is not None and manifest.id == self._run_id
         if manifest and not is_begun and self._first is None:
             notice = f"this logger's run has been set aside, and {folder} holds another."
-            self._guest = Guest(folder, self._run_id, notice)
+            self._guest = Guest(folder, self._run_id, strict, notice, is_lost=True)
             return
         try:
             if manifest:  # else there is no run to be a guest of
                 FolderLock(folder).release()  # before any backend is started in vain
-            if is_begun or self._first is None:
+            if is_begun or self._first is None or self._is_begun_by_another_rank(self._first):
                 self.open(resumed=True, launch_tensorboard=False)
             else:
                 self.open()
         except FolderBusyError:
             if (manifest := manifest or Manifest.read(folder)) is None:
                 raise
-            self._guest = Guest(folder, manifest.id)
+            self._guest = Guest(folder, manifest.id, strict)
+
+    def _is_begun_by_another_rank(self, first: FirstLaunch) -> bool:
+        """Whether the folder's run is this job's, which a silent rank's copy must not set aside."""
+        if first.created_ns is None:  # only a later main rank can have been left to begin it
+            return self._options.main_rank == 0 and (self.folder / layout.MANIFEST).exists()
+        return is_written_since(self.folder, first.created_ns)
 
 
 def _close_orphans(folder: Path) -> None:

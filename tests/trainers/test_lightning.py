@@ -166,7 +166,11 @@ def test_a_signal_is_an_interruption(curve, name, exit_code):
 
 
 @pytest.mark.parametrize("strategy", ["ddp", "ddp_spawn"])
-def test_two_ranks_make_one_run(wandb_server, curve, strategy):
+def test_two_ranks_make_one_run(wandb_server, curve, strategy, monkeypatch):
+    """In the shell of `srun --pty bash`, whose variables every rank inherits."""
+    shell = {"JOB_NAME": "bash", "PROCID": "0", "LOCALID": "0", "STEP_ID": "0", "NTASKS": "1"}
+    for name, value in shell.items():
+        monkeypatch.setenv(f"SLURM_{name}", value)
     options = f"devices=2, strategy='{strategy}', callbacks=[Watch(4)]"
     result = job(f"t, m = trainer(logger, {options}), Model(); t.fit(m); t.test(m); t.validate(m)")
     assert "sglog:" not in result.stderr

@@ -1,7 +1,7 @@
 """How these pickles were made, by the code of commit 19ea96c. Never run it again: add a `v2`.
 
-A pickle holds its run folder as an absolute path, and the silent MLflow logger holds its server's
-address. Both are placeholders that `tests/pickled.py` replaces as it loads them.
+A pickle holds its run folder as an absolute path, and a silent rank's holds W&B's key or MLflow's
+address. All are placeholders that `tests/pickled.py` replaces as it loads them.
 """
 
 import os

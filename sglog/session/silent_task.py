@@ -1,0 +1,81 @@
+"""Warning a task that is silent only because a launcher such as srun gave it a number.
+
+srun and mpirun number unrelated tasks just as they do the ranks of one job. The difference shows
+later: a rank joins a process group, or shares its run folder with a main rank that writes it.
+"""
+
+from __future__ import annotations
+
+import atexit
+import os
+import sys
+import time
+from pathlib import Path
+
+from sglog import ranks
+from sglog.run.lock import is_locked
+from sglog.run.recency import is_written_since
+from sglog.trouble import log
+
+# Of logging with no process group. A task that a time limit kills never reaches its end.
+_GRACE_SECONDS = 300.0
+
+
+class SilentTask:
+    """Decides once, at its end or after the grace period, whether the task's values are lost."""
+
+    def __init__(self, folder: Path, main_rank: int, variable: str) -> None:
+        self._folder, self._main_rank = folder, main_rank
+        self._cause = f"{variable}={os.environ[variable]}"
+        self._pid, self._created_ns = os.getpid(), time.time_ns()
+        self._first_call: float | None = None
+        self._is_decided = self._leads_own_group = False
+
+    @classmethod
+    def of(cls, gate: ranks.Gate, folder: Path) -> SilentTask | None:
+        """None unless a task's number is all that closes the gate."""
+        if gate.is_open or (variable := ranks.task_variable()) is None:
+            return None
+        task = cls(folder, gate.main_rank, variable)
+        gate.observe(task._on_call)
+        atexit.register(task.end)
+        multiprocessing = sys.modules.get("multiprocessing")
+        if multiprocessing and multiprocessing.parent_process() is not None:
+            from multiprocessing.util import Finalize
+
+            Finalize(None, task.end, exitpriority=100)  # such a child skips atexit
+        return task
+
+    def _on_call(self) -> bool:
+        """Returns whether there is more to learn from later calls."""
+        now = time.monotonic()
+        if self._first_call is None:
+            self._first_call = now
+        if self._is_rank_of_a_job() or now - self._first_call >= _GRACE_SECONDS:
+            self.end()
+        return not self._is_decided
+
+    def _is_rank_of_a_job(self) -> bool:
+        if ranks.has_process_group():  # one of the task's own, if it is the main rank there
+            self._leads_own_group = ranks.global_rank() == self._main_rank
+        return ranks.has_had_process_group() and not self._leads_own_group
+
+    def end(self) -> None:
+        if self._is_decided or self._pid != os.getpid():
+            return
+        self._is_decided = True
+        atexit.unregister(self.end)
+        if not (self._is_rank_of_a_job() or self._has_writer()):
+            log.warning(
+                "sglog: nothing is saved in %s: %s made this process a silent rank, but no main "
+                "rank writes there. If the tasks are independent, set SGLOG_RANK=%d for each.",
+                self._folder,
+                self._cause,
+                self._main_rank,
+            )
+
+    def _has_writer(self) -> bool:
+        try:
+            return bool(is_locked(self._folder)) or is_written_since(self._folder, self._created_ns)
+        except OSError:  # a folder that this node cannot read
+            return False
