@@ -51,6 +51,8 @@ class Options:
     main_rank: int
     strict: bool
     close_timeout: float
+    # Loggers in older pickles lack the fields from here on, and get these defaults.
+    handle_signals: bool = True
     default_names: tuple[str, ...] = ()
     """Which of `project_name` and `experiment_name` were not passed."""
 

@@ -1,7 +1,9 @@
 """However the process ends: nothing is lost, the status is right, and it ends as it would have."""
 
+import pickle
 import signal
 import time
+from pathlib import Path
 
 import pytest
 from processes import posix_only, run, start, sync, wait_for
@@ -221,3 +223,21 @@ def test_sigterm_waits_for_a_background_save():
         expect=7,
     )
     assert (RUN / "c.pth").exists()
+
+
+@pytest.mark.parametrize("key", ["tensorboard", "wandb"])
+def test_handle_signals_off_installs_no_handler(key):
+    before = signal.getsignal(signal.SIGTERM)
+    with sglog.create_logger({"logger": key, "handle_signals": False}):
+        assert signal.getsignal(signal.SIGTERM) is before
+
+
+def test_a_logger_pickled_without_handle_signals_handles_them(logger):
+    logger.close()
+    del vars(logger._handle._options)["handle_signals"]
+    Path("logger.pickle").write_bytes(pickle.dumps(logger))
+    run("""
+        import pickle
+        pickle.load(open("logger.pickle", "rb")).add_scalar("x", 1)
+        assert callable(signal.getsignal(signal.SIGTERM))
+    """)

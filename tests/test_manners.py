@@ -71,3 +71,33 @@ def test_system_monitor():
 def test_console_capture_has_the_traceback():
     run("with sglog.TensorBoardLogger(capture_console=True): 1 / 0", expect=1)
     assert "ZeroDivisionError" in (RUN / "console.log").read_text()
+
+
+def test_what_was_patched_is_put_back_when_the_last_logger_closes():
+    run("""
+        def state():
+            handlers = [id(signal.getsignal(number)) for number in signal.valid_signals()]
+            exits = [sys.exit, exit, quit, type(exit).__call__, sys.excepthook]
+            signal.set_wakeup_fd(wakeup := signal.set_wakeup_fd(-1))
+            return handlers, exits, wakeup, dict(vars(sys.stdout)), dict(vars(sys.stderr))
+
+        def new(name):
+            return sglog.TensorBoardLogger(experiment_name=name, capture_console=True)
+
+        before = state()
+        first, second = new("first"), new("second")
+        first.close()
+        assert all(now != then for now, then in zip(state(), before))
+        second.close()
+        assert state() == before
+
+        with new("covered"):
+            ours = sys.exit, sys.stdout.write
+            theirs = sys.exit, sys.stdout.write = [lambda text, f=f: f(text) for f in ours]
+            signal.signal(signal.SIGTERM, print)
+        assert [sys.exit, sys.stdout.write, signal.getsignal(signal.SIGTERM)] == [*theirs, print]
+        sys.exit, sys.stdout.write = ours
+        signal.signal(signal.SIGTERM, signal.SIG_DFL)
+        new("later").close()
+        assert state() == before
+    """)

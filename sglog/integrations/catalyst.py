@@ -5,7 +5,6 @@ from __future__ import annotations
 import contextlib
 import os
 import pickle
-import shutil
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
@@ -202,10 +201,12 @@ def _copy_whole(source: Path, target: Path) -> None:
     """In `mode="runner"` every rank writes the same file, and none waits for the others."""
     deadline = time.monotonic() + _OTHER_RANKS_SECONDS
     with atomic.staged(target) as copy:
-        while is_torn(Path(shutil.copy2(source, copy))):
+        atomic.copy_in_place(source, copy)
+        while is_torn(copy):
             if time.monotonic() > deadline:
                 raise OSError("the ranks that write it have left it torn")
             time.sleep(0.2)
+            atomic.copy_in_place(source, copy)
 
 
 def _last_steps(logger: BaseLogger) -> dict[str, int]:

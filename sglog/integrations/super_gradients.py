@@ -10,7 +10,6 @@ from __future__ import annotations
 import contextlib
 import copy
 import functools
-import shutil
 import sys
 import weakref
 from pathlib import Path
@@ -22,6 +21,7 @@ from sglog.integrations._extras import needs_extra
 from sglog.integrations._torn import is_torn
 from sglog.loggers.base import BaseLogger, to_logger
 from sglog.loggers.create import create_logger
+from sglog.run import attachments
 from sglog.trouble import log
 
 with needs_extra("super-gradients"):
@@ -193,7 +193,7 @@ def _keep_recipe_and_code(logger: BaseLogger) -> None:
     folder = Path(logger.local_dir())
     recipe, kept = folder.parent / ".hydra", folder / ".hydra"
     if run_dirs.is_run_dir(folder) and recipe.is_dir() and not kept.exists():
-        shutil.copytree(recipe, kept)
+        attachments.bring_in(recipe, kept, link=False)
     for name, code in saved_codes.items():
         path = folder / f"{name.removesuffix('.py')}.py"
         path.write_text(code, "utf-8")

@@ -63,6 +63,7 @@ class BaseLogger(Gated, abc.ABC):
         main_rank: int = 0,
         strict: bool = False,
         close_timeout: float = 60.0,
+        handle_signals: bool = True,
     ) -> None:
         options = Options.checked(
             project_name=project_name,
@@ -85,6 +86,7 @@ class BaseLogger(Gated, abc.ABC):
             main_rank=main_rank,
             strict=strict,
             close_timeout=close_timeout,
+            handle_signals=handle_signals,
         )
         self.project_name = options.project_name
         self.experiment_name = options.experiment_name
@@ -326,9 +328,13 @@ class BaseLogger(Gated, abc.ABC):
         return str(self._session().download(name))
 
     def __enter__(self: _Self) -> _Self:
+        if (owner := self._handle.owner()) is not None:
+            owner.note_block(None)
         return self
 
-    def __exit__(self, *exception: object) -> None:
+    def __exit__(self, *exception: Any) -> None:
+        if (owner := self._handle.owner()) is not None:
+            owner.note_block(exception[1] if exception else None)
         self.close()
 
     def __setstate__(self, state: dict[str, Any]) -> None:

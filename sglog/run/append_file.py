@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import io
-import os
 import shutil
 from pathlib import Path
 
@@ -38,7 +37,7 @@ class AppendFile:
             del self._waiting[:count]
             self.written += count
         if durable and self._synced < self.written:
-            os.fsync(self._file.fileno())
+            atomic.sync_file(self._file.fileno())
             self._synced = self.written
 
     def restore(self) -> None:

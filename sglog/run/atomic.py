@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import errno
 import json
 import os
 import shutil
@@ -16,6 +17,7 @@ from sglog.run.shapes import fits
 
 TEMPORARY_PREFIX = ".sglog-tmp-"
 _WINDOWS_SECONDS = 60
+_UNSUPPORTED = (errno.EINVAL, errno.ENOSYS, errno.ENOTSUP, errno.EOPNOTSUPP)
 
 
 @contextlib.contextmanager
@@ -47,9 +49,18 @@ def replacing(path: Path, durable: bool = True) -> Iterator[BinaryIO]:
         yield file
         if durable:
             file.flush()
-            os.fsync(file.fileno())
+            sync_file(file.fileno())
     if durable:
         sync_folder(path.parent)
+
+
+def sync_file(descriptor: int) -> None:
+    """Make a file's contents survive a power cut, on a mount that can."""
+    try:
+        os.fsync(descriptor)
+    except OSError as error:
+        if error.errno not in _UNSUPPORTED:
+            raise
 
 
 def sync_folder(folder: Path) -> None:
@@ -76,9 +87,24 @@ def read_note(path: Path, shape: Any = dict) -> dict[str, Any]:
     return note if fits(note, shape) else {}
 
 
+def set_mtime(path: Path, mtime_ns: int) -> bool:
+    """Whether the file now has this time. Some mounts refuse it, ignore it or round it."""
+    with contextlib.suppress(OSError):
+        os.utime(path, ns=(mtime_ns, mtime_ns))
+    return path.stat().st_mtime_ns == mtime_ns
+
+
+def copy_in_place(source: Path, target: Path) -> None:
+    """Copy the contents, not atomically, and the time and permissions where the mount allows."""
+    shutil.copyfile(source, target)
+    set_mtime(target, source.stat().st_mtime_ns)
+    with contextlib.suppress(OSError):
+        shutil.copymode(source, target)
+
+
 def copy(source: Path, target: Path) -> None:
     with staged(target) as temporary:
-        shutil.copy2(source, temporary)
+        copy_in_place(source, temporary)
 
 
 def link_or_copy(source: Path, target: Path) -> None:
@@ -86,7 +112,7 @@ def link_or_copy(source: Path, target: Path) -> None:
         try:
             os.link(source, temporary)
         except OSError:
-            shutil.copy2(source, temporary)
+            copy_in_place(source, temporary)
 
 
 def remove_leftovers(folder: Path) -> None:

@@ -1,6 +1,10 @@
 """How other processes log to a run: they append calls to files that the run's writer reads.
 
 Files need no connection, never block the sender, and keep the calls if the run has closed.
+
+A worker can end without notice, and each file costs the writer a look five times a second. So the
+writer seals a file that has stopped growing, by appending a mark, and deletes it. What comes
+before the seal counts. A sender that finds the seal before its line writes it to a new file.
 """
 
 from __future__ import annotations
@@ -8,6 +12,7 @@ from __future__ import annotations
 import base64
 import collections
 import dataclasses
+import io
 import json
 import os
 import threading
@@ -20,7 +25,8 @@ from sglog.run import atomic, layout
 from sglog.values.payload import Call, Deferred, Encoded, InFlight, Payload
 
 _FILE_BYTES = 4 * 2**20
-_END_OF_FILE = b"\n"  # an empty line: the sender has moved on, and the file can go
+_SEAL = b"\0\n"  # JSON has no NUL, so this also ends a line that a kill has torn
+_IDLE_SECONDS = 2.0
 _UPLOAD = b'"upload"\n'
 
 
@@ -33,7 +39,7 @@ class Sender:
 
     def _start_file(self) -> None:
         self._path = self._folder / f"{self._run_id}.{time.time_ns()}.{os.getpid()}.jsonl"
-        self._size = 0
+        self._size, self._written_at = 0, time.monotonic()
 
     def send(self, call: Call) -> None:
         values = [(tag, _pack(payload)) for tag, payload in call.values]
@@ -44,17 +50,26 @@ class Sender:
 
     def _append(self, line: bytes) -> None:
         with self._lock:
-            self._size += len(line)
-            is_full = self._size > _FILE_BYTES
+            # Well before the seal is due: on NFS, two machines' appends can overwrite each other.
+            is_idle = time.monotonic() - self._written_at > _IDLE_SECONDS / 2
+            if is_idle or self._size > _FILE_BYTES:
+                self._start_file()
             try:
                 self._folder.mkdir(parents=True, exist_ok=True)
-                with self._path.open("ab") as file:
-                    file.write(line + b"\n" + (_END_OF_FILE if is_full else b""))
+                while not self._write(line + b"\n"):
+                    self._start_file()
             except OSError:
                 self._start_file()  # nothing may follow a torn line
                 raise
-            if is_full:
-                self._start_file()
+            self._size += len(line)
+            self._written_at = time.monotonic()
+
+    def _write(self, line: bytes) -> bool:
+        """False if the file was sealed, so that the line does not count."""
+        with io.FileIO(self._path, "a+") as file:
+            start = _append_to(file, line)
+            file.seek(max(0, start - len(_SEAL)))
+            return file.read(len(_SEAL)) != _SEAL
 
 
 class Inbox:
@@ -66,6 +81,7 @@ class Inbox:
         self._on_upload = on_upload
         self._note = self._folder / "read.json"
         self._offsets: dict[str, int] = atomic.read_note(self._note, {str: int})
+        self._sizes: dict[str, tuple[int, float]] = {}  # and since when each file has had its size
         self._finished: set[str] = set()
         self._changed = False
 
@@ -74,7 +90,10 @@ class Inbox:
         if not os.path.isdir(self._folder):  # as in most runs, five times a second
             return
         for path in sorted(self._folder.glob(f"{self._run_id}.*.jsonl")):
-            if path.stat().st_size > self._offsets.setdefault(path.name, 0):
+            name, size = path.name, path.stat().st_size
+            if name not in self._sizes or self._sizes[name][0] != size:
+                self._sizes[name] = (size, time.monotonic())
+            if size > self._offsets.setdefault(name, 0) and name not in self._finished:
                 self._read(path, until)
         self.calls = collections.deque(sorted(self.calls, key=lambda call: call.time))
 
@@ -84,11 +103,12 @@ class Inbox:
             lines = file.readlines()
         now = time.time()
         for line in filter(lambda line: line.endswith(b"\n"), lines):
+            if line.endswith(_SEAL) or line == b"\n":  # earlier versions' senders ended files so
+                self._finished.add(path.name)
+                return
             self._offsets[path.name] += len(line)  # first, so that a damaged line is passed
             self._changed = True
-            if line == _END_OF_FILE:
-                self._finished.add(path.name)
-            elif line == _UPLOAD:
+            if line == _UPLOAD:
                 self._on_upload()
             else:
                 values, *place = json.loads(line)
@@ -98,15 +118,42 @@ class Inbox:
                     return
                 self.calls.append(call)
 
-    def acknowledge(self) -> None:
-        """Note how far the calls are recorded, so that no later launch repeats them."""
+    def acknowledge(self, closing: bool = False) -> None:
+        """Note how far the calls are recorded, so that no later launch repeats them.
+
+        Also deletes the files that are idle, or when `closing`, all that were read to their end.
+        """
+        now = time.monotonic()
+        for name, (size, since) in list(self._sizes.items()):
+            if name not in self._finished and (closing or now - since > _IDLE_SECONDS):
+                self._sizes[name] = (size, now)  # if sealing fails, it can wait
+                self._seal(name)
         while self._finished:
             name = self._finished.pop()
             (self._folder / name).unlink(missing_ok=True)
-            del self._offsets[name]
+            del self._offsets[name], self._sizes[name]
+            self._changed = True
         if self._changed:
             atomic.write_json(self._note, self._offsets, durable=False)
             self._changed = False
+
+    def _seal(self, name: str) -> None:
+        """If anything unread lies before the seal, `receive` finishes the file."""
+        try:
+            with io.FileIO(self._folder / name, "a") as file:
+                is_read = _append_to(file, _SEAL) <= self._offsets[name]
+        except OSError as error:  # the recorder reports a full disk
+            is_read = isinstance(error, FileNotFoundError)
+        if is_read:
+            self._finished.add(name)
+
+
+def _append_to(file: io.FileIO, data: bytes) -> int:
+    """Return where `data` begins. It goes in one piece, unless the disk is full."""
+    rest = memoryview(data)
+    while rest:
+        rest = rest[file.write(rest) :]
+    return file.tell() - len(data)
 
 
 def _pack(payload: Payload) -> Any:

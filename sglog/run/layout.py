@@ -29,6 +29,7 @@ LISTINGS = f"{PRIVATE}/listings"
 CATALOGUE = f"{PRIVATE}/trainer_checkpoints.json"
 INBOX = f"{PRIVATE}/inbox"
 VERSIONS = f"{PRIVATE}/versions"
+SAVE_TIMES = f"{PRIVATE}/save_times"
 
 SEGMENT = re.compile(r"records\.(\d+)\.jsonl")
 _NUMBERED_CHECKPOINT = re.compile(r"ckpt_(\d+)\.pth")

@@ -1,4 +1,8 @@
-"""One live writer for each run folder. The system drops the lock when its process dies."""
+"""One live writer for each run folder. The system drops the lock when its process dies.
+
+On a file system without locks, the lock file names its holder instead. That keeps out the other
+processes of the same machine, such as a spawned worker with a copy of the logger.
+"""
 
 from __future__ import annotations
 
@@ -8,14 +12,17 @@ import functools
 import os
 import platform
 import sys
+import tempfile
 import time
 from pathlib import Path
 from typing import Literal
 
 from sglog.errors import LoggerError
-from sglog.run import layout
+from sglog.run import atomic, layout
 
 _PROBE_SECONDS = 0.2  # `is_locked` holds the lock for a moment
+_NAME_BYTES = 200  # the holder in words, and after that its identity
+_RELEASED = "released"
 _held: dict[Path, FolderLock] = {}
 
 
@@ -38,15 +45,19 @@ class FolderLock:
         path.parent.mkdir(parents=True, exist_ok=True)
         descriptor = os.open(path, os.O_RDWR | os.O_CREAT, 0o666)
         deadline = time.monotonic() + _PROBE_SECONDS
-        while _try_lock(descriptor) is False:  # without locks, training matters more
+        while (is_taken := _try_lock(descriptor)) is False and time.monotonic() < deadline:
             time.sleep(0.01)
-            if time.monotonic() > deadline:
-                os.lseek(descriptor, 1, os.SEEK_SET)
-                holder = os.read(descriptor, 200).decode(errors="replace").strip()
-                os.close(descriptor)
-                raise self._busy(holder or "another process")
-        with contextlib.suppress(OSError):  # a full disk: the name only improves a message
-            os.write(descriptor, f" process {os.getpid()} on {platform.node()}".ljust(200).encode())
+        if is_taken is False and _refuses_every_lock(path.parent):
+            is_taken = None
+        if is_taken is False or (is_taken is None and _has_holder(descriptor, self._folder)):
+            holder = _read(descriptor, 1, _NAME_BYTES - 1)
+            os.close(descriptor)
+            raise self._busy(holder or "another process")
+        name = f" process {os.getpid()} on {platform.node()}".encode().ljust(_NAME_BYTES)
+        identity = None if is_taken else _identity(os.getpid(), self._folder)
+        with contextlib.suppress(OSError):  # on a full disk, training matters more
+            os.lseek(descriptor, 0, os.SEEK_SET)
+            os.write(descriptor, name[:_NAME_BYTES] + (identity or "").encode().ljust(_NAME_BYTES))
         return descriptor
 
     def _busy(self, holder: str) -> FolderBusyError:
@@ -65,6 +76,9 @@ class FolderLock:
     def release(self) -> None:
         if _held.get(self._key) is self:
             del _held[self._key]
+            with contextlib.suppress(OSError):
+                os.lseek(self._descriptor, _NAME_BYTES, os.SEEK_SET)
+                os.write(self._descriptor, _RELEASED.encode().ljust(_NAME_BYTES))
             with contextlib.suppress(OSError):
                 _set_lock(self._descriptor, "free")
             os.close(self._descriptor)
@@ -90,9 +104,49 @@ def is_locked(folder: Path) -> bool | None:
         return False
     try:
         is_taken = _try_lock(descriptor, "shared")
-        return None if is_taken is None else not is_taken
+        return _has_holder(descriptor, folder) if is_taken is None else not is_taken
     finally:
         os.close(descriptor)
+
+
+def _has_holder(descriptor: int, folder: Path) -> bool | None:
+    """By what the lock file says. None if it names no process that runs on this machine."""
+    identity = _read(descriptor, _NAME_BYTES, _NAME_BYTES)
+    pid = identity.partition(" ")[0]
+    if pid.isdecimal() and identity == _identity(int(pid), folder):
+        return True
+    return False if identity == _RELEASED else None
+
+
+def _identity(pid: int, folder: Path) -> str | None:
+    """None for a process that has ended. Differs for a reused pid, and for a copy of the folder."""
+    import psutil
+
+    try:
+        process = psutil.Process(pid)
+        if process.status() == psutil.STATUS_ZOMBIE:
+            return None
+        place = layout.slug(ascii((platform.node(), str(folder.resolve()))))
+        return f"{pid} {process.create_time()} {place}"
+    except psutil.Error:
+        return None
+
+
+def _read(descriptor: int, start: int, length: int) -> str:
+    try:
+        os.lseek(descriptor, start, os.SEEK_SET)
+        return os.read(descriptor, length).decode(errors="replace").strip()
+    except OSError:  # on CIFS, a lock also keeps readers out
+        return ""
+
+
+def _refuses_every_lock(folder: Path) -> bool:
+    """EACCES can mean that the lock is held, or that the mount allows none. A new file tells."""
+    try:
+        with tempfile.TemporaryFile(dir=folder, prefix=atomic.TEMPORARY_PREFIX) as probe:
+            return _try_lock(probe.fileno()) is False
+    except OSError:
+        return False
 
 
 def _try_lock(descriptor: int, mode: Literal["exclusive", "shared"] = "exclusive") -> bool | None:

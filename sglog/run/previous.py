@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import filecmp
 import itertools
 import os
 import sys
@@ -76,10 +77,16 @@ def move(folder: Path, name: str, target: Path) -> None:
 
 def _is_kept(folder: Path, name: str) -> bool:
     """Whether this very file was set aside with a still earlier run."""
-    stat = (folder / name).stat()
     copies = (run / name for run in (folder / layout.PREVIOUS).glob("*"))
-    stats = (copy.stat() for copy in copies if copy.is_file())
-    return any((s.st_size, s.st_mtime_ns) == (stat.st_size, stat.st_mtime_ns) for s in stats)
+    return any(_is_copy(folder / name, copy) for copy in copies if copy.is_file())
+
+
+def _is_copy(path: Path, copy: Path) -> bool:
+    ours, theirs = path.stat(), copy.stat()
+    if ours.st_size != theirs.st_size or ours.st_mtime_ns > theirs.st_mtime_ns:
+        return False
+    # On a mount that refuses utime, a copy is later than its original.
+    return ours.st_mtime_ns == theirs.st_mtime_ns or filecmp.cmp(path, copy, shallow=False)
 
 
 def free_folder(folder: Path) -> Path:

@@ -163,12 +163,12 @@ class Writer:
             self._safely(self._recorder.record, calls.popleft())
 
     def _flush(self, barrier: _Barrier | None) -> None:
-        if barrier is not None and barrier.last:
+        if is_last := barrier is not None and barrier.last:
             self._recorder.close()
         else:
             self._recorder.flush(barrier is not None and barrier.durable)
         if not self._recorder.waiting and not self._inbox.calls:
-            self._safely(self._inbox.acknowledge)
+            self._safely(self._inbox.acknowledge, is_last)
         self._on_flush()
 
     def _safely(self, work: Callable[..., object], *args: object) -> None:

@@ -14,6 +14,7 @@ from typing import Any
 from sglog.records import Point, Record
 from sglog.run import layout
 from sglog.run.append_file import AppendFile
+from sglog.session.patches import Patch
 
 _MAX_BACKLOG = 8 * 2**20
 _MAX_LINE = 2**20
@@ -26,7 +27,7 @@ class ConsoleLog(AppendFile):
         super().__init__(folder / layout.CONSOLE_LOG)
         self._printed: collections.deque[tuple[int, str]] = collections.deque()
         self._open_lines: dict[int, str] = {}
-        self._patches: list[tuple[Any, Any, Any]] = []
+        self._patches: list[Patch] = []
         self._pid: int | None = None
 
     def start(self) -> None:
@@ -42,8 +43,8 @@ class ConsoleLog(AppendFile):
             return original(text)
 
         with contextlib.suppress(AttributeError):  # no stream, or one that cannot be patched
-            original, stream.write = stream.write, write
-            self._patches.append((stream, original, write))
+            original = stream.write
+            self._patches.append(Patch(stream, "write", write))
 
     def add_traceback(self, error: BaseException) -> None:
         if self._pid is not None:
@@ -51,9 +52,8 @@ class ConsoleLog(AppendFile):
 
     def stop(self) -> None:
         self._pid = None
-        for stream, original, write in self._patches:
-            if stream.write is write:  # else another patch lies over it, and it just passes on
-                stream.write = original
+        while self._patches:
+            self._patches.pop().undo()
         self._printed.extend((stream, "\n") for stream in self._unfinished())
 
     def _unfinished(self) -> set[int]:

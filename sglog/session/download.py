@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextlib
 import functools
-import os
 from collections.abc import Callable
 from pathlib import Path
 
@@ -80,7 +79,7 @@ def _from_store(uploader: Uploader, after_ns: int, name: str, path: Path) -> boo
         return False
     with atomic.staged(path) as temporary:
         remote_run.fetch(uploader.store, name, temporary)
-        os.utime(temporary, ns=(saved_ns, saved_ns))
+        atomic.set_mtime(temporary, saved_ns)
     uploader.note_fetched([name])
     return True
 

@@ -1,42 +1,129 @@
-"""The code that the process is about to exit with, which Python does not tell exit hooks."""
+"""How the program has ended, which Python does not tell exit hooks."""
 
 from __future__ import annotations
 
+import _sitebuiltins
 import dis
 import functools
 import sys
 import threading
 import traceback
+from collections.abc import Callable
+from dataclasses import dataclass
 from types import FrameType
-from typing import Any, NoReturn
+from typing import Any
+
+from sglog.run.manifest import Status
+from sglog.session.patches import Patch
+from sglog.session.signals import on_main_thread
 
 
-class ExitCode:
-    """Wraps `sys.exit`, because launchers such as Hydra turn every crash into `sys.exit(1)`."""
+@dataclass
+class _ExitCall:
+    status: Status
+    program: FrameType  # the main thread's outermost frame
+    was_caught: bool = False
+
+
+_last_call: _ExitCall | None = None
+
+
+class ExitWatcher:
+    """Wraps `sys.exit`, `exit` and `quit`. Launchers such as Hydra turn a crash into one."""
 
     def __init__(self) -> None:
-        self._call: tuple[Any, FrameType] | None = None
+        global _last_call
+        _last_call = None
         # multiprocessing catches a child's exception, and leaves only this frame's variable.
         self._child = next((f for f in _stack() if f.f_code.co_name == "_bootstrap"), None)
-        original = sys.exit
+        # The class of `exit` and `quit`, so that they stay the objects that they are.
+        targets = ((sys, "exit"), (_sitebuiltins.Quitter, "__call__"))
+        self._patches = [Patch(item, name, _noting(getattr(item, name))) for item, name in targets]
 
-        @functools.wraps(original)
-        def noting_exit(code: Any = None, /) -> NoReturn:
-            if threading.current_thread() is threading.main_thread():
-                self._call = (code, _stack()[-1])
-            original(code)
+    def remove(self) -> None:
+        while self._patches:
+            self._patches.pop().undo()
 
-        sys.exit = noting_exit
-
-    def value(self) -> Any:
+    def status(self) -> Status:
+        """What the exit code says. `finished` while the program runs, or if no exit was seen."""
         if self._child is not None and "exitcode" in self._child.f_locals:
-            return self._child.f_locals["exitcode"]
-        if self._call is None:
-            return 0
-        code, outermost = self._call
-        was_caught = dis.opname[outermost.f_code.co_code[outermost.f_lasti]].startswith("RETURN")
-        return 0 if was_caught else code
+            return status_of(SystemExit(self._child.f_locals["exitcode"]))
+        call = _last_call
+        if call is None or call.was_caught or _is_running(call.program):
+            return "finished"
+        # The program can also have caught the exception, kept it, and run to its end.
+        last_instruction = dis.opname[call.program.f_code.co_code[call.program.f_lasti]]
+        return "finished" if last_instruction.startswith("RETURN") else call.status
+
+
+def status_of(error: BaseException) -> Status:
+    """The status of a run that this exception ends."""
+    if isinstance(error, SystemExit):
+        # Python prints any other code, 0.0 too, and exits with 1.
+        if error.code is None or (isinstance(error.code, int) and error.code == 0):
+            return "finished"
+    elif isinstance(error, GeneratorExit):
+        return "finished"
+    return "interrupted" if _follows_an_interrupt(error) else "failed"
+
+
+def _follows_an_interrupt(error: BaseException | None) -> bool:
+    """click answers Ctrl-C with `sys.exit(1)`, and asyncio by cancelling the main task."""
+    if "asyncio" in sys.modules and isinstance(error, sys.modules["asyncio"].CancelledError):
+        return True
+    seen = set()
+    while error is not None and id(error) not in seen:
+        if isinstance(error, KeyboardInterrupt):
+            return True
+        seen.add(id(error))
+        error = error.__context__
+    return False
+
+
+def uncaught_exception() -> BaseException | None:
+    """The exception that has ended the program, if one has."""
+    if hasattr(sys, "ps1"):  # at a prompt it ends a command, not the process
+        return None
+    # Notebooks and test runners set these too, for an exception that they have caught.
+    last_traceback = vars(sys).get("last_traceback")
+    if last_traceback is None or last_traceback.tb_frame.f_back is not None:
+        return None
+    return vars(sys).get("last_value")
+
+
+class _CatchDetector:
+    """Lives in the traceback of a `SystemExit`. If that goes while the program runs, it was caught.
+
+    Keeping the exception itself would keep every tensor of its frames.
+    """
+
+    def __init__(self, call: _ExitCall) -> None:
+        self._call = call
+
+    def __del__(self) -> None:
+        if not sys.is_finalizing() and _is_running(self._call.program):
+            self._call.was_caught = True
+
+
+def _noting(original: Callable[..., Any]) -> Callable[..., Any]:
+    @functools.wraps(original)
+    def noting_exit(*args: Any, **kwargs: Any) -> Any:
+        global _last_call
+        try:
+            return original(*args, **kwargs)
+        except SystemExit as error:
+            if on_main_thread():  # elsewhere it ends only the thread
+                _last_call = _ExitCall(status_of(error), _stack()[-1])
+                _detector = _CatchDetector(_last_call)
+            raise
+
+    return noting_exit
+
+
+def _is_running(program: FrameType) -> bool:
+    return _stack()[-1] is program if on_main_thread() else threading.main_thread().is_alive()
 
 
 def _stack() -> list[FrameType]:
-    return [frame for frame, _ in traceback.walk_stack(sys._getframe())]
+    """The frames that called this one, the innermost first."""
+    return [frame for frame, _ in traceback.walk_stack(sys._getframe(1))]

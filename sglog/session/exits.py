@@ -3,18 +3,18 @@
 from __future__ import annotations
 
 import atexit
+import contextlib
 import functools
 import os
 import sys
-from typing import Any, Protocol
+from typing import Protocol
 
 from sglog.run.manifest import Status
-from sglog.session.exit_code import ExitCode
-from sglog.session.sigterm import SigtermHook
+from sglog.session.exit_code import ExitWatcher, status_of, uncaught_exception
+from sglog.session.signals import SignalHook, on_main_thread
 from sglog.trouble import log, reason
 
-_NOT_FAILURES = (GeneratorExit, StopIteration)
-_SIGTERM_PATIENCE_SECONDS = 10.0  # whoever sent it will not wait for an outage to end
+_SIGNAL_PATIENCE_SECONDS = 10.0  # whoever sent it will not wait for an outage to end
 
 
 class Run(Protocol):
@@ -22,61 +22,103 @@ class Run(Protocol):
 
     def drain(self, patience: float = ...) -> None: ...
 
-    def close(self, status: Status, patience: float = ...) -> None: ...
+    def close(self, status: Status | None = ..., patience: float = ...) -> None: ...
 
 
 _open: dict[Run, Ending] = {}
-_hook: SigtermHook | None = None
-_exit_code: ExitCode | None = None
+_hook: SignalHook | None = None
+_exit_watcher: ExitWatcher | None = None
 
 
 class Ending:
     """What one run has seen of the way that its process is ending."""
 
-    def __init__(self) -> None:
-        self.was_terminated = False
+    def __init__(self, handles_signals: bool) -> None:
+        self.handles_signals = handles_signals
+        self.was_terminated = self.is_exiting = False
         self.reported: Status | None = None
-        # Exceptions from before the run began say nothing about it.
-        self._stale = (sys.exc_info()[1], getattr(sys, "last_value", None))
+        self._raised: BaseException | None = None
+        self._unrelated = sys.exc_info()[1]
+        self._earlier_crash = uncaught_exception()
 
-    def status(self, *causes: BaseException | None) -> Status:
-        cause = next((c for c in causes if c is not None and c not in self._stale), None)
-        if self.was_terminated or isinstance(cause, KeyboardInterrupt):
+    def note_block(self, raised: BaseException | None) -> None:
+        """The logger's `with` block begins or ends, and `raised` has left it.
+
+        If nothing has, an exception that is being handled belongs to the code around the block.
+        """
+        self._raised, self._unrelated = raised, sys.exc_info()[1]
+
+    def exception(self) -> BaseException | None:
+        """The exception that the run is being closed for, if Python has yet to print it."""
+        if self._raised is not None:
+            return self._raised
+        handled = sys.exc_info()[1]
+        ends_a_loop = isinstance(handled, StopIteration) and not self.is_exiting
+        return None if handled is self._unrelated or ends_a_loop else handled
+
+    def status(self, exception: BaseException | None) -> Status:
+        if exception is None and uncaught_exception() is not self._earlier_crash:
+            exception = uncaught_exception()
+        if exception is not None:
+            status = status_of(exception)
+        else:
+            status = _exit_watcher.status() if _exit_watcher else "finished"
+        if self.was_terminated or status == "interrupted":
             return "interrupted"
-        if self.reported:
-            return self.reported
-        if isinstance(cause, SystemExit):
-            return "finished" if cause.code in (0, None) else "failed"
-        return "finished" if cause is None or isinstance(cause, _NOT_FAILURES) else "failed"
+        return self.reported or status
+
+    def release_exceptions(self) -> None:
+        """Their frames can hold a model."""
+        self._raised = self._unrelated = self._earlier_crash = None
 
 
-def watch(run: Run) -> Ending:
-    global _hook
-    _open[run] = ending = Ending()
+def watch(run: Run, handle_signals: bool) -> Ending:
+    """Close `run` when the process ends, unless `forget` comes first."""
+    global _hook, _exit_watcher
+    _open[run] = ending = Ending(handle_signals)
     _prepare_process(os.getpid())
+    _exit_watcher = _exit_watcher or ExitWatcher()
     # Again for each run: hooks run last first, and this one needs the wandb client alive.
     atexit.unregister(_at_exit)
     atexit.register(_at_exit)
-    _hook = _hook or SigtermHook.install(_before_other_handler, _before_dying)
+    if handle_signals and on_main_thread():
+        _hook = _hook or SignalHook(_before_other_handler, _before_dying)
+        _hook.install()
     return ending
 
 
 def forget(run: Run) -> None:
+    """`run` has closed. Put back whatever no other run needs."""
+    if ending := _open.pop(run, None):
+        ending.release_exceptions()
+    # Python lets no other thread set a handler. Until the main thread does, ours only pass on.
+    if on_main_thread() and not any(ending.handles_signals for ending in list(_open.values())):
+        _remove_hook()
+    if not _open:
+        _remove_exit_watcher()
+
+
+def deferring_signals() -> contextlib.AbstractContextManager[None]:
+    """A block that a fatal signal waits for."""
+    return _hook.deferred() if _hook else contextlib.nullcontext()
+
+
+def _remove_hook() -> None:
     global _hook
-    _open.pop(run, None)
-    if _hook is not None and not _open and _hook.remove():
-        _hook = None
+    hook, _hook = _hook, None
+    if hook is not None:
+        hook.remove()
 
 
-def deferring_sigterm() -> Any:
-    """A block that SIGTERM waits for."""
-    return SigtermHook.deferred(_hook)
+def _remove_exit_watcher() -> None:
+    global _exit_watcher
+    watcher, _exit_watcher = _exit_watcher, None
+    if watcher is not None:
+        watcher.remove()
 
 
 @functools.cache
 def _prepare_process(pid: int) -> None:
-    global _exit_code
-    _exit_code = ExitCode()
     if hasattr(os, "register_at_fork"):
         os.register_at_fork(after_in_child=_after_fork)
     multiprocessing = sys.modules.get("multiprocessing")
@@ -88,35 +130,31 @@ def _prepare_process(pid: int) -> None:
 
 def _after_fork() -> None:
     """The runs are the parent's to close."""
-    global _hook
     while _open:
         _open.popitem()[0].is_open = False
-    if _hook is not None:
-        _hook.remove(in_child=True)
-        _hook = None
+    _remove_hook()
+    _remove_exit_watcher()
 
 
 def _at_exit() -> None:
-    is_interactive = hasattr(sys, "ps1")  # there an exception ends a command, not the process
-    uncaught = None if is_interactive else getattr(sys, "last_value", None)
-    exit_call = SystemExit(_exit_code and _exit_code.value())
     for run, ending in list(_open.items()):
+        ending.is_exiting = True
         run.drain()  # first, so that a signal that has just come is counted
-        _close(run, ending.status(sys.exc_info()[1], uncaught, exit_call))
+        _close(run, None)
 
 
 def _before_other_handler() -> None:
     for run, ending in list(_open.items()):
         ending.was_terminated = True
-        run.drain(_SIGTERM_PATIENCE_SECONDS)
+        run.drain(_SIGNAL_PATIENCE_SECONDS)
 
 
 def _before_dying() -> None:
     for run in list(_open):
-        _close(run, "interrupted", _SIGTERM_PATIENCE_SECONDS)
+        _close(run, "interrupted", _SIGNAL_PATIENCE_SECONDS)
 
 
-def _close(run: Run, status: Status, *patience: float) -> None:
+def _close(run: Run, status: Status | None, *patience: float) -> None:
     try:
         run.close(status, *patience)
     except Exception as error:  # there is nobody left to catch it

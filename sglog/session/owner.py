@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextlib
 import math
-import sys
 import threading
 import time
 from collections.abc import Callable, Sequence
@@ -76,7 +75,7 @@ class Owner:
         self._writer = self._local.start(
             self._delivery.advance, self._delivery.upload_after_next_flush
         )
-        self._ending = exits.watch(self)
+        self._ending = exits.watch(self, options.handle_signals)
         self.is_open = True
         try:
             self._delivery.start()
@@ -192,14 +191,19 @@ class Owner:
         """How a trainer's last run ended, in case its exception never reaches `close`."""
         self._ending.reported = failure
 
+    def note_block(self, raised: BaseException | None) -> None:
+        """The logger's `with` block begins or ends, and `raised` has left it."""
+        if self.is_open:
+            self._ending.note_block(raised)
+
     def before_close(self, callback: Callable[[], None]) -> None:
         self._last_words.callback(callback)
 
     def close(self, status: Status | None = None, patience: float = math.inf) -> None:
-        with exits.deferring_sigterm(), self._closing:
+        with exits.deferring_signals(), self._closing:
             if not self.is_open:
                 return
-            cause = sys.exc_info()[1]
+            cause = self._ending.exception()
             self._resources.callback(exits.forget, self)
             with self._resources:
                 try:

@@ -12,7 +12,7 @@ from typing import BinaryIO
 
 from sglog.errors import LoggerError
 from sglog.records import inside
-from sglog.run import atomic, layout
+from sglog.run import atomic, layout, saves
 from sglog.storage.store import OnBytes, Store
 from sglog.trouble import reason
 
@@ -54,16 +54,41 @@ class FolderStore(Store):
         return files, folders
 
     def put(self, name: str, source: BinaryIO, saved_ns: int, on_bytes: OnBytes) -> None:
-        with atomic.replacing(inside(self._root, name)) as target:
-            while chunk := source.read(2**20):
-                on_bytes(target.write(chunk))
-            target.flush()
-            with contextlib.suppress(OSError):  # not every mount lets it be set
-                os.utime(target.name, ns=(saved_ns, saved_ns))
+        path = inside(self._root, name)
+        with atomic.staged(path) as temporary:
+            with temporary.open("wb") as target:
+                while chunk := source.read(2**20):
+                    on_bytes(target.write(chunk))
+                target.flush()
+                atomic.sync_file(target.fileno())
+            has_time = atomic.set_mtime(temporary, saved_ns)  # closing can change it on a mount
+            needs_note = not has_time and not layout.is_history(name)
+            if needs_note:
+                self._note_save_time(name, temporary, saved_ns)
+        if not needs_note:
+            self._time_note(name).unlink(missing_ok=True)
+        atomic.sync_folder(path.parent)
+
+    def _time_note(self, name: str) -> Path:
+        """Holds a file's time by its contents, on a mount that cannot set times.
+
+        By the time of its upload, an older checkpoint could pass for newer than the local one.
+        """
+        return self._root / layout.SAVE_TIMES / f"{layout.slug(name)}.json"
+
+    def _note_save_time(self, name: str, new: Path, saved_ns: int) -> None:
+        times = {}
+        if (current_ns := self.saved_ns(name)) is not None:  # a kill can leave that file in place
+            times[_fingerprint(self._root / name)] = current_ns
+        atomic.write_json(self._time_note(name), {**times, _fingerprint(new): saved_ns})
 
     def saved_ns(self, name: str) -> int | None:
         path = inside(self._root, name)
-        return path.stat().st_mtime_ns if path.is_file() else None
+        if not path.is_file():
+            return None
+        times: dict[str, int] = atomic.read_note(self._time_note(name), {str: int})
+        mtime_ns = path.stat().st_mtime_ns
+        return times.get(_fingerprint(path), mtime_ns) if times else mtime_ns
 
     def get(self, name: str, target: BinaryIO) -> None:
         with inside(self._root, name).open("rb") as source:
@@ -77,6 +102,11 @@ class FolderStore(Store):
     def delete(self, name: str) -> None:
         path = inside(self._root, name)
         path.unlink(missing_ok=True)
+        self._time_note(name).unlink(missing_ok=True)
         for folder in path.parents[: name.count("/")]:
             with contextlib.suppress(OSError):  # it is not empty
                 folder.rmdir()
+
+
+def _fingerprint(path: Path) -> str:
+    return "{bytes}-{digest}".format(**saves.describe(path))

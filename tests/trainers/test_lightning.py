@@ -1,6 +1,8 @@
 import io
 import json
+import os
 import shutil
+import signal
 import subprocess
 from pathlib import Path
 
@@ -163,6 +165,26 @@ def test_a_signal_is_an_interruption(curve, name, exit_code):
     job(f"trainer(logger).fit(Model(stop_by='{name}'))", exit_code)
     assert manifest()["status"] == "interrupted"
     assert curve("train/mark")[:5] == MARKS[:5]
+
+
+@posix_only
+@pytest.mark.parametrize("name", ["SIGUSR1", "SIGHUP"])
+def test_slurm_auto_requeue_still_gets_its_signal(curve, monkeypatch, name):
+    Path("scontrol").write_text('#!/bin/sh\necho "$@" > requeued\n')
+    Path("scontrol").chmod(0o755)
+    monkeypatch.setenv("PATH", os.getcwd(), prepend=os.pathsep)
+    slurm = {"JOB_ID": "7", "NTASKS": "1", "PROCID": "0", "LOCALID": "0", "NODEID": "0"}
+    for key, value in slurm.items():
+        monkeypatch.setenv(f"SLURM_{key}", value)
+    job(
+        "from lightning.pytorch.plugins.environments import SLURMEnvironment as Slurm; "
+        f"trainer(logger, plugins=Slurm(requeue_signal=signal.{name})).fit(Model(stop_by='{name}'))"
+        f"; signal.raise_signal(signal.{name})",  # after the fit it is sglog's again
+        expect=-getattr(signal, name),
+    )
+    assert Path("requeued").read_text() == "requeue 7\n"
+    assert manifest()["status"] == "interrupted"
+    assert curve("train/mark") == MARKS
 
 
 @pytest.mark.parametrize("strategy", ["ddp", "ddp_spawn"])

@@ -1,0 +1,39 @@
+"""Replacing an attribute for a while, beside other libraries that replace it too."""
+
+from __future__ import annotations
+
+import contextlib
+from typing import Any
+
+_covered: list[Patch] = []  # undone, but still in a chain, under a later replacement
+
+
+class Patch:
+    """Sets `target.name` to `replacement`, which must go on working after `undo`."""
+
+    def __init__(self, target: object, name: str, replacement: Any) -> None:
+        self._target, self._name, self._replacement = target, name, replacement
+        self._original = getattr(target, name)
+        was_own = self._is_own()
+        setattr(target, name, replacement)
+        self._hides_class_attribute = self._is_own() and not was_own
+
+    def undo(self) -> None:
+        """Put the original back. If a later patch lies over this one, a later `undo` does it."""
+        _covered.append(self)
+        while patch := next((patch for patch in _covered if patch._is_on_top()), None):
+            with contextlib.suppress(ValueError):  # another thread was first
+                _covered.remove(patch)
+                patch._restore()
+
+    def _restore(self) -> None:
+        if self._hides_class_attribute:
+            delattr(self._target, self._name)
+        else:
+            setattr(self._target, self._name, self._original)
+
+    def _is_own(self) -> bool:
+        return hasattr(self._target, "__dict__") and self._name in vars(self._target)
+
+    def _is_on_top(self) -> bool:
+        return getattr(self._target, self._name) is self._replacement
