@@ -43,8 +43,10 @@ class Trouble:
 
 
 def reason(error: BaseException) -> str:
-    """An exception on one short line."""
-    text = " ".join(str(error).split())
+    """An exception on one short line, without secrets."""
+    from sglog.values.secrets import mask_text
+
+    text = mask_text(" ".join(str(error).split()))
     return f"{type(error).__name__}: {text[:300]}" if text else type(error).__name__
 
 

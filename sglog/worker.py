@@ -14,6 +14,12 @@ from sglog.trouble import Trouble, reason, sync_command
 _FIRST_PAUSE_SECONDS = 0.25
 _LONGEST_PAUSE_SECONDS = 15.0
 _LONGEST_PAUSE_AT_CLOSE_SECONDS = 1.0
+_BUSY_PAUSE_SECONDS = 1.0  # the least that W&B asks for between requests
+_QUIET_BUSY_SECONDS = 120.0
+
+
+class BusyError(ConnectionError):
+    """The service works but needs time, as under a rate limit. It is retried without a warning."""
 
 
 class Worker(abc.ABC):
@@ -25,6 +31,8 @@ class Worker(abc.ABC):
         """Why the latest attempt failed."""
         self.again_in: float | None = None
         """Set by `work` to be called again after so many seconds, even if nothing wakes it."""
+        self.poll_in: float | None = None
+        """As `again_in`, but only to look: the worker counts as idle meanwhile."""
         self.stopped = self.is_done = self.is_idle = False
         self._hurried = False
         self._wake = Bell()
@@ -46,6 +54,12 @@ class Worker(abc.ABC):
     @abc.abstractmethod
     def owed(self) -> str | None:
         """What has not arrived, in words."""
+
+    def cause(self) -> str:
+        """Why it has not, in words."""
+        if self.error:
+            return reason(self.error)
+        return "not confirmed" if self.is_done else "no progress in time"
 
     def transfer(self) -> tuple[int, int] | None:
         """Bytes sent and bytes to send, where they are known."""
@@ -80,7 +94,7 @@ class Worker(abc.ABC):
             time.sleep(0.001)
 
     def _loop(self) -> None:
-        pause = _FIRST_PAUSE_SECONDS
+        pause, healthy_at = _FIRST_PAUSE_SECONDS, time.monotonic()
         while not self.stopped:
             self._woken = False
             try:
@@ -88,10 +102,12 @@ class Worker(abc.ABC):
                     self.is_done = True
                     return
             except Exception as error:
-                if not self._hurried:  # else it is named among what did not arrive
+                is_busy = isinstance(error, BusyError)
+                is_quiet = is_busy and time.monotonic() - healthy_at < _QUIET_BUSY_SECONDS
+                if not (is_quiet or self._hurried):  # in a hurry, the last report names it
                     self._warn(error)
                 self.error = error
-                self._pause(pause)
+                self._pause(max(pause, _BUSY_PAUSE_SECONDS) if is_busy else pause)
                 longest = (
                     _LONGEST_PAUSE_AT_CLOSE_SECONDS if self._hurried else _LONGEST_PAUSE_SECONDS
                 )
@@ -99,8 +115,8 @@ class Worker(abc.ABC):
             else:
                 self.error, pause = None, _FIRST_PAUSE_SECONDS
                 self.is_idle = self.again_in is None
-                self._wake.wait(self.again_in)
-                self.is_idle = False
+                self._wake.wait(self.poll_in if self.is_idle else self.again_in)
+                self.is_idle, healthy_at = False, time.monotonic()
 
     def _warn(self, error: Exception) -> None:
         message = (

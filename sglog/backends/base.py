@@ -34,6 +34,19 @@ class RunInfo:
     default_names: Collection[str] = ()
     """Which of "project_name" and "experiment_name" were not passed. A service's own variables,
     such as WANDB_PROJECT, may then name the remote run."""
+    axes: Mapping[str, str] = field(default_factory=dict)
+    """The axis of each series of earlier launches, by `record.name`."""
+    _earlier_state: Mapping[str, Any] = field(default_factory=dict)  # see `Backend._state_to_keep`
+    # Names something that the service refused for good after `write` had taken it.
+    _report_refusal: Callable[[str, Exception], None] = lambda what, error: None
+
+
+class StartOver(Exception):
+    """The destination has lost records that it was given, or is a new one.
+
+    The mirror opens the backend again and writes every record from the first. The backend leaves
+    out those that the destination still holds.
+    """
 
 
 class Backend(abc.ABC):
@@ -49,6 +62,7 @@ class Backend(abc.ABC):
 
     _numbers_held_until = Position()  # scalars up to here need not even be parsed for it
     _flush_is_remote = False  # then the logger's `flush` does not wait for this one
+    _releases_versions = False  # it deletes each `meta["version"]` itself, once that is sent
 
     @property
     def name(self) -> str:
@@ -78,6 +92,8 @@ class Backend(abc.ABC):
         """Take one record, and ignore a kind that you have no use for.
 
         TypeError or ValueError refuses this record for good; any other error brings it again.
+        An OSError means an outage, and later records wait. If another error keeps coming while
+        later records get through, this one is set aside and tried again at `close`.
         After a kill, records that were written can come again too, at the same `position`.
         """
 
@@ -107,3 +123,15 @@ class Backend(abc.ABC):
 
     def abandon(self) -> None:  # noqa: B027
         """The logger has given up waiting. See that the process can still exit."""
+
+    def _poll_background(self) -> float | None:
+        """Look after what is sent in the background. Returns the seconds until the next look."""
+        return None
+
+    def _state_to_keep(self) -> dict[str, Any]:
+        """JSON that the next launch or sync gets back in `RunInfo._earlier_state`."""
+        return {}
+
+    def _describe_shortfall(self) -> str | None:
+        """After `close`: why `delivered` is short of what was written, in words."""
+        return None

@@ -13,14 +13,15 @@ from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 
-from sglog.backends.base import Backend, RunInfo
+from sglog.backends.base import Backend, RunInfo, StartOver
 from sglog.backends.notes import Note, note_path, read_note
+from sglog.backends.refusals import Refusals
 from sglog.errors import LoggerError
 from sglog.records import Position, Record, inside
 from sglog.run import journal
 from sglog.storage.ledger import Version, version_of
-from sglog.trouble import Trouble, reason
-from sglog.worker import Worker
+from sglog.trouble import Trouble
+from sglog.worker import BusyError, Worker
 
 _RECORDS_A_FLUSH = 2000
 _BATCH_SECONDS = 1.0  # each round begins on cold caches, and takes a core from training
@@ -42,15 +43,21 @@ class Mirror(Worker):
         self._drain, self._log_files = drain, log_files
         self._note_path = note_path(run.folder, name)
         self._note = note = read_note(self._note_path)
-        earlier_options = note.options if note else {}
-        self._run = replace(run, earlier_options=earlier_options, catch_up=self._catch_up)
+        self._refusals = Refusals(name, backend, run.folder, note, trouble)
+        self._run = replace(
+            run,
+            earlier_options=note.options if note else {},
+            catch_up=self._catch_up,
+            _earlier_state=note.state if note else {},
+            _report_refusal=self._refusals.report,
+        )
         self._delivered = note.position if note else Position()
         # A note restored from storage can be ahead of the records that came with it.
         self._handed = self._flushed = min(self._delivered, run.launch_start)
         self._end = self._announced = run.launch_start
         self._announced_at = -math.inf
         self._awaited = Position()
-        self._is_open = self._is_closed = False
+        self._is_open = self._was_open = self._is_closed = False
         self._upload_wanted = self._insist = False
         self._uploaded: dict[Path, Version] = {}
         self._status: str | None = None
@@ -94,6 +101,20 @@ class Mirror(Worker):
             )
 
     def work(self) -> bool:
+        while not self.stopped:
+            try:
+                return self._round()
+            except StartOver:
+                self._is_open, self._was_open = False, True
+                self._handed = self._flushed = self._delivered = Position()
+                self._upload_wanted |= bool(self._uploaded)
+                self._uploaded = {}
+                self._refusals.start_over()
+                self._save_note()
+        return False
+
+    def _round(self) -> bool:
+        """Send what is due. Returns True once the backend is closed."""
         status, upload_wanted = self._status, self._upload_wanted
         if not self._is_open and not self._open(closing=status is not None):
             return True
@@ -101,7 +122,10 @@ class Mirror(Worker):
         if upload_wanted:
             self._upload_files()
         if status is None:
+            self.poll_in = self.backend._poll_background()
+            self._save_note()
             return False
+        self._refusals.retry_postponed()
         self.backend.close(status)
         self._is_closed = True
         self._save_note()
@@ -112,11 +136,12 @@ class Mirror(Worker):
             if not self._note:  # so that `sglog sync` knows of a backend that never answers
                 self._save_note()
             self.backend.open(self._run)
-            self._is_open = True
+            self._is_open = self._was_open = True
             self._save_note()
         except Exception as error:
             self._save_note()
-            if not closing or (self._insist and not isinstance(error, LoggerError)):
+            is_alive = self._was_open or isinstance(error, BusyError | StartOver)
+            if not closing or is_alive or (self._insist and not isinstance(error, LoggerError)):
                 raise
             self.error = error  # down for the whole launch: not worth holding up the exit
         return self._is_open
@@ -138,16 +163,10 @@ class Mirror(Worker):
             self._flush()
 
     def _write(self, record: Record) -> None:
-        try:
-            self.backend.write(record)
-        except (TypeError, ValueError) as error:
-            self.trouble.fail(
-                f"{self.name} refused {record.tag}",
-                f"{self.name} cannot take {record.kind} {record.tag!r} ({reason(error)}). "
-                "It is kept in the run folder.",
-                error,
-            )
-        if self.backend.keeps_checkpoint_versions and "version" in record.meta:
+        self._refusals.write(record, self._handed, self._end)
+        backend = self.backend
+        holds_version = backend.keeps_checkpoint_versions and "version" in record.meta
+        if holds_version and not backend._releases_versions:
             inside(self._run.folder, record.meta["version"]).unlink(missing_ok=True)
 
     def _flush(self) -> None:
@@ -171,7 +190,11 @@ class Mirror(Worker):
             self._delivered = max(self._delivered, self.backend.delivered(self._flushed))
         options = {**self._run.earlier_options, **self.backend.options()}
         closed = self._is_closed and not self.backend.deferred
-        note = Note(self.name, self.backend.name, options, self._delivered, closed)
+        state = {**self._run._earlier_state, **self.backend._state_to_keep()}
+        set_aside = self._refusals.refused, self._refusals.postponed
+        note = Note(
+            self.name, self.backend.name, options, self._delivered, closed, state, *set_aside
+        )
         if (note != self._note or not self._note_path.exists()) and not self.stopped:
             with contextlib.suppress(OSError):  # the writer reports a full disk
                 note.write(self._run.folder)
@@ -179,6 +202,11 @@ class Mirror(Worker):
 
     def complaint(self) -> str:
         return f"{self.name} is not receiving the run"
+
+    def cause(self) -> str:
+        if self._is_closed and (shortfall := self.backend._describe_shortfall()):
+            return shortfall
+        return "offline" if self.backend.deferred else super().cause()
 
     def progress(self) -> object:
         return self._is_open, self._handed, self.backend.progress()

@@ -2,14 +2,23 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 from sglog.records import Position
 from sglog.run import atomic, layout
+from sglog.run.shapes import Absent
 
-_SHAPE = {"name": str, "backend": str, "options": dict, "position": [int, int]}
+_SHAPE = {
+    "name": str,
+    "backend": str,
+    "options": dict,
+    "position": [int, int],
+    "state": (dict, Absent),
+    "refused": ([str], Absent),
+    "postponed": ([[[int, int], [int, int]]], Absent),
+}
 
 
 @dataclass(frozen=True)
@@ -21,6 +30,12 @@ class Note:
     position: Position
     """How far the backend is known to have the records."""
     closed: bool
+    state: dict[str, Any] = field(default_factory=dict)
+    """The backend's own."""
+    refused: tuple[str, ...] = ()
+    """What the backend will never take, in words."""
+    postponed: tuple[tuple[Position, Position], ...] = ()
+    """Records to try again: a position before each, and its own."""
 
     def write(self, folder: Path) -> None:
         atomic.write_json(note_path(folder, self.name), vars(self), durable=False)
@@ -33,8 +48,16 @@ def note_path(folder: Path, name: str) -> Path:
 def read_note(path: Path) -> Note | None:
     if not (fields := atomic.read_note(path, _SHAPE)):
         return None
-    position, closed = Position(*fields["position"]), fields.get("closed") is True
-    return Note(fields["name"], fields["backend"], fields["options"], position, closed)
+    return Note(
+        fields["name"],
+        fields["backend"],
+        fields["options"],
+        Position(*fields["position"]),
+        fields.get("closed") is True,
+        fields.get("state", {}),
+        tuple(fields.get("refused", ())),
+        tuple((Position(*after), Position(*end)) for after, end in fields.get("postponed", ())),
+    )
 
 
 def read_notes(folder: Path) -> list[Note]:

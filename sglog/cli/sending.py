@@ -79,6 +79,16 @@ def send_to(folder: Path, destination: Destination, timeout: float) -> list[str]
         return _deliver(local, {}, store, timeout)
 
 
+def set_aside(folder: Path) -> list[str]:
+    """What the run's backends have turned down, in words."""
+    lines = []
+    for note in read_notes(folder):
+        lines += [f"{note.name} cannot take {what}" for what in note.refused]
+        if count := len(note.postponed):
+            lines.append(f"{note.name} keeps failing on {count} of the records")
+    return lines
+
+
 @contextlib.contextmanager
 def _opened(folder: Path) -> Iterator[LocalRun]:
     if not (folder / layout.MANIFEST).is_file():
@@ -148,7 +158,7 @@ def _chosen_backend(local: LocalRun, destination: Destination) -> dict[str, Back
 
 
 def _has_everything(note: Note, local: LocalRun) -> bool:
-    return note.closed and note.position >= local.index.end
+    return note.closed and note.position >= local.index.end and not note.postponed
 
 
 def _ready(backend: Backend) -> Backend:

@@ -72,8 +72,9 @@ def _send_and_report(
     except output.EXPECTED_ERRORS as error:
         output.complain(error)
         return {"run": str(folder), "unsynced": [], "error": str(error) or type(error).__name__}
-    for debt in debts:
-        output.complain(f"{folder}: {debt}")
+    set_aside = sending.set_aside(folder.expanduser())
+    for line in [*set_aside, *debts]:
+        output.complain(f"{folder}: {line}")
     if not debts and not is_json:
-        print(output.printable(f"{folder}: everything has arrived"))
+        print(output.printable(f"{folder}: everything{' else' * bool(set_aside)} has arrived"))
     return {"run": str(folder), "unsynced": debts, "error": None}

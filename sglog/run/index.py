@@ -103,6 +103,11 @@ class Index:
         series = list(self._series.items())  # the writer may be adding to it
         return {tag: item.step for (_, tag, on), item in series if on == axis}
 
+    def axes(self) -> dict[str, str]:
+        """The axis of each series that is drawn, by its name."""
+        series = self._series.items()
+        return {item.name: item.axis for (kind, _, _), item in series if kind != "config"}
+
     def apply(self, record: Record) -> None:
         kind, tag = record.kind, record.tag
         if kind in FILE_KINDS:

@@ -15,7 +15,7 @@ from sglog.session.local import LocalRun
 from sglog.session.waiting import Patience
 from sglog.storage.store import Store
 from sglog.storage.uploader import Uploader
-from sglog.trouble import log, reason, sync_command
+from sglog.trouble import log, sync_command
 from sglog.worker import Worker
 
 _OPEN_SECONDS = 15.0
@@ -46,6 +46,7 @@ class Delivery:
             launch_start=index.end,
             save_checkpoints=manifest.settings["save_checkpoints_remote"],
             default_names=tuple(manifest.fields.get("default_names", ())),
+            axes=index.axes(),
         )
         self.mirrors = [
             Mirror(name, backend, run, local.drain, self._log_files, local.trouble)
@@ -124,8 +125,7 @@ class Delivery:
         for worker in self._workers:
             if owed := worker.owed():
                 chosen = isinstance(worker, Mirror) and worker.backend.deferred
-                cause = "offline" if chosen else _cause(worker)
-                debts.append((f"{worker.name} lacks {owed} ({cause})", chosen))
+                debts.append((f"{worker.name} lacks {owed} ({worker.cause()})", chosen))
         return debts
 
     def report(self) -> None:
@@ -145,9 +145,3 @@ class Delivery:
             if (settings["save_tensorboard_remote"] and layout.is_event_file(name))
             or (settings["save_logs_remote"] and layout.is_log(name))
         ]
-
-
-def _cause(worker: Worker) -> str:
-    if worker.error:
-        return reason(worker.error)
-    return "not confirmed" if worker.is_done else "no progress in time"

@@ -4,11 +4,14 @@ from __future__ import annotations
 
 import re
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any
+from urllib.parse import urlsplit
 
 from sglog.errors import describe, unknown
 from sglog.options import choice, read, text
 from sglog.values.plain import Plain
+from sglog.values.secrets import mask_text, names_secret
 
 INIT_ARGUMENTS = (
     *("allow_val_change", "anonymous", "config", "config_exclude_keys", "config_include_keys"),
@@ -29,12 +32,43 @@ def checked(given: Mapping[str, Any]) -> dict[str, Any]:
             arguments[name] = read(name, reader, value)
     if re.search(r"[\\/:;,#?']", arguments.get("id", "")):
         raise ValueError(f"wandb_id: expected none of \\/:;,#?' in it, got {arguments['id']!r}")
+    if "notes" in arguments:
+        arguments["notes"] = mask_text(arguments["notes"])
+    rewound = str(arguments.get("resume_from", "")).partition("?")[0]
+    if isinstance(arguments.get("resume_from"), str) and arguments.get("id", rewound) != rewound:
+        raise ValueError(
+            f"resume_from rewinds the run {rewound!r}, but wandb_id is {arguments['id']!r}. "
+            "To start a new run from that point, use fork_from."
+        )
     return arguments
 
 
 def recorded(arguments: Mapping[str, Any]) -> dict[str, Any]:
     """What `sglog sync` needs to start the same run. `settings` can hold a key, so it is not."""
     return {name: value for name, value in arguments.items() if name in (*_TEXTS, "tags", "config")}
+
+
+def without_secrets(arguments: Mapping[str, Any]) -> dict[str, Any]:
+    """For a pickle. Whoever loads it sends with their own login."""
+    if (settings := arguments.get("settings")) is None:
+        return dict(arguments)
+    if not isinstance(settings, Mapping):
+        settings = {name: getattr(settings, name) for name in settings.model_fields_set}
+    kept = {
+        name: value
+        for name, value in settings.items()
+        if name.endswith("_file") or not (names_secret(name) or name == "x_extra_http_headers")
+        if mask_text(str(value)) == str(value)
+    }
+    return {**arguments, "settings": kept}
+
+
+def public_url(url: str | None) -> str | None:
+    """Without a user and a password."""
+    if url is None:
+        return None
+    parts = urlsplit(url)
+    return parts._replace(netloc=parts.netloc.rpartition("@")[2]).geturl()
 
 
 def project(name: str) -> str:
@@ -60,7 +94,20 @@ def _tags(value: Any) -> list[str]:
 def _config(value: Any) -> Any:
     from sglog.values.config import config_payload
 
-    return value if isinstance(value, str) else config_payload(value).value  # a str is a path
+    return config_payload(_read_config_file(value) if isinstance(value, str) else value).value
+
+
+def _read_config_file(path: str) -> dict[str, Any]:
+    """A YAML file in the client's form. It is read here so that its secrets are masked."""
+    import yaml
+
+    try:
+        entries = yaml.safe_load(Path(path).read_bytes()) or {}
+        return {key: item["value"] for key, item in entries.items() if key != "wandb_version"}
+    except (OSError, yaml.YAMLError, AttributeError, KeyError, TypeError) as error:
+        raise ValueError(
+            f"expected a YAML file with `key: {{value: ...}}` entries at {path!r} ({error!r})"
+        ) from None
 
 
 _READERS = {"mode": choice("W&B mode", _MODES), "tags": _tags, "config": _config}

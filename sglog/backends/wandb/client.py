@@ -1,11 +1,14 @@
-"""Starting, joining and finishing runs of the wandb client."""
+"""Starts, joins, restarts and finishes runs of the wandb client."""
 
 from __future__ import annotations
 
 import contextlib
 import os
+import re
 import sys
+import tempfile
 import threading
+import time
 import weakref
 from collections.abc import Mapping
 from pathlib import Path
@@ -16,62 +19,121 @@ from typing import Any
 import PIL.Image  # noqa: F401
 import wandb
 
-from sglog.backends.wandb import internals
+from sglog.backends.wandb import internals, metadata
 from sglog.backends.wandb.internals import Run
-from sglog.backends.wandb.server import Server
+from sglog.backends.wandb.login import apply_login
+from sglog.backends.wandb.metrics import Metrics
+from sglog.backends.wandb.server import Address, Server
+from sglog.backends.wandb.user_calls import UserCalls
 from sglog.errors import LoggerError
+from sglog.run.atomic import TEMPORARY_PREFIX
 from sglog.trouble import reason
+from sglog.values.secrets import mask_console_line
 
+SHORT_REFUSAL_SECONDS = 2.5  # a 401 or 403 counts only if it is still there after this
 # After a timeout the run's id stays "in use" in the process, so never time out.
 _INIT_TIMEOUT_SECONDS = 30 * 24 * 3600.0
-_SETTING_NAMES = {"id": "run_id", "tags": "run_tags", "name": "run_name", "notes": "run_notes"}
+_SETTING_NAMES = {
+    **{name: name for name in ("project", "entity", "mode", "fork_from", "resume_from")},
+    **{name: f"run_{name}" for name in ("id", "name", "tags", "notes", "group", "job_type")},
+}
+_FIRST_START_ONLY = ("fork_from", "resume_from", "resume")
+# The machine and the output of `sglog sync` are not those of the run.
+_SYNC_SETTINGS = {
+    **dict.fromkeys(["x_disable_meta", "x_disable_stats", "disable_git"], True),
+    "x_save_requirements": False,
+    "console": "off",
+}
 _NOT_SOURCE = ("wandb", "site-packages", "node_modules")
 
 _taken: weakref.WeakSet[Run] = weakref.WeakSet()  # runs that have a logger
-_starting = threading.Lock()
+_starting = threading.RLock()
+
+
+def allows_chmod(folder: Path) -> bool:
+    """Whether the client can copy files there, which it does with their permissions and times.
+
+    Raises OSError on a full disk.
+    """
+    with tempfile.NamedTemporaryFile(dir=folder, prefix=TEMPORARY_PREFIX, buffering=0) as file:
+        file.write(bytes(2**16))
+        try:
+            os.chmod(file.name, 0o600)
+            os.utime(file.name)
+        except OSError:
+            return False
+    return True
 
 
 class Client:
-    def __init__(self, arguments: dict[str, Any], api_server: str | None, insist: bool) -> None:
+    """One logger's use of the wandb client."""
+
+    def __init__(self, arguments: dict[str, Any], api_server: str | None, is_sync: bool) -> None:
         """Raises for settings that can never work. Does not touch the network."""
         self.run: Run = None
+        self.metrics = Metrics()
+        self.user_calls = UserCalls(self.metrics)
         self._placeholder: Run = None
+        self._replaced: list[Run] = []  # which the user may still hold
+        self._is_starting = False
         self._arguments = dict(arguments)
-        given = self._arguments.pop("settings", None) or {}
+        self._read_settings(api_server, is_sync)
+        self.joined = self._users_run(arguments.get("id"))
+        self.is_users = self.joined is not None
+        """The user opened the run, and will finish it."""
+        if self.joined is not None:
+            self.settings = self.joined.settings.model_copy()
+        self.mode: str = "online" if is_sync else self.settings.mode
+        has_login = not self.is_online or apply_login(self.settings, self._explicit_key())
+        self.lacks_login = not has_login and self.joined is None
+        if self.lacks_login:
+            self.mode = "offline"
+        self.server = Server(self.settings) if has_login and self.is_online else None
+
+    def _read_settings(self, api_server: str | None, is_sync: bool) -> None:
+        given: Any = self._arguments.pop("settings", None) or {}
+        overrides = {"init_timeout": _INIT_TIMEOUT_SECONDS, **(_SYNC_SETTINGS if is_sync else {})}
+        if api_server:
+            overrides["base_url"] = api_server
         try:
-            self._given = (
-                wandb.Settings(**given) if isinstance(given, Mapping) else given.model_copy()
-            )
-            self._given.init_timeout = _INIT_TIMEOUT_SECONDS
-            if api_server:
-                self._given.base_url = api_server
-            for name in arguments.keys() & {"project", "entity", "mode", *_SETTING_NAMES}:
-                setattr(self._given, _SETTING_NAMES.get(name, name), arguments[name])
-            # Also starts the client's service, so that its exit hook is older than sglog's.
-            self.settings = wandb.setup().settings.model_copy()
+            is_mapping = isinstance(given, Mapping)
+            self._given = wandb.Settings(**given) if is_mapping else given.model_copy()
+            for name, value in overrides.items():
+                setattr(self._given, name, value)
+            with metadata.masked_slurm_variables():
+                # Also starts the client's service, so that its exit hook is older than sglog's.
+                self._library = wandb.setup()
+            self.settings = self._library.settings.model_copy()
+            self.settings.update_from_settings(self._given)
+            for name in self._arguments.keys() & _SETTING_NAMES.keys():
+                setattr(self.settings, _SETTING_NAMES[name], self._arguments[name])
         except (ValueError, wandb.errors.UsageError) as error:
             raise ValueError(f"W&B settings: {reason(error)}") from None
-        self.settings.update_from_settings(self._given)
         internals.listen_through_teardown()
 
-        self.joined = self._users_run(arguments.get("id"))
-        if self.joined is not None:
-            self.settings = self.joined.settings
-        self.mode: str = "online" if insist else self.settings.mode
-        key = self._given.api_key or internals.api_key(self.settings)
-        has_credentials = bool(key or os.environ.get("WANDB_IDENTITY_TOKEN_FILE"))
-        self.lacks_key = self.is_online and not has_credentials and self.joined is None
-        if self.lacks_key:
-            self.mode = "offline"
-        self.server = Server(self.settings, key) if key and self.is_online else None
+    def _explicit_key(self) -> str | None:
+        key: str | None = (self._given if self.joined is None else self.settings).api_key
+        return key
+
+    def setting(self, argument: str) -> Any:
+        """What the arguments, the settings or the variables say for an argument of `wandb.init`."""
+        return getattr(self.settings, _SETTING_NAMES[argument])
 
     @property
     def is_online(self) -> bool:
         return self.mode not in ("offline", "dryrun", "disabled")
 
     @property
-    def is_finished(self) -> bool:
-        return internals.is_finished(self.run)
+    def must_resume(self) -> bool:
+        return self._arguments.get("resume") == "must"
+
+    @property
+    def address(self) -> Address:
+        return Address(self.run.entity or None, self.run.project, self.run.id)
+
+    @property
+    def visible_run(self) -> Run:
+        return self.run or self._placeholder
 
     @staticmethod
     def _users_run(wanted_id: str | None) -> Run:
@@ -79,47 +141,126 @@ class Client:
         is_free = run is not None and run not in _taken and not internals.is_finished(run)
         return run if run is not None and is_free and wanted_id in (None, run.id) else None
 
-    @property
-    def visible_run(self) -> Run:
-        return self.run or self._placeholder
-
-    def hold_place(self) -> None:
-        """While W&B is unreachable, users' own `wandb.log` calls must not raise."""
-        with _starting:
-            if wandb.run is None and wandb.setup().most_recent_active_run is None:
-                config = self._arguments.get("config")
-                self._placeholder = wandb.init(mode="disabled", config=config)
-                _taken.add(self._placeholder)
-
-    def join(self) -> None:
-        self.run = self.joined
-        _taken.add(self.joined)
-
-    def start(self, **defaults: Any) -> None:
-        arguments = {**defaults, **self._arguments, "mode": self.mode, "id": defaults["id"]}
-        if arguments.get("resume") in (True, "auto"):  # either can take over an unrelated run
-            arguments["resume"] = "allow"
-        if arguments.get("fork_from") or arguments.get("resume_from"):
-            arguments.pop("resume", None)
-        with _starting:
-            is_first = wandb.setup().most_recent_active_run is None
-            arguments["reinit"] = "return_previous" if is_first else "create_new"
-            try:
-                self.run = wandb.init(settings=self._given, **arguments)
-            except (wandb.errors.AuthenticationError, wandb.errors.CommError) as error:
-                if self.server is None:
-                    raise
-                self.server.probe()  # raises if this is an outage
-                raise LoggerError(f"W&B refused the run: {reason(error)}") from error
-            finally:
-                internals.listen_through_teardown()  # WANDB_MODE=disabled delays the service
-            _taken.add(self.run)
-        for name in ("fork_from", "resume_from", "resume"):  # they apply to the first start only
-            self._arguments.pop(name, None)
-
     def id_from_environment(self) -> str | None:
         """WANDB_RUN_ID, unless another run of this process has taken it."""
-        return None if wandb.setup().most_recent_active_run else self.settings.run_id
+        return None if internals.latest_open_run() else self.settings.run_id
+
+    def hold_place(self) -> None:
+        """Until the run is open, users' own `wandb.log` calls must not raise."""
+        with _starting:
+            if wandb.run is None and internals.latest_open_run() is None:
+                self._put_placeholder(self._arguments.get("config"))
+
+    def _put_placeholder(self, config: Any) -> None:
+        self._placeholder = wandb.init(mode="disabled", config=config, reinit="create_new")
+        _taken.add(self._placeholder)
+        self.user_calls.attach(self._placeholder, is_live=False)
+
+    def join(self) -> None:
+        """Log to the run that the user has opened."""
+        self.run, self.joined = self.joined, None
+        _taken.add(self.run)
+
+    def start(self, defaults: Mapping[str, Any], chosen: Mapping[str, Any]) -> None:
+        """Call `wandb.init`. The user's arguments override `defaults`, and `chosen` those."""
+        arguments = {**defaults, **self._arguments, **chosen, "mode": self.mode}
+        if arguments.get("resume") in (True, "auto"):  # either can take over an unrelated run
+            arguments["resume"] = "allow"
+        if self.settings.fork_from or self.settings.resume_from:
+            arguments.pop("resume", None)
+        try:
+            self._init(arguments)
+        except LoggerError as error:
+            if not re.search(r"\b40[13]\b", str(error)):
+                raise
+            time.sleep(SHORT_REFUSAL_SECONDS)
+            self._init(arguments)
+        for name in _FIRST_START_ONLY:
+            self._arguments.pop(name, None)
+        for settings in (self.settings, self._given, self._library.settings):
+            settings.fork_from = settings.resume_from = None
+
+    def _init(self, arguments: dict[str, Any]) -> None:
+        with _starting, metadata.masked_metadata(self._given):
+            is_global = wandb.run is None or wandb.run is self._placeholder
+            is_first = internals.latest_open_run() in (None, self._placeholder) and is_global
+            arguments["reinit"] = "return_previous" if is_first else "create_new"
+            self._is_starting = True
+            try:
+                self.run = wandb.init(settings=self._given, **arguments)
+            except (wandb.errors.Error, ValueError) as error:
+                if self.server is not None and "in use" not in str(error):
+                    internals.release_id(arguments["id"])
+                    self.server.probe()  # raises if this is an outage
+                raise LoggerError(f"W&B refused the run: {reason(error)}") from error
+            finally:
+                self._is_starting = False
+                internals.listen_through_teardown()  # WANDB_MODE=disabled delays the service
+            _taken.add(self.run)
+            if wandb.run is not None and wandb.run is self._placeholder:  # beside another run
+                wandb.run, wandb.config, wandb.summary = self.run, self.run.config, self.run.summary
+
+    def share(self, earlier_metrics: list[Any]) -> None:
+        """Prepare the open run for taking the user's own calls beside sglog's."""
+        run = self.run
+        internals.filter_console(run, mask_console_line)
+        self.metrics.attach(run, earlier_metrics)
+        self.metrics.publish(now=True)
+        self.user_calls.attach(run, is_live=True)
+        for replaced in self._replaced:  # `summary`, `config` and the rest now reach the new run
+            replaced.__dict__ = vars(run)
+        if self._replaced:
+            run.finish = run.finish
+
+    def service_is_alive(self) -> bool:
+        try:
+            self.run.status()
+        except wandb.errors.UsageError:  # the run is finished
+            return True
+        except Exception:  # sockets, mailboxes and the event loop each have their own
+            return False
+        return True
+
+    def drop_run(self) -> None:
+        """End the client's run, so that the same W&B run can be started again."""
+        if (run := self.run) is None:
+            return
+        self.metrics.attach(None)
+        if internals.is_finished(run):
+            self.is_users = False
+        else:
+            self.user_calls.pause()
+            self._arguments["config"] = config = dict(run.config)
+            if self.is_users:  # its login, proxy and the rest are in no argument
+                self._given = self.settings.model_copy()
+                self._given.init_timeout = _INIT_TIMEOUT_SECONDS
+            with _starting:
+                if wandb.run is run:
+                    self._put_placeholder(config)
+            if self.service_is_alive():
+                type(run).finish(run, exit_code=255)
+            else:
+                internals.stop_console(run)
+                self.restart_service()
+            self._replaced.append(run)
+        self.run = None
+
+    def restart_service(self) -> None:
+        """Start a new service in place of one that has died, unless another logger has."""
+        with _starting:
+            if wandb.setup() is self._library:
+                with contextlib.suppress(Exception, SystemExit):  # it cannot say goodbye
+                    wandb.teardown()
+                os.environ.pop("WANDB_SERVICE", None)
+                with metadata.masked_slurm_variables():
+                    wandb.setup(self._library.settings)
+                # Its exit hook is newer than sglog's, so it would end the service too early.
+                internals.skip_teardown_at_exit()
+            self._library, self.is_users = wandb.setup(), False
+        internals.listen_through_teardown()
+        if self.server is not None:
+            self._given.api_key = self.settings.api_key  # teardown forgets `wandb.login(key=)`
+            self.server = Server(self.settings)
 
     def save_code(self, run_folder: Path) -> None:
         """The Python files beside and below the running script."""
@@ -134,45 +275,19 @@ class Client:
         self.run.log_code(str(root), exclude_fn=is_excluded)
 
     def finish(self, exit_code: int) -> None:
-        if self.run is not self.joined:
+        """Wait until the client has sent the rest, or given up on it. A user's run stays open."""
+        if not self.is_users:
             self.run.finish(exit_code=exit_code)
         self._release()
 
     def abandon(self) -> None:
-        if self.run not in (None, self.joined) or _starting.locked():
+        """Stop waiting for the client, now and at the exit of the process."""
+        if (self.run is not None and not self.is_users) or self._is_starting:
             internals.skip_teardown_at_exit()
         self._release()
 
     def _release(self) -> None:
-        if self.joined is not None:
-            _taken.discard(self.joined)
+        if self.is_users and self.run is not None:
+            _taken.discard(self.run)
         if wandb.run is not None and wandb.run is self._placeholder:
             wandb.run.finish()
-
-
-class UploadWatcher:
-    """Follows the client while it finishes a run, to tell slow from stuck."""
-
-    def __init__(self, client: Client) -> None:
-        self._client = client
-        self._bytes = 0
-        self._tasks: set[str] = set()
-        self._wanted, self._done = threading.Event(), threading.Event()
-        # Started now: Python starts no thread once the process is exiting.
-        threading.Thread(target=self._watch, name="sglog-wandb-progress", daemon=True).start()
-
-    def progress(self) -> tuple[int, int]:
-        self._wanted.set()
-        return self._bytes, len(self._tasks)
-
-    def _watch(self) -> None:
-        self._wanted.wait()
-        while not self._done.wait(0.25):
-            with contextlib.suppress(Exception):  # the run is not open, or has just finished
-                uploaded, tasks = internals.upload_state(self._client.run)
-                self._bytes = max(self._bytes, uploaded)  # a retry sends the same bytes again
-                self._tasks.update(tasks)
-
-    def stop(self) -> None:
-        self._done.set()
-        self._wanted.set()

@@ -1,77 +1,347 @@
-"""Every use of the wandb client that its public API has no call for."""
+"""Every use of the wandb client that its public API has no call for.
+
+A new client may lack any of these. Each then falls back to the nearest public way, with one
+warning that says what this costs. So private modules are imported where they are used.
+"""
 
 from __future__ import annotations
 
 import asyncio
 import collections
 import contextlib
+import functools
+import glob
+import importlib
 import inspect
 import json
 import os
-from collections.abc import Callable
-from typing import Any
+import re
+from collections.abc import Callable, Iterator, Mapping
+from pathlib import Path
+from typing import Any, Literal, ParamSpec, TypeVar
 
 import orjson
 import wandb
-from wandb.proto import wandb_internal_pb2, wandb_server_pb2
-from wandb.sdk import wandb_run, wandb_setup
-from wandb.sdk.data_types import utils
-from wandb.sdk.lib import wbauth
+
+from sglog.backends.wandb.transport import HttpTransport, ServiceDiedError, StatusError, Transport
+from sglog.trouble import log, reason
 
 Run = Any  # wandb.Run, whose annotations differ from version to version
-_pb: Any = wandb_internal_pb2
-_server_pb: Any = wandb_server_pb2
+LogEvent = Literal["sending", "sending rows", "sent", "stream failed", "upload failed", ""]
+
+_P = ParamSpec("_P")
+_R = TypeVar("_R")
+_VERSION = tuple(map(int, re.findall(r"\d+", wandb.__version__)[:2]))
+_lacking: set[str] = set()
 
 
-def api_key(settings: Any) -> str | None:
-    """The key that `wandb.init` would use, found without ever prompting for one."""
-    host = settings.base_url
-    known = (wbauth.session_credentials(host=host), wbauth.read_netrc_auth(host=host))
-    session, netrc = (getattr(auth, "api_key", None) for auth in known)
-    return session or os.environ.get("WANDB_API_KEY") or netrc or settings.api_key or None
+def note_lack(what: str, cost: str, error: Exception) -> None:
+    """Warn once that this client has no `what`."""
+    if what not in _lacking:
+        _lacking.add(what)
+        message = "sglog: wandb %s is not built as expected (%s), so %s."
+        log.warning(message, wandb.__version__, reason(error), cost)
+
+
+def _or_else(
+    public: Callable[..., Any], cost: str, since: tuple[int, int] = (0, 0)
+) -> Callable[[Callable[_P, _R]], Callable[_P, _R]]:
+    """Call `public` instead if the client lacks what the function uses, or is older than it."""
+
+    def decorate(private: Callable[_P, _R]) -> Callable[_P, _R]:
+        @functools.wraps(private)
+        def call(*args: _P.args, **kwargs: _P.kwargs) -> _R:
+            if since <= _VERSION and private.__name__ not in _lacking:
+                try:
+                    return private(*args, **kwargs)
+                except (AttributeError, ImportError, TypeError) as error:
+                    note_lack(private.__name__, cost, error)
+            result: _R = public(*args, **kwargs)
+            return result
+
+        return call
+
+    return decorate
+
+
+def _nothing(*arguments: object) -> None:
+    return None
+
+
+def _proto(name: str) -> Any:
+    return importlib.import_module(f"wandb.proto.wandb_{name}_pb2")
 
 
 def _interface(run: Run) -> Any:
-    return getattr(run, "_interface", None) or run._backend.interface  # the latter in 0.25
+    has_own = "_interface" in vars(run)  # 0.25 keeps it in the backend
+    return run._interface if has_own else run._backend.interface
 
 
+# Logins and requests
+
+
+@_or_else(_nothing, "it looks for the login in the variables and in netrc", since=(0, 31))
+def apply_login(settings: Any) -> bool | None:
+    """Put the login that `wandb.init` would use into `settings`. False if there is none."""
+    from wandb.sdk.lib.wbauth import authenticate_session, set_auth_settings
+
+    host = settings.base_url
+    auth = authenticate_session(host=host, source="sglog", prompt=False, update_session=False)
+    set_auth_settings(settings, auth)
+    return auth is not None
+
+
+class _ServiceTransport(Transport):
+    """Requests through the client's service, which knows the login, proxy and certificates."""
+
+    def __init__(self, settings: Any) -> None:
+        from wandb.apis.public.service_api import ServiceApi
+        from wandb.sdk.lib.service.service_connection import WandbApiFailedError
+
+        settings = settings.model_copy()
+        for client in ("graphql", "file_transfer"):  # the least that it takes: 0 is the default
+            for name in ("max", "wait_min_seconds", "wait_max_seconds"):
+                setattr(settings, f"x_{client}_retry_{name}", 1)
+        api: Any = ServiceApi(settings)
+        # Looked up now, so that a client that lacks one is noticed before any request.
+        self._execute, self._send = api.execute_graphql, api.send_api_request
+        feature = _proto("internal").MARK_RUN_FILES_UPLOADED
+        self._server_wants_marks = functools.partial(api.feature_enabled, feature)
+        self._request = _proto("api").ApiRequest
+        self._failure: Any = WandbApiFailedError
+        _ = self._request().download_file_request, self._request().upload_file_request
+
+    def query(self, text: str, variables: Mapping[str, Any], timeout: float) -> Any:
+        with self._plain_errors():
+            return self._execute(text, variables, timeout)
+
+    def download(self, url: str, target: Path) -> None:
+        with self._plain_errors():
+            self._send(self._request(download_file_request={"url": url, "path": str(target)}))
+
+    def upload(self, url: str, headers: Mapping[str, str], path: Path, timeout: float) -> None:
+        upload = {"url": url, "path": str(path), "headers": headers}
+        with self._plain_errors():
+            self._send(self._request(upload_file_request=upload), timeout)
+
+    def server_wants_marks(self) -> bool:
+        with self._plain_errors():
+            return bool(self._server_wants_marks())
+
+    @contextlib.contextmanager
+    def _plain_errors(self) -> Iterator[None]:
+        try:
+            yield
+        except self._failure as error:
+            text = str(error)
+            if "service process is not running" in text:
+                raise ServiceDiedError(text) from None
+            if "did not respond in time" in text:
+                raise TimeoutError("there was no answer in time") from None
+            # After a retry or a token exchange, only the text has the status.
+            in_text = re.search(r"(?:HTTP|status:?|access token:) ([45]\d\d)\b", text)
+            status = (error.response and error.response.http_status) or (in_text and in_text[1])
+            text = text.rpartition("while retrying: ")[2]
+            raise (StatusError(int(status), text) if status else ConnectionError(text)) from None
+        except Exception as error:  # sockets, mailboxes and the event loop each have their own
+            raise ServiceDiedError(reason(error)) from error
+
+
+@_or_else(HttpTransport, "its own requests do not go through the client", since=(0, 31))
+def transport(settings: Any) -> Transport:
+    return _ServiceTransport(settings)
+
+
+# The life of a run
+
+
+def _refuses_calls(run: Run) -> bool:
+    try:
+        run.status()
+    except wandb.errors.UsageError:
+        return True
+    return False
+
+
+@_or_else(_refuses_calls, "it asks the client's service whether a run is finished")
 def is_finished(run: Run) -> bool:
-    return getattr(run, "_is_finished", False) is True
+    return run._is_finished is True
 
 
+@_or_else(lambda: wandb.run, "it may miss a run that is open beside wandb.run")
+def latest_open_run() -> Run:
+    return wandb.setup().most_recent_active_run
+
+
+def _wrap_finish(run: Run, callback: Callable[[], None]) -> None:
+    def finish(*args: Any, **kwargs: Any) -> None:
+        callback()
+        type(run).finish(run, *args, **kwargs)
+
+    run.finish = finish
+
+
+@_or_else(_wrap_finish, "the end of a `with wandb.init()` block does not wait for the logger")
 def before_finish(run: Run, callback: Callable[[], None]) -> None:
-    run._teardown_hooks.append(wandb_run.TeardownHook(callback, wandb_run.TeardownStage.EARLY))
+    from wandb.sdk.wandb_run import TeardownHook, TeardownStage
+
+    run._teardown_hooks.append(TeardownHook(callback, TeardownStage.EARLY))
 
 
-def define_metric(run: Run, key: str, axis: str) -> None:
-    if "*" in key:  # the public call reads it as a pattern
-        metric = _pb.MetricRecord(name=key, step_metric=axis)
-        _interface(run)._publish_metric(metric)
-    else:
-        # With step_sync, a row that lacks the axis is given 0 after a resume.
-        run.define_metric(key, step_metric=axis, step_sync=False)
+@_or_else(_nothing, "a run that failed to start cannot be started again in this process")
+def release_id(run_id: str) -> None:
+    """The service keeps the id of a run that failed to start as "in use"."""
+    wandb.setup().ensure_service().inform_finish(run_id=run_id)
 
 
+@_or_else(_nothing, "console lines can reach W&B twice after its service has died")
+def stop_console(run: Run) -> None:
+    """What `finish` would do, if it did not fail first for want of the service."""
+    run._console_stop()
+
+
+@_or_else(lambda run: (0, []), "a long upload at close can look stuck")
+def upload_state(run: Run) -> tuple[int, list[str]]:
+    """The bytes that the client has uploaded, and what it is working on."""
+    if (interface := _interface(run)) is None:  # the run is disabled
+        return 0, []
+    state = interface.deliver_poll_exit().wait_or(timeout=5).response.poll_exit_response
+    tasks = [task.desc for task in state.operation_stats.operations]
+    return state.pusher_stats.uploaded_bytes, tasks
+
+
+@_or_else(_nothing, "the client's exit hook can hang, though rarely")
+def listen_through_teardown() -> None:
+    """Keep the client's exit hook from hanging.
+
+    It tells its service to end, closes the socket, and waits. If a late reply then meets the
+    closed socket, the service drops the order unread. So close only our half at first.
+    """
+    connection: Any = wandb.setup()._connection
+    if connection is None or connection._proc is None:  # no service yet, or another process's
+        return
+    client, service = connection._client, connection._proc._process
+    writer, close_fully = client._writer, type(client).close
+
+    async def close() -> None:
+        with contextlib.suppress(OSError):
+            writer.write_eof()
+        while service.poll() is None:
+            await asyncio.sleep(0.005)
+        await close_fully(client)
+
+    client.close = close
+
+
+@_or_else(_nothing, "the process waits at its exit until W&B answers")
+def skip_teardown_at_exit() -> None:
+    """The client's exit hook waits without end for a run that cannot finish."""
+    connection: Any = wandb.setup()._connection
+    if connection is not None and connection._cleanup is not None:
+        connection._cleanup()
+
+
+def log_event(line: str) -> LogEvent:
+    """What a line of the service's log reports. The client has no call that tells of a failure."""
+    if '"filestream: sending request"' in line:  # 0.25 logs failures only
+        return "sending rows" if '"history_lines"' in line else "sending"
+    if '"filestream: request sent","status":"2' in line:
+        return "sent"
+    if '"filestream: fatal error' in line:
+        return "stream failed"
+    is_upload = re.search(r"DefaultUploadTask\{|CreateRunFiles returned|upload changes", line)
+    return "upload failed" if is_upload and '"level":"ERROR' in line else ""
+
+
+def oversized_upload(line: str) -> str | None:
+    """The name of the run file, if this line of the log says that it was refused for its size."""
+    task = re.search(r", Name: (.*), Url: ", json.loads(line).get("task", ""))
+    return task[1] if task and re.search(r"EntityTooLarge|status: 413", line) else None
+
+
+# Secrets
+
+
+@_or_else(_nothing, "a run whose command line holds a secret gets no metadata")
+def replace_arguments(arguments: list[str]) -> Callable[[], None] | None:
+    """Have new runs report these in place of `sys.argv[1:]`. Returns what undoes that."""
+    settings: Any = wandb.Settings
+    original = vars(settings).get("_args")
+    if not isinstance(settings._args, property):
+        raise TypeError("Settings._args is not a property")
+    type.__setattr__(settings, "_args", property(lambda self: arguments))
+    return lambda: type.__setattr__(settings, "_args", original)
+
+
+@_or_else(_nothing, "secrets that are printed reach W&B's copy of the console")
+def filter_console(run: Run, change: Callable[[str], str]) -> None:
+    send = functools.partial(type(run)._console_raw_callback, run)
+    run._console_raw_callback = lambda name, text: send(name, change(text))
+
+
+# Metric definitions
+
+
+@_or_else(_nothing, "definitions made before a run is joined are asked of the server", (0, 32))
+def metric_table(run: Run) -> list[Any] | None:
+    """The run's definitions so far, as its config holds them."""
+    interface = _interface(run)
+    interface.deliver_network_status().wait_or(timeout=10)  # answered behind the definitions
+    attached = interface.deliver_attach(run.id).wait_or(timeout=10).response.attach_response
+    config = {item.key: item.value_json for item in attached.run.config.update}
+    return list(json.loads(config.get("_wandb", "{}")).get("value", {}).get("m", ()))
+
+
+@_or_else(lambda run, table: False, "many metrics take long to define", since=(0, 32))
+def replace_metric_table(run: Run, table: list[Any]) -> bool:
+    """Set all definitions at once, until the next `define_metric`. Older clients undo this."""
+    run._config_callback(key=("_wandb", "m"), val=table)
+    return True
+
+
+@_or_else(_nothing, "a tag with * in it gets no axis")
+def define_literal_metric(run: Run, name: str, step_metric: str | None) -> None:
+    """`run.define_metric` for a name with a *, which that call reads as a pattern."""
+    run._metric_callback(_proto("internal").MetricRecord(name=name, step_metric=step_metric))
+
+
+# Rows and files
+
+
+def _log_one_by_one(run: Run, rows: collections.deque[dict[str, Any]]) -> None:
+    while rows:
+        type(run).log(run, rows[0])  # `run.log` is sglog's wrapper for the user's own rows
+        rows.popleft()
+
+
+@_or_else(_log_one_by_one, "rows take three times as long to send")
 def log_rows(run: Run, rows: collections.deque[dict[str, Any]]) -> None:
     """`run.log` for rows of plain JSON, at a third of the cost: it switches threads for each.
 
     Takes each row out as it is handed over, so those that are left can be tried again.
     """
-    try:
-        interface = _interface(run)
-        run_in_loop, publish = interface._asyncer.run, interface._client.publish
-        requests = [_row_request(interface, row) for row in rows]
-        counter = "_local_step" if hasattr(run, "_local_step") else "_step"  # the latter in 0.25
-        setattr(run, counter, getattr(run, counter) + len(rows))
-    except (AttributeError, TypeError):  # a client that is built differently
-        while rows:
-            run.log(rows[0])
-            rows.popleft()
-        return
+    new_history, new_request = (
+        _proto("internal").PartialHistoryRequest,
+        _proto("server").ServerRequest,
+    )
+    interface = _interface(run)
+    run_in_loop, publish = interface._asyncer.run, interface._client.publish
+    requests = []
+    for row in rows:
+        history = new_history()
+        for key, value in row.items():
+            text = orjson.dumps(value)  # null for NaN and the infinities, which W&B takes by name
+            history.item.add(key=key, value_json=json.dumps(value) if text == b"null" else text)
+        record = interface._make_request(partial_history=history)
+        interface._assign(record)
+        requests.append(new_request(record_publish=record))
+    _ = run._is_finished  # if it is gone, fail before anything is changed
+    counter = "_local_step" if "_local_step" in vars(run) else "_step"  # the latter in 0.25
+    setattr(run, counter, getattr(run, counter) + len(rows))
 
     async def publish_all() -> None:
         for request in requests:
-            if is_finished(run):  # the service would drop the row without a word
+            if run._is_finished:  # the service would drop the row without a word
                 raise ConnectionError("the run was finished while rows were being sent")
             await publish(request)
             rows.popleft()
@@ -79,64 +349,30 @@ def log_rows(run: Run, rows: collections.deque[dict[str, Any]]) -> None:
     run_in_loop(publish_all)
 
 
-def _row_request(interface: Any, row: dict[str, Any]) -> Any:
-    history = _pb.PartialHistoryRequest()
-    for key, value in row.items():
-        text = orjson.dumps(value)  # null for NaN and the infinities, which W&B takes by name
-        history.item.add(key=key, value_json=json.dumps(value) if text == b"null" else text)
-    record = interface._make_request(partial_history=history)
-    interface._assign(record)
-    return _server_pb.ServerRequest(record_publish=record)
+def _save(run: Run, name: str) -> None:
+    path = os.path.join(run.dir, name)
+    if "glob" in inspect.signature(run.save).parameters:
+        run.save(path, base_path=run.dir, policy="now", glob=False)
+    else:
+        run.save(glob.escape(path), base_path=run.dir, policy="now")
 
 
+@_or_else(_save, "the client prints a notice for each file")
 def publish_file(run: Run, name: str) -> None:
     """Upload a file that lies in `run.dir`, without reading its name as a pattern."""
     if "glob" in inspect.signature(run.save).parameters:
-        run.save(os.path.join(run.dir, name), base_path=run.dir, policy="now", glob=False)
+        _save(run, name)
     else:
         run._publish_file(name)
 
 
-def log_table_artifact(run: Run, table: Any, name: str) -> None:
-    """What `run.log` does for a table, but it would use the tag as a path."""
-    utils._log_table_artifact(table, name, run)
+@_or_else(lambda *arguments: False, "media goes under tags that are safe as file names")
+def bind_media(run: Run, media: Any, name: str, step: int, media_id: str) -> bool:
+    """Upload media as `run.log` would, but under `name`: that call makes a path of the tag."""
+    from wandb.sdk.data_types.utils import _log_table_artifact
 
-
-def upload_state(run: Run) -> tuple[int, list[str]]:
-    """The bytes that the client has uploaded, and what it is working on."""
-    state = _interface(run).deliver_poll_exit().wait_or(timeout=5).response.poll_exit_response
-    return state.pusher_stats.uploaded_bytes, [
-        task.desc for task in state.operation_stats.operations
-    ]
-
-
-def listen_through_teardown() -> None:
-    """Keep the client's exit hook from hanging.
-
-    It tells its service to end, closes the socket, and waits. If a late reply then meets the
-    closed socket, the service drops the order unread. So close only our half at first.
-    """
-    connection: Any = wandb_setup.singleton()._connection
-    try:
-        client, writer, service = (
-            connection._client,
-            connection._client._writer,
-            connection._proc._process,
-        )
-    except AttributeError:  # there is no service yet, or it is another process's to end
-        return
-
-    async def close() -> None:
-        with contextlib.suppress(OSError):
-            writer.write_eof()
-        while service.poll() is None:
-            await asyncio.sleep(0.005)
-        await type(client).close(client)
-
-    client.close = close
-
-
-def skip_teardown_at_exit() -> None:
-    """The client's exit hook waits without end for a run that cannot finish."""
-    if cleanup := getattr(wandb.setup()._connection, "_cleanup", None):
-        cleanup()
+    bind = media.bind_to_run
+    if isinstance(media, wandb.Table):
+        _log_table_artifact(media, name, run)
+    bind(run, name, step, id_=media_id)
+    return True

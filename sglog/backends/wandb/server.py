@@ -1,22 +1,48 @@
-"""Questions to the W&B server. The client has no way to ask them without blocking for minutes."""
+"""What sglog asks of the W&B server itself. The client's own calls can block for minutes.
+
+A question that gets no good answer raises OSError. It is never taken for "nothing there".
+"""
 
 from __future__ import annotations
 
+import concurrent.futures
 import json
+import threading
+import time
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
-import requests
-
+from sglog.backends.marks import marked_position
+from sglog.backends.wandb import internals
+from sglog.backends.wandb.transport import STALL_SECONDS, StatusError
 from sglog.errors import LoggerError
+from sglog.records import Position
+from sglog.worker import BusyError
 
-_PROBE_SECONDS = 5
-_QUERY_SECONDS = 30
+MARKER = "_sglog"
+"""The key under which each row says how far in the records it reaches."""
+
+PROBE_SECONDS = 5.0
+SLOWEST_BYTES_A_SECOND = 100_000
+_QUERY_SECONDS = 30.0
+_ROWS_A_PAGE = 5000
 
 _VIEWER = "query Viewer { viewer { id } }"
-_TAIL = """query RunResumeStatus($entity: String, $project: String, $name: String!) {
+_RUN = """query RunResumeStatus($entity: String, $project: String, $name: String!) {
   model(name: $project, entityName: $entity) {
-    bucket(name: $name, missingOk: true) { historyTail summaryMetrics }
+    entity { name }
+    bucket(name: $name, missingOk: true) { displayName config historyTail summaryMetrics }
+  }
+}"""
+_CREATE_RUN = """mutation UpsertBucket($entity: String, $project: String, $name: String) {
+  upsertBucket(input: {entityName: $entity, modelName: $project, name: $name}) { inserted }
+}"""
+_ROWS = """query SampledHistoryPage(
+  $entity: String!, $project: String!, $run: String!, $spec: JSONString!
+) {
+  project(name: $project, entityName: $entity) {
+    run(name: $run) { sampledHistory(specs: [$spec]) }
   }
 }"""
 _FILES = """query RunFiles(
@@ -31,40 +57,108 @@ _FILES = """query RunFiles(
     }
   }
 }"""
+_FILE_ARGUMENTS = "($entity: String!, $project: String!, $run: String!, $files: [String!]!)"
+_FILE_INPUT = "(input: {entityName: $entity, projectName: $project, runName: $run, files: $files})"
+_CREATE_FILES = f"""mutation CreateRunFiles{_FILE_ARGUMENTS} {{
+  createRunFiles{_FILE_INPUT} {{ uploadHeaders files {{ uploadUrl }} }}
+}}"""
+_MARK_FILES = f"""mutation MarkRunFilesUploaded{_FILE_ARGUMENTS} {{
+  markRunFilesUploaded{_FILE_INPUT} {{ success }}
+}}"""
+_ARTIFACT = """query ArtifactByName($entity: String!, $project: String!, $name: String!) {
+  project(name: $project, entityName: $entity) { artifact(name: $name) { metadata } }
+}"""
+
+
+class Address(NamedTuple):
+    """Where a run is in W&B. No entity means the login's default."""
+
+    entity: str | None
+    project: str
+    id: str
+
+    def variables(self, id_name: str = "name") -> dict[str, Any]:
+        return {"entity": self.entity, "project": self.project, id_name: self.id}
+
+
+@dataclass(frozen=True)
+class RemoteRun:
+    """A run as the server shows it, which can be seconds or minutes behind what it was sent."""
+
+    address: Address
+    name: str | None
+    metric_table: list[Any]
+    last_row: dict[str, Any]
+    summary: dict[str, Any]
 
 
 class Server:
-    def __init__(self, settings: Any, api_key: str) -> None:
+    """The server that the client's settings name, asked with the login that they hold."""
+
+    def __init__(self, settings: Any) -> None:
         self.url: str = settings.base_url
-        self.api_key = api_key
-        proxies = {"http": settings.http_proxy, "https": settings.https_proxy}
-        self._request: dict[str, Any] = {
-            "auth": ("api", api_key),
-            "headers": settings.x_extra_http_headers,
-            "proxies": {scheme: proxy for scheme, proxy in proxies.items() if proxy},
-            "verify": not settings.insecure_disable_ssl,
-        }
+        self.api_key: str | None = settings.api_key
+        self._transport = internals.transport(settings)
 
     def probe(self) -> None:
-        """Raises LoggerError if the key is rejected, and OSError if there is no good answer."""
-        if self._query(_VIEWER, {}, _PROBE_SECONDS).get("viewer") is None:
-            raise self._rejection()
+        """Raises LoggerError if the login is rejected, and OSError if there is no good answer."""
+        try:
+            if self._query(_VIEWER, {}, PROBE_SECONDS).get("viewer") is None:
+                raise self._rejection()
+        except BusyError:
+            pass  # it is up, and the client waits out a rate limit by itself
 
-    def latest(self, address: dict[str, Any], key: str) -> Any:
-        """The last value of `key` in the run's history, as the server has it."""
-        bucket = (self._query(_TAIL, address).get("model") or {}).get("bucket") or {}
-        tail = json.loads(bucket.get("historyTail") or "[]")[-1:]
-        # The summary can be ahead of the history, so it counts only behind a row of the user's.
-        rows = [*tail, bucket.get("summaryMetrics")] if tail else []
-        values = (json.loads(row).get(key) for row in rows if row)
-        return next(filter(None, values), None)
+    def run(self, address: Address, timeout: float = _QUERY_SECONDS) -> RemoteRun | None:
+        """None if the server has no such run."""
+        project = self._query(_RUN, address.variables(), timeout).get("model") or {}
+        if not (run := project.get("bucket")):
+            return None
+        config = json.loads(run.get("config") or "{}")
+        tail = json.loads(run.get("historyTail") or "[]")
+        return RemoteRun(
+            address._replace(entity=project["entity"]["name"]),
+            run.get("displayName"),
+            config.get("_wandb", {}).get("value", {}).get("m") or [],
+            json.loads(tail[-1]) if tail else {},
+            json.loads(run.get("summaryMetrics") or "{}"),
+        )
 
-    def files(self, run: Any, *names: str) -> dict[str, dict[str, Any]]:
+    def claim(self, address: Address) -> bool:
+        """Create an empty run. False if the id is that of a deleted run, which W&B never reuses."""
+        try:
+            self._query(_CREATE_RUN, address.variables())
+        except StatusError as error:
+            if error.status >= 500:
+                raise
+            return error.status not in (409, 410)  # `wandb.init` words other refusals better
+        return True
+
+    def last_marker(self, run: RemoteRun | None, sglog_id: str) -> Position:
+        """How far the rows of that sglog run reach, behind whatever others have logged since."""
+        if run is None or not run.last_row:
+            return Position()
+        if any(found := marked_position(run.last_row.get(MARKER), sglog_id)):
+            return found
+        if run.summary and MARKER not in run.summary and MARKER not in run.last_row:
+            return Position()
+        # Not the summary's marker: that can be ahead of the rows, or another job's.
+        for end in range(int(run.last_row.get("_step", 0)) + 1, 0, -_ROWS_A_PAGE):
+            steps = {"minStep": max(0, end - _ROWS_A_PAGE), "maxStep": end}
+            spec = {"keys": ["_step", MARKER], "samples": 2 * _ROWS_A_PAGE, **steps}
+            answer = self._query(_ROWS, {**run.address.variables("run"), "spec": json.dumps(spec)})
+            rows = answer["project"]["run"]["sampledHistory"][0]
+            markers = (marked_position(row.get(MARKER), sglog_id) for row in rows)
+            if any(found := max(markers, default=Position())):
+                return found
+        return Position()
+
+    def files(self, address: Address, *names: str) -> dict[str, dict[str, Any]]:
         """The `md5`, `sizeBytes` and `url` of the named files of a run, or of all, by name."""
         found, cursor = {}, None
         while True:
-            answer = self._query(_FILES, {**address_of(run), "fileNames": names, "cursor": cursor})
-            if not (page := ((answer.get("project") or {}).get("run") or {}).get("files")):
+            variables = {**address.variables(), "fileNames": names, "cursor": cursor}
+            run = (self._query(_FILES, variables).get("project") or {}).get("run")
+            if not (page := (run or {}).get("files")):
                 return {}
             nodes = (edge["node"] for edge in page["edges"])
             found.update({node["name"]: node for node in nodes if node["md5"] not in ("0", None)})
@@ -72,31 +166,73 @@ class Server:
                 return found
             cursor = page["pageInfo"]["endCursor"]
 
-    def download(self, url: str, target: Path) -> None:
-        request = self._request if url.startswith(f"{self.url}/") else {"auth": None}
-        with requests.get(url, stream=True, timeout=_QUERY_SECONDS, **request) as response:
-            response.raise_for_status()
-            with target.open("wb") as file:
-                file.writelines(response.iter_content(2**20))
+    def artifact_metadata(self, address: Address, name: str) -> dict[str, Any] | None:
+        """Of the artifact `collection:alias` in the run's project. None if there is none."""
+        try:
+            answer = self._query(_ARTIFACT, {**address.variables(), "name": name})
+        except ConnectionError as error:
+            if "artifact" in (text := str(error).lower()) and "not found" in text:
+                return None
+            raise
+        artifact = (answer.get("project") or {}).get("artifact")
+        return artifact and dict(json.loads(artifact["metadata"] or "{}"))
+
+    def upload(self, address: Address, name: str, path: Path) -> None:
+        """Send a run file from outside the client's folder, and wait for it."""
+        variables = {**address.variables("run"), "files": [name]}
+        created = self._query(_CREATE_FILES, variables)["createRunFiles"]
+        if not created["files"]:
+            raise ConnectionError(f"W&B has no run {address.id}")
+        url = created["files"][0]["uploadUrl"]
+        headers = dict(header.split(":", 1) for header in created["uploadHeaders"])
+        timeout = STALL_SECONDS + path.stat().st_size / SLOWEST_BYTES_A_SECOND
+        self._transport.upload(self.url + url if url[0] == "/" else url, headers, path, timeout)
+        if self._transport.server_wants_marks():
+            self._query(_MARK_FILES, variables)
+
+    def download(self, file: dict[str, Any], target: Path) -> None:
+        """Fetch one of `files()`, for as long as it keeps growing."""
+        done: concurrent.futures.Future[None] = concurrent.futures.Future()
+
+        def fetch() -> None:
+            try:
+                done.set_result(self._transport.download(file["url"], target))
+            except Exception as error:
+                done.set_exception(error)
+
+        threading.Thread(target=fetch, name="sglog-wandb-download", daemon=True).start()
+        size = 0
+        while not concurrent.futures.wait([done], STALL_SECONDS).done:
+            before, size = size, target.stat().st_size if target.exists() else 0
+            if size == before:
+                raise TimeoutError(f"the download of {file['name']} has stalled")
+        done.result()
 
     def _query(
-        self, query: str, variables: dict[str, Any], timeout: float = _QUERY_SECONDS
+        self, text: str, variables: dict[str, Any], timeout: float = _QUERY_SECONDS
     ) -> dict[str, Any]:
-        body = {"query": query, "variables": variables}
-        response = requests.post(f"{self.url}/graphql", json=body, timeout=timeout, **self._request)
-        if response.status_code == 401:
-            raise self._rejection()
-        response.raise_for_status()
-        answer = response.json()
-        if answer.get("errors") or not isinstance(answer.get("data"), dict):
-            raise ConnectionError(f"{self.url} answered {str(answer.get('errors'))[:200]}")
-        return dict(answer["data"])
+        deadline = time.monotonic() + timeout - PROBE_SECONDS
+        while True:
+            try:
+                answer = self._transport.query(text, variables, timeout)
+            except StatusError as error:
+                if error.status == 401:
+                    raise self._rejection() from error
+                if error.status != 429:
+                    raise
+                if time.monotonic() >= deadline:
+                    raise BusyError("W&B is limiting the rate of requests") from error
+                time.sleep(1)
+            else:
+                if not isinstance(answer, dict):
+                    raise ConnectionError(f"{self.url} answered {str(answer)[:200]}")
+                return answer
 
     def _rejection(self) -> LoggerError:
+        if self.api_key is None:
+            return LoggerError(
+                f"W&B at {self.url} rejected the identity token. Check WANDB_IDENTITY_TOKEN_FILE."
+            )
         return LoggerError(
             f"W&B at {self.url} rejected the API key. Check WANDB_API_KEY, or run: wandb login"
         )
-
-
-def address_of(run: Any) -> dict[str, str]:
-    return {"entity": run.entity, "project": run.project, "name": run.id}

@@ -1,0 +1,93 @@
+"""Which W&B run a run folder goes to, and what that run is called."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping
+from typing import Any
+
+from sglog.backends.base import RunInfo
+from sglog.backends.id_file import read_ids
+from sglog.backends.wandb import arguments
+from sglog.backends.wandb.client import Client
+from sglog.backends.wandb.server import Address, RemoteRun, Server
+from sglog.errors import LoggerError
+from sglog.run import layout
+from sglog.trouble import log
+from sglog.values.secrets import mask
+
+_LABELS = ("name", "group", "job_type", "tags", "notes")
+_SUCCESSOR = "-redo"  # and a number: ends the id of a run that replaces a deleted one
+_MAX_SUCCESSORS = 20
+
+
+def labels(client: Client, info: RunInfo, given: Mapping[str, Any]) -> dict[str, Any]:
+    """The project, entity, name, group and so on with which a new W&B run is to be made.
+
+    Arguments come first, then the client's settings and variables, then sglog's defaults.
+    """
+    found = {name: client.setting(name) for name in ("project", "entity", *_LABELS)}
+    if client.joined is None:
+        own = {"project": arguments.project(info.project_name), "name": info.experiment_name}
+        for name, option in (("project", "project_name"), ("name", "experiment_name")):
+            if name not in given and not (found[name] and option in info.default_names):
+                found[name] = own[name]
+    found["tags"] = list(found["tags"] or ())
+    masked: dict[str, Any] = mask({name: value for name, value in found.items() if value})
+    return masked
+
+
+def choose_address(
+    client: Client, info: RunInfo, given: Mapping[str, Any], new_run: Mapping[str, Any]
+) -> Address:
+    """The run that the arguments or the folder name. One that is continued stays where it is."""
+    settings, earlier = client.settings, info.earlier_options
+    if settings.sweep_id and settings.run_id and settings.project:  # these override any argument
+        return Address(settings.entity, settings.project, settings.run_id)
+    ids = read_ids(info.folder, layout.WANDB_ID_PREFIX)
+    stored = earlier.get("id") if earlier.get("id") in ids else next(iter(ids), None)
+    rewound = settings.resume_from and settings.resume_from.run
+    run_id = given.get("id") or rewound or stored or client.id_from_environment() or info.id
+    is_continued = _stem(str(earlier.get("id"))) == _stem(run_id)
+    place = {**(earlier if is_continued and earlier.get("project") else new_run), **given}
+    project = place.get("project") or arguments.project(info.project_name)
+    return Address(place.get("entity"), project, run_id)
+
+
+def _stem(run_id: str) -> str:
+    return re.sub(rf"{_SUCCESSOR}\d+$", "", run_id)
+
+
+def claim(server: Server, address: Address) -> tuple[Address, RemoteRun | None]:
+    """Create the run that the server lacks. If it was deleted, find or create its successor.
+
+    A successor's id follows from the deleted one, so a job that is given that id finds it again.
+    """
+    if server.claim(address):
+        return address, None
+    for number in range(1, _MAX_SUCCESSORS + 1):
+        successor = address._replace(id=f"{_stem(address.id)}{_SUCCESSOR}{number}")
+        if (remote := server.run(successor)) is not None:
+            return remote.address, remote
+        if server.claim(successor):
+            break
+    else:
+        raise LoggerError(f"W&B refuses the id {address.id} and every one made from it")
+    message = "sglog: the W&B run %s was deleted, so the whole history goes to a new run, %s."
+    log.warning(message, address.id, successor.id)
+    return successor, None
+
+
+def naming_arguments(
+    remote: RemoteRun | None,
+    new_run: Mapping[str, Any],
+    given: Mapping[str, Any],
+    earlier: Mapping[str, Any],
+) -> dict[str, Any]:
+    """For `wandb.init`. A run that exists keeps its labels, unless an argument has changed."""
+    if remote is None:
+        return {name: given.get(name, new_run.get(name)) for name in _LABELS}
+    changed = {name: value for name, value in given.items() if earlier.get(name) != value}
+    return {**dict.fromkeys(_LABELS), "name": remote.name} | {
+        name: changed[name] for name in _LABELS if name in changed
+    }
