@@ -95,7 +95,7 @@ class Opener:
         if table is None and server:
             with contextlib.suppress(OSError):  # the run is open, and its rows matter more
                 remote = server.run(Address(run.entity, run.project, run.id), PROBE_SECONDS)
-                table = remote and remote.metric_table
+                table = remote.metric_table if remote else None
         self._client.join()
         return table or []
 
