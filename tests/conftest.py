@@ -72,8 +72,9 @@ def warnings(caplog):
 
 
 @pytest.fixture
-def wandb_server(isolated, monkeypatch):
-    with WandbServer() as server:
+def wandb_server(isolated, monkeypatch, request):
+    """Parametrize it indirectly with "tls" for a server with a private CA."""
+    with WandbServer(tls=getattr(request, "param", None) == "tls") as server:
         _set_env(monkeypatch, {**server.env(), **FAST_RETRIES, "WANDB_SILENT": "true"})
         yield server
         server.set_outage(None)

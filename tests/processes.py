@@ -9,6 +9,7 @@ import time
 import uuid
 from pathlib import Path
 
+import psutil
 import pytest
 
 posix_only = pytest.mark.skipif(os.name != "posix", reason="needs POSIX signals, fork or a pty")
@@ -39,6 +40,15 @@ def python(*arguments, expect=0, **env):
     )
     assert result.returncode == expect, result.stdout + result.stderr
     return result
+
+
+def kill_with_children(process):
+    """As when the machine is lost: the wandb client's service gets no chance either."""
+    family = psutil.Process(process.pid)
+    for member in [family, *family.children(recursive=True)]:
+        with contextlib.suppress(psutil.NoSuchProcess):
+            member.kill()
+    process.wait()
 
 
 def run(code, expect=0, **env):

@@ -52,11 +52,19 @@ def pixels(data):
     return np.asarray(Image.open(io.BytesIO(data)))
 
 
-def wandb_axis(run, key):
-    """The metric that W&B was told to plot `key` against."""
+def wandb_definitions(run):
+    """Each defined name's axis and summary codes. A plain dot in a name would mean nesting."""
     metrics = run.raw_config["_wandb"]["value"]["m"]
-    names = [metric.get("1", "").replace("\\.", ".") for metric in metrics]
-    return names[metrics[names.index(key)]["5"] - 1]
+    return {
+        metric["1"]: ("5" in metric and metrics[metric["5"] - 1]["1"], metric.get("7", []))
+        for metric in metrics
+        if "1" in metric
+    }
+
+
+def wandb_axis(run, key):
+    """The key that W&B was told to plot `key` against."""
+    return wandb_definitions(run)[key.replace(".", "\\.")][0].replace("\\.", ".")
 
 
 def wandb_points(run, key, axis="global_step"):

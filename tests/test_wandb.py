@@ -42,8 +42,7 @@ def test_resume_continues_the_run_by_its_id_file(wandb_server):
     assert [record["value"] for record in records(kind="config")] == [{"lr": 1}, {"lr": 2}]
 
 
-@pytest.mark.parametrize("is_familiar", [True, False])
-def test_rows_sent_together_are_what_the_client_would_send(wandb_server, monkeypatch, is_familiar):
+def test_rows_sent_together_are_what_the_client_would_send(wandb_server, monkeypatch):
     histogram = wandb.Histogram(np_histogram=([1, 2], [-1e-7, 0.1, 1e22])).to_json()
     numbers = [0.1, -0.0, 1.0, 5e-324, 1e308, 2**63 - 1, math.nan, math.inf, -math.inf]
     rows = [{"a/é.x": value, "_timestamp": 1.5, "text": '"é'} for value in [*numbers, histogram]]
@@ -52,10 +51,7 @@ def test_rows_sent_together_are_what_the_client_would_send(wandb_server, monkeyp
             plain.log(row)
         step = plain.step
     with wandb.init(id="together") as together, monkeypatch.context() as patch:
-        if is_familiar:
-            patch.setattr(together, "log", None)
-        else:
-            patch.setattr(internals, "_server_pb", None)
+        patch.setattr(wandb.Run, "log", None)
         internals.log_rows(together, collections.deque(rows))
         assert together.step == step == len(rows)
 

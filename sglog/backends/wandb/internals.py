@@ -275,7 +275,7 @@ def replace_arguments(arguments: list[str]) -> Callable[[], None] | None:
 
 @_or_else(_nothing, "secrets that are printed reach W&B's copy of the console")
 def filter_console(run: Run, change: Callable[[str], str]) -> None:
-    send = functools.partial(type(run)._console_raw_callback, run)
+    send = run._console_raw_callback
     run._console_raw_callback = lambda name, text: send(name, change(text))
 
 
