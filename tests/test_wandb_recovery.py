@@ -1,13 +1,19 @@
 """W&B turning requests down, showing rows late or losing the run: all arrives, and once."""
 
+import errno
+import io
+import json
 import os
 import shutil
 import threading
+import time
 from pathlib import Path
 
 import pytest
 import torch
 import wandb
+from hypothesis import given
+from hypothesis import strategies as st
 from PIL import Image
 from processes import kill_with_children, posix_only, start, wait_for
 from readers import RUN, wandb_axis, wandb_media, wandb_points
@@ -15,6 +21,7 @@ from readers import RUN, wandb_axis, wandb_media, wandb_points
 import sglog
 from sglog.backends.wandb import connection, files, ingestion
 from sglog.cli import main as sglog_main
+from sglog.records import Position
 
 
 def curve(end):
@@ -90,6 +97,24 @@ def test_a_short_refusal_at_either_end(wandb_server, warnings, moment):
     assert (wandb_points(sent, "x"), sent.state) == (curve(20), "finished")
     assert wandb_server.refused
     assert not any("lacks" in warning for warning in warnings())
+
+
+def test_a_refusal_that_begins_just_as_the_client_opens_the_run(wandb_server, monkeypatch):
+    def init_once_refused(**arguments):
+        monkeypatch.setattr(wandb, "init", init)
+        wandb_server.set_outage("403")
+        try:
+            return init(**arguments)
+        finally:
+            wandb_server.set_outage(None)
+
+    init = wandb.init
+    monkeypatch.setattr(wandb, "init", init_once_refused)
+    with sglog.WandbLogger() as logger:
+        train(logger, 0, 20)
+    (sent,) = wandb_server.runs
+    assert (wandb_points(sent, "x"), sent.state) == (curve(20), "finished")
+    assert wandb_server.refused
 
 
 def test_a_file_that_was_refused_is_sent_again_before_the_end(wandb_server, warnings):
@@ -289,6 +314,53 @@ def test_waiting_checkpoints_take_bounded_room_and_hold_up_no_row(wandb_server, 
     assert (os.listdir(RUN / ".sglog/versions"), warnings()) == ([], [])
 
 
+def test_saves_made_offline_become_artifact_versions_at_sync(wandb_server):
+    with sglog.WandbLogger(save_checkpoint_as_artifact=True, mode="offline") as logger:
+        for step in range(3):
+            logger.add_checkpoint("ckpt_latest", step, step)
+    assert wandb_server.artifacts == []
+    assert sync() == 0
+    saves = [artifact.files["ckpt_latest.pth"] for artifact in wandb_server.artifacts]
+    assert [torch.load(io.BytesIO(data)) for data in saves] == [0, 1, 2]
+    assert os.listdir(RUN / ".sglog/versions") == []
+
+
+@posix_only
+def test_a_run_folder_on_a_mount_that_refuses_chmod(wandb_server, monkeypatch, warnings):
+    def on_the_mount(call):
+        def refusing(path, *args, **kwargs):
+            if isinstance(path, str | Path) and Path(path).absolute().is_relative_to(Path.cwd()):
+                raise PermissionError(errno.EPERM, "Operation not permitted")
+            return call(path, *args, **kwargs)
+
+        return refusing
+
+    for name in ("chmod", "utime"):
+        monkeypatch.setattr(os, name, on_the_mount(getattr(os, name)))
+    options = {"wandb_id": "known", "save_checkpoint_as_artifact": True, "resumed": True}
+    with sglog.WandbLogger(**options) as logger:
+        logger.add_image("image", torch.ones(2, 2))
+        logger.add_checkpoint("ckpt_latest", 1)
+    shutil.rmtree("runs")
+    with sglog.WandbLogger(**options) as logger:
+        assert torch.load(logger.download_remote_ckpt()) == 1
+    assert (len(wandb_media(wandb_server.runs[0], "image")), warnings()) == (1, [])
+
+
+@given(st.floats(0, 10_000), st.none() | st.floats(0, 10_000), st.booleans())
+def test_the_wait_for_late_rows_is_bounded_and_outlives_the_process(age, lag, accepted):
+    handed = time.time() - age
+    sent = ingestion.Ingestion(Position(1, 1), handed, Position(1, 9), handed, lag, accepted)
+    restored = ingestion.Ingestion.restored(json.loads(json.dumps(sent.saved())))
+    assert restored == sent
+    assert not restored.may_be_on_its_way(Position(1, 9))
+    is_awaited = restored.may_be_on_its_way(Position())
+    if age < 2 or age < min(590 if accepted else lag or 0, 590):
+        assert is_awaited
+    if age > 600:
+        assert not is_awaited
+
+
 @pytest.mark.parametrize("limit", ["known", "lower than known"])
 def test_a_file_too_large_for_one_put_arrives_and_is_found(
     wandb_server, monkeypatch, warnings, limit
@@ -306,4 +378,5 @@ def test_a_file_too_large_for_one_put_arrives_and_is_found(
         with sglog.WandbLogger(wandb_id="known", resumed=True) as logger:
             assert torch.load(logger.download_remote_ckpt()) == b"x" * size
             assert Path(logger.download_remote_ckpt("shards"), "large").stat().st_size == 60_000
+        shutil.rmtree("runs")
     assert warnings() == []

@@ -7,6 +7,7 @@ does not say which it is, a later record decides: if that gets through, the firs
 from __future__ import annotations
 
 import itertools
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from urllib.error import HTTPError
 
@@ -106,17 +107,13 @@ class Refusals:
     def retry_postponed(self) -> None:
         """Give each record that kept failing one more try: its cause may have been mended."""
         written = set()
-        for after, position in self.postponed:
-            for record in journal.read(self._folder, after):
-                if record.position == position:
-                    try:
-                        self._write(record)
-                        written.add(position)
-                    except Exception as error:
-                        if isinstance(error, StartOver) or _is_outage(error):
-                            raise
-                if record.position >= position:
-                    break
+        for record in _records_at(self._folder, self.postponed):
+            try:
+                self._write(record)
+                written.add(record.position)
+            except Exception as error:
+                if isinstance(error, StartOver) or _is_outage(error):
+                    raise
         if written:
             self._backend.flush()
             self.postponed = tuple(pair for pair in self.postponed if pair[1] not in written)
@@ -124,6 +121,24 @@ class Refusals:
     def start_over(self) -> None:
         """Every record is about to be written again."""
         self._written_early = None
+
+
+def describe_set_aside(folder: Path, note: Note) -> list[str]:
+    """What the note's backend has turned down, a line each."""
+    failing = _records_at(folder, note.postponed[:_MAX_NAMED])
+    return [
+        *(f"{note.name} cannot take {what}" for what in note.refused),
+        *dict.fromkeys(f"{note.name} keeps failing on {_describe(record)}" for record in failing),
+    ]
+
+
+def _records_at(folder: Path, places: Iterable[tuple[Position, Position]]) -> Iterator[Record]:
+    for after, position in places:
+        for record in journal.read(folder, after):
+            if record.position == position:
+                yield record
+            if record.position >= position:
+                break
 
 
 def _describe(record: Record) -> str:

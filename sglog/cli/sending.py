@@ -9,6 +9,7 @@ from pathlib import Path
 
 from sglog.backends.base import Backend
 from sglog.backends.notes import Note, damaged_notes, note_path, read_note, read_notes
+from sglog.backends.refusals import describe_set_aside
 from sglog.errors import LoggerError, unknown
 from sglog.loggers import registry
 from sglog.options import REMOTE_FLAGS, flag, read, storage_location
@@ -81,12 +82,7 @@ def send_to(folder: Path, destination: Destination, timeout: float) -> list[str]
 
 def set_aside(folder: Path) -> list[str]:
     """What the run's backends have turned down, in words."""
-    lines = []
-    for note in read_notes(folder):
-        lines += [f"{note.name} cannot take {what}" for what in note.refused]
-        if count := len(note.postponed):
-            lines.append(f"{note.name} keeps failing on {count} of the records")
-    return lines
+    return [line for note in read_notes(folder) for line in describe_set_aside(folder, note)]
 
 
 @contextlib.contextmanager
