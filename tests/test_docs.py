@@ -14,6 +14,7 @@ import pandas as pd
 import pytest
 import torch
 import torch.distributed.checkpoint as dcp
+import wandb
 from PIL import Image
 from processes import python, run
 from readers import RUN, points, records, wandb_points
@@ -69,6 +70,13 @@ def test_a_config_file(wandb_server):
     execute(sample("configuration.md", "load_config"), sglog=sglog)["logger"].close()
     (sent,) = wandb_server.runs
     assert (sent.entity, sent.project, sent.attrs["tags"]) == ("lab", "vision", ["baseline"])
+
+
+def test_the_users_own_wandb_calls(wandb_server):
+    execute(sample("wandb.md", "define_metric"), sglog=sglog, wandb=wandb)
+    (sent,) = wandb_server.runs
+    assert wandb_points(sent, "own", "step") == [(0, 0), (1, 1), (2, 2)]
+    assert sent.summary["valid/accuracy"] == {"max": 0.5}
 
 
 def test_a_hand_written_loop_with_watch(logger):
