@@ -8,6 +8,7 @@ import io
 import os
 import posixpath
 import tempfile
+import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from types import SimpleNamespace
@@ -26,10 +27,6 @@ from sglog.storage.frozen_file import FrozenFile
 
 _PROXY = "/mlflow-artifacts/artifacts"
 _SLOWEST_BYTES_A_SECOND = 2**20  # at which a server passes an upload on, before it answers
-
-
-class RefusedError(Exception):
-    """The server will never take this file."""
 
 
 def open_artifacts(artifact_uri: str, tracking_uri: str, folder: Path) -> Artifacts:
@@ -85,7 +82,7 @@ class Artifacts:
     def get(self, name: str, target: Path) -> None:
         with self._staging() as staging:
             fetched = Path(self._repository.download_artifacts(name, str(staging)))
-            fetched.touch()  # as any download, and not with the time of the stored copy
+            atomic.set_mtime(fetched, time.time_ns())  # as any download, not the stored copy's
             os.replace(fetched, target)
 
     @contextlib.contextmanager
@@ -135,8 +132,7 @@ class ProxiedArtifacts(Artifacts):
             timeout = server.TIMEOUT_SECONDS + body.seek(0, os.SEEK_END) / _SLOWEST_BYTES_A_SECOND
             body.seek(0)
             response = server.send(self._url, "PUT", self._path(name), timeout, data=body)
-        if response.status_code in (400, 413):
-            raise RefusedError(server.complaint(response))
+        server.raise_if_refused(response)
         _checked(response)
 
     def get(self, name: str, target: Path) -> None:

@@ -10,9 +10,10 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from sglog.backends.access import despite_short_refusal
 from sglog.backends.base import Backend, RunInfo
 from sglog.backends.id_file import read_ids, write_id
-from sglog.backends.mlflow import address, marks, names, origin
+from sglog.backends.mlflow import address, errors, marks, names, origin
 from sglog.errors import LoggerError, describe
 from sglog.options import optional, read, text
 from sglog.records import Position, Record
@@ -28,13 +29,10 @@ _STATUSES = {"finished": "FINISHED", "failed": "FAILED", "interrupted": "KILLED"
 _RUN_ID = re.compile(r"[A-Za-z0-9][\w-]{0,200}", re.ASCII)
 
 
-class MissingExtraError(LoggerError, ImportError):
-    """What `except ImportError` expects, and what `sglog sync` reports in one line."""
-
-
 class MLflowBackend(Backend):
     name = "mlflow"
     _flush_is_remote = True
+    _experiment: Mapping[str, str] = {}  # its "name" or its "id", from `open` on
 
     def __init__(
         self,
@@ -52,9 +50,16 @@ class MLflowBackend(Backend):
         self._artifacts: Artifacts | None = None
         self._feed: Feed | None = None
 
+    def __getstate__(self) -> dict[str, Any]:
+        """Without the URI's password: a pickled logger ends up in shared checkpoints."""
+        return {**vars(self), "_uri": address.public(self._uri)}
+
     def options(self) -> dict[str, Any]:
         uri = address.public(self._uri) or None
         return {"tracking_uri": uri, "mlflow_id": self._asked_id, "tags": self._tags}
+
+    def _state_to_keep(self) -> dict[str, Any]:
+        return {"experiment": dict(self._experiment)} if self._experiment else {}
 
     def insist(self) -> None:
         self._is_sync = True
@@ -65,7 +70,7 @@ class MLflowBackend(Backend):
 
             from sglog.backends.mlflow.server import Server
         except ImportError as error:
-            raise MissingExtraError(
+            raise errors.MissingExtraError(
                 f"{error}. MLflow needs the extra sglog[mlflow]. In a clone of sglog, run: "
                 'pip install ".[mlflow]"'
             ) from error
@@ -75,22 +80,38 @@ class MLflowBackend(Backend):
         try:
             with self._plain_errors():
                 if address.is_web(self._uri):
-                    Server(self._uri).probe()
+                    despite_short_refusal(Server(self._uri).probe, errors.AccessError)
         except OSError as error:
             self._outage = error
 
     def open(self, run: RunInfo) -> None:
-        from sglog.backends.mlflow import tracking
-        from sglog.backends.mlflow.artifacts import open_artifacts
-        from sglog.backends.mlflow.feed import Feed
-
         self._info = run
+        self._experiment = self._experiment or self._choose_experiment()
         self._is_new = run.launch_start == Position() and not (
             self._given_id() or self._noted_ids()
         )
         outage, self._outage = self._outage, None
         if outage is not None:  # so that the constructor does not wait for it twice
             raise outage
+        despite_short_refusal(self._connect, errors.AccessError)
+
+    def _choose_experiment(self) -> Mapping[str, str]:
+        """An earlier launch's choice holds, so that a sync needs none of the job's variables."""
+        from sglog.backends.mlflow import experiments
+
+        named = {"name": self._info.project_name}
+        if "project_name" not in self._info.default_names:
+            return named
+        earlier = self._info._earlier_state.get("experiment")
+        return earlier or experiments.from_environment() or named
+
+    def _connect(self) -> None:
+        from sglog.backends.mlflow import tracking
+        from sglog.backends.mlflow.artifacts import open_artifacts
+        from sglog.backends.mlflow.feed import Feed
+        from sglog.backends.mlflow.run import Run
+
+        run = self._info
         with self._plain_errors():
             store = tracking.open_store(self._uri)
             found = self._find_or_create(store)
@@ -98,7 +119,7 @@ class MLflowBackend(Backend):
             self._write_id_file()
             if self._is_sync and max(marks.both(held, run.id)) > run.launch_start:
                 raise LoggerError("the run was continued from another folder, so it is left alone")
-            self._run = tracking.Run(store, found.info.run_id)
+            self._run = Run(store, found.info.run_id, run._report_refusal)
             if found.info.status != "RUNNING":
                 self._run.set_status("RUNNING")
             source = {k: v for k, v in origin.source_tags(run.folder).items() if k not in held}
@@ -107,7 +128,7 @@ class MLflowBackend(Backend):
             self._feed = Feed(self._run, self._artifacts, held, run)
 
     def _find_or_create(self, store: Any) -> Any:
-        from sglog.backends.mlflow import tracking
+        from sglog.backends.mlflow import experiments, tracking
 
         info, where = self._info, address.public(self._uri)
         if given := self._given_id():
@@ -118,9 +139,12 @@ class MLflowBackend(Backend):
         for run_id in filter(_RUN_ID.fullmatch, ids):
             if found := tracking.live_run(store, run_id):
                 return found
-        experiment = tracking.experiment_id(store, info.project_name)
+        experiment = experiments.find_or_create(store, self._experiment)
+        self._experiment = {"name": experiment.name}  # an id means nothing to another server
         name, started = info.experiment_name, origin.started_ms(info.folder)
-        found = tracking.run_for(store, experiment, info.id, name, origin.user(), started)
+        found = tracking.run_for(
+            store, experiment.experiment_id, info.id, name, origin.user(), started
+        )
         if ids:
             message = "sglog: MLflow has no run %s at %s, so the whole run goes to %s."
             log.warning(message, ids[0], where, found.info.run_id)
@@ -141,7 +165,7 @@ class MLflowBackend(Backend):
         try:  # not `with`, which would cost more than the record itself
             self._open_feed().write(record)
         except Exception as error:
-            raise self._plain(error) from None
+            raise errors.plain(error, self._uri) from None
 
     def flush(self) -> None:
         with self._plain_errors():
@@ -183,19 +207,7 @@ class MLflowBackend(Backend):
         try:
             yield
         except Exception as error:
-            raise self._plain(error) from None
-
-    def _plain(self, error: Exception) -> Exception:
-        """Without the URI's password, and never a ValueError, which would drop the record."""
-        code = getattr(error, "error_code", None)
-        if isinstance(error, LoggerError) or code in ("UNAUTHENTICATED", "PERMISSION_DENIED"):
-            return LoggerError(address.scrubbed(str(error), self._uri))
-        cause: BaseException = error
-        if str(error).startswith("API request to"):  # in the words of MLflow, requests and urllib3
-            while cause.__context__ is not None:
-                cause = cause.__context__
-        detail = address.scrubbed(f"{type(cause).__name__}: {cause}", self._uri)
-        return ConnectionError(f"{address.public(self._uri)}: {detail}")
+            raise errors.plain(error, self._uri) from None
 
 
 def _run_id(value: Any) -> str:

@@ -9,10 +9,11 @@ from pathlib import Path
 from sglog.backends.added_files import added_files, is_last_save
 from sglog.backends.base import RunInfo
 from sglog.backends.marks import mark
-from sglog.backends.mlflow import marks, media, params, tracking
+from sglog.backends.mlflow import marks, media, params
 from sglog.backends.mlflow.artifacts import Artifacts
 from sglog.backends.mlflow.files import Files
 from sglog.backends.mlflow.metrics import Metrics
+from sglog.backends.mlflow.run import Run
 from sglog.records import Position, Record
 from sglog.run import journal, layout
 
@@ -21,11 +22,11 @@ class Feed:
     """Metrics go first, and are marked apart, so that they outlive a failing artifact store."""
 
     def __init__(
-        self, run: tracking.Run, artifacts: Artifacts, tags: Mapping[str, str], info: RunInfo
+        self, run: Run, artifacts: Artifacts, tags: Mapping[str, str], info: RunInfo
     ) -> None:
         self._run, self._artifacts, self._info = run, artifacts, info
         self._metrics = Metrics(run, info.id)
-        self._files = Files(run, artifacts, info.folder)
+        self._files = Files(run, artifacts, info)
         self._held_metrics, self._held_files = (
             min(position, info.launch_start) for position in marks.both(tags, info.id)
         )
@@ -35,7 +36,7 @@ class Feed:
         self._params_are_due = self._config_file_is_due = bool(self._configs)
 
     def progress(self) -> object:
-        return self._end, self._metrics.sent, self._artifacts.progress
+        return self._end, self._run.requests, self._artifacts.progress
 
     def write(self, record: Record) -> None:
         if not self._is_in_step:

@@ -6,24 +6,26 @@ import collections
 from collections.abc import Iterable
 from pathlib import Path
 
-from sglog.backends.mlflow import media, names, tracking
-from sglog.backends.mlflow.artifacts import Artifacts, RefusedError
+from sglog.backends.base import RunInfo
+from sglog.backends.mlflow import media, names
+from sglog.backends.mlflow.artifacts import Artifacts
+from sglog.backends.mlflow.errors import RefusedError
+from sglog.backends.mlflow.run import Run
 from sglog.records import Record, inside
 from sglog.run import layout
-from sglog.trouble import Trouble, reason
 
 _MAX_WAITING = 2000  # records, where a long text counts as one for each 32 KiB
 
 
 class Files:
-    def __init__(self, run: tracking.Run, artifacts: Artifacts, folder: Path) -> None:
-        self._run, self._artifacts, self._folder = run, artifacts, folder
+    def __init__(self, run: Run, artifacts: Artifacts, info: RunInfo) -> None:
+        self._run, self._artifacts, self._folder = run, artifacts, info.folder
         self._media: collections.deque[Record] = collections.deque()
         self._weight = 0
         self._names: dict[str, None] = {}
         self._tags: dict[str, str] | None = None
         self._due_tags: dict[str, str] = {}
-        self._warn = Trouble().warn
+        self._report = info._report_refusal
 
     @property
     def is_pending(self) -> bool:
@@ -51,7 +53,7 @@ class Files:
 
     def send(self) -> None:
         for name in list(self._names):  # first, because a checkpoint is worth the most
-            self._put(name, names.artifact(name), inside(self._folder, name))
+            self._put(f"file {name!r}", names.artifact(name), inside(self._folder, name))
             del self._names[name]
         while self._media:
             self._send_media(self._media[0])
@@ -64,7 +66,7 @@ class Files:
         try:
             artifacts = media.artifacts(record)
         except (FileNotFoundError, ValueError) as error:
-            self._warn(subject, f"MLflow lacks {subject}, which cannot be read ({reason(error)}).")
+            self._report(subject, error)
             return
         for name, source in artifacts.items():
             self._put(subject, name, source)
@@ -79,7 +81,7 @@ class Files:
         try:
             self._artifacts.put(name, source)
         except RefusedError as error:
-            self._warn(subject, f"MLflow refused {subject} ({error}). It is in the run folder.")
+            self._report(subject, error)
         except FileNotFoundError:
             if isinstance(source, bytes) or source.exists():  # else it was rotated out
                 raise

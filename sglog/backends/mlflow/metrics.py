@@ -10,6 +10,7 @@ from mlflow.entities import Metric
 
 from sglog.backends.marks import mark
 from sglog.backends.mlflow import marks, media, names, tracking
+from sglog.backends.mlflow.run import Run
 from sglog.records import Position, Record
 from sglog.values.steps import DEFAULT_AXIS
 
@@ -17,8 +18,7 @@ _BYTES_BESIDE_KEY = 128
 
 
 class Metrics:
-    def __init__(self, run: tracking.Run, own_id: str) -> None:
-        self.sent = 0
+    def __init__(self, run: Run, own_id: str) -> None:
         self._run, self._own_id = run, own_id
         self._batch: list[tuple[Position, Any]] = []
         self._bytes = 0
@@ -57,5 +57,4 @@ class Metrics:
             tags = {**further_tags, marks.METRICS: mark(self._own_id, self._batch[-1][0])}
             self._may_have_arrived = True
             self._run.log_metrics([metric for _, metric in self._batch], tags)
-            self.sent += len(self._batch)
         self._batch, self._bytes, self._may_have_arrived = [], 0, False

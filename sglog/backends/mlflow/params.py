@@ -6,10 +6,11 @@ from collections.abc import Mapping
 from typing import Any
 
 from sglog.backends.mlflow import names, tracking
+from sglog.backends.mlflow.run import Run
 from sglog.values.config import Configs, leaves, merged
 
 
-def send(run: tracking.Run, configs: Configs) -> None:
+def send(run: Run, configs: Configs) -> None:
     """A param keeps its first value, and a later one goes in the tag `sglog.current.<key>`."""
     held, new, changed = run.data(), {}, {}
     for key, value in _params(merged(configs)).items():

@@ -17,15 +17,18 @@ from mlflow.utils.credentials import get_default_host_creds
 from mlflow.utils.proto_json_utils import parse_dict
 from mlflow.utils.rest_utils import http_request, verify_rest_response
 
-from sglog.errors import LoggerError
+from sglog.backends.mlflow.errors import AccessError, RefusedError, TooLargeError
 from sglog.records import json_number
+from sglog.worker import BusyError
 
 TIMEOUT_SECONDS = 30.0
 _PROBE_SECONDS = 5.0
 _API = "/api/2.0/mlflow"
+_LOG_BATCH = f"{_API}/runs/log-batch"
 _ENDPOINTS = {
     "CreateExperiment": ("POST", "experiments/create"),
     "CreateRun": ("POST", "runs/create"),
+    "GetExperiment": ("GET", "experiments/get"),
     "GetExperimentByName": ("GET", "experiments/get-by-name"),
     "GetRun": ("GET", "runs/get"),
     "SearchRuns": ("POST", "runs/search"),
@@ -48,11 +51,19 @@ def send(
         **options,
     )
     if response.status_code in (401, 403):
-        raise LoggerError(
+        raise AccessError(
             f"MLflow refused access ({complaint(response)}). Check MLFLOW_TRACKING_USERNAME and "
             "MLFLOW_TRACKING_PASSWORD, or MLFLOW_TRACKING_TOKEN."
         )
+    if response.status_code == 429:
+        raise BusyError("MLflow is limiting the rate of requests")
     return response
+
+
+def raise_if_refused(response: requests.Response) -> None:
+    """For a request that writes. A gateway's refusal has none of MLflow's error codes."""
+    if refusal := {400: RefusedError, 413: TooLargeError}.get(response.status_code):
+        raise refusal(complaint(response))
 
 
 def complaint(response: requests.Response) -> str:
@@ -87,7 +98,9 @@ class Server(RestStore):
             "params": [{"key": param.key, "value": param.value} for param in params],
             "tags": [{"key": tag.key, "value": tag.value} for tag in tags],
         }
-        self._request("POST", "runs/log-batch", body)
+        response = send(self._url, "POST", _LOG_BATCH, json=body)
+        raise_if_refused(response)
+        verify_rest_response(response, _LOG_BATCH)
 
     def _call_endpoint(self, api: Any, json_body: str, **_: Any) -> Any:
         answer = api.Response()

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-import time
 from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from sglog.backends.access import despite_short_refusal
 from sglog.backends.base import Backend, RunInfo
 from sglog.backends.wandb import arguments
 from sglog.errors import LoggerError
@@ -101,7 +101,7 @@ class WandbBackend(Backend):
         self._is_sync = self._arguments.get("mode") != "disabled"
 
     def check(self) -> None:
-        from sglog.backends.wandb.client import SHORT_REFUSAL_SECONDS, Client
+        from sglog.backends.wandb.client import Client
 
         self._client = client = Client(self._arguments, self._api_server, self._is_sync)
         self._connection = None
@@ -110,11 +110,7 @@ class WandbBackend(Backend):
         if client.server is None or client.joined is not None:
             return
         try:
-            try:
-                client.server.probe()
-            except LoggerError:
-                time.sleep(SHORT_REFUSAL_SECONDS)
-                client.server.probe()
+            despite_short_refusal(client.server.probe, LoggerError)
         except OSError as error:
             self._outage = error
 

@@ -19,6 +19,7 @@ from typing import Any
 import PIL.Image  # noqa: F401
 import wandb
 
+from sglog.backends.access import SHORT_REFUSAL_SECONDS
 from sglog.backends.wandb import internals, metadata
 from sglog.backends.wandb.internals import Run
 from sglog.backends.wandb.login import apply_login
@@ -30,7 +31,6 @@ from sglog.run.atomic import TEMPORARY_PREFIX
 from sglog.trouble import reason
 from sglog.values.secrets import mask_console_line
 
-SHORT_REFUSAL_SECONDS = 2.5  # a 401 or 403 counts only if it is still there after this
 # After a timeout the run's id stays "in use" in the process, so never time out.
 _INIT_TIMEOUT_SECONDS = 30 * 24 * 3600.0
 _SETTING_NAMES = {

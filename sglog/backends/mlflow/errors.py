@@ -1,0 +1,41 @@
+"""The ways in which MLflow says no, and its errors in the form that the mirror reads."""
+
+from __future__ import annotations
+
+from sglog.backends.base import StartOver
+from sglog.backends.mlflow import address
+from sglog.errors import LoggerError
+from sglog.worker import BusyError
+
+
+class MissingExtraError(LoggerError, ImportError):
+    """What `except ImportError` expects, and what `sglog sync` reports in one line."""
+
+
+class AccessError(LoggerError):
+    """HTTP 401 or 403."""
+
+
+class RefusedError(Exception):
+    """The server will not take this request, however often it is sent."""
+
+
+class TooLargeError(RefusedError):
+    """HTTP 413. The server may take the same in smaller parts."""
+
+
+def plain(error: Exception, uri: str) -> Exception:
+    """Without the URI's password, and never a ValueError, which would drop the record."""
+    if isinstance(error, StartOver | BusyError):
+        return error
+    code = getattr(error, "error_code", None)  # only MLflow's own errors have one
+    if isinstance(error, AccessError) or code in ("UNAUTHENTICATED", "PERMISSION_DENIED"):
+        return AccessError(address.scrubbed(str(error), uri))
+    if isinstance(error, LoggerError):
+        return LoggerError(address.scrubbed(str(error), uri))
+    cause: BaseException = error
+    if str(error).startswith("API request to"):  # in the words of MLflow, requests and urllib3
+        while cause.__context__ is not None:
+            cause = cause.__context__
+    detail = address.scrubbed(f"{type(cause).__name__}: {cause}", uri)
+    return ConnectionError(f"{address.public(uri)}: {detail}")
