@@ -5,13 +5,15 @@ import socket
 import threading
 import time
 
-_UNAVAILABLE = b"HTTP/1.1 503 Service Unavailable\r\nContent-Length: 0\r\nConnection: close\r\n\r\n"
+
+def _answer(status):
+    return f"HTTP/1.1 {status} No\r\nContent-Length: 0\r\nConnection: close\r\n\r\n".encode()
 
 
 class FaultProxy:
     def __init__(self, target_port):
         self.bytes_a_second = None
-        self.received = 0
+        self.received = self.turned_away = 0
         self.puts = []  # the paths, in order
         self._target = ("127.0.0.1", target_port)
         self._outage = None
@@ -26,7 +28,7 @@ class FaultProxy:
         self.set_outage("refuse")
 
     def set_outage(self, outage):
-        """One of "refuse", "503" and "hang"; None recovers."""
+        """ "refuse", "hang" or an HTTP status such as "503"; None recovers."""
         before, self._outage = self._outage, outage
         if outage == "refuse" and before != "refuse":
             _shut(self._listener)
@@ -45,10 +47,10 @@ class FaultProxy:
         while True:
             client, _ = listener.accept()
             self._connections.append(client)
-            if self._outage == "503":
-                _spawn(self._turn_away, client)
-            elif self._outage is None:
+            if (outage := self._outage) is None:
                 _spawn(self._connect, client)  # it may be shut meanwhile, which must not end this
+            elif outage.isdigit():
+                _spawn(self._turn_away, client, outage)
 
     def _connect(self, client):
         server = socket.create_connection(self._target)
@@ -57,9 +59,10 @@ class FaultProxy:
         _spawn(self._forward, server, client, False)
         self._forward(client, server, True)
 
-    def _turn_away(self, client):
+    def _turn_away(self, client, status):
+        self.turned_away += 1
         client.recv(2**16)
-        client.sendall(_UNAVAILABLE)
+        client.sendall(_answer(status))
         client.shutdown(socket.SHUT_WR)
 
     def _forward(self, source, target, is_request):

@@ -107,7 +107,7 @@ def test_a_file_that_is_too_large_holds_up_no_other(held, monkeypatch, warnings)
         for part in range(3):
             log(logger, part)
     assert_whole(held())
-    assert ["refused large.pth (HTTP 413)" in message for message in warnings()] == [True]
+    assert ["cannot take file 'large.pth'" in message for message in warnings()] == [True]
 
 
 def test_close_waits_for_a_slow_upload(held, proxy, warnings):

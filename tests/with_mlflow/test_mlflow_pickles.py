@@ -1,4 +1,6 @@
-"""MLflow loggers that earlier versions pickled."""
+"""Pickled MLflow loggers, also those of earlier versions."""
+
+import pickle
 
 from pickled import leave_run_of, load_pickle
 
@@ -17,3 +19,16 @@ def test_an_old_pickle_of_a_silent_rank_starts_its_run_on_the_main_rank(held, cl
         logger.add_scalar("x", 1)
     assert held().points("x") == [(0, 1)]
     assert client.get_run(logger.mlflow_id).data.tags["age"] == "old"
+
+
+def test_a_pickle_from_another_rank_holds_no_password(held, proxy, monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setenv("RANK", "1")
+        patch.setenv("WORLD_SIZE", "2")
+        silent = sglog.MLflowLogger(tracking_uri=proxy.url.replace("//", "//user:dummy-password@"))
+        pickled = pickle.dumps(silent)
+    assert b"dummy-password" not in pickled
+    monkeypatch.delenv("MLFLOW_TRACKING_URI")
+    with pickle.loads(pickled) as logger:
+        logger.add_scalar("x", 1)
+    assert held().points("x") == [(0, 1)]

@@ -128,7 +128,7 @@ class MLflowBackend(Backend):
             self._feed = Feed(self._run, self._artifacts, held, run)
 
     def _find_or_create(self, store: Any) -> Any:
-        from sglog.backends.mlflow import experiments, tracking
+        from sglog.backends.mlflow import tracking
 
         info, where = self._info, address.public(self._uri)
         if given := self._given_id():
@@ -139,16 +139,26 @@ class MLflowBackend(Backend):
         for run_id in filter(_RUN_ID.fullmatch, ids):
             if found := tracking.live_run(store, run_id):
                 return found
-        experiment = experiments.find_or_create(store, self._experiment)
-        self._experiment = {"name": experiment.name}  # an id means nothing to another server
+        experiment = self._experiment_id(store)
         name, started = info.experiment_name, origin.started_ms(info.folder)
-        found = tracking.run_for(
-            store, experiment.experiment_id, info.id, name, origin.user(), started
-        )
+        found = tracking.run_for(store, experiment, info.id, name, origin.user(), started)
         if ids:
             message = "sglog: MLflow has no run %s at %s, so the whole run goes to %s."
             log.warning(message, ids[0], where, found.info.run_id)
         return found
+
+    def _experiment_id(self, store: Any) -> str:
+        from sglog.backends.mlflow import experiments
+
+        try:
+            found = experiments.find_or_create(store, self._experiment)
+        except errors.NoExperimentError:  # a variable may have been corrected since
+            corrected = experiments.from_environment()
+            if not corrected or "project_name" not in self._info.default_names:
+                raise
+            found = experiments.find_or_create(store, corrected)
+        self._experiment = {"name": found.name}  # an id means nothing to another server
+        return str(found.experiment_id)
 
     def _given_id(self) -> str | None:
         """`mlflow run` and some platforms make the run, and name it in the environment."""

@@ -16,6 +16,10 @@ class AccessError(LoggerError):
     """HTTP 401 or 403."""
 
 
+class NoExperimentError(LoggerError):
+    """The experiment was deleted, or there is none with that id."""
+
+
 class RefusedError(Exception):
     """The server will not take this request, however often it is sent."""
 

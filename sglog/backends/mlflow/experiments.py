@@ -9,8 +9,8 @@ from typing import Any
 from mlflow.entities import ExperimentTag
 from mlflow.exceptions import MlflowException
 
+from sglog.backends.mlflow.errors import NoExperimentError
 from sglog.backends.mlflow.tracking import fitted
-from sglog.errors import LoggerError
 
 _MAX_NAME = 500
 # Without it, the UI opens an experiment in its view for language-model apps.
@@ -29,7 +29,7 @@ def find_or_create(store: Any, wanted: Mapping[str, str]) -> Any:
     """The live experiment with that "id", or with that "name", which is created if need be."""
     found = _by_id(store, wanted["id"]) if "id" in wanted else _by_name(store, wanted["name"])
     if found.lifecycle_stage != "active":
-        raise LoggerError(
+        raise NoExperimentError(
             f"the MLflow experiment {found.name!r} was deleted. "
             "Restore it, or use another project_name."
         )
@@ -42,7 +42,7 @@ def _by_id(store: Any, experiment_id: str) -> Any:
     except MlflowException as error:
         if error.error_code not in ("RESOURCE_DOES_NOT_EXIST", "INVALID_PARAMETER_VALUE"):
             raise
-        raise LoggerError(
+        raise NoExperimentError(
             f"MLflow has no experiment with the id {experiment_id!r} from MLFLOW_EXPERIMENT_ID"
         ) from error
 

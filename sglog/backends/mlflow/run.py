@@ -51,9 +51,8 @@ class Run:
             metrics = [metric for metric in metrics if metric.key not in refused]
             if self._attempt(metrics=doubtful):
                 self._rule_out_outage()
-        if error := self._attempt(metrics=metrics, tags=[RunTag(*pair) for pair in tags.items()]):
-            self._rule_out_outage()
-            self._send_in_parts("metrics", metrics, error)
+        if self._attempt(metrics=metrics, tags=[RunTag(*pair) for pair in tags.items()]):
+            self._send("metrics", metrics)
             self._report_new("metrics")
             self.set_tags(tags)
 
@@ -66,11 +65,25 @@ class Run:
 
     def _log_pairs(self, kind: str, entity: type, pairs: Mapping[str, str]) -> None:
         for batch in _batches(pairs):
-            entries = [entity(*pair) for pair in batch]
-            if error := self._attempt(**{kind: entries}):
-                self._rule_out_outage()
-                self._send_in_parts(kind, entries, error)
+            self._send(kind, [entity(*pair) for pair in batch])
         self._report_new(kind)
+
+    def _send(self, kind: str, entries: Sequence[Any]) -> None:
+        """A batch that is refused is halved, until the keys at fault stand alone."""
+        if (refusal := self._attempt(**{kind: entries})) is None:
+            return
+        self._rule_out_outage()
+        keys, refused = list(dict.fromkeys(entry.key for entry in entries)), self._refused[kind]
+        if isinstance(refusal, TooLargeError) and len(entries) > 1:
+            self._send(kind, entries[: len(entries) // 2])
+            self._send(kind, entries[len(entries) // 2 :])
+        elif len(keys) > 1 and len(refused) < _SINGLED_OUT_AT_MOST[kind]:
+            first = set(keys[: len(keys) // 2])
+            self._send(kind, [entry for entry in entries if entry.key in first])
+            self._send(kind, [entry for entry in entries if entry.key not in first])
+        else:
+            self.requests += 1
+            refused.update(dict.fromkeys(keys, refusal))
 
     def _attempt(
         self, metrics: Sequence[Any] = (), params: Sequence[Any] = (), tags: Sequence[Any] = ()
@@ -93,23 +106,6 @@ class Run:
         if error := self._attempt():
             self.data()
             raise error
-
-    def _send_in_parts(self, kind: str, entries: Sequence[Any], refusal: Exception) -> None:
-        """Halve a refused batch until the keys at fault stand alone."""
-        keys, refused = list(dict.fromkeys(entry.key for entry in entries)), self._refused[kind]
-        if isinstance(refusal, TooLargeError) and len(entries) > 1:
-            parts = [entries[: len(entries) // 2], entries[len(entries) // 2 :]]
-        elif len(keys) > 1 and len(refused) < _SINGLED_OUT_AT_MOST[kind]:
-            first = set(keys[: len(keys) // 2])
-            parts = [[e for e in entries if (e.key in first) == side] for side in (True, False)]
-        else:
-            self._rule_out_outage()  # one may have begun meanwhile
-            self.requests += 1
-            refused.update(dict.fromkeys(keys, refusal))
-            return
-        for part in parts:
-            if error := self._attempt(**{kind: part}):
-                self._send_in_parts(kind, part, error)
 
     def _report_new(self, kind: str) -> None:
         refused = self._refused[kind]
