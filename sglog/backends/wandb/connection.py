@@ -198,6 +198,11 @@ class Connection:
         if not self._client.service_is_alive():
             self._start_over("its service has died")
 
+    def _restart_failed_stream(self, feed: Feed) -> None:
+        self._read_log(feed)
+        if self._log.stream_failure and self._restarts.take_turn():
+            self._start_over(self._log.stream_failure)
+
     @contextlib.contextmanager
     def _mending(self) -> Iterator[None]:
         """A dead or finished client raises all kinds of errors. Ask it whether that is why."""
@@ -217,6 +222,7 @@ class Connection:
                 self._feed.write(record)
             except Exception:
                 self._require_live_client()
+                self._restart_failed_stream(self._feed)  # nothing polls while a write fails
                 raise
 
     def flush(self) -> None:
@@ -250,10 +256,8 @@ class Connection:
         return _POLL_SECONDS
 
     def _watch_delivery(self, feed: Feed) -> None:
-        self._read_log(feed)
+        self._restart_failed_stream(feed)
         if self._log.stream_failure:
-            if self._restarts.take_turn():
-                self._start_over(self._log.stream_failure)
             return
         if feed.files.has_due_events and self._event_uploads.take_turn():
             feed.files.try_events()

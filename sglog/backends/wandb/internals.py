@@ -190,8 +190,13 @@ def before_finish(run: Run, callback: Callable[[], None]) -> None:
 
 @_or_else(_nothing, "a run that failed to start cannot be started again in this process")
 def release_id(run_id: str) -> None:
-    """The service keeps the id of a run that failed to start as "in use"."""
-    wandb.setup().ensure_service().inform_finish(run_id=run_id)
+    """Free the id of a run that failed to start, which the service keeps as "in use"."""
+    from wandb.sdk.interface.interface_sock import InterfaceSock
+
+    service = wandb.setup().ensure_service()
+    # Older services close a run only after its exit record, and serve nothing else until then.
+    InterfaceSock(service._asyncer, service._client, stream_id=run_id).deliver_exit(1)
+    service.inform_finish(run_id=run_id)
 
 
 @_or_else(_nothing, "console lines can reach W&B twice after its service has died")
