@@ -225,6 +225,15 @@ def test_a_secret_known_by_its_place(config):
     assert config == before
 
 
+def test_a_pair_of_a_name_and_a_value():
+    assert mask([["api_key", "Zq16aB3dE5"], ["lr", "Zq16aB3dE6"]]) == [
+        ["api_key", "***"],
+        ["lr", "Zq16aB3dE6"],
+    ]
+    lists_of_names = [["api_key", "wandb_api_key"], ["password", "user_name"], ["token", "label"]]
+    assert mask(lists_of_names) == lists_of_names
+
+
 def test_keys_that_differ_only_in_their_secret_both_stay():
     config = {"https://one@host": 1, "https://two@host": 2}
     assert mask(config) == {"https://***@host": 1, "https://***@host (2)": 2}

@@ -31,7 +31,7 @@ def forget_variables(monkeypatch, *names):
     wandb.teardown()  # the client reads them once
 
 
-def test_variables_name_the_remote_run_but_not_the_folder(wandb_server, monkeypatch):
+def test_variables_name_the_remote_run_but_not_the_folder(wandb_server, monkeypatch, warnings):
     for name, value in {"PROJECT": "lab", "NAME": "trial", "RUN_GROUP": "g"}.items():
         monkeypatch.setenv(f"WANDB_{name}", value)
     sglog.WandbLogger("passed", "sglog").close()
@@ -45,6 +45,8 @@ def test_variables_name_the_remote_run_but_not_the_folder(wandb_server, monkeypa
         assert logger.local_dir() == str(RUN.absolute())
     names = [(s.project, s.attrs["displayName"], s.attrs["groupName"]) for s in wandb_server.runs]
     assert names == [("passed", "sglog", "g"), ("lab", "trial", "g")]
+    (warning,) = warnings()
+    assert "in spite of WANDB_PROJECT=elsewhere WANDB_NAME=renamed" in warning
 
 
 def test_sync_and_resume_leave_the_users_name_and_the_machine(wandb_server):

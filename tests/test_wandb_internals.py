@@ -33,6 +33,7 @@ PARTS = {
     ),
     "replace_arguments": ("pydantic._internal._model_construction:ModelMetaclass", "_args", ()),
     "filter_console": ("wandb:Run", "_console_raw_callback", ()),
+    "filter_config": ("wandb.sdk.wandb_config:Config", "_set_callback", ()),
     "metric_table": ("wandb.sdk.interface.interface:InterfaceBase", "deliver_attach", (0, 32)),
     "replace_metric_table": ("wandb:Run", "_config_callback", (0, 32)),
     "define_literal_metric": ("wandb:Run", "_metric_callback", ()),

@@ -2,6 +2,7 @@
 
 import os
 import pickle
+import re
 import shutil
 import subprocess
 from pathlib import Path
@@ -9,7 +10,7 @@ from pathlib import Path
 import pytest
 import torch
 import wandb
-from processes import python, script
+from processes import python, script, wait_for
 from readers import RUN, wandb_points
 from wandb_server import API_KEY, IDENTITY_TOKEN
 
@@ -150,6 +151,25 @@ def test_no_secret_reaches_wandb_or_the_run_folder(wandb_server, monkeypatch):
     assert [
         name for name, value in {**secrets, "key": API_KEY}.items() if value in everything
     ] == []
+
+
+def test_a_secret_in_wandb_config_is_masked_for_the_server_alone(wandb_server):
+    secrets = {"hub_token": "Wd8rYh3kNc6b", "db": {"password": "Lm4xPz7qTa2e", "port": 1}}
+    with sglog.WandbLogger() as logger:
+        wandb.config.update({**secrets, "weights": {0: 0.5}})
+        wandb.config.api_key = "Bg5uJs9wEf1h"
+        first = logger.run
+        wandb_server.set_outage("403")  # the run is reopened, with the config that it has
+        logger.add_scalar("x", 1)
+        wait_for(lambda: wandb.run.disabled)
+        wandb_server.set_outage(None)
+        wandb_server.wait_for(lambda: wandb_server.runs[0].rows, 60)
+        assert logger.run is not first
+        assert {name: wandb.config[name] for name in secrets} == secrets
+    (sent,) = wandb_server.runs
+    masked = {"hub_token": "***", "db": {"password": "***", "port": 1}, "api_key": "***"}
+    assert sent.config == {**masked, "weights": {"0": 0.5}}
+    assert not re.search("Wd8rYh3kNc6b|Lm4xPz7qTa2e|Bg5uJs9wEf1h", repr(sent))
 
 
 @pytest.mark.parametrize("as_object", [False, True])

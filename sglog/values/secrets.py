@@ -145,6 +145,8 @@ def _mask_list(items: list[Any], name: str, level: Suspicion) -> list[Any]:
     is_text = [isinstance(item, str) for item in items]
     if name.lower().endswith("auth") and is_text == [True, True]:  # a user and a password
         return [items[0], _mask_value(items[1], name, Suspicion.PASSWORD)]
+    if is_text == [True, True] and _is_name_and_secret(*items):
+        return [items[0], _mask_value(items[1], items[0], Suspicion.MEDIUM)]
     if level is Suspicion.HIGH:  # more likely a piece of a vocabulary than one credential
         level = Suspicion.MEDIUM
     words = _mask_words([item if isinstance(item, str) else "" for item in items])
@@ -153,6 +155,12 @@ def _mask_list(items: list[Any], name: str, level: Suspicion) -> list[Any]:
         else _mask_value(item, name, level)
         for item, word in zip(items, words, strict=True)
     ]  # fmt: skip
+
+
+def _is_name_and_secret(first: str, second: str) -> bool:
+    """Whether two texts are a pair, as `dict.items()` gives them, and not just two names."""
+    is_named = bool(_NAME.fullmatch(first)) and names_secret(first)
+    return is_named and not names_secret(second) and is_secret(Suspicion.MEDIUM, second)
 
 
 def _mask_words(words: Sequence[str]) -> list[str]:

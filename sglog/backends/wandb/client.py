@@ -75,6 +75,7 @@ class Client:
         self.user_calls = UserCalls(self.metrics)
         self._placeholder: Run = None
         self._replaced: list[Run] = []  # which the user may still hold
+        self._secret_config: dict[str, Any] = {}  # what a restarted run is opened without
         self._is_starting = False
         self._arguments = dict(arguments)
         self._read_settings(api_server, is_sync)
@@ -204,6 +205,9 @@ class Client:
         """Prepare the open run for taking the user's own calls beside sglog's."""
         run = self.run
         internals.filter_console(run, mask_console_line)
+        internals.filter_config(run, metadata.masked_config)
+        if self._secret_config:  # the script may still read them from `wandb.config`
+            run.config.update(self._secret_config, allow_val_change=True)
         self.metrics.attach(run, earlier_metrics)
         self.metrics.publish(now=True)
         self.user_calls.attach(run, is_live=True)
@@ -230,7 +234,9 @@ class Client:
             self.is_users = False
         else:
             self.user_calls.pause()
-            self._arguments["config"] = config = dict(run.config)
+            config = dict(run.config)
+            self._arguments["config"] = masked = metadata.masked_config(config)
+            self._secret_config = {k: v for k, v in config.items() if masked.get(k) is not v}
             if self.is_users:  # its login, proxy and the rest are in no argument
                 self._given = self.settings.model_copy()
                 self._given.init_timeout = _INIT_TIMEOUT_SECONDS

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import re
 from collections.abc import Mapping
 from typing import Any
@@ -35,6 +36,24 @@ def labels(client: Client, info: RunInfo, given: Mapping[str, Any]) -> dict[str,
     found["tags"] = list(found["tags"] or ())
     masked: dict[str, Any] = mask({name: value for name, value in found.items() if value})
     return masked
+
+
+def warn_of_unused_names(info: RunInfo, wanted: Mapping[str, Any], kept: Mapping[str, Any]) -> None:
+    """Warn if the variables name another run than the one that this folder continues.
+
+    Jobs that differ only in those variables share the default folder, and so one run.
+    """
+    unused = [
+        f"{variable}={wanted[label]}"
+        for label, variable in (("project", "WANDB_PROJECT"), ("name", "WANDB_NAME"))
+        if label in wanted and kept.get(label) != wanted[label] == os.environ.get(variable)
+    ]
+    if unused:
+        message = (
+            "sglog: %s continues the W&B run %r in project %r, in spite of %s. For a separate "
+            "run, pass another experiment_name."
+        )
+        log.warning(message, info.folder, kept.get("name"), kept.get("project"), " ".join(unused))
 
 
 def choose_address(

@@ -284,6 +284,17 @@ def filter_console(run: Run, change: Callable[[str], str]) -> None:
     run._console_raw_callback = lambda name, text: send(name, change(text))
 
 
+@_or_else(_nothing, "secrets that are put into wandb.config reach W&B")
+def filter_config(run: Run, change: Callable[[dict[str, Any]], dict[str, Any]]) -> None:
+    """Pass each update of `run.config` through `change` on its way to the server."""
+    send = run.config._callback
+
+    def changed(key: str = "", val: Any = None, data: dict[str, Any] | None = None) -> None:
+        send(data=change({key: val} if data is None else data))
+
+    run.config._set_callback(changed)
+
+
 # Metric definitions
 
 

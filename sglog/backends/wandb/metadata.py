@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import contextlib
+import json
 import os
 import subprocess
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 from sglog.backends.wandb import internals
@@ -27,6 +28,16 @@ def masked_metadata(settings: Any) -> Iterator[None]:
     finally:
         if undo is not None:
             undo()
+
+
+def masked_config(config: Mapping[str, Any]) -> dict[str, Any]:
+    """`wandb.config` without its secrets. Other values stay the very objects, artifacts too."""
+    plain = json.loads(json.dumps(dict(config), default=repr, skipkeys=True))
+    masked = dict(mask(plain))
+    for key, value in config.items():
+        if key in masked and repr(masked[key]) == repr(plain[key]):  # not ==, because of NaN
+            masked[key] = value
+    return masked
 
 
 def _git_remote_url(settings: Any) -> str:

@@ -41,6 +41,8 @@ class Opener:
         self._client, self._info, self._given, self._is_sync = client, info, given, is_sync
         self._labels = identity.labels(client, info, given)
         if fits(state.get("labels"), dict) and client.joined is None:
+            if not is_sync:
+                identity.warn_of_unused_names(info, self._labels, state["labels"])
             self._labels.update(state["labels"])
         rewound_at: Any = state.get("rewound_at")
         self._rewound_at = Position(*rewound_at) if fits(rewound_at, [int, int]) else Position()
