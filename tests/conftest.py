@@ -82,7 +82,7 @@ def wandb_server(isolated, monkeypatch, request):
             from sglog.backends.wandb import internals
 
             internals.listen_through_teardown()
-            sys.modules["wandb"].teardown()
+            internals.teardown()
         assert server.unhandled == []
 
 

@@ -130,7 +130,7 @@ def test_a_file_that_was_refused_is_sent_again_before_the_end(wandb_server, warn
 @posix_only
 def test_a_dead_service_is_replaced(wandb_server, capfd):
     with start("""
-        import psutil, wandb
+        import numpy, psutil, wandb
         a, b = (sglog.WandbLogger(experiment_name=name, wandb_id=name) for name in "ab")
         for step in range(100):
             if step == 50:
@@ -144,10 +144,12 @@ def test_a_dead_service_is_replaced(wandb_server, capfd):
                 wandb.log({"own": 1})
             a.add_scalar("x", step)
             b.add_scalar("x", step)
+            if step in (10, 90):
+                a.add_image("image", numpy.full((3, 2, 2), step, "uint8"), global_step=step)
         input()
         b.close()  # and `a` at the exit, which has to come before the new service's
     """) as process:
-        wandb_server.wait_for(lambda: all(len(sent.rows) == 50 for sent in wandb_server.runs))
+        wandb_server.wait_for(lambda: all(len(sent.rows) >= 50 for sent in wandb_server.runs))
         print(file=process.stdin, flush=True)
         wandb_server.wait_for(lambda: all(len(sent.rows) >= 100 for sent in wandb_server.runs), 60)
         process.communicate("\n", timeout=60)
@@ -156,6 +158,7 @@ def test_a_dead_service_is_replaced(wandb_server, capfd):
         sent = wandb_server.run(name)
         assert (wandb_points(sent, "x"), sent.state) == (curve(100), "finished")
     assert wandb_server.run("a").summary["own"] == 1
+    assert sum(name.endswith(".png") for name in wandb_server.run("a").files) == 2
     assert "its service has died" in errors
     assert "lacks" not in errors
 

@@ -256,7 +256,7 @@ class Client:
         with _starting:
             if wandb.setup() is self._library:
                 with contextlib.suppress(Exception, SystemExit):  # it cannot say goodbye
-                    wandb.teardown()
+                    internals.teardown()
                 os.environ.pop("WANDB_SERVICE", None)
                 with metadata.masked_slurm_variables():
                     wandb.setup(self._library.settings)

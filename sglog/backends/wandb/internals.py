@@ -238,6 +238,15 @@ def listen_through_teardown() -> None:
     client.close = close
 
 
+def teardown() -> None:
+    """`wandb.teardown()`, after which pictures can still be logged."""
+    try:
+        wandb.teardown()
+    finally:
+        if (0, 27) <= _VERSION < (0, 30):  # these keep asking the old service about each picture
+            vars(wandb)["ensure_configured"]()
+
+
 @_or_else(_nothing, "the process waits at its exit until W&B answers")
 def skip_teardown_at_exit() -> None:
     """The client's exit hook waits without end for a run that cannot finish."""
