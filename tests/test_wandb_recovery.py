@@ -117,6 +117,31 @@ def test_a_refusal_that_begins_just_as_the_client_opens_the_run(wandb_server, mo
     assert wandb_server.refused
 
 
+@pytest.mark.parametrize("outcome", [None, "403"])
+def test_a_start_that_outlasts_its_logger_leaves_wandb_run_free(wandb_server, monkeypatch, outcome):
+    init, is_closed, starters = wandb.init, threading.Event(), []
+
+    def late_init(**arguments):
+        if arguments["mode"] == "online" and not is_closed.is_set():
+            starters.append(threading.current_thread())
+            assert is_closed.wait(60)
+        return init(**arguments)
+
+    monkeypatch.setattr(wandb, "init", late_init)
+    wandb_server.set_outage("503")
+    logger = sglog.WandbLogger(close_timeout=0)
+    wandb_server.set_outage(None)
+    wait_for(lambda: starters)
+    logger.close()
+    wandb_server.set_outage(outcome)
+    is_closed.set()
+    starters[0].join(60)
+    wandb_server.set_outage(None)
+    with sglog.WandbLogger(experiment_name="next", wandb_id="next"):
+        wandb.log({"own": 1})
+    assert wandb_server.run("next").summary["own"] == 1
+
+
 def test_a_file_that_was_refused_is_sent_again_before_the_end(wandb_server, warnings):
     with sglog.WandbLogger() as logger:
         wandb_server.rejected = "/c.pth"

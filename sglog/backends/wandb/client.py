@@ -76,7 +76,7 @@ class Client:
         self._placeholder: Run = None
         self._replaced: list[Run] = []  # which the user may still hold
         self._secret_config: dict[str, Any] = {}  # what a restarted run is opened without
-        self._is_starting = False
+        self._is_starting = self._is_abandoned = False
         self._arguments = dict(arguments)
         self._read_settings(api_server, is_sync)
         self.joined = self._users_run(arguments.get("id"))
@@ -156,6 +156,8 @@ class Client:
         self._placeholder = wandb.init(mode="disabled", config=config, reinit="create_new")
         _taken.add(self._placeholder)
         self.user_calls.attach(self._placeholder, is_live=False)
+        if self._is_abandoned:
+            self._release()
 
     def join(self) -> None:
         """Log to the run that the user has opened."""
@@ -200,6 +202,9 @@ class Client:
             _taken.add(self.run)
             if wandb.run is not None and wandb.run is self._placeholder:  # beside another run
                 wandb.run, wandb.config, wandb.summary = self.run, self.run.config, self.run.summary
+        if self._is_abandoned:
+            self.run.finish(exit_code=255)
+            raise ConnectionError("the run opened only after the logger was closed")
 
     def share(self, earlier_metrics: list[Any]) -> None:
         """Prepare the open run for taking the user's own calls beside sglog's."""
@@ -288,11 +293,13 @@ class Client:
 
     def abandon(self) -> None:
         """Stop waiting for the client, now and at the exit of the process."""
+        self._is_abandoned = True  # a start that is under way then undoes itself
         if (self.run is not None and not self.is_users) or self._is_starting:
             internals.skip_teardown_at_exit()
         self._release()
 
     def _release(self) -> None:
+        """Free `wandb.run`, or later runs of this process would lose their `wandb.log` calls."""
         if self.is_users and self.run is not None:
             _taken.discard(self.run)
         if wandb.run is not None and wandb.run is self._placeholder:
