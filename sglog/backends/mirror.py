@@ -24,6 +24,7 @@ from sglog.trouble import Trouble
 from sglog.worker import BusyError, Worker
 
 _RECORDS_A_FLUSH = 2000
+_RECORDS_OF_ONE_STEP_A_FLUSH = 20_000  # a step is kept whole: backends make one row of it
 _BATCH_SECONDS = 1.0  # each round begins on cold caches, and takes a core from training
 _CATCH_UP_SECONDS = 60.0
 
@@ -150,13 +151,16 @@ class Mirror(Worker):
         end = self._end
         if self._handed < end:
             records = journal.read(self._run.folder, self._handed, self.backend._numbers_held_until)
-            for count, record in enumerate(records, 1):
+            count = step = 0
+            for record in records:
                 if record.position > end or self.stopped:
                     break
-                self._write(record)
-                self._handed = record.position
-                if count % _RECORDS_A_FLUSH == 0:
+                limit = _RECORDS_OF_ONE_STEP_A_FLUSH if record.step == step else _RECORDS_A_FLUSH
+                if count >= limit:
                     self._flush()
+                    count = 0
+                self._write(record)
+                self._handed, count, step = record.position, count + 1, record.step
             if not self.stopped:
                 self._handed = end
         if self._flushed < self._handed:

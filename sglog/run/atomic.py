@@ -73,9 +73,10 @@ def sync_folder(folder: Path) -> None:
             os.close(descriptor)
 
 
-def write_json(path: Path, value: Any, durable: bool = True) -> None:
+def write_json(path: Path, value: Any, durable: bool = True, indent: int | None = 2) -> None:
+    """Without an indent it is several times faster."""
     with replacing(path, durable) as file:
-        file.write(json.dumps(value, indent=2, allow_nan=False).encode() + b"\n")
+        file.write(json.dumps(value, indent=indent, allow_nan=False).encode() + b"\n")
 
 
 def read_note(path: Path, shape: Any = dict) -> dict[str, Any]:

@@ -93,9 +93,11 @@ class Index:
 
     def _free_name(self, kind: str, tag: str, axis: str, is_placeholder: bool) -> str:
         """Backends hold one series a name, so a tag's second kind or axis needs another."""
+        if not is_placeholder and self._names.isdisjoint(_curves(kind, tag)):
+            return tag
         qualified = f"{tag} ({axis if tag in self._latest[kind] else kind})"
         numbered = (f"{qualified} {number}" for number in itertools.count(2))
-        names = itertools.chain([] if is_placeholder else [tag], [qualified], numbered)
+        names = itertools.chain([qualified], numbered)
         return next(name for name in names if self._names.isdisjoint(_curves(kind, name)))
 
     def last_steps(self, axis: str) -> dict[str, int]:
@@ -159,8 +161,8 @@ class Index:
         series = sorted(self._series.items(), key=lambda item: id(item[1]) in latest)
         summary = {key: value for key, value in vars(self).items() if not key.startswith("_")}
         summary["scalars"] = {tag: json_number(value) for tag, value in self.scalars.items()}
-        summary["series"] = [[*key, item.name, item.step] for key, item in series]
-        atomic.write_json(folder / layout.INDEX, summary, durable=False)
+        summary["series"] = [(*key, item.name, item.step) for key, item in series]
+        atomic.write_json(folder / layout.INDEX, summary, durable=False, indent=None)
 
     @classmethod
     def load(cls, folder: Path) -> Index:

@@ -7,6 +7,7 @@ all definitions with those of the new launch, so the earlier ones are made again
 from __future__ import annotations
 
 import contextlib
+import functools
 import threading
 import time
 from collections.abc import Iterable, Mapping
@@ -54,6 +55,7 @@ class Definition(NamedTuple):
 
 
 Table = dict[Name, Definition]
+_plotted_against = functools.cache(Definition)
 
 
 def escaped(key: str) -> str:
@@ -162,7 +164,7 @@ class Metrics:
         key = name.text.replace("\\.", ".")
         found = _lookup(self._users, name, key) or _lookup(self._earlier, name, key)
         # With step_sync, a row that lacks the axis would be given 0 after a resume.
-        default = Definition(self._axes[name.text])
+        default = _plotted_against(self._axes[name.text])
         return default.merged(found) if found else default
 
 
@@ -190,22 +192,25 @@ def _warn_of_missing_axes() -> None:
 
 def encode(table: Table) -> list[dict[str, Any]]:
     """Definitions as a run's config holds them under `_wandb.m`."""
-    axes = (Name(item.step_metric) for item in table.values() if item.step_metric)
+    axes = (Name(item.step_metric) for item in dict.fromkeys(table.values()) if item.step_metric)
     whole = {**dict.fromkeys(axes, Definition()), **table}
     index = {name: number for number, name in enumerate(whole, 1)}
-    entries = []
-    for name, item in whole.items():
-        is_defined = name in table and not name.is_glob
+
+    @functools.cache  # thousands of names share a few definitions
+    def fields(item: Definition, is_defined: bool) -> dict[str, Any]:
         options = {_STEP_SYNC: item.step_sync, _HIDDEN: item.hidden, _DEFINED: is_defined}
-        entry: dict[str, Any] = {
-            _GLOB if name.is_glob else _NAME: name.text,
+        found = {
             _OPTIONS: [option for option, is_on in options.items() if is_on],
             _SUMMARY: [_SUMMARIES[kind] for kind in item.summary if kind in _SUMMARIES],
+            _STEP_INDEX: item.step_metric and index[Name(item.step_metric)],
         }
-        if item.step_metric:
-            entry[_STEP_INDEX] = index[Name(item.step_metric)]
-        entries.append(entry)
-    return entries
+        return {number: value for number, value in found.items() if value}
+
+    return [
+        {_GLOB if name.is_glob else _NAME: name.text}
+        | fields(item, name in table and not name.is_glob)
+        for name, item in whole.items()
+    ]
 
 
 def decode(encoded: Iterable[Any]) -> Table:
