@@ -56,6 +56,10 @@ class DirectMirror:
         self._writer.add_scalar(tag, value, step)
         self.run.log({tag: value, "global_step": step})
 
+    def add_scalars(self, scalars: dict[str, float], step: int) -> None:
+        self._writer.add_scalars(scalars, step)
+        self.run.log({**scalars, "global_step": step})
+
     def add_image(self, tag: str, image: Any, global_step: int) -> None:
         self._writer.add_image(tag, image, global_step)
         # wandb casts without scaling, which would leave a black picture that encodes in no time.

@@ -17,6 +17,7 @@ def main() -> None:
 
     import calls
     import gpu
+    import many_tags
     import models
     import reading
     import scale
@@ -25,7 +26,7 @@ def main() -> None:
     works = [calls.scalar, calls.scalars, calls.image, calls.histogram]
     works += [calls.wandb_scalars, calls.wandb_image]
     works += [models.checkpoint, models.watch, models.training]
-    works += [scale.start, scale.long_run, scale.many_tags, scale.uploads, reading.reading]
+    works += [scale.start, scale.long_run, many_tags.many_tags, scale.uploads, reading.reading]
     works += [gpu.gpu] if torch.cuda.is_available() else []
     by_name = {work.__name__: work for work in works}
 

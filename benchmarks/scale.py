@@ -9,16 +9,12 @@ import subprocess
 import sys
 import time
 import timeit
-from collections.abc import Callable
-from functools import partial
 from pathlib import Path
-from unittest import mock
 
 import numpy as np
 import psutil
-import wandb
-from contenders import open_sglog, open_sglog_with_wandb
-from rounds import Figures, compare, duration, in_turn, scratch, timed
+from contenders import open_sglog
+from rounds import duration, scratch, timed
 
 import sglog
 
@@ -70,41 +66,6 @@ def long_run(rounds: int) -> None:
         print(f"Resuming that run, logging once and closing: {duration(timed(resume))}")
         shutil.rmtree(folder / ".sglog")
         print(f"The same without its index, as on a new machine: {duration(timed(resume))}")
-
-
-def many_tags(rounds: int) -> None:
-    """Online, against the stand-in server, from the first call until the run is finished."""
-    from wandb_server import WandbServer
-
-    def with_sglog(count: int, folder: Path) -> Figures:
-        logger = open_sglog_with_wandb(folder)
-        return log_rows(count, logger.add_scalars, logger.close)
-
-    def with_wandb(count: int, folder: Path) -> Figures:
-        run = wandb.init(dir=folder)
-        return log_rows(count, run.log, run.finish)
-
-    def log_rows(count: int, log: Callable[..., None], close: Callable[[], None]) -> Figures:
-        rows = [{f"work/tag_{n}": n / (step + 7) for n in range(count)} for step in range(10)]
-        began = time.perf_counter()
-        for step, row in enumerate(rows):
-            log(row, step)
-        close()
-        took = time.perf_counter() - began
-        arrived = sum(key.startswith("work/") for row in server.runs.pop().history for key in row)
-        if arrived != 10 * count:
-            raise AssertionError(f"W&B has {arrived} of {10 * count} values")
-        return (took,)
-
-    wandb.teardown()  # the client reads its variables once
-    with WandbServer() as server, mock.patch.dict(os.environ, server.env()):
-        for count in (2500, 5000, 10_000):
-            contenders = {
-                "sglog": partial(with_sglog, count),
-                "wandb.log": partial(with_wandb, count),
-            }
-            compare(f"10 steps of {count:,} tags", ("in total",), in_turn(contenders, rounds))
-        wandb.teardown()
 
 
 def uploads(rounds: int) -> None:
