@@ -8,10 +8,13 @@ import uuid
 import pytest
 from fault_proxy import FaultProxy
 from hypothesis import HealthCheck, settings
+from readers import manifest
+from released import restore
 from s3_server import Bucket, aws_env, running_s3
 from wandb_server import WandbServer
 
 import sglog
+from sglog.session import handle
 
 settings.register_profile(
     "seeded",
@@ -102,3 +105,11 @@ def s3_proxy(isolated, s3_port, monkeypatch):
 @pytest.fixture
 def bucket(s3_port, s3_proxy):
     return Bucket(s3_port, f"bucket-{uuid.uuid4().hex[:12]}")
+
+
+@pytest.fixture
+def pickled_run(isolated):
+    """The run that the first release's pickles stand for. They all have its id."""
+    restore("pickled_run")
+    yield
+    handle._launches.pop(manifest()["id"], None)

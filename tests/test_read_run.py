@@ -19,7 +19,7 @@ import sglog
 from sglog import EpochNumber, read_run
 from sglog.run import journal, lock, trainer_checkpoints
 
-V1 = Path(__file__).parent / "run_folders" / "v1"
+V1 = Path(__file__).parent / "fixtures/v1/every_kind"
 WHITE = np.ones((3, 2, 2))
 
 

@@ -14,7 +14,7 @@ from readers import RUN, event_points, events, manifest, points, records, wandb_
 import sglog
 from sglog.run.index import Index
 
-FIXTURES = Path(__file__).parent / "run_folders"
+FIXTURES = Path(__file__).parent / "fixtures"
 
 
 def launch(value, **options):
@@ -99,7 +99,7 @@ def test_logs_roll_over_into_new_files():
 
 @pytest.mark.parametrize("version", ["v1"])
 def test_each_format_version_opens_whole(version, wandb_server):
-    shutil.copytree(FIXTURES / version, RUN)
+    shutil.copytree(FIXTURES / version / "every_kind", RUN)
     stored = records()
     with sglog.WandbLogger(resumed=True, keep_last=1) as logger:
         assert torch.load(logger.download_remote_ckpt(), weights_only=True) == {"epoch": 1}
@@ -116,7 +116,7 @@ def test_each_format_version_opens_whole(version, wandb_server):
     assert drawn <= {key for row in sent.history for key in row}
     assert sent.config == json.loads((RUN / "config.json").read_text())["hyper_params"]
     assert sorted(path.stem for path in RUN.glob("*.pth")) == ["ckpt_2", "ckpt_latest"]
-    assert manifest()["id"] == manifest(FIXTURES / version)["id"]
+    assert manifest()["id"] == manifest(FIXTURES / version / "every_kind")["id"]
 
 
 def test_the_users_own_config_json_and_media_are_kept(warnings):

@@ -11,7 +11,7 @@ from readers import RUN, manifest, records, wandb_axis, wandb_media, wandb_point
 import sglog
 from sglog.cli import main
 
-FIRST_FORMAT = Path(__file__).parent / "run_folders" / "v1"
+FIRST_FORMAT = Path(__file__).parent / "fixtures/v1/every_kind"
 
 
 def train(key="tensorboard", **options):

@@ -5,6 +5,7 @@ import torch
 from accelerate import Accelerator
 from processes import wait_for
 from readers import events, pixels, points, records, wandb_media
+from released import load_pickle
 from samples import execute, sample
 
 import sglog
@@ -61,3 +62,13 @@ def test_the_manuals_sample(logger):
     code = sample("integrations.md", "AccelerateTracker")
     execute(code, accelerate=accelerate, logger=logger, loss=torch.tensor(0.5), step=3)
     assert points("train/loss") == [(3, 0.5)]
+
+
+@pytest.mark.parametrize("role", ["main", "silent"])
+def test_an_old_pickle_goes_on_logging(pickled_run, role):
+    accelerator = Accelerator(cpu=True, log_with=load_pickle(f"accelerate_{role}"))
+    accelerator.init_trackers("unused")
+    accelerator.log({"earlier": 1}, step=1)
+    accelerator.end_training()
+    accelerator.get_tracker("sglog", unwrap=True).close()
+    assert points("earlier") == [(0, 0.25), (1, 1)]

@@ -12,6 +12,7 @@ import torch
 from catalyst import dl
 from processes import run
 from readers import RUN, event_points, events, manifest, pixels, points, records, wandb_media
+from released import load_pickle
 from samples import ROOT, execute, sample
 from torch import nn
 from torch.utils.data import DataLoader, TensorDataset
@@ -483,3 +484,11 @@ def test_the_manuals_sample():
             given = {"settings": {**settings, "num_epochs": epochs}, "logger": logger}
             execute(code, dl=dl, runner=dl.SupervisedRunner(), **given)
     assert steps("loss/train_batch") == [4, 8, 12, 16]
+
+
+@pytest.mark.parametrize("role", ["main", "silent"])
+def test_an_old_pickle_goes_on_logging(pickled_run, role):
+    (callback, *_), _ = load_pickle(f"catalyst_{role}")
+    with callback._logger:
+        runner = train(callback)
+    assert points("loss/valid") == reported(runner, "valid", "loss")

@@ -14,6 +14,7 @@ from chemtrain.ensemble import sampling
 from chemtrain.quantity import observables
 from jax_md import partition, simulate, space
 from readers import events, pixels, points, records, wandb_axis, wandb_media
+from released import load_pickle
 from samples import execute, sample
 
 import sglog
@@ -338,3 +339,13 @@ def test_the_manuals_sample(logger, difftre):
     given["force_matching"].train(1)
     logger.flush()
     assert {"Epoch loss", "training"} <= tags("scalar") and tags("image") == {"Predictions/0/bond"}
+
+
+@pytest.mark.parametrize("role", ["main", "silent"])
+def test_an_old_pickle_goes_on_logging(pickled_run, role):
+    task, *_ = load_pickle(f"chemtrain_{role}")
+    trainer = force_matching()
+    trainer.add_task("post_epoch", task)
+    with task._logger:
+        trainer.train(2)
+    assert points("training") == list(enumerate(map(float, trainer.train_losses)))

@@ -19,6 +19,7 @@ from matplotlib.figure import Figure
 from PIL import Image
 from processes import posix_only, run, start, sync, wait_for
 from readers import RUN, events, manifest, pixels, points, records, wandb_media
+from released import load_pickle
 from s3_server import free_port
 from samples import execute, sample
 
@@ -408,3 +409,14 @@ def test_the_manuals_samples(logger, wandb_server):
 class StopsByItself(Model):
     def on_train_epoch_end(self):
         self.trainer.should_stop = True
+
+
+@pytest.mark.parametrize("role", ["main", "silent"])
+def test_an_old_pickle_goes_on_logging(pickled_run, role):
+    adapter, watch = load_pickle(f"lightning_{role}")
+    with adapter.experiment:
+        fitter = trainer(adapter.experiment, callbacks=[watch])
+        fitter.logger = adapter
+        fitter.fit(Model())
+    assert points("train/mark") == MARKS
+    assert {record["tag"].rpartition(".")[2] for record in records(kind="histogram")} == {"weight"}

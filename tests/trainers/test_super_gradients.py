@@ -11,7 +11,7 @@ import torch
 import yaml
 from processes import python, script
 from readers import event_points, events, manifest, points, records, wandb_media
-from samples import sample
+from samples import ROOT, sample
 
 TRAINING = """
 import json
@@ -431,3 +431,18 @@ def test_the_manuals_samples(wandb_server, bucket):
     assert [any(LOSS in row for row in sent.history) for sent in wandb_server.runs] == [True] * 2
     assert any(name.endswith("ckpt_latest.pth") for name in bucket.names())
     assert steps(points(LOSS)) == [0]
+
+
+def test_old_pickles_go_on_logging(pickled_run, monkeypatch):
+    monkeypatch.setenv("PYTHONPATH", str(ROOT / "tests"))
+    seen = run("""
+        from released import load_pickle
+        adapter, _ = load_pickle("super_gradients_main")
+        silent, _ = load_pickle("super_gradients_silent")
+        from_config = load_pickle("super_gradients_from_config_main")
+        assert silent.project_name == from_config.project_name == "vision"
+        assert list(load_pickle("super_gradients_names").values()) == [SuperGradientsLogger]
+        with adapter.logger:
+            report(losses=train(adapter).witness.losses)
+    """)
+    assert points(LOSS) == as_points(seen["losses"])

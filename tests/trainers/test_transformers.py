@@ -8,6 +8,7 @@ import transformers
 import transformers_job
 from processes import python, wait_for
 from readers import RUN, event_points, manifest, points
+from released import load_pickle
 from samples import execute, sample
 from transformers import TrainerCallback
 from transformers_job import DATA, trainer
@@ -246,3 +247,14 @@ def test_the_manuals_sample(logger):
     execute(sample("integrations.md", "TransformersCallback"), transformers=transformers, **given)
     logger.flush()
     assert len(points("train/loss")) == 6
+
+
+@pytest.mark.parametrize("role", ["main", "silent"])
+def test_an_old_pickle_goes_on_logging(pickled_run, role):
+    callback = load_pickle(f"transformers_{role}")
+    with callback.logger as logger:
+        fitter = trainer(logger)
+        fitter.remove_callback(type(callback))
+        fitter.add_callback(callback)
+        fitter.train()
+    assert points("train/loss") == history(fitter, "loss") != []

@@ -2,7 +2,7 @@
 
 import pickle
 
-from pickled import leave_run_of, load_pickle
+from released import leave_run_of, load_pickle
 
 import sglog
 
