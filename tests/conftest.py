@@ -74,18 +74,24 @@ def warnings(caplog):
     return lambda: [record.getMessage() for record in caplog.records if record.name == "sglog"]
 
 
+def _end_wandb_session():
+    """The client reads the environment once a session."""
+    if "wandb" in sys.modules:
+        from sglog.backends.wandb import internals
+
+        internals.listen_through_teardown()
+        internals.teardown()
+
+
 @pytest.fixture
 def wandb_server(isolated, monkeypatch, request):
     """Parametrize it indirectly with "tls" for a server with a private CA."""
+    _end_wandb_session()  # a disabled logger of an earlier test has begun one too
     with WandbServer(tls=getattr(request, "param", None) == "tls") as server:
         _set_env(monkeypatch, {**server.env(), **FAST_RETRIES, "WANDB_SILENT": "true"})
         yield server
         server.set_outage(None)
-        if "wandb" in sys.modules:  # it reads the environment once
-            from sglog.backends.wandb import internals
-
-            internals.listen_through_teardown()
-            internals.teardown()
+        _end_wandb_session()
         assert server.unhandled == []
 
 

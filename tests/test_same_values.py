@@ -238,7 +238,7 @@ def test_pictures(logger, finish, tmp_path):
     logger.add_figure("figure", figure)
     run = finish()
     assert (pixels(same_file(run, "grey")) == 128).all()
-    assert run.history[0]["grey"]["caption"] == "<b>half</b>"
+    assert run.history[0]["grey"]["caption"] == "<b>half</b> (global_step 0)"
     np.testing.assert_array_equal(pixels(same_file(run, "wide")), ramp[:, :, ::-1])
     np.testing.assert_array_equal(pixels(same_file(run, "../../../../../../../pil")), ramp)
     grid = pixels(same_file(run, "grid"))
