@@ -27,6 +27,8 @@ settings.load_profile("seeded")
 
 # A shell's background job ignores Ctrl-C, and the processes of the tests would inherit that.
 signal.signal(signal.SIGINT, signal.default_int_handler)
+if os.name == "posix" and signal.getsignal(signal.SIGHUP) is signal.SIG_IGN:  # under nohup
+    signal.signal(signal.SIGHUP, lambda *_: None)  # a handler is not inherited
 
 _FOREIGN = ("AWS_", "WANDB_", "SLURM_", "OMPI_", "PMI", "SGLOG_", "RANK", "LOCAL_", "NODE_RANK")
 _FOREIGN += ("GROUP_RANK", "WORLD_SIZE", "TORCHELASTIC_", "JSM_", "MV2_", "PALS_", "MPI_", "PJRT_")
