@@ -1,9 +1,12 @@
 """A TCP proxy in front of a loopback server. It can fail, stall, slow down and count."""
 
 import contextlib
+import re
 import socket
 import threading
 import time
+
+REQUEST_LINE = re.compile(rb"[A-Z]+ \S+ HTTP/1\.1\r\n")
 
 
 def _answer(status):
@@ -28,13 +31,16 @@ class FaultProxy:
         self.set_outage("refuse")
 
     def set_outage(self, outage):
-        """ "refuse", "hang" or an HTTP status such as "503"; None recovers."""
+        """ "refuse", "hang" or an HTTP status such as "503"; None recovers.
+
+        A status lets requests in flight end: cutting one would be a second kind of fault.
+        """
         before, self._outage = self._outage, outage
         if outage == "refuse" and before != "refuse":
             _shut(self._listener)
         if before == "refuse" and outage != "refuse":
             self._listen(self._port)
-        while self._connections:
+        while self._connections and {before, outage} & {"refuse", "hang"}:
             _shut(self._connections.pop())
 
     def _listen(self, port):
@@ -47,10 +53,8 @@ class FaultProxy:
         while True:
             client, _ = listener.accept()
             self._connections.append(client)
-            if (outage := self._outage) is None:
+            if self._outage not in ("refuse", "hang"):
                 _spawn(self._connect, client)  # it may be shut meanwhile, which must not end this
-            elif outage.isdigit():
-                _spawn(self._turn_away, client, outage)
 
     def _connect(self, client):
         server = socket.create_connection(self._target)
@@ -60,15 +64,19 @@ class FaultProxy:
         self._forward(client, server, True)
 
     def _turn_away(self, client, status):
-        self.turned_away += 1
-        client.recv(2**16)
         client.sendall(_answer(status))
+        self.turned_away += 1
         client.shutdown(socket.SHUT_WR)
+        while client.recv(2**16):  # closing over an unread body would reset the connection
+            pass
 
     def _forward(self, source, target, is_request):
         try:
             while data := source.recv(2**16):
                 if is_request:
+                    if (status := self._outage or "").isdigit() and REQUEST_LINE.match(data):
+                        self._turn_away(source, status)
+                        return
                     self.received += len(data)
                     if data.startswith(b"PUT "):
                         self.puts.append(data.split()[1].decode())
