@@ -12,6 +12,8 @@ import nox
 nox.options.reuse_venv = "yes"
 
 TORCH = "torch==2.13.0"
+# These spend minutes waiting for servers and retries, which the version of Python does not change.
+SLOW = ("crash", "distributed", "examples", "outages", "wandb_recovery", "wandb_server")
 
 
 def _test(session: nox.Session, *paths: str) -> None:
@@ -72,10 +74,10 @@ def super_gradients(session: nox.Session) -> None:
 
 @nox.session(venv_backend="micromamba", python="3.13")
 def newest(session: nox.Session) -> None:
-    """The whole suite on Python 3.13."""
+    """The suite on Python 3.13, without its slowest files."""
     session.conda_install("--quiet", "pytorch=*=cpu*", "jq", channel="conda-forge")
     _install(session, "pandas")
-    _test(session, "tests")
+    _test(session, "tests", *(f"--ignore=tests/test_{name}.py" for name in SLOW))
 
 
 @nox.session
