@@ -53,7 +53,7 @@ def train(**options):
 
 def test_the_first_format():
     read = read_run(V1)
-    assert (read.name, read.status, read.location) == ("v1", "finished", str(V1))
+    assert (read.name, read.status, read.location) == ("every_kind", "finished", str(V1))
     assert read.config == {"hyper_params": {"lr": 0.1, "net": {"sizes": [1, 2]}}}
     media = ["audio", "graph", "histogram", "image", "table", "text", "video"]
     assert read.tags == {"loss": "scalar", "diverged": "scalar", **{kind: kind for kind in media}}

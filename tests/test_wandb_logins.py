@@ -70,6 +70,7 @@ def test_sglog_works_where_wandb_does(wandb_server, monkeypatch, closed_url, war
     with wandb.init(id="plain", settings=settings) as plain:
         plain.log({"x": 1})
     assert [row["x"] for row in wandb_server.run("plain").history] == [1]
+    assert "config.yaml" in wandb_server.run("plain").files
 
     shutil.rmtree("runs")
     with sglog.WandbLogger(resumed=True, **options) as logger:
