@@ -408,3 +408,23 @@ def test_a_file_too_large_for_one_put_arrives_and_is_found(
             assert Path(logger.download_remote_ckpt("shards"), "large").stat().st_size == 60_000
         shutil.rmtree("runs")
     assert warnings() == []
+
+
+@pytest.mark.parametrize("is_finishing", [False, True])
+def test_resuming_in_the_process_whose_close_gave_up(wandb_server, monkeypatch, is_finishing):
+    """As in a notebook. The client's service still holds the first logger's run."""
+
+    def give_up(*arguments):
+        raise ConnectionError("simulated")
+
+    with monkeypatch.context() as patch, sglog.WandbLogger(close_timeout=1) as logger:
+        if is_finishing:
+            wandb_server.set_outage("hang")
+        else:
+            patch.setattr(connection.Connection, "close", give_up)
+        logger.add_scalar("x", 0)
+    threading.Timer(1, wandb_server.set_outage, [None]).start()
+    with sglog.WandbLogger(resumed=True, close_timeout=20) as logger:
+        logger.add_scalar("x", 1)
+    (sent,) = wandb_server.runs
+    assert (wandb_points(sent, "x"), sent.state) == (curve(2), "finished")

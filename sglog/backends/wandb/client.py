@@ -47,6 +47,7 @@ _SYNC_SETTINGS = {
 _NOT_SOURCE = ("wandb", "site-packages", "node_modules")
 
 _taken: weakref.WeakSet[Run] = weakref.WeakSet()  # runs that have a logger
+_abandoned: dict[str, Client] = {}  # by the id of a run that the service may still hold open
 _starting = threading.RLock()
 
 
@@ -77,6 +78,8 @@ class Client:
         self._replaced: list[Run] = []  # which the user may still hold
         self._secret_config: dict[str, Any] = {}  # what a restarted run is opened without
         self._is_starting = self._is_abandoned = False
+        self._run_id: str | None = None
+        self._changing_run = threading.RLock()  # held while the run starts or finishes
         self._arguments = dict(arguments)
         self._read_settings(api_server, is_sync)
         self.joined = self._users_run(arguments.get("id"))
@@ -171,13 +174,15 @@ class Client:
             arguments["resume"] = "allow"
         if self.settings.fork_from or self.settings.resume_from:
             arguments.pop("resume", None)
-        try:
-            self._init(arguments)
-        except LoggerError as error:
-            if not re.search(r"\b40[13]\b", str(error)):
-                raise
-            time.sleep(SHORT_REFUSAL_SECONDS)
-            self._init(arguments)
+        self._run_id = arguments["id"]
+        with self._changing_run:
+            try:
+                self._init(arguments)
+            except LoggerError as error:
+                if not re.search(r"\b40[13]\b", str(error)):
+                    raise
+                time.sleep(SHORT_REFUSAL_SECONDS)
+                self._init(arguments)
         for name in _FIRST_START_ONLY:
             self._arguments.pop(name, None)
         for settings in (self.settings, self._given, self._library.settings):
@@ -249,7 +254,8 @@ class Client:
                 if wandb.run is run:
                     self._put_placeholder(config)
             if self.service_is_alive():
-                type(run).finish(run, exit_code=255)
+                with self._changing_run:
+                    type(run).finish(run, exit_code=255)
             else:
                 internals.stop_console(run)
                 self.restart_service()
@@ -288,7 +294,8 @@ class Client:
     def finish(self, exit_code: int) -> None:
         """Wait until the client has sent the rest, or given up on it. A user's run stays open."""
         if not self.is_users:
-            self.run.finish(exit_code=exit_code)
+            with self._changing_run:
+                self.run.finish(exit_code=exit_code)
         self._release()
 
     def abandon(self) -> None:
@@ -296,7 +303,18 @@ class Client:
         self._is_abandoned = True  # a start that is under way then undoes itself
         if (self.run is not None and not self.is_users) or self._is_starting:
             internals.skip_teardown_at_exit()
+            _abandoned[self._run_id or self.run.id] = self
         self._release()
+
+    @staticmethod
+    def finish_abandoned(run_id: str) -> None:
+        """End the run if a closed logger of this process left it open: an id opens only once."""
+        if (earlier := _abandoned.pop(run_id, None)) is None:
+            return
+        with earlier._changing_run:
+            run = earlier.run
+            if run is not None and not internals.is_finished(run) and earlier.service_is_alive():
+                type(run).finish(run, exit_code=255)
 
     def _release(self) -> None:
         """Free `wandb.run`, or later runs of this process would lose their `wandb.log` calls."""

@@ -107,6 +107,7 @@ class Opener:
         # `wandb.init` blocks in an outage, and on a full disk it fails.
         if outage is not None:
             raise outage
+        client.finish_abandoned(address.id)  # before the server is asked which rows it has
         folder, remote = self._client_folder(), None
         if server := client.server:
             if self.may_exist() or any(written) or info.earlier_options:
