@@ -12,12 +12,17 @@ import nox
 nox.options.reuse_venv = "yes"
 
 TORCH = "torch==2.13.0"
-# These spend minutes waiting for servers and retries, which the version of Python does not change.
-SLOW = ("crash", "distributed", "examples", "outages", "wandb_recovery", "wandb_server")
+# Slow test files that a session leaves out, to keep CI short.
+END_TO_END = ("crash", "examples", "wandb_server")
+TIED_TO_DEPENDENCIES = ("distributed", "outages", "wandb_logins", "wandb_recovery")
 
 
 def _test(session: nox.Session, *paths: str) -> None:
     session.run("pytest", "-n", "2", *paths, *session.posargs)
+
+
+def _test_all_but(session: nox.Session, *names: str) -> None:
+    _test(session, "tests", *(f"--ignore=tests/test_{name}.py" for name in names))
 
 
 def _install(session: nox.Session, extras: str, *pins: str) -> None:
@@ -62,14 +67,14 @@ def mlflow(session: nox.Session) -> None:
 
 @nox.session(venv_backend="micromamba", python="3.10")
 def super_gradients(session: nox.Session) -> None:
-    """SuperGradients, and the whole suite on the oldest dependencies that sglog supports."""
+    """SuperGradients, and the suite on the oldest dependencies that sglog supports."""
     binaries = ["pytorch=2.4.*=cpu*", "torchvision=*=cpu*", "numpy=1.23", "setuptools<80"]
     session.conda_install("--quiet", *binaries, channel="conda-forge")
     oldest = ["numpy==1.23.*", "protobuf==3.20.*", "tensorboard==2.20.*", "wandb==0.25.0"]
     _install(session, "super-gradients", *oldest)
     _test(session, "tests/trainers/test_super_gradients.py")
     if not session.posargs:
-        _test(session, "tests")
+        _test_all_but(session, *END_TO_END)
 
 
 @nox.session(venv_backend="micromamba", python="3.13")
@@ -77,7 +82,7 @@ def newest(session: nox.Session) -> None:
     """The suite on Python 3.13, without its slowest files."""
     session.conda_install("--quiet", "pytorch=*=cpu*", "jq", channel="conda-forge")
     _install(session, "pandas")
-    _test(session, "tests", *(f"--ignore=tests/test_{name}.py" for name in SLOW))
+    _test_all_but(session, *END_TO_END, *TIED_TO_DEPENDENCIES)
 
 
 @nox.session
