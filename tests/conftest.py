@@ -79,8 +79,10 @@ def warnings(caplog):
 def _end_wandb_session():
     """The client reads the environment once a session."""
     if "wandb" in sys.modules:
-        from sglog.backends.wandb import internals
+        from sglog.backends.wandb import client, internals
 
+        for run_id in list(client._abandoned):  # or it would stay `wandb.run` in later tests
+            client.finish_abandoned(run_id)
         internals.listen_through_teardown()
         internals.teardown()
 

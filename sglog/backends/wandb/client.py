@@ -66,6 +66,12 @@ def allows_chmod(folder: Path) -> bool:
     return True
 
 
+def finish_abandoned(run_id: str) -> None:
+    """End the run if a closed logger of this process left it open: an id opens only once."""
+    if (earlier := _abandoned.pop(run_id, None)) is not None:
+        earlier.finish_if_open()
+
+
 class Client:
     """One logger's use of the wandb client."""
 
@@ -306,14 +312,11 @@ class Client:
             _abandoned[self._run_id or self.run.id] = self
         self._release()
 
-    @staticmethod
-    def finish_abandoned(run_id: str) -> None:
-        """End the run if a closed logger of this process left it open: an id opens only once."""
-        if (earlier := _abandoned.pop(run_id, None)) is None:
-            return
-        with earlier._changing_run:
-            run = earlier.run
-            if run is not None and not internals.is_finished(run) and earlier.service_is_alive():
+    def finish_if_open(self) -> None:
+        """Wait for a start or finish that is under way, and end the run if that leaves it open."""
+        with self._changing_run:
+            run = self.run
+            if run is not None and not internals.is_finished(run) and self.service_is_alive():
                 type(run).finish(run, exit_code=255)
 
     def _release(self) -> None:

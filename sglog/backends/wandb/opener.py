@@ -11,7 +11,7 @@ from typing import Any
 from sglog.backends.base import RunInfo, StartOver
 from sglog.backends.id_file import write_id
 from sglog.backends.wandb import identity, internals
-from sglog.backends.wandb.client import Client, allows_chmod
+from sglog.backends.wandb.client import Client, allows_chmod, finish_abandoned
 from sglog.backends.wandb.ingestion import Ingestion
 from sglog.backends.wandb.server import PROBE_SECONDS, Address, RemoteRun, Server
 from sglog.errors import LoggerError
@@ -107,7 +107,7 @@ class Opener:
         # `wandb.init` blocks in an outage, and on a full disk it fails.
         if outage is not None:
             raise outage
-        client.finish_abandoned(address.id)  # before the server is asked which rows it has
+        finish_abandoned(address.id)  # before the server is asked which rows it has
         folder, remote = self._client_folder(), None
         if server := client.server:
             if self.may_exist() or any(written) or info.earlier_options:
