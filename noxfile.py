@@ -12,9 +12,9 @@ import nox
 nox.options.reuse_venv = "yes"
 
 TORCH = "torch==2.13.0"
-# Slow test files that a session leaves out, to keep CI short.
-END_TO_END = ("crash", "examples", "wandb_server")
-TIED_TO_DEPENDENCIES = ("distributed", "outages", "wandb_logins", "wandb_recovery")
+# Slow test files, which the runs on other versions leave out to keep CI short.
+SLOW = ("concurrency", "crash", "examples", "outages", "storage", "sync_to", "wandb_server")
+SLOW_FOR_NEWEST = ("distributed", "machines", "wandb_charts", "wandb_logins", "wandb_recovery")
 
 
 def _test(session: nox.Session, *paths: str) -> None:
@@ -74,7 +74,7 @@ def super_gradients(session: nox.Session) -> None:
     _install(session, "super-gradients", *oldest)
     _test(session, "tests/trainers/test_super_gradients.py")
     if not session.posargs:
-        _test_all_but(session, *END_TO_END)
+        _test_all_but(session, *SLOW)
 
 
 @nox.session(venv_backend="micromamba", python="3.13")
@@ -82,7 +82,7 @@ def newest(session: nox.Session) -> None:
     """The suite on Python 3.13, without its slowest files."""
     session.conda_install("--quiet", "pytorch=*=cpu*", "jq", channel="conda-forge")
     _install(session, "pandas")
-    _test_all_but(session, *END_TO_END, *TIED_TO_DEPENDENCIES)
+    _test_all_but(session, *SLOW, *SLOW_FOR_NEWEST)
 
 
 @nox.session
