@@ -1,21 +1,26 @@
 """Log PyTorch training runs once: to local files, TensorBoard, Weights & Biases, MLflow and S3."""
 
-from sglog.backends.base import Backend, RunInfo
-from sglog.errors import LoggerError
-from sglog.loggers.base import BaseLogger
-from sglog.loggers.config_file import load_config
-from sglog.loggers.create import create_logger
-from sglog.loggers.mlflow import MLflowLogger
-from sglog.loggers.registry import register_logger
-from sglog.loggers.tensorboard import TensorBoardLogger
-from sglog.loggers.wandb import WandbLogger
-from sglog.metrics_callback import MetricsCallback
-from sglog.ranks import multi_process_safe
+from sglog import _compat
+from sglog._util import LoggerError
+from sglog.backends import Backend, RunInfo
+from sglog.distributed import multi_process_safe
+from sglog.format import Record
+from sglog.loggers import (
+    BaseLogger,
+    MetricsCallback,
+    MLflowLogger,
+    TensorBoardLogger,
+    WandbLogger,
+    create_logger,
+    load_config,
+    reduce_metrics,
+    register_logger,
+)
 from sglog.reading import read_run
-from sglog.records import Record
-from sglog.reduce import reduce_metrics
-from sglog.values.steps import EpochNumber, GlobalBatchStepNumber, Step
+from sglog.values import EpochNumber, GlobalBatchStepNumber, Step
 from sglog.version import __version__
+
+_compat.register_moved_modules()
 
 __all__ = [
     "Backend",

@@ -14,7 +14,7 @@ from s3_server import Bucket, aws_env, running_s3
 from wandb_server import WandbServer
 
 import sglog
-from sglog.session import handle
+from sglog.session import ref
 
 settings.register_profile(
     "seeded",
@@ -122,4 +122,4 @@ def pickled_run(isolated):
     """The run that the first release's pickles stand for. They all have its id."""
     restore("pickled_run")
     yield
-    handle._launches.pop(manifest()["id"], None)
+    ref._launches.pop(manifest()["id"], None)

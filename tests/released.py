@@ -15,7 +15,7 @@ from unittest import mock
 from readers import RUN
 from wandb_server import API_KEY, Row, Run
 
-from sglog.session import handle
+from sglog.session import ref
 
 V1 = Path(__file__).parent / "fixtures/v1"
 _PROJECT, _PICKLED_RUN = "/tmp/project", "/tmp/sglog-pickled-run"
@@ -77,8 +77,8 @@ def leave_run_of(name, logger_class, **options):
     """Make the closed run that a main rank's pickle stands for, as another process would."""
     texts = (str(text) for _, text, _ in pickletools.genops(_read_pickle(name)))
     (run_id,) = (text for text in texts if re.fullmatch("[0-9a-f]{12}", text))
-    with mock.patch.object(handle, "uuid", uuid4=lambda: uuid.UUID(run_id.ljust(32, "0"))):
+    with mock.patch.object(ref, "uuid", uuid4=lambda: uuid.UUID(run_id.ljust(32, "0"))):
         logger = logger_class("vision", "resnet", checkpoints_dir_path=RUN, **options)
     with logger:
         logger.add_scalar("x", 0)
-    del handle._launches[run_id]
+    del ref._launches[run_id]

@@ -101,7 +101,7 @@ def test_a_background_save_holds_a_snapshot_with_its_sharing(logger, gate, devic
 
 
 def test_snapshots_reuse_their_buffers():
-    from sglog.run.snapshot import Snapshots
+    from sglog.checkpoints.snapshot import Snapshots
 
     snapshots, model = Snapshots(), torch.nn.BatchNorm1d(3)
     first, second = (snapshots.take(model.state_dict()) for _ in range(2))

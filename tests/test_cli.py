@@ -20,9 +20,9 @@ from torch.utils.tensorboard import SummaryWriter
 
 import sglog
 from sglog import EpochNumber
+from sglog.checkpoints import trainer_checkpoints
 from sglog.cli import chart, curves, main
 from sglog.reading.history import Series
-from sglog.run import trainer_checkpoints
 
 HOSTILE = "é\x1b[2J\n\u202e"
 

@@ -12,9 +12,9 @@ from processes import posix_only, run, sync, wait_for
 from readers import RUN, manifest, points, wandb_points
 
 import sglog
-from sglog.bell import Bell
-from sglog.run.inbox import Inbox, Sender
+from sglog._util.event import Bell
 from sglog.values.payload import Call, InFlight
+from sglog.writer.inbox import Inbox, Sender
 
 
 def values(tag):

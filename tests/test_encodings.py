@@ -15,12 +15,13 @@ from readers import RUN, event_points, pixels, points, records
 from tensorboard.compat.proto.event_pb2 import Event
 
 from sglog import Step
-from sglog.backends.tensorboard import wire
-from sglog.records import PointLines, Position, Record, from_line, to_line
-from sglog.run import journal
-from sglog.run.index import Index
-from sglog.values import binning, measure, png
+from sglog.format import journal
+from sglog.format.index import Index
+from sglog.format.records import PointLines, Position, Record, from_line, to_line
+from sglog.values import binning, png
 from sglog.values.edges import to_bins
+from sglog.values.tensors import measure
+from sglog.writer.tensorboard import wire
 
 steps = st.integers(-(2**62) + 1, 2**62 - 1)
 times = st.floats(1, 4e9)

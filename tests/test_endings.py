@@ -15,7 +15,7 @@ pytestmark = posix_only
 FORKING = """
 import argparse, asyncio, atexit, contextlib, faulthandler, hashlib, json, multiprocessing
 import os, resource, signal, sys, threading, time
-import sglog, sglog.session.owner
+import sglog, sglog.session.primary
 
 def new(name="experiment", **options):
     logger = sglog.create_logger({"experiment_name": name, **options})

@@ -8,8 +8,9 @@ import pytest
 from processes import posix_only, run
 from readers import RUN, points
 
-from sglog.run import inbox, layout
+from sglog.format import layout
 from sglog.values.payload import Call
+from sglog.writer import inbox
 
 INBOX = RUN / layout.INBOX
 

@@ -183,9 +183,9 @@ def test_a_pickle_of_the_main_rank_is_silent_elsewhere_even_under_an_equal_pid(
 
 def test_a_pickle_from_a_container_with_this_pid_and_host_name_finds_its_own_rank():
     run(f"""
-        import pickle, platform, sglog.ranks
+        import pickle, platform, sglog.distributed.ranks
         os.getpid, platform.node = lambda: {os.getpid()}, lambda: {platform.node()!r}
-        sglog.ranks.global_rank = lambda: 1  # as a process group would say
+        sglog.distributed.ranks.global_rank = lambda: 1  # as a process group would say
         with sglog.TensorBoardLogger(main_rank=1) as logger, open("logger.pickle", "wb") as file:
             pickle.dump(logger, file)
     """)

@@ -17,7 +17,8 @@ from torch.utils.tensorboard import SummaryWriter
 
 import sglog
 from sglog import EpochNumber, read_run
-from sglog.run import journal, lock, trainer_checkpoints
+from sglog.checkpoints import trainer_checkpoints
+from sglog.format import journal, lock
 
 V1 = Path(__file__).parent / "fixtures/v1/every_kind"
 WHITE = np.ones((3, 2, 2))

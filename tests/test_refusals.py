@@ -9,8 +9,8 @@ from processes import wait_for
 from readers import RUN
 
 import sglog
-from sglog import worker
 from sglog.cli import main as sglog_main
+from sglog.sync import worker
 
 
 def response_error(status):

@@ -12,7 +12,7 @@ from processes import on_terminal, posix_only
 from readers import RUN, event_points, events, manifest, points, records, wandb_points
 
 import sglog
-from sglog.run.index import Index
+from sglog.format.index import Index
 
 FIXTURES = Path(__file__).parent / "fixtures"
 

@@ -21,13 +21,13 @@ from processes import python, script
 from readers import RUN, manifest
 
 import sglog
-from sglog.values import secrets
-from sglog.values.secrets import mask, mask_command, mask_text, names_secret
+from sglog._util.secrets import masking
+from sglog._util.secrets.masking import mask, mask_command, mask_text, names_secret
 
 
 @pytest.fixture(autouse=True)
 def nothing_remembered(monkeypatch):
-    monkeypatch.setattr(secrets, "_remembered", {})
+    monkeypatch.setattr(masking, "_remembered", {})
     monkeypatch.setattr(sys, "argv", ["train.py"])
 
 
@@ -284,7 +284,7 @@ def test_only_the_secret_changes(name, tail, neighbours, wrappers, render):
             config = wrap(config)
         return {"value": render(config)}
 
-    secrets._remembered.clear()
+    masking._remembered.clear()
     masked = mask(build(f"s3cr3t{tail}"))
     assert masked == build("***")
     assert mask(masked) == masked
@@ -300,7 +300,7 @@ def test_any_command_keeps_its_length(pieces):
 def test_long_text_does_not_hang():
     """Quadratic work on any of these would take far longer than the limit of the process."""
     code = """
-        from sglog.values.secrets import mask_text
+        from sglog._util.secrets.masking import mask_text
         for piece in ["a", " ", "://a:", "key=", "key='", "secret=[", "eyJ-", "sk-", "--key "]:
             mask_text("https://key" + piece * (150_000 // len(piece)))
     """

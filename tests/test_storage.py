@@ -203,8 +203,8 @@ def test_bytes_sent_stay_in_proportion(bucket, s3_proxy):
 
 
 def test_uploads_far_apart_each_arrive_and_still_stay_in_proportion(monkeypatch):
-    monkeypatch.setattr("sglog.storage.pacing._RESEND_SECONDS", 0)
-    monkeypatch.setattr("sglog.storage.pacing._RESEND_BYTES_A_SECOND", 2**40)
+    monkeypatch.setattr("sglog.sync.pacing._RESEND_SECONDS", 0)
+    monkeypatch.setattr("sglog.sync.pacing._RESEND_BYTES_A_SECOND", 2**40)
     sent, put, stored = [], FolderStore.put, Path("mount/experiment")
 
     def counting_put(self, name, *rest):
@@ -325,8 +325,8 @@ def test_what_a_killed_upload_left_in_a_folder_store_is_removed():
 
 
 def test_a_log_that_cannot_roll_over_is_still_uploaded(monkeypatch):
-    monkeypatch.setattr("sglog.storage.pacing._RESEND_SECONDS", 0)
-    monkeypatch.setattr("sglog.run.journal.Journal.roll_soon", lambda self: None)  # a full disk
+    monkeypatch.setattr("sglog.sync.pacing._RESEND_SECONDS", 0)
+    monkeypatch.setattr("sglog.format.journal.Journal.roll_soon", lambda self: None)  # a full disk
     with sglog.TensorBoardLogger(storage_location="mount") as logger:
         for count in (2000, 1):
             logger.add_scalars({f"{count}/{number}": 1 for number in range(count)})

@@ -146,7 +146,7 @@ def test_a_taken_port_is_only_a_warning(warnings):
 
 
 def test_two_launched_servers_get_two_ports(capsys, monkeypatch):
-    monkeypatch.setattr("sglog.backends.tensorboard.server._DEFAULT_PORT", free_port())
+    monkeypatch.setattr("sglog.session.tensorboard_server._DEFAULT_PORT", free_port())
     first, second = (sglog.TensorBoardLogger("p", name, launch_tensorboard=True) for name in "ab")
     with first, second:
         assert len(set(capsys.readouterr().out.splitlines())) == 2

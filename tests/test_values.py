@@ -153,7 +153,7 @@ def test_pixels_out_of_range_are_rescaled_with_one_warning(logger, warnings):
 
 @pytest.mark.filterwarnings("ignore:The number of bins estimated")
 def test_no_real_input_breaks_a_histogram():
-    from sglog.values import histogram_payload
+    from sglog.values.encoders.histograms import histogram_payload
 
     @settings(max_examples=400)
     @given(

@@ -21,7 +21,7 @@ from readers import RUN, wandb_axis, wandb_media, wandb_points
 import sglog
 from sglog.backends.wandb import connection, files, ingestion
 from sglog.cli import main as sglog_main
-from sglog.records import Position
+from sglog.format.records import Position
 
 
 def curve(end):

@@ -5,7 +5,7 @@ from __future__ import annotations
 import time
 from collections.abc import Callable
 
-from sglog.errors import LoggerError
+from sglog._util import LoggerError
 
 SHORT_REFUSAL_SECONDS = 2.5  # a 401 or 403 counts only if it is still there after this
 

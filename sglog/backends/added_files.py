@@ -4,9 +4,10 @@ from __future__ import annotations
 
 from pathlib import Path
 
+from sglog._util import inside
 from sglog.backends.base import RunInfo
-from sglog.records import Record, inside
-from sglog.run import folders, layout, saves, trainer_checkpoints
+from sglog.checkpoints import fingerprint, folders, trainer_checkpoints
+from sglog.format import Record, as_added, layout
 
 
 def added_files(record: Record, folder: Path) -> list[str]:
@@ -20,7 +21,7 @@ def added_files(record: Record, folder: Path) -> list[str]:
         if trainer_checkpoints.write_listing(folder, name, entry):
             names.append(folders.listing_name(name))
         names.append(layout.CATALOGUE)
-    elif added := folders.as_added(record):
+    elif added := as_added(record):
         if folders.is_being_rewritten(path, added):
             return []
         if folders.write_listing(folder, name, added):
@@ -31,4 +32,4 @@ def added_files(record: Record, folder: Path) -> list[str]:
 def is_last_save(record: Record, run: RunInfo) -> bool:
     """Whether the file is still the one that this checkpoint of an earlier launch wrote."""
     is_last = run.checkpoints.get(record.tag) == record.meta
-    return is_last and saves.is_save(run.folder / record.tag, record.meta)
+    return is_last and fingerprint.is_save(run.folder / record.tag, record.meta)

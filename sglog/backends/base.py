@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from sglog.records import Position, Record
+from sglog.format import Position, Record
 
 
 @dataclass(frozen=True)
@@ -135,3 +135,7 @@ class Backend(abc.ABC):
     def _describe_shortfall(self) -> str | None:
         """After `close`: why `delivered` is short of what was written, in words."""
         return None
+
+
+class BusyError(ConnectionError):
+    """The service works but needs time, as under a rate limit. It is retried without a warning."""

@@ -6,11 +6,10 @@ import json
 from collections.abc import Mapping
 from typing import Any
 
+from sglog.format import leaves, merged
 from sglog.reading.results import Scalars
 from sglog.reading.run import Run, best_index
-from sglog.session.system import AXIS as SYSTEM_AXIS
-from sglog.values.config import leaves, merged
-from sglog.values.steps import DEFAULT_AXIS
+from sglog.values import DEFAULT_AXIS, SYSTEM_AXIS
 
 
 def settings(run: Run) -> dict[str, Any]:

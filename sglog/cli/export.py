@@ -11,11 +11,11 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+from sglog._util import json_number
 from sglog.cli import choosing, output
 from sglog.reading import read_run
 from sglog.reading.journal import MEDIA_KINDS
 from sglog.reading.run import Run
-from sglog.records import json_number
 
 SUMMARY = "write a run's values as CSV, or with --json as JSON Lines"
 _EXAMPLES = """The columns are tag, axis, step, time and value, in UTF-8. In CSV, text that a

@@ -9,8 +9,7 @@ import unicodedata
 from collections.abc import Container, Sequence
 from typing import Any
 
-from sglog.errors import LoggerError
-from sglog.records import json_number
+from sglog._util import LoggerError, json_number
 
 EXPECTED_ERRORS = (LoggerError, OSError, ValueError)
 """These get one line. Any other is a bug, and keeps its traceback."""

@@ -12,7 +12,7 @@ from sglog.cli.curves import Line, Panel, line_of
 from sglog.reading.run import Run
 from sglog.reading.search import find_runs
 from sglog.reading.source import Source
-from sglog.values.steps import DEFAULT_AXIS
+from sglog.values import DEFAULT_AXIS
 
 SUMMARY = "draw curves, compared across runs"
 _EXAMPLES = """examples:

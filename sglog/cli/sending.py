@@ -7,22 +7,22 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
-from sglog.backends.base import Backend
-from sglog.backends.notes import Note, damaged_notes, note_path, read_note, read_notes
-from sglog.backends.refusals import describe_set_aside
-from sglog.errors import LoggerError, unknown
+from sglog._util import LoggerError, Trouble, flag, log, read, unknown
+from sglog.backends import Backend
+from sglog.checkpoints import Retention
+from sglog.format import REMOTE_FLAGS, FolderLock, Manifest, Position, layout
 from sglog.loggers import registry
-from sglog.options import REMOTE_FLAGS, flag, read, storage_location
-from sglog.records import Position
-from sglog.run import layout
-from sglog.run.lock import FolderLock
-from sglog.run.manifest import Manifest
-from sglog.run.retention import Retention
-from sglog.session.delivery import Delivery
-from sglog.session.local import LocalRun
-from sglog.storage import open_store
-from sglog.storage.store import Store
-from sglog.trouble import Trouble, log
+from sglog.storage import Store, open_store, storage_location
+from sglog.sync import (
+    Delivery,
+    Note,
+    damaged_notes,
+    describe_set_aside,
+    note_path,
+    read_note,
+    read_notes,
+)
+from sglog.writer import LocalRun
 
 
 def send_what_is_owed(folder: Path, timeout: float) -> list[str]:

@@ -9,11 +9,11 @@ from collections.abc import Container
 from pathlib import Path
 from typing import Any
 
+from sglog._util import sync_command
 from sglog.cli import choosing, describing, output
 from sglog.reading import read_run
 from sglog.reading.run import Run
-from sglog.reading.unsynced import unsynced
-from sglog.trouble import sync_command
+from sglog.sync import unsynced
 
 SUMMARY = "show a run's config, last and best values, checkpoints, and what is not yet synced"
 _POINTS = ("last", "min", "max")

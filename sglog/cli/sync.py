@@ -8,8 +8,8 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+from sglog._util import seconds
 from sglog.cli import output, sending
-from sglog.options import seconds
 
 SUMMARY = "send what a run still owes, or all of it to another backend or storage"
 

@@ -7,11 +7,10 @@ import time
 from dataclasses import dataclass
 from pathlib import Path
 
-from sglog.loggers.base import BaseLogger
-from sglog.run import folders, trainer_checkpoints
-from sglog.run.trainer_checkpoints import BringIn, Entry
-from sglog.trouble import Trouble, reason
-from sglog.values.payload import Encoded
+from sglog._util import Trouble, reason
+from sglog.checkpoints import BringIn, Entry, folders, trainer_checkpoints
+from sglog.loggers import BaseLogger
+from sglog.values import Encoded
 
 TRANSFORMERS = "transformers"  # its name as a saver in the catalogue
 

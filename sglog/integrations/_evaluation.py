@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from sglog.loggers.base import BaseLogger
-from sglog.values.steps import DEFAULT_AXIS, Step
+from sglog.loggers import BaseLogger
+from sglog.values import DEFAULT_AXIS, Step
 
 AXIS = "evaluation"
 

@@ -6,13 +6,11 @@ import contextlib
 import time
 from pathlib import Path
 
-from sglog.errors import LoggerError, MissingFileError
+from sglog._util import LoggerError, MissingFileError, inside, log, read_json, write_json
+from sglog.checkpoints import trainer_checkpoints
+from sglog.format import FolderBusyError, FolderLock, is_locked, layout
 from sglog.integrations._checkpoints import TRANSFORMERS, CheckpointFollower
-from sglog.loggers.base import BaseLogger, to_logger
-from sglog.records import inside
-from sglog.run import atomic, layout, trainer_checkpoints
-from sglog.run.lock import FolderBusyError, FolderLock, is_locked
-from sglog.trouble import log
+from sglog.loggers import BaseLogger, to_logger
 
 _ANSWER = f"{layout.PRIVATE}/latest"
 _NOTICE_SECONDS = 30.0
@@ -75,7 +73,7 @@ def _add_unannounced(logger: BaseLogger, folder: Path) -> None:
 
 def _answer(logger: BaseLogger, folder: Path, name: str | None) -> None:
     """The lock tells this launch's answer from one that a killed launch left behind."""
-    atomic.write_json(folder / _ANSWER / "answer.json", {"name": name})
+    write_json(folder / _ANSWER / "answer.json", {"name": name})
     with contextlib.suppress(FolderBusyError):  # it was asked before
         logger._session().before_close(FolderLock(folder / _ANSWER).release)
 
@@ -84,7 +82,7 @@ def _wait_for_answer(folder: Path) -> str | None:
     began, has_said_so = time.monotonic(), False
     while (waited := time.monotonic() - began) < _PATIENCE_SECONDS:
         if is_locked(folder / _ANSWER) is not False:
-            name: str | None = atomic.read_note(folder / _ANSWER / "answer.json").get("name")
+            name: str | None = read_json(folder / _ANSWER / "answer.json").get("name")
             return name
         if waited > _NOTICE_SECONDS and not has_said_so:
             has_said_so = True

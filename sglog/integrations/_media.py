@@ -5,10 +5,9 @@ from __future__ import annotations
 import os
 from typing import Any
 
-from sglog.errors import describe
-from sglog.loggers.base import BaseLogger
-from sglog.values.foreign import is_figure, is_tensor
-from sglog.values.steps import GlobalStep
+from sglog._util import describe
+from sglog.loggers import BaseLogger
+from sglog.values import GlobalStep, is_figure, is_tensor
 
 
 def numbered(key: str, items: Any) -> dict[str, Any]:

@@ -8,8 +8,8 @@ from typing import Any
 
 from sglog.integrations._extras import needs_extra
 from sglog.integrations._media import log_picture, numbered
-from sglog.loggers.base import BaseLogger, to_logger
-from sglog.values.steps import GlobalStep
+from sglog.loggers import BaseLogger, to_logger
+from sglog.values import GlobalStep
 
 with needs_extra("accelerate"):
     from accelerate.tracking import GeneralTracker

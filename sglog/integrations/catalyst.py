@@ -12,17 +12,15 @@ from typing import Any
 
 from torch import nn
 
+from sglog._util import Trouble, atomic, reason
+from sglog.distributed import Gated, multi_process_safe
+from sglog.format import layout
 from sglog.integrations._checkpoints import CheckpointFollower
 from sglog.integrations._extras import needs_extra
 from sglog.integrations._media import log_picture
 from sglog.integrations._torn import is_torn
-from sglog.loggers.base import BaseLogger, to_logger
-from sglog.metrics_callback import MetricsCallback
-from sglog.ranks import Gated, multi_process_safe
-from sglog.run import atomic, layout
-from sglog.trouble import Trouble, reason
-from sglog.values.steps import Step
-from sglog.values.text import to_tag
+from sglog.loggers import BaseLogger, MetricsCallback, to_logger
+from sglog.values import Step, to_tag
 
 with needs_extra("catalyst"):
     from catalyst.callbacks import CheckpointCallback

@@ -7,12 +7,11 @@ import sys
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
-from sglog.errors import LoggerError, describe, unknown
+from sglog._util import LoggerError, Trouble, describe, reason, unknown
+from sglog.distributed import multi_process_safe
 from sglog.integrations._extras import needs_extra
-from sglog.loggers.base import BaseLogger, to_logger
-from sglog.ranks import multi_process_safe
-from sglog.trouble import Trouble, reason
-from sglog.values.steps import EpochNumber
+from sglog.loggers import BaseLogger, to_logger
+from sglog.values import EpochNumber
 
 with needs_extra("chemtrain"):
     from chemtrain.trainers import Difftre, DifftreParallel

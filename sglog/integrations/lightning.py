@@ -9,17 +9,15 @@ import weakref
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
-from sglog.errors import describe
+from sglog._util import describe, log
+from sglog.distributed import Gated, multi_process_safe
+from sglog.format import Status
 from sglog.integrations._checkpoints import CheckpointFollower
 from sglog.integrations._evaluation import Evaluation
 from sglog.integrations._extras import needs_extra
 from sglog.integrations._media import log_picture, numbered
-from sglog.loggers.base import BaseLogger, to_logger
-from sglog.ranks import Gated, multi_process_safe
-from sglog.run.manifest import Status
-from sglog.trouble import log
-from sglog.values.steps import GlobalStep
-from sglog.values.text import flatten
+from sglog.loggers import BaseLogger, to_logger
+from sglog.values import GlobalStep, flatten
 
 with needs_extra("lightning"):
     from lightning.pytorch import Callback, LightningModule, Trainer
@@ -252,7 +250,7 @@ class Watch(Callback):
         include: str | Iterable[str] | None = None,
         collective: bool = False,
     ) -> None:
-        from sglog.watching.watcher import to_settings
+        from sglog.watching import to_settings
 
         settings = to_settings(log, log_freq, None, include, collective)  # fail before training
         self._options: dict[str, Any] = {

@@ -15,14 +15,12 @@ import weakref
 from pathlib import Path
 from typing import Any
 
-from sglog import options
-from sglog.errors import LoggerError, MissingFileError
+from sglog._util import LoggerError, MissingFileError, flag, log, read
+from sglog.checkpoints import attachments
 from sglog.integrations._extras import needs_extra
 from sglog.integrations._torn import is_torn
-from sglog.loggers.base import BaseLogger, to_logger
-from sglog.loggers.create import create_logger
-from sglog.run import attachments
-from sglog.trouble import log
+from sglog.loggers import BaseLogger, create_logger, to_logger
+from sglog.storage import storage_location
 
 with needs_extra("super-gradients"):
     from super_gradients import Trainer
@@ -105,11 +103,9 @@ def _from_config(trainer: Any, new_run_id: str) -> SuperGradientsLogger:
     """Opens a logger in the folder that the Trainer would have picked."""
     params = trainer.training_params
     config = dict(get_param(params, "sg_logger_params") or {})
-    storage = options.read(
-        "storage_location", options.storage_location, config.get("storage_location")
-    )
+    storage = read("storage_location", storage_location, config.get("storage_location"))
     if storage != "local" and not any(
-        options.read(name, options.flag, config.get(name, True)) for name in _UPLOAD_FLAGS
+        read(name, flag, config.get(name, True)) for name in _UPLOAD_FLAGS
     ):
         raise ValueError(
             f"sg_logger_params: nothing would be sent to {storage}, since SuperGradients turns "
@@ -119,9 +115,7 @@ def _from_config(trainer: Any, new_run_id: str) -> SuperGradientsLogger:
     root, name = trainer.ckpt_root_dir, trainer.experiment_name
     experiment = Path(run_dirs.get_experiment_dir_path(name, root))
     run_id, ckpt_name = get_param(params, "run_id"), _checkpoint_name(params)
-    resumed = _must_resume(params) or options.read(
-        "resumed", options.flag, config.get("resumed", False)
-    )
+    resumed = _must_resume(params) or read("resumed", flag, config.get("resumed", False))
     if run_id:
         run_dirs.validate_run_id(run_id, name, root)
     elif get_param(params, "resume_path"):

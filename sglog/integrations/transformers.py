@@ -7,12 +7,12 @@ import time
 from collections.abc import Mapping
 from typing import Any
 
+from sglog._util import Trouble
+from sglog.distributed import Gated, multi_process_safe
 from sglog.integrations._checkpoints import TRANSFORMERS, CheckpointFollower
 from sglog.integrations._evaluation import Evaluation
 from sglog.integrations._extras import needs_extra
-from sglog.loggers.base import BaseLogger, to_logger
-from sglog.ranks import Gated, multi_process_safe
-from sglog.trouble import Trouble
+from sglog.loggers import BaseLogger, to_logger
 
 with needs_extra("transformers"):
     from transformers import TrainerCallback, TrainerState, TrainingArguments

@@ -1,1 +1,27 @@
 """The public face: the loggers, and the ways to make one from a config."""
+
+from sglog.loggers import registry
+from sglog.loggers.base import BaseLogger, to_logger
+from sglog.loggers.config_file import load_config
+from sglog.loggers.create import create_logger
+from sglog.loggers.metrics_callback import MetricsCallback
+from sglog.loggers.mlflow import MLflowLogger
+from sglog.loggers.reduce import reduce_metrics
+from sglog.loggers.registry import check_parameters, register_logger
+from sglog.loggers.tensorboard import TensorBoardLogger
+from sglog.loggers.wandb import WandbLogger
+
+__all__ = [
+    "BaseLogger",
+    "MLflowLogger",
+    "MetricsCallback",
+    "TensorBoardLogger",
+    "WandbLogger",
+    "check_parameters",
+    "create_logger",
+    "load_config",
+    "reduce_metrics",
+    "register_logger",
+    "registry",
+    "to_logger",
+]

@@ -8,27 +8,32 @@ import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from sglog import values
-from sglog.backends.base import Backend
-from sglog.errors import about, describe
+from sglog._util import about, describe, optional, read
+from sglog._util.secrets import mask_tagged
+from sglog.backends import Backend
+from sglog.distributed import Gated, multi_process_safe
+from sglog.format import layout
 from sglog.loggers import registry
-from sglog.options import DEFAULT_EXPERIMENT, DEFAULT_PROJECT, Options, optional, read
-from sglog.ranks import Gated, multi_process_safe
-from sglog.run import layout
-from sglog.session.handle import FirstLaunch, Handle
-from sglog.values.config import config_payload
-from sglog.values.dispatch import any_payload, kind_of
-from sglog.values.foreign import is_omegaconf
-from sglog.values.payload import Call, Payload, Source
-from sglog.values.plain import fields_of
-from sglog.values.scalars import to_scalar
-from sglog.values.secrets import mask_tagged
-from sglog.values.steps import GlobalStep, to_step
-from sglog.values.text import flatten, text_payload, to_tag
+from sglog.session import DEFAULT_EXPERIMENT, DEFAULT_PROJECT, FirstLaunch, Handle, Options, Session
+from sglog.values import (
+    Call,
+    GlobalStep,
+    Payload,
+    Source,
+    any_payload,
+    fields_of,
+    flatten,
+    is_omegaconf,
+    kind_of,
+    to_scalar,
+    to_step,
+    to_tag,
+)
+from sglog.values.encoders.config import config_payload
+from sglog.values.encoders.text import text_payload
 
 if TYPE_CHECKING:
-    from sglog.session.guest import Guest
-    from sglog.session.owner import Owner
+    pass
 
 _Self = TypeVar("_Self", bound="BaseLogger")
 
@@ -140,7 +145,9 @@ class BaseLogger(Gated, abc.ABC):
         caption: str | None = None,
     ) -> None:
         """A tensor, array or PIL image with 1, 3 or 4 channels: integers to 255, floats to 1."""
-        encode = values.image_payload
+        from sglog.values.encoders.images import image_payload
+
+        encode = image_payload
         self._add("add_image", tag, global_step, encode, image, data_format, value_range, caption)
 
     @multi_process_safe
@@ -154,7 +161,9 @@ class BaseLogger(Gated, abc.ABC):
         value_range: tuple[float, float] | None = None,
     ) -> None:
         """A batch, or a list of images, as one grid with eight to a row."""
-        encode = values.grid_payload
+        from sglog.values.encoders.images import grid_payload
+
+        encode = grid_payload
         self._add("add_images", tag, global_step, encode, images, data_format, value_range)
 
     @multi_process_safe
@@ -162,9 +171,11 @@ class BaseLogger(Gated, abc.ABC):
         self, tag: str, video: Any, global_step: GlobalStep = None, *, fps: float = 4
     ) -> None:
         """Shape (T, C, H, W). A batch (N, T, C, H, W) gives the tags `tag_0`, `tag_1` and so on."""
+        from sglog.values.encoders.video import video_payloads
+
         try:
             axis, step = to_step(global_step)
-            clips = values.video_payloads(to_tag(tag), video, fps)
+            clips = video_payloads(to_tag(tag), video, fps)
         except (TypeError, ValueError) as error:
             raise about(_subject("add_video", tag), error) from None
         self._session().submit(Call(clips, axis, step, time.time()))
@@ -174,14 +185,16 @@ class BaseLogger(Gated, abc.ABC):
         self, tag: str, audio: Any, global_step: GlobalStep = None, *, sample_rate: int = 44100
     ) -> None:
         """Shape (T,), (C, T) or (T, C): floats from -1 to 1, or 16-bit integers."""
-        self._add("add_audio", tag, global_step, values.audio_payload, audio, sample_rate)
+        from sglog.values.encoders.audio import audio_payload
+
+        self._add("add_audio", tag, global_step, audio_payload, audio, sample_rate)
 
     @multi_process_safe
     def add_histogram(
         self, tag: str, values: Any, bins: Any = 64, global_step: GlobalStep = None
     ) -> None:
         """`bins` is a count, a list of edges, a numpy rule such as "auto", or "tensorflow"."""
-        from sglog.values import histogram_payload
+        from sglog.values.encoders.histograms import histogram_payload
 
         self._add("add_histogram", tag, global_step, histogram_payload, values, bins)
 
@@ -197,7 +210,9 @@ class BaseLogger(Gated, abc.ABC):
         self, tag: str, figure: Any, global_step: GlobalStep = None, *, close: bool = True
     ) -> None:
         """A matplotlib figure, as a picture."""
-        self._add("add_figure", tag, global_step, values.figure_payload, figure, close)
+        from sglog.values.encoders.figures import figure_payload
+
+        self._add("add_figure", tag, global_step, figure_payload, figure, close)
 
     @multi_process_safe
     def add_table(
@@ -209,12 +224,16 @@ class BaseLogger(Gated, abc.ABC):
         columns: Sequence[str] | None = None,
     ) -> None:
         """A list of rows or of dicts, a dict of columns, a 2-D array or a DataFrame."""
-        self._add("add_table", tag, global_step, values.table_payload, rows, columns)
+        from sglog.values.encoders.tables import table_payload
+
+        self._add("add_table", tag, global_step, table_payload, rows, columns)
 
     @multi_process_safe
     def add_model_graph(self, tag: str, model: Any, dummy_input: Any) -> None:
         """Traces the model in eval mode, and leaves it and the random state as they were."""
-        self._add("add_model_graph", tag, None, values.graph_payload, model, dummy_input)
+        from sglog.values.encoders.graphs import graph_payload
+
+        self._add("add_model_graph", tag, None, graph_payload, model, dummy_input)
 
     @multi_process_safe
     def add_checkpoint(
@@ -281,7 +300,7 @@ class BaseLogger(Gated, abc.ABC):
         """
         if not (collective or self._on_main_rank()):
             return
-        from sglog.watching.watcher import to_count, to_models, to_settings
+        from sglog.watching import to_count, to_models, to_settings
 
         try:
             listed = to_models(models)
@@ -295,7 +314,7 @@ class BaseLogger(Gated, abc.ABC):
     def unwatch(self, models: Any = None) -> None:
         """Stop watching one model, a list, or all."""
         if self._handle.active_watcher or (models is not None and self._on_main_rank()):
-            from sglog.watching.watcher import to_models
+            from sglog.watching import to_models
 
             self._handle.watcher().unwatch(None if models is None else to_models(models))
 
@@ -347,7 +366,7 @@ class BaseLogger(Gated, abc.ABC):
     def __repr__(self) -> str:
         return f"{type(self).__name__}({self.local_dir()!r})"
 
-    def _session(self) -> Owner | Guest:
+    def _session(self) -> Session:
         return self._handle.session()
 
     def _add(

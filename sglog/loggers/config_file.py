@@ -8,7 +8,7 @@ import os
 from pathlib import Path
 from typing import Any
 
-from sglog.errors import describe
+from sglog._util import describe
 
 # YAML would read the name `1.10` as 1.1, `007` as 7, `no` as False and `2024-05-01` as a date.
 _NAMES = {"project_name", "experiment_name", "storage_location", "checkpoints_dir_path"}

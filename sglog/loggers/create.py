@@ -6,13 +6,11 @@ import difflib
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from sglog.backends.base import Backend
-from sglog.errors import describe, unknown
+from sglog._util import describe, log, one_or_many, unknown
+from sglog.backends import Backend
 from sglog.loggers import registry
 from sglog.loggers.base import BaseLogger
 from sglog.loggers.tensorboard import TensorBoardLogger
-from sglog.options import one_or_many
-from sglog.trouble import log
 
 _KEY_NAMES = ("logger", "sg_logger")
 _SUPER_GRADIENTS_SECTION = "sg_logger_params"

@@ -6,11 +6,11 @@ import os
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from sglog.backends.base import Backend
-from sglog.backends.mlflow.backend import MLflowBackend
+from sglog.backends import Backend
+from sglog.backends.mlflow import MLflowBackend
 from sglog.loggers.base import BaseLogger
 from sglog.loggers.registry import check_parameters, register_logger
-from sglog.options import DEFAULT_EXPERIMENT, DEFAULT_PROJECT
+from sglog.session import DEFAULT_EXPERIMENT, DEFAULT_PROJECT
 
 
 @register_logger("mlflow")

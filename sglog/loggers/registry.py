@@ -6,12 +6,13 @@ import importlib.metadata
 import inspect
 from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
-from sglog.backends.base import Backend
-from sglog.backends.notes import Note, read_notes
-from sglog.errors import describe, unknown
-from sglog.trouble import log
+from sglog._util import describe, log, unknown
+from sglog.backends import Backend
+
+if TYPE_CHECKING:
+    from sglog.sync import Note
 
 _ENTRY_POINTS = "sglog.loggers"
 _Class = TypeVar("_Class", bound=type)
@@ -124,6 +125,8 @@ def from_note(note: Note) -> Backend | None:
 
 
 def recorded_backends(folder: Path) -> list[Backend]:
+    from sglog.sync import read_notes
+
     backends = []
     for note in read_notes(folder):
         try:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from sglog.backends.base import Backend
+from sglog.backends import Backend
 from sglog.loggers.base import BaseLogger
 from sglog.loggers.registry import register_logger
 

@@ -6,12 +6,11 @@ import os
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
-from sglog.backends.base import Backend
-from sglog.backends.wandb.arguments import INIT_ARGUMENTS
-from sglog.backends.wandb.backend import WandbBackend
+from sglog.backends import Backend
+from sglog.backends.wandb import INIT_ARGUMENTS, WandbBackend
 from sglog.loggers.base import BaseLogger
 from sglog.loggers.registry import check_parameters, register_logger
-from sglog.options import DEFAULT_EXPERIMENT, DEFAULT_PROJECT
+from sglog.session import DEFAULT_EXPERIMENT, DEFAULT_PROJECT
 
 if TYPE_CHECKING:
     import wandb

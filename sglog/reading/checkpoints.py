@@ -8,12 +8,11 @@ import operator
 from collections.abc import Iterator
 from typing import Any
 
-from sglog.reading import damage
+from sglog._util import DAMAGE_ERRORS, log, reason
+from sglog.checkpoints import Entry, fingerprint
+from sglog.format import layout
 from sglog.reading.results import Checkpoint
 from sglog.reading.source import Source
-from sglog.run import layout, saves
-from sglog.run.trainer_checkpoints import Entry
-from sglog.trouble import log, reason
 
 Records = dict[str, dict[str, Any]]
 
@@ -41,7 +40,7 @@ def _is_this_save(source: Source, name: str, saved_ns: int, meta: dict[str, Any]
         return True
     if source.folder is None or not {"bytes", "digest"} <= meta.keys():
         return False
-    return saves.is_save(source.folder / name, meta)  # a copy has a time of its own
+    return fingerprint.is_save(source.folder / name, meta)  # a copy has a time of its own
 
 
 def _saved_by_trainers(source: Source) -> Iterator[Checkpoint]:
@@ -61,6 +60,6 @@ def _saved_by_trainers(source: Source) -> Iterator[Checkpoint]:
 def _skipping_damage(source: Source, what: str) -> Iterator[None]:
     try:
         yield
-    except (OSError, *damage.ERRORS) as error:
+    except (OSError, *DAMAGE_ERRORS) as error:
         url = source.url_of(layout.CATALOGUE)
         log.warning("sglog: %s: skipped %s (%s)", url, what, reason(error))

@@ -1,21 +1,9 @@
-"""How damage shows, and saying what was skipped: once for a file, however damaged it is."""
+"""Saying what was skipped: once for a file, however damaged it is."""
 
 from __future__ import annotations
 
-import struct
+from sglog._util import log
 
-from sglog.trouble import log
-
-ERRORS = (
-    AttributeError,
-    LookupError,
-    OverflowError,
-    RecursionError,
-    TypeError,
-    ValueError,
-    struct.error,
-)
-"""What JSON of the wrong form or with a field of the wrong type raises when it is used."""
 _LISTED = 10
 
 

@@ -12,11 +12,11 @@ from tensorboard.compat.proto import types_pb2
 from tensorboard.compat.proto.event_pb2 import Event
 from tensorboard.plugins.hparams.plugin_data_pb2 import HParamsPluginData
 
+from sglog.format import layout
 from sglog.reading import damage, identity, lone_scalars, tfrecords
 from sglog.reading.history import History, pack_point
 from sglog.reading.source import Source
-from sglog.run import layout
-from sglog.values.steps import DEFAULT_AXIS
+from sglog.values import DEFAULT_AXIS
 
 _TRAINING, _EVALUATION = "train", {"validation", "valid", "val", "eval", "test"}
 

@@ -5,12 +5,10 @@ from __future__ import annotations
 import os
 from typing import Any, Literal
 
-from sglog.errors import LoggerError
+from sglog._util import LoggerError
+from sglog.format import DamagedManifestError, Manifest, is_locked, layout
 from sglog.reading import journal
 from sglog.reading.source import Source
-from sglog.run import layout
-from sglog.run.lock import is_locked
-from sglog.run.manifest import DamagedManifestError, Manifest
 
 Status = Literal["running", "finished", "failed", "interrupted", "unknown"]
 _ENDED: tuple[Status, ...] = ("finished", "failed", "interrupted")

@@ -10,11 +10,11 @@ from typing import BinaryIO
 
 import orjson
 
+from sglog._util import DAMAGE_ERRORS, is_relative, read_json
+from sglog.format import Position, layout, parse
 from sglog.reading import damage
 from sglog.reading.history import History, pack_point
-from sglog.reading.source import Source, is_relative
-from sglog.records import Position, parse
-from sglog.run import atomic, layout
+from sglog.reading.source import Source
 
 _FILE_KINDS = ("image", "video", "audio", "table")
 _VALUE_TYPES = {"config": dict, "histogram": dict, "text": str, "graph": str}
@@ -52,7 +52,7 @@ def read_end(source: Source) -> History | None:
         return None
     history = History()
     try:
-        index = atomic.read_note(source.folder / layout.INDEX)
+        index = read_json(source.folder / layout.INDEX)
         end = Position(*map(int, index["end"]))
         if not 0 <= end.offset <= source.files[layout.segment_name(end.segment)]:
             return None
@@ -63,7 +63,7 @@ def read_end(source: Source) -> History | None:
                 value = float(index["scalars"].pop(tag)) if kind == "scalar" else 0
                 _require(str, name, kind, tag, axis)
                 history.series_for(name, kind, tag, axis).packed += pack_point(step, 0, value)
-    except damage.ERRORS:
+    except DAMAGE_ERRORS:
         return None
     return _read_on(source, history, end)
 
@@ -102,7 +102,7 @@ def _add_block(history: History, block: bytes, curves: _Curves) -> tuple[int, li
         for at in range(done, done + count):
             try:
                 _add_line(history, lines[at] + b"\n", curves)
-            except damage.ERRORS:
+            except DAMAGE_ERRORS:
                 damaged.append(at)
         return count
 
@@ -123,7 +123,7 @@ def _split(block: bytes) -> tuple[list[bytes], list[bytes]]:
     heads = parts[::4]
     del parts[::4]
     text = b",".join(parts)
-    with contextlib.suppress(*damage.ERRORS):
+    with contextlib.suppress(*DAMAGE_ERRORS):
         if not text.translate(None, b"0123456789+-.e,"):
             numbers = orjson.loads(b"[%b]" % text)
             return heads, list(map(pack_point, numbers[0::3], numbers[1::3], numbers[2::3]))

@@ -12,14 +12,12 @@ from typing import TYPE_CHECKING, Any, Literal
 import numpy as np
 from numpy.typing import NDArray
 
-from sglog.errors import MissingFileError
+from sglog._util import MissingFileError, log
+from sglog.format import layout, parse
 from sglog.reading import checkpoints, events, identity, journal
 from sglog.reading.history import History, Series
 from sglog.reading.results import Best, Checkpoint, Media, Scalars
 from sglog.reading.source import Source
-from sglog.records import parse
-from sglog.run import layout
-from sglog.trouble import log
 
 if TYPE_CHECKING:
     import pandas as pd  # type: ignore[import-untyped,unused-ignore]

@@ -6,10 +6,10 @@ import os
 import re
 from collections.abc import Iterator
 
+from sglog._util import log, reason
+from sglog.format import layout
 from sglog.reading import events, identity
 from sglog.reading.source import Source
-from sglog.run import layout
-from sglog.trouble import log, reason
 
 _PARTS_OF_A_RUN = (layout.MEDIA, layout.FILES, layout.CHECKPOINTS, layout.WANDB_CLIENT)
 

@@ -10,12 +10,8 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import BinaryIO
 
-from sglog.errors import LoggerError, MissingFileError, describe
-from sglog.records import inside
-from sglog.run import atomic
-from sglog.storage.folder import FolderStore
-from sglog.storage.store import Store
-from sglog.trouble import reason
+from sglog._util import LoggerError, MissingFileError, atomic, describe, inside, is_relative, reason
+from sglog.storage import FolderStore, Store, open_s3
 
 
 class Source:
@@ -32,9 +28,7 @@ class Source:
             raise TypeError(f"expected a path or an s3:// URL, got {describe(location)}")
         scheme, is_url, rest = text.partition("://")
         if is_url and scheme == "s3" and rest[:1] not in ("", "/"):
-            from sglog.storage.s3 import S3Store
-
-            return cls(S3Store.at(text.rstrip("/")), None)
+            return cls(open_s3(text.rstrip("/")), None)
         if is_url or not text:
             raise ValueError(f"expected a path or s3://bucket/prefix, got {text!r}")
         path = Path(os.path.expanduser(text))  # Path's own raises for an unknown user
@@ -140,15 +134,6 @@ class Source:
             if self.folder:
                 raise
             raise LoggerError(f"cannot read {self.url}: {reason(error)}") from error
-
-
-def is_relative(name: str) -> bool:
-    """Whether a name stays in the folder that it is joined to, links apart."""
-    try:
-        inside(Path(), name)
-    except ValueError:
-        return False
-    return True
 
 
 def _confined(folder: Path, name: str) -> Path:

@@ -11,11 +11,9 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from sglog.records import Point, Record
-from sglog.run import layout
-from sglog.run.append_file import AppendFile
+from sglog._util.secrets import mask_console_line
+from sglog.format import AppendFile, Point, Record, layout
 from sglog.session.patches import Patch
-from sglog.values.secrets import mask_console_line
 
 _MAX_BACKLOG = 8 * 2**20
 _MAX_LINE = 2**20

@@ -13,7 +13,7 @@ from dataclasses import dataclass
 from types import FrameType
 from typing import Any
 
-from sglog.run.manifest import Status
+from sglog.format import Status
 from sglog.session.patches import Patch
 from sglog.session.signals import on_main_thread
 

@@ -9,10 +9,10 @@ import os
 import sys
 from typing import Protocol
 
-from sglog.run.manifest import Status
+from sglog._util import log, reason
+from sglog.format import Status
 from sglog.session.exit_code import ExitWatcher, status_of, uncaught_exception
 from sglog.session.signals import SignalHook, on_main_thread
-from sglog.trouble import log, reason
 
 _SIGNAL_PATIENCE_SECONDS = 10.0  # whoever sent it will not wait for an outage to end
 

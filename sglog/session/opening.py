@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from sglog.options import Options
-from sglog.run import atomic, layout, previous
-from sglog.run.manifest import Manifest
-from sglog.storage import remote_run
-from sglog.storage.store import Store
+from sglog._util import atomic
+from sglog.format import Manifest, layout
+from sglog.session import earlier_run
+from sglog.session.options import Options
+from sglog.storage import Store
+from sglog.sync import remote_run
 
 
 def begin_launch(options: Options, store: Store | None, new_id: str) -> tuple[Manifest, list[str]]:
@@ -20,8 +21,8 @@ def begin_launch(options: Options, store: Store | None, new_id: str) -> tuple[Ma
         manifest = Manifest.read(folder)
     else:
         if options.tb_files_user_prompt:
-            previous.offer_to_delete_event_files(folder)
-        earlier_run_ns = previous.set_aside(folder)
+            earlier_run.offer_to_delete_event_files(folder)
+        earlier_run_ns = earlier_run.set_aside(folder)
     manifest = manifest or Manifest.new(new_id, options.project_name, options.experiment_name)
     if earlier_run_ns is not None:
         manifest.fields["earlier_run_ns"] = earlier_run_ns

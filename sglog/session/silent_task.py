@@ -12,10 +12,9 @@ import sys
 import time
 from pathlib import Path
 
-from sglog import ranks
-from sglog.run.lock import is_locked
-from sglog.run.recency import is_written_since
-from sglog.trouble import log
+from sglog._util import log
+from sglog.distributed import ranks
+from sglog.format import is_locked, is_written_since
 
 # Of logging with no process group. A task that a time limit kills never reaches its end.
 _GRACE_SECONDS = 300.0

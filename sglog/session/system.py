@@ -12,10 +12,9 @@ from typing import Any
 import psutil
 import pynvml
 
-from sglog.values.payload import Call, Payload
+from sglog.values import SYSTEM_AXIS, Call, Payload
 
 INTERVAL_SECONDS = 10.0
-AXIS = "system_sample"
 _GB = 1e9
 
 Readings = dict[str, Callable[[], float]]
@@ -45,7 +44,7 @@ class SystemMonitor:
             # Not every machine, container or GPU offers every reading.
             with contextlib.suppress(OSError, psutil.Error, pynvml.NVMLError):
                 values.append((f"system/{name}", float(reading())))
-        self._submit(Call(values, AXIS, None, time.time()))
+        self._submit(Call(values, SYSTEM_AXIS, None, time.time()))
 
     def close(self) -> None:
         self._stop.set()

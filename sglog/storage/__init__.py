@@ -1,26 +1,18 @@
-"""Remote storage: a copy of the run folder in S3, or in another folder."""
-
-from __future__ import annotations
-
-from pathlib import Path
+"""Stores, such as S3 or a mounted folder. They move bytes, and know nothing of runs."""
 
 from sglog.storage.folder import FolderStore
+from sglog.storage.frozen_file import FileChangedError, FrozenFile, Version, version_of
+from sglog.storage.locations import open_s3, open_store, storage_location
 from sglog.storage.store import Store
 
-
-def open_store(location: str, experiment_name: str, run_folder: Path) -> Store | None:
-    """The store of one run; None if the run has none. Does not touch the network."""
-    if location == "local":
-        return None
-    if location.startswith("s3://"):
-        from sglog.storage.s3 import S3Store
-
-        return S3Store.at(location).child(experiment_name)
-    target, source = Path(location, experiment_name).resolve(), run_folder.resolve()
-    if target == source:
-        return None
-    if target.is_relative_to(source) or source.is_relative_to(target):
-        raise ValueError(
-            f"storage_location: {target} and the run folder {source} lie one inside the other"
-        )
-    return FolderStore(target)
+__all__ = [
+    "FileChangedError",
+    "FolderStore",
+    "FrozenFile",
+    "Store",
+    "Version",
+    "open_s3",
+    "open_store",
+    "storage_location",
+    "version_of",
+]

@@ -10,11 +10,10 @@ import tempfile
 from pathlib import Path
 from typing import BinaryIO
 
-from sglog.errors import LoggerError
-from sglog.records import inside
-from sglog.run import atomic, layout, saves
+from sglog._util import LoggerError, atomic, inside, read_json, reason, write_json
+from sglog.checkpoints import fingerprint
+from sglog.format import layout
 from sglog.storage.store import OnBytes, Store
-from sglog.trouble import reason
 
 _REFUSALS = (errno.EACCES, errno.EEXIST, errno.ENOENT, errno.ENOTDIR, errno.EPERM, errno.EROFS)
 
@@ -80,13 +79,13 @@ class FolderStore(Store):
         times = {}
         if (current_ns := self.saved_ns(name)) is not None:  # a kill can leave that file in place
             times[_fingerprint(self._root / name)] = current_ns
-        atomic.write_json(self._time_note(name), {**times, _fingerprint(new): saved_ns})
+        write_json(self._time_note(name), {**times, _fingerprint(new): saved_ns})
 
     def saved_ns(self, name: str) -> int | None:
         path = inside(self._root, name)
         if not path.is_file():
             return None
-        times: dict[str, int] = atomic.read_note(self._time_note(name), {str: int})
+        times: dict[str, int] = read_json(self._time_note(name), {str: int})
         mtime_ns = path.stat().st_mtime_ns
         return times.get(_fingerprint(path), mtime_ns) if times else mtime_ns
 
@@ -109,4 +108,4 @@ class FolderStore(Store):
 
 
 def _fingerprint(path: Path) -> str:
-    return "{bytes}-{digest}".format(**saves.describe(path))
+    return "{bytes}-{digest}".format(**fingerprint.describe(path))

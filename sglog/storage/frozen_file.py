@@ -7,8 +7,6 @@ import os
 from pathlib import Path
 from typing import Any
 
-from sglog.storage.ledger import version_of
-
 
 class FileChangedError(OSError):
     """The file was rewritten in place, so its parts would not fit together."""
@@ -45,3 +43,10 @@ class FrozenFile(io.RawIOBase):
         if hasattr(self, "_file"):  # not if opening failed
             self._file.close()
         super().close()
+
+
+Version = list[int]  # size, and time of the last change
+
+
+def version_of(stat: os.stat_result) -> Version:
+    return [stat.st_size, stat.st_mtime_ns]

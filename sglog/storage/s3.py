@@ -11,9 +11,8 @@ from boto3.s3.transfer import TransferConfig
 from botocore import exceptions
 from botocore.config import Config
 
-from sglog.errors import LoggerError
+from sglog._util import LoggerError, reason
 from sglog.storage.store import OnBytes, Store
-from sglog.trouble import reason
 
 # Thread pools, and the CRT client's, refuse work once the main thread has ended: just when a
 # logger that was never closed has its last files to send.

@@ -11,14 +11,12 @@ from pathlib import Path
 from typing import Any
 from unittest import SkipTest
 
-from sglog.backends.base import Backend, RunInfo
-from sglog.errors import unknown
-from sglog.loggers.base import BaseLogger
-from sglog.loggers.tensorboard import TensorBoardLogger
-from sglog.records import Record
-from sglog.run import journal, layout
+from sglog._util import unknown
+from sglog.backends import Backend, RunInfo
+from sglog.format import Record, journal, layout
+from sglog.loggers import BaseLogger, TensorBoardLogger
 from sglog.testing.expected import Point, difference, point_of, run_info
-from sglog.values.steps import EpochNumber, Step
+from sglog.values import EpochNumber, Step
 
 _KINDS = ("scalar", "text", "image", "video", "audio", "histogram", "table")
 _NUMBERS = (0.1, 0.0, -2.5, 1 / 3, 1e-30, 2.0**53 - 1, math.nan, math.inf, -math.inf)

@@ -9,9 +9,8 @@ from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any
 
-from sglog.backends.base import RunInfo
-from sglog.records import Position, Record
-from sglog.run.manifest import Manifest
+from sglog.backends import RunInfo
+from sglog.format import Manifest, Position, Record
 
 Point = tuple[int, float | None, Any]
 """A step, a time in seconds if the backend keeps one, and a value."""

@@ -12,13 +12,10 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from sglog.backends.base import Backend
-from sglog.errors import unknown
-from sglog.loggers.base import BaseLogger
-from sglog.loggers.registry import check_parameters
-from sglog.records import Record
-from sglog.run import journal
-from sglog.run.manifest import Manifest
+from sglog._util import unknown
+from sglog.backends import Backend
+from sglog.format import Manifest, Record, journal
+from sglog.loggers import BaseLogger, check_parameters
 
 
 class MemoryLogger(BaseLogger):

@@ -1,36 +1,53 @@
-"""User input to payloads: each kind is checked and snapshotted on the calling thread.
+"""User input to payloads. Each value is checked and snapshotted on the calling thread.
 
-The functions are loaded on first use, so that logging numbers needs neither numpy nor Pillow.
+This package's own names need neither numpy nor torch, so logging plain numbers loads neither.
 """
 
-from __future__ import annotations
+from sglog.values.dispatch import any_payload, kind_of
+from sglog.values.foreign import is_figure, is_instance, is_omegaconf, is_tensor
+from sglog.values.payload import Call, Deferred, Encoded, InFlight, Number, Payload, Source
+from sglog.values.plain import Plain, fields_of
+from sglog.values.scalars import to_float, to_scalar
+from sglog.values.steps import (
+    DEFAULT_AXIS,
+    STEP_LIMIT,
+    SYSTEM_AXIS,
+    EpochNumber,
+    GlobalBatchStepNumber,
+    GlobalStep,
+    Step,
+    is_time_unit,
+    to_step,
+)
+from sglog.values.tags import flatten, to_tag
 
-import importlib
-from typing import TYPE_CHECKING, Any
-
-if TYPE_CHECKING:
-    from sglog.values.audio import audio_payload as audio_payload
-    from sglog.values.figures import figure_payload as figure_payload
-    from sglog.values.graphs import graph_payload as graph_payload
-    from sglog.values.histograms import histogram_payload as histogram_payload
-    from sglog.values.images import grid_payload as grid_payload
-    from sglog.values.images import image_payload as image_payload
-    from sglog.values.tables import table_payload as table_payload
-    from sglog.values.video import video_payloads as video_payloads
-
-_MODULES = {
-    "audio_payload": "audio",
-    "figure_payload": "figures",
-    "graph_payload": "graphs",
-    "grid_payload": "images",
-    "histogram_payload": "histograms",
-    "image_payload": "images",
-    "table_payload": "tables",
-    "video_payloads": "video",
-}
-
-
-def __getattr__(name: str) -> Any:
-    if name not in _MODULES:
-        raise AttributeError(name)
-    return getattr(importlib.import_module(f"{__name__}.{_MODULES[name]}"), name)
+__all__ = [
+    "DEFAULT_AXIS",
+    "STEP_LIMIT",
+    "SYSTEM_AXIS",
+    "Call",
+    "Deferred",
+    "Encoded",
+    "EpochNumber",
+    "GlobalBatchStepNumber",
+    "GlobalStep",
+    "InFlight",
+    "Number",
+    "Payload",
+    "Plain",
+    "Source",
+    "Step",
+    "any_payload",
+    "fields_of",
+    "flatten",
+    "is_figure",
+    "is_instance",
+    "is_omegaconf",
+    "is_tensor",
+    "is_time_unit",
+    "kind_of",
+    "to_float",
+    "to_scalar",
+    "to_step",
+    "to_tag",
+]

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from sglog.errors import describe
+from sglog._util import describe
 from sglog.values import buffers
 from sglog.values.foreign import is_tensor
 

@@ -7,12 +7,11 @@ import numbers
 from collections.abc import Mapping
 from typing import Any, Literal
 
-from sglog import values
-from sglog.errors import describe
+from sglog._util import describe
 from sglog.values import foreign
+from sglog.values.encoders.text import text_payload
 from sglog.values.payload import Encoded, Payload
 from sglog.values.scalars import to_scalar
-from sglog.values.text import text_payload
 
 Kind = Literal["scalar", "text", "image", "figure", "table", "histogram"]
 
@@ -73,13 +72,21 @@ def any_payload(value: Any) -> Payload:
         case "text":
             return _text_or_placeholder(value)
         case "image":
-            return values.image_payload(value)
+            from sglog.values.encoders.images import image_payload
+
+            return image_payload(value)
         case "figure":
-            return values.figure_payload(value)
+            from sglog.values.encoders.figures import figure_payload
+
+            return figure_payload(value)
         case "table":
-            return values.table_payload(value)
+            from sglog.values.encoders.tables import table_payload
+
+            return table_payload(value)
         case "histogram":
-            return values.histogram_payload(value)
+            from sglog.values.encoders.histograms import histogram_payload
+
+            return histogram_payload(value)
 
 
 def _text_or_placeholder(text: str) -> Encoded:

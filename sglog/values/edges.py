@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from sglog.errors import describe, unknown
+from sglog._util import describe, unknown
 from sglog.values.arrays import Array, snapshot
 
 MAX_BINS = 512  # W&B's limit, applied to all so that every backend has the same bins

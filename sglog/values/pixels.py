@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from sglog.errors import describe
+from sglog._util import describe
 from sglog.values.arrays import Array, finite_part, snapshot
 from sglog.values.scalars import to_float
 

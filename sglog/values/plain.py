@@ -12,10 +12,10 @@ import types
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from sglog.records import json_number
+from sglog._util import clean, json_number
 from sglog.values.foreign import is_instance, is_omegaconf
 from sglog.values.scalars import to_number
-from sglog.values.text import MAX_DEPTH, clean
+from sglog.values.tags import MAX_DEPTH
 
 _MAX_ARRAY_ELEMENTS = 1024  # a larger array is data, not a setting: it gets its short repr
 _CHARACTERS_PER_VALUE = 16

@@ -7,7 +7,7 @@ import numbers
 from decimal import Decimal
 from typing import Any
 
-from sglog.errors import describe
+from sglog._util import describe
 from sglog.values.foreign import is_tensor
 from sglog.values.payload import InFlight
 

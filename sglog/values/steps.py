@@ -5,11 +5,12 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Any, Protocol, SupportsFloat, SupportsIndex
 
-from sglog.errors import describe
+from sglog._util import describe
 from sglog.values.scalars import to_number
-from sglog.values.text import to_tag
+from sglog.values.tags import to_tag
 
 DEFAULT_AXIS = "global_step"
+SYSTEM_AXIS = "system_sample"  # of the system monitor's readings
 STEP_LIMIT = 2**62  # event files hold an int64, and sglog uses this step as a marker in them
 
 

@@ -8,7 +8,7 @@ from typing import Any
 import torch
 from torch.utils._pytree import tree_map_only
 
-from sglog.values.models import unwrapped
+from sglog.values.tensors import unwrapped
 
 
 class InputCatcher:

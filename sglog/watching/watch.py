@@ -14,10 +14,10 @@ import torch
 from torch import Tensor, nn
 from torch.optim import Optimizer
 
-from sglog.trouble import Trouble
-from sglog.values import measure, models
-from sglog.values.graphs import graph_payload
-from sglog.values.payload import Call, Encoded, Payload
+from sglog._util import Trouble
+from sglog.values import Call, Encoded, Payload
+from sglog.values.encoders.graphs import graph_payload
+from sglog.values.tensors import measure, models
 from sglog.watching.alarm import Alarm
 from sglog.watching.inputs import InputCatcher
 

@@ -12,11 +12,9 @@ from typing import Any
 from torch import nn
 from torch.optim import Optimizer
 
-from sglog.errors import describe, unknown
-from sglog.options import one_or_many
-from sglog.trouble import Trouble, reason
-from sglog.values.models import unwrapped
-from sglog.values.payload import Call
+from sglog._util import Trouble, describe, one_or_many, reason, unknown
+from sglog.values import Call
+from sglog.values.tensors import unwrapped
 from sglog.watching import steps
 from sglog.watching.watch import AXIS, Settings, Watch, norm_tag
 

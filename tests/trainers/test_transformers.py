@@ -14,8 +14,8 @@ from transformers import TrainerCallback
 from transformers_job import DATA, trainer
 
 import sglog
+from sglog.checkpoints.folders import listing_name
 from sglog.integrations import latest_checkpoint
-from sglog.run.folders import listing_name
 
 
 def history(fitter, key):

@@ -6,7 +6,7 @@ import os
 import re
 from typing import Any
 
-from sglog.options import text
+from sglog._util import text
 
 # A database takes a "/" in a password as it is. In a URL, a port and a path can look the same.
 _CREDENTIALS = re.compile(r"(?<=://)([^/]*|[^/:\[]*:(?!\d+/)[^@]*)@")

@@ -20,10 +20,10 @@ from mlflow.store.artifact.artifact_repository_registry import get_artifact_repo
 from mlflow.store.artifact.s3_artifact_repo import S3ArtifactRepository
 from mlflow.utils.uri import add_databricks_profile_info_to_artifact_uri
 
+from sglog._util import LoggerError, atomic
 from sglog.backends.mlflow import address, server
-from sglog.errors import LoggerError
-from sglog.run import atomic, layout
-from sglog.storage.frozen_file import FrozenFile
+from sglog.format import layout
+from sglog.storage import FrozenFile
 
 _PROXY = "/mlflow-artifacts/artifacts"
 _SLOWEST_BYTES_A_SECOND = 2**20  # at which a server passes an upload on, before it answers

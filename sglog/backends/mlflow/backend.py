@@ -10,16 +10,13 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from sglog._util import LoggerError, describe, log, optional, read, text
 from sglog.backends.access import despite_short_refusal
 from sglog.backends.base import Backend, RunInfo
 from sglog.backends.id_file import read_ids, write_id
 from sglog.backends.mlflow import address, errors, marks, names, origin
-from sglog.errors import LoggerError, describe
-from sglog.options import optional, read, text
-from sglog.records import Position, Record
-from sglog.run import layout
-from sglog.trouble import log
-from sglog.values.config import config_payload
+from sglog.format import Position, Record, layout
+from sglog.values.encoders.config import config_payload
 
 if TYPE_CHECKING:
     from sglog.backends.mlflow.artifacts import Artifacts

@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-from sglog.backends.base import StartOver
+from sglog._util import LoggerError
+from sglog.backends.base import BusyError, StartOver
 from sglog.backends.mlflow import address
-from sglog.errors import LoggerError
-from sglog.worker import BusyError
 
 
 class MissingExtraError(LoggerError, ImportError):

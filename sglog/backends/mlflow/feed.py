@@ -8,14 +8,13 @@ from pathlib import Path
 
 from sglog.backends.added_files import added_files, is_last_save
 from sglog.backends.base import RunInfo
-from sglog.backends.marks import mark
 from sglog.backends.mlflow import marks, media, params
 from sglog.backends.mlflow.artifacts import Artifacts
 from sglog.backends.mlflow.files import Files
 from sglog.backends.mlflow.metrics import Metrics
 from sglog.backends.mlflow.run import Run
-from sglog.records import Position, Record
-from sglog.run import journal, layout
+from sglog.backends.remote_cursor import mark
+from sglog.format import Position, Record, journal, layout
 
 
 class Feed:

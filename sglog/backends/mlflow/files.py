@@ -6,13 +6,13 @@ import collections
 from collections.abc import Iterable
 from pathlib import Path
 
+from sglog._util import inside
 from sglog.backends.base import RunInfo
 from sglog.backends.mlflow import media, names
 from sglog.backends.mlflow.artifacts import Artifacts
 from sglog.backends.mlflow.errors import RefusedError
 from sglog.backends.mlflow.run import Run
-from sglog.records import Record, inside
-from sglog.run import layout
+from sglog.format import Record, layout
 
 _MAX_WAITING = 2000  # records, where a long text counts as one for each 32 KiB
 

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 
-from sglog.backends.marks import marked_position
-from sglog.records import Position
+from sglog.backends.remote_cursor import marked_position
+from sglog.format import Position
 
 METRICS = "sglog.sent.metrics"
 ARTIFACTS = "sglog.sent.artifacts"

@@ -12,8 +12,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from sglog.backends.mlflow import names, tracking
-from sglog.records import Record
-from sglog.run import layout
+from sglog.format import Record, layout
 
 KINDS = ("image", "video", "audio", "text", "graph", "table", "histogram")
 _TABLES_TAG = "mlflow.loggedArtifacts"

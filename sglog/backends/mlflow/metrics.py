@@ -8,11 +8,11 @@ from typing import Any
 
 from mlflow.entities import Metric
 
-from sglog.backends.marks import mark
 from sglog.backends.mlflow import marks, media, names, tracking
 from sglog.backends.mlflow.run import Run
-from sglog.records import Position, Record
-from sglog.values.steps import DEFAULT_AXIS
+from sglog.backends.remote_cursor import mark
+from sglog.format import Position, Record
+from sglog.values import DEFAULT_AXIS
 
 _BYTES_BESIDE_KEY = 128
 

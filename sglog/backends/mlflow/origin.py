@@ -8,7 +8,8 @@ from datetime import datetime
 from pathlib import Path
 from typing import Any
 
-from sglog.run import atomic, layout
+from sglog._util import read_json
+from sglog.format import layout
 
 
 def started_ms(folder: Path) -> int:
@@ -38,7 +39,7 @@ def user() -> str:
 
 
 def _manifest(folder: Path) -> dict[str, Any]:
-    return atomic.read_note(folder / layout.MANIFEST)  # empty on a full disk
+    return read_json(folder / layout.MANIFEST)  # empty on a full disk
 
 
 def _last_launch(folder: Path) -> dict[str, Any]:

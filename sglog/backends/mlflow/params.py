@@ -7,7 +7,7 @@ from typing import Any
 
 from sglog.backends.mlflow import names, tracking
 from sglog.backends.mlflow.run import Run
-from sglog.values.config import Configs, leaves, merged
+from sglog.format import Configs, leaves, merged
 
 
 def send(run: Run, configs: Configs) -> None:

@@ -17,9 +17,9 @@ from mlflow.utils.credentials import get_default_host_creds
 from mlflow.utils.proto_json_utils import parse_dict
 from mlflow.utils.rest_utils import http_request, verify_rest_response
 
+from sglog._util import json_number
+from sglog.backends.base import BusyError
 from sglog.backends.mlflow.errors import AccessError, RefusedError, TooLargeError
-from sglog.records import json_number
-from sglog.worker import BusyError
 
 TIMEOUT_SECONDS = 30.0
 _PROBE_SECONDS = 5.0

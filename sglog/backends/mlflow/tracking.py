@@ -9,9 +9,9 @@ from mlflow.entities import RunTag, ViewType
 from mlflow.exceptions import MlflowException
 from mlflow.tracking._tracking_service.utils import _get_store
 
+from sglog._util import LoggerError
 from sglog.backends.mlflow import address, names
 from sglog.backends.mlflow.server import Server
-from sglog.errors import LoggerError
 
 MAX_METRICS = 990  # a batch has 1,000 entries, and some must be left for tags
 MAX_BYTES = 900_000  # and 1 MB

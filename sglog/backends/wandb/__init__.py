@@ -1,1 +1,6 @@
-"""Weights & Biases. Only `backend` may be imported before wandb itself is wanted."""
+"""The Weights & Biases backend. Importing this package does not load wandb."""
+
+from sglog.backends.wandb.arguments import INIT_ARGUMENTS
+from sglog.backends.wandb.backend import WandbBackend
+
+__all__ = ["INIT_ARGUMENTS", "WandbBackend"]

@@ -8,10 +8,9 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
 
-from sglog.errors import describe, unknown
-from sglog.options import choice, read, text
-from sglog.values.plain import Plain
-from sglog.values.secrets import mask_text, names_secret
+from sglog._util import choice, describe, read, text, unknown
+from sglog._util.secrets import mask_text, names_secret
+from sglog.values import Plain
 
 INIT_ARGUMENTS = (
     *("allow_val_change", "anonymous", "config", "config_exclude_keys", "config_include_keys"),
@@ -92,7 +91,7 @@ def _tags(value: Any) -> list[str]:
 
 
 def _config(value: Any) -> Any:
-    from sglog.values.config import config_payload
+    from sglog.values.encoders.config import config_payload
 
     return config_payload(_read_config_file(value) if isinstance(value, str) else value).value
 

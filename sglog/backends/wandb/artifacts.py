@@ -17,11 +17,11 @@ from typing import Any
 
 import wandb
 
+from sglog._util import atomic, inside, reason
 from sglog.backends.wandb.client import Client, allows_chmod
 from sglog.backends.wandb.server import Address, Server
-from sglog.records import Record, inside
-from sglog.run import atomic, layout, saves
-from sglog.trouble import reason
+from sglog.checkpoints import fingerprint
+from sglog.format import Record, layout
 
 _LONGEST_PAUSE_SECONDS = 600.0
 _FAILURES_AT_CLOSE = 3
@@ -163,7 +163,7 @@ class ArtifactUploader:
 
     @staticmethod
     def _is_save(path: Path, upload: Upload) -> bool:
-        return path.is_file() if upload.save is None else saves.is_save(path, upload.save)
+        return path.is_file() if upload.save is None else fingerprint.is_save(path, upload.save)
 
     def _is_held(self, upload: Upload) -> bool:
         server, address = self._client.server, self._client.address

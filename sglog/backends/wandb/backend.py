@@ -6,12 +6,11 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from sglog._util import LoggerError, flag, optional, read, text
 from sglog.backends.access import despite_short_refusal
 from sglog.backends.base import Backend, RunInfo
 from sglog.backends.wandb import arguments
-from sglog.errors import LoggerError
-from sglog.options import flag, optional, read, text
-from sglog.records import Position, Record
+from sglog.format import Position, Record
 
 if TYPE_CHECKING:
     from sglog.backends.wandb.client import Client

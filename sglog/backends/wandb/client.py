@@ -19,6 +19,8 @@ from typing import Any
 import PIL.Image  # noqa: F401
 import wandb
 
+from sglog._util import TEMPORARY_PREFIX, LoggerError, reason
+from sglog._util.secrets import mask_console_line
 from sglog.backends.access import SHORT_REFUSAL_SECONDS
 from sglog.backends.wandb import internals, metadata
 from sglog.backends.wandb.internals import Run
@@ -26,10 +28,6 @@ from sglog.backends.wandb.login import apply_login
 from sglog.backends.wandb.metrics import Metrics
 from sglog.backends.wandb.server import Address, Server
 from sglog.backends.wandb.user_calls import UserCalls
-from sglog.errors import LoggerError
-from sglog.run.atomic import TEMPORARY_PREFIX
-from sglog.trouble import reason
-from sglog.values.secrets import mask_console_line
 
 # After a timeout the run's id stays "in use" in the process, so never time out.
 _INIT_TIMEOUT_SECONDS = 30 * 24 * 3600.0

@@ -15,7 +15,9 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NoReturn
 
-from sglog.backends.base import RunInfo, StartOver
+from sglog._util import LoggerError, log, reason, sync_command
+from sglog._util.secrets import mask_text
+from sglog.backends.base import BusyError, RunInfo, StartOver
 from sglog.backends.wandb import files, history, internals
 from sglog.backends.wandb.artifacts import ArtifactUploader
 from sglog.backends.wandb.client import Client
@@ -26,11 +28,7 @@ from sglog.backends.wandb.opener import Opener
 from sglog.backends.wandb.progress import UploadWatcher
 from sglog.backends.wandb.server import PROBE_SECONDS, Address
 from sglog.backends.wandb.transport import ServiceDiedError
-from sglog.errors import LoggerError
-from sglog.records import Position, Record
-from sglog.trouble import log, reason, sync_command
-from sglog.values.secrets import mask_text
-from sglog.worker import BusyError
+from sglog.format import Position, Record
 
 _EXIT_CODES = {"finished": 0, "failed": 1, "interrupted": 255}  # wandb itself uses 255 for Ctrl-C
 _POLL_SECONDS = 1.0

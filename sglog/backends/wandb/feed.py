@@ -12,8 +12,7 @@ from sglog.backends.wandb import history, media
 from sglog.backends.wandb.artifacts import ArtifactUploader, Upload
 from sglog.backends.wandb.client import Client
 from sglog.backends.wandb.files import RunFiles
-from sglog.records import Position, Record
-from sglog.values.config import merged
+from sglog.format import Position, Record, merged
 
 
 class Feed:

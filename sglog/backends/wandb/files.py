@@ -11,15 +11,14 @@ from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import Any
 
+from sglog._util import LoggerError, atomic, inside, reason
 from sglog.backends.wandb import artifacts, internals, media
 from sglog.backends.wandb.artifacts import ArtifactUploader, Upload
 from sglog.backends.wandb.client import Client
 from sglog.backends.wandb.server import SLOWEST_BYTES_A_SECOND, Address, Server
 from sglog.backends.wandb.transport import ServiceDiedError, StatusError
-from sglog.errors import LoggerError
-from sglog.records import inside
-from sglog.run import atomic, folders, layout
-from sglog.trouble import reason
+from sglog.checkpoints import folders
+from sglog.format import layout
 
 MAX_FILE_BYTES = 5 * 2**30  # a run file goes in one PUT, and S3 takes no more in one
 _CLIENTS_OWN = re.compile(r"config\.yaml|output\.log|requirements\.txt|diff.*\.patch|wandb-.*")

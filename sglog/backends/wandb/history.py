@@ -13,13 +13,12 @@ from typing import Any
 
 import wandb
 
-from sglog.backends.marks import mark
+from sglog.backends.remote_cursor import mark
 from sglog.backends.wandb import internals, media
 from sglog.backends.wandb.internals import Run
 from sglog.backends.wandb.metrics import Metrics, escaped
 from sglog.backends.wandb.server import MARKER
-from sglog.records import Position, Record
-from sglog.run import layout
+from sglog.format import Position, Record, layout
 
 # The client silently drops a row of over 10 MB. JSON takes up to 12 bytes a character of a key.
 _ROW_BYTES, _BYTES_A_CHARACTER, _BYTES_A_NUMBER = 4 * 2**20, 12, 32

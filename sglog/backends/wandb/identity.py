@@ -7,15 +7,14 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
+from sglog._util import LoggerError, log
+from sglog._util.secrets import mask
 from sglog.backends.base import RunInfo
 from sglog.backends.id_file import read_ids
 from sglog.backends.wandb import arguments
 from sglog.backends.wandb.client import Client
 from sglog.backends.wandb.server import Address, RemoteRun, Server
-from sglog.errors import LoggerError
-from sglog.run import layout
-from sglog.trouble import log
-from sglog.values.secrets import mask
+from sglog.format import layout
 
 _LABELS = ("name", "group", "job_type", "tags", "notes")
 _SUCCESSOR = "-redo"  # and a number: ends the id of a run that replaces a deleted one

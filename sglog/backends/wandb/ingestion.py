@@ -11,8 +11,8 @@ from collections.abc import Mapping
 from dataclasses import asdict, dataclass
 from typing import Any
 
-from sglog.records import Position
-from sglog.run.shapes import NULL, NUMBER, fits
+from sglog._util import NULL, NUMBER, fits
+from sglog.format import Position
 
 _USUAL_WAIT_SECONDS = 30.0
 _SHORTEST_WAIT_SECONDS = 3.0

@@ -23,8 +23,8 @@ from typing import Any, Literal, ParamSpec, TypeVar
 import orjson
 import wandb
 
+from sglog._util import log, reason
 from sglog.backends.wandb.transport import HttpTransport, ServiceDiedError, StatusError, Transport
-from sglog.trouble import log, reason
 
 Run = Any  # wandb.Run, whose annotations differ from version to version
 LogEvent = Literal["sending", "sending rows", "sent", "stream failed", "upload failed", ""]

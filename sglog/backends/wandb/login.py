@@ -9,9 +9,8 @@ from urllib.parse import urlsplit
 
 import wandb
 
+from sglog._util import LoggerError, reason
 from sglog.backends.wandb import internals
-from sglog.errors import LoggerError
-from sglog.trouble import reason
 
 
 def apply_login(settings: Any, given_key: str | None) -> bool:

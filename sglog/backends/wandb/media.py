@@ -9,11 +9,10 @@ from typing import Any
 
 import wandb
 
+from sglog._util import reason
 from sglog.backends.wandb import internals
 from sglog.backends.wandb.internals import Run
-from sglog.records import Record
-from sglog.run import layout
-from sglog.trouble import reason
+from sglog.format import Record, layout
 
 KINDS = ("image", "video", "audio", "text", "graph", "table")
 _ID_IN_FILE_NAME = re.compile(r"media/.*_(\d+x\d+)\.")

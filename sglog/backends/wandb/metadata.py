@@ -10,8 +10,8 @@ import sys
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+from sglog._util.secrets import mask, mask_command, mask_text
 from sglog.backends.wandb import internals
-from sglog.values.secrets import mask, mask_command, mask_text
 
 
 @contextlib.contextmanager

@@ -13,9 +13,9 @@ import time
 from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
+from sglog._util import log
 from sglog.backends.wandb import internals
 from sglog.backends.wandb.internals import Run
-from sglog.trouble import log
 
 # The client encodes all definitions anew for each one that it is given, which takes quadratic
 # time. Past the first limit they are set all at once, and where that fails, up to the second.

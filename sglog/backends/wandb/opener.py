@@ -8,17 +8,14 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from sglog.backends.base import RunInfo, StartOver
+from sglog._util import LoggerError, fits
+from sglog.backends.base import BusyError, RunInfo, StartOver
 from sglog.backends.id_file import write_id
 from sglog.backends.wandb import identity, internals
 from sglog.backends.wandb.client import Client, allows_chmod, finish_abandoned
 from sglog.backends.wandb.ingestion import Ingestion
 from sglog.backends.wandb.server import PROBE_SECONDS, Address, RemoteRun, Server
-from sglog.errors import LoggerError
-from sglog.records import Position
-from sglog.run import layout
-from sglog.run.shapes import fits
-from sglog.worker import BusyError
+from sglog.format import Position, layout
 
 _STILL_INGESTING = "W&B does not yet show all the rows that it was sent"
 

@@ -13,12 +13,12 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from sglog.backends.marks import marked_position
+from sglog._util import LoggerError
+from sglog.backends.base import BusyError
+from sglog.backends.remote_cursor import marked_position
 from sglog.backends.wandb import internals
 from sglog.backends.wandb.transport import STALL_SECONDS, StatusError
-from sglog.errors import LoggerError
-from sglog.records import Position
-from sglog.worker import BusyError
+from sglog.format import Position
 
 MARKER = "_sglog"
 """The key under which each row says how far in the records it reaches."""

@@ -16,7 +16,7 @@ from typing import Any
 import requests
 from requests.adapters import HTTPAdapter
 
-from sglog.storage.frozen_file import FrozenFile
+from sglog.storage import FrozenFile
 
 STALL_SECONDS = 30.0
 _JWT_GRANT = "urn:ietf:params:oauth:grant-type:jwt-bearer"

@@ -1,0 +1,57 @@
+"""The names that earlier releases wrote into pickles, and where each of them is now.
+
+A pickle names a class by its module, so that module must stay importable. Nothing else in sglog
+may use the old names.
+"""
+
+from __future__ import annotations
+
+import pkgutil
+import sys
+import types
+from typing import Any
+
+# By old module and old name: the new place, as `pkgutil.resolve_name` takes it.
+_MOVED: dict[str, dict[str, str]] = {
+    "sglog.errors": {
+        "LoggerError": "sglog:LoggerError",
+        "MissingFileError": "sglog._util:MissingFileError",
+    },
+    "sglog.metrics_callback": {"MetricsCallback": "sglog:MetricsCallback"},
+    "sglog.options": {
+        "Options": "sglog.session.options:Options",
+        "_DefaultName": "sglog.session.options:_DefaultName",
+    },
+    "sglog.ranks": {
+        "Gate": "sglog.distributed:Gate",
+        "multi_process_safe": "sglog:multi_process_safe",
+    },
+    "sglog.records": {"Position": "sglog.format:Position", "Record": "sglog:Record"},
+    "sglog.reduce": {"reduce_metrics": "sglog:reduce_metrics"},
+    "sglog.run": {},
+    "sglog.run.atomic": {"copy": "sglog._util.atomic:copy"},
+    "sglog.run.trainer_checkpoints": {
+        "Entry": "sglog.checkpoints.trainer_checkpoints:Entry",
+        "link": "sglog.checkpoints.trainer_checkpoints:link",
+    },
+    "sglog.session.handle": {
+        "FirstLaunch": "sglog.session:FirstLaunch",
+        "Handle": "sglog.session:Handle",
+    },
+    "sglog.trouble": {"Trouble": "sglog._util:Trouble"},
+}
+
+
+class _MovedModule(types.ModuleType):
+    """Stands in for a module that is gone. It imports a name only when that is asked for."""
+
+    def __getattr__(self, name: str) -> Any:
+        if name not in _MOVED[self.__name__]:
+            raise AttributeError(f"module {self.__name__!r} has no attribute {name!r}")
+        return pkgutil.resolve_name(_MOVED[self.__name__][name])
+
+
+def register_moved_modules() -> None:
+    """Make the old modules importable. `pickle` imports `sglog` before it looks for one."""
+    for name in _MOVED:
+        sys.modules[name] = _MovedModule(name)

@@ -1,0 +1,33 @@
+"""Strict JSON, and the small JSON files that hold sglog's state."""
+
+from __future__ import annotations
+
+import json
+import math
+from pathlib import Path
+from typing import Any
+
+from sglog._util.atomic import replacing
+from sglog._util.shapes import fits
+
+
+def json_number(number: float) -> float | str:
+    """Strict JSON has no NaN or infinity, so those become the text that `float()` reads."""
+    if math.isfinite(number):
+        return number
+    return "NaN" if math.isnan(number) else "Infinity" if number > 0 else "-Infinity"
+
+
+def write_json(path: Path, value: Any, durable: bool = True, indent: int | None = 2) -> None:
+    """Without an indent it is several times faster."""
+    with replacing(path, durable) as file:
+        file.write(json.dumps(value, indent=indent, allow_nan=False).encode() + b"\n")
+
+
+def read_json(path: Path, shape: Any = dict) -> dict[str, Any]:
+    """One of sglog's own notes. Losing one only repeats work, so damage reads as empty."""
+    try:
+        note: dict[str, Any] = json.loads(path.read_bytes())
+    except (OSError, RecursionError, ValueError):
+        return {}
+    return note if fits(note, shape) else {}

@@ -1,0 +1,23 @@
+"""Finding secrets in configs, commands and text, and masking them before they are stored."""
+
+from sglog._util.secrets import masking
+from sglog._util.secrets.masking import (
+    mask,
+    mask_command,
+    mask_console_line,
+    mask_remembered,
+    mask_tagged,
+    mask_text,
+    names_secret,
+)
+
+__all__ = [
+    "mask",
+    "mask_command",
+    "mask_console_line",
+    "mask_remembered",
+    "mask_tagged",
+    "mask_text",
+    "masking",
+    "names_secret",
+]

@@ -1,1 +1,0 @@
-"""TensorBoard: the event file that every run has, and the server that shows it."""

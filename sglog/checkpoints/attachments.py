@@ -1,0 +1,86 @@
+"""Bringing the user's own files into the run folder."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Mapping
+from pathlib import Path
+
+from sglog._util import MissingFileError, Trouble, atomic, describe, reason
+from sglog.checkpoints import folders
+from sglog.format import layout
+from sglog.values import Encoded
+
+
+def attach(
+    folder: Path, file_name: object, known: Mapping[str, str | None], trouble: Trouble
+) -> Encoded | None:
+    """Find a file or folder, and copy it in if it lies outside.
+
+    `known` holds the names that were attached before, each with where it was copied from.
+    """
+    if not isinstance(file_name, str | os.PathLike) or not os.fspath(file_name):
+        raise TypeError(
+            f"add_file: expected the path of a file or folder, got {describe(file_name)}"
+        )
+    source = _find(folder, Path(file_name).expanduser(), known)
+    if folder.resolve().is_relative_to(source.resolve()):
+        raise ValueError(f"add_file: {source} holds the run folder itself; name what is in it")
+    if source.is_dir() and folders.is_unfinished(source):
+        raise ValueError(f"add_file: {source} has no .metadata yet; add it once its save has ended")
+    if (name := name_within(folder, source)) is not None:
+        return _record(folder, name)
+
+    name = _free_name(folder, source, known)
+    try:
+        bring_in(source, folder / name, link=False)
+    except OSError as error:
+        trouble.fail(f"copy {source}", f"{source} could not be added ({reason(error)}).", error)
+        return None
+    return _record(folder, name, source=str(source))
+
+
+def name_within(folder: Path, source: Path) -> str | None:
+    for root, path in ((folder, source), (folder.resolve(), source.resolve())):
+        if path.is_relative_to(root):
+            return path.relative_to(root).as_posix()
+    return None
+
+
+def bring_in(source: Path, target: Path, link: bool) -> None:
+    """Make `target` hold what the file or folder `source` holds."""
+    files = layout.file_names(source, source) if source.is_dir() else [""]
+    if source.is_dir():
+        target.mkdir(parents=True, exist_ok=True)
+        for gone in set(layout.file_names(target, target)) - set(files):
+            (target / gone).unlink()
+    for file in files:
+        (atomic.link_or_copy if link else atomic.copy)(source / file, target / file)
+
+
+def _record(folder: Path, name: str, **meta: str | None) -> Encoded:
+    if (folder / name).is_dir():
+        meta["state"] = folders.state(folder / name)
+    return Encoded("file", path=name, meta=meta)
+
+
+def _find(folder: Path, given: Path, known: Mapping[str, str | None]) -> Path:
+    within, outside = Path(os.path.abspath(folder / given)), Path(os.path.abspath(given))
+    # The run folder is looked in first, unless what is there is sglog's own or an older copy.
+    is_copy = str(outside) in known.values() or known.get(given.as_posix()) is not None
+    prefer_outside = is_copy or layout.is_reserved(given.as_posix())
+    for path in (outside, within) if prefer_outside or ".." in given.parts else (within, outside):
+        if path.is_file() or path.is_dir():
+            return path
+    places = "" if given.is_absolute() else f" in {folder} or in {Path.cwd()}"
+    raise MissingFileError(f"add_file: there is no file or folder {str(given)!r}{places}")
+
+
+def _free_name(folder: Path, source: Path, known: Mapping[str, str | None]) -> str:
+    """The file's own name, unless that would overwrite something else."""
+    for name in (source.name, f"{layout.FILES}/{source.name}"):
+        is_reserved = layout.is_reserved(name) or layout.is_checkpoint(name)
+        is_free = not (folder / name).exists() and not is_reserved
+        if is_free or known.get(name) == str(source):
+            return name
+    return f"{layout.FILES}/{layout.slug(str(source.parent))}/{source.name}"

@@ -1,0 +1,16 @@
+"""Which rank of a job this process is, and combining numbers over the ranks."""
+
+from sglog.distributed import ranks
+from sglog.distributed.collectives import served_device
+from sglog.distributed.ranks import Gate, Gated, has_process_group, multi_process_safe
+from sglog.distributed.reduce import reduce_numbers
+
+__all__ = [
+    "Gate",
+    "Gated",
+    "has_process_group",
+    "multi_process_safe",
+    "ranks",
+    "reduce_numbers",
+    "served_device",
+]

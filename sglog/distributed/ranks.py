@@ -1,0 +1,183 @@
+"""Which process of a distributed job this is."""
+
+from __future__ import annotations
+
+import functools
+import os
+import platform
+import sys
+import uuid
+import weakref
+from collections.abc import Callable
+from typing import Any, ParamSpec, TypeVar
+
+from sglog.distributed.launchers import launch_rank, variable
+
+P = ParamSpec("P")
+R = TypeVar("R")
+
+
+def global_rank() -> int:
+    """This process's rank in the whole job; 0 outside of one."""
+    rank = _certain_rank()
+    return launch_rank().rank if rank is None else rank
+
+
+def task_variable() -> str | None:
+    """The variable that the rank comes from, if it may only number unrelated tasks."""
+    return launch_rank().task_variable if _certain_rank() is None else None
+
+
+def _certain_rank() -> int | None:
+    """The rank if the user or the job itself states it, rather than a launcher."""
+    if text := os.environ.get("SGLOG_RANK", "").strip():
+        if not text.isdecimal():
+            raise ValueError(f"SGLOG_RANK must be a whole number from 0 up, got {text!r}")
+        return int(text)
+    if has_process_group():
+        return int(sys.modules["torch.distributed"].get_rank())
+    xla = sys.modules.get("torch_xla")
+    # A worker of XLA's own launcher. Asking a runtime that has not started would claim a TPU.
+    is_worker = variable("PJRT_LOCAL_PROCESS_RANK") is not None
+    if xla and is_worker and xla._XLAC._xla_runtime_is_initialized():
+        return int(xla.runtime.global_ordinal())
+    return None
+
+
+def has_process_group() -> bool:
+    distributed = sys.modules.get("torch.distributed")
+    return bool(distributed and distributed.is_available() and distributed.is_initialized())
+
+
+def has_had_process_group() -> bool:
+    """Whether this process is or ever was in a process group.
+
+    torch has no public record of a destroyed group, but never clears the name of its backend.
+    """
+    c10d = sys.modules.get("torch.distributed.distributed_c10d")
+    return c10d is not None and vars(c10d).get("_backend") is not None
+
+
+class Gate:
+    """Whether this process is a logger's main rank. Forks and copies find out for themselves.
+
+    A child such as a DataLoader worker has its parent's rank, which no variable may show, until
+    a process group or a launcher gives it another. Any other process goes by its own rank.
+    """
+
+    def __init__(self, main_rank: int) -> None:
+        self.main_rank, self._rank = main_rank, global_rank()
+        self._is_settled = True
+        self._variables: object = None
+        """While unsettled, `_rank` holds as long as `_rank_variables` returns this."""
+        self._observer: Callable[[], bool] | None = None
+        self.is_open: bool | None = self._rank == main_rank
+        """The answer of `ask`, for callers in a hurry. None if they have to ask."""
+        _unsettled_by_fork().add(self)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {
+            "_main_rank": self.main_rank,
+            "_rank": self._current_rank(),
+            "variables": _rank_variables(),
+            "is_settled": self._is_settled,
+            "process": (platform.node(), os.getpid(), _process_token(os.getpid())),
+        }
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        self.main_rank, self._rank = state["_main_rank"], state["_rank"]
+        host, pid, token = state.get("process", (None, 0, None))  # the first format has none
+        is_own = token == _process_token(os.getpid())
+        is_heir = is_own or (host == platform.node() and _descends_from(pid))
+        self._variables = state["variables"] if is_heir else None
+        self._is_settled = is_own and state["is_settled"] and self._variables == _rank_variables()
+        self._observer = self.is_open = None
+        self.ask()  # now, because a process group may be gone by the first call
+        _unsettled_by_fork().add(self)
+
+    def _current_rank(self) -> int:
+        if self._is_settled:
+            return self._rank
+        if (rank := _certain_rank()) is not None:
+            return rank
+        return self._rank if self._variables == _rank_variables() else launch_rank().rank
+
+    def ask(self) -> bool:
+        rank = self._current_rank()
+        if not self._is_settled and has_process_group():
+            self._rank, self._is_settled = rank, True
+        if (observer := self._observer) is not None and not observer():
+            self._observer = None
+        if self._is_settled and self._observer is None:
+            self.is_open = rank == self.main_rank
+        return rank == self.main_rank
+
+    def observe(self, observer: Callable[[], bool]) -> None:
+        """Call `observer` at each logging call of this process, until it returns False."""
+        self._observer, self.is_open = observer, None
+
+    def _unsettle(self) -> None:
+        """In a child that was just forked, and may yet become a rank of its own."""
+        if self._is_settled:
+            self._variables = _rank_variables()
+        self._is_settled, self._observer, self.is_open = False, None, None
+
+
+def _rank_variables() -> tuple[int | None, ...]:
+    """What the environment says of the rank. A child that is no rank of its own sees the same."""
+    return variable("SGLOG_RANK"), variable("RANK"), launch_rank().rank
+
+
+@functools.cache
+def _process_token(pid: int) -> str:
+    """Tells this process from one with an equal PID, as containers have."""
+    return uuid.uuid4().hex
+
+
+def _descends_from(pid: int) -> bool:
+    import psutil
+
+    try:
+        return any(ancestor.pid == pid for ancestor in psutil.Process().parents())
+    except psutil.Error:  # the system hides other processes
+        return pid == os.getppid()
+
+
+@functools.cache
+def _unsettled_by_fork() -> weakref.WeakSet[Gate]:
+    gates: weakref.WeakSet[Gate] = weakref.WeakSet()
+
+    def unsettle() -> None:
+        for gate in gates:
+            gate._unsettle()
+
+    if hasattr(os, "register_at_fork"):
+        os.register_at_fork(after_in_child=unsettle)
+    return gates
+
+
+class Gated:
+    """An object whose `multi_process_safe` methods follow a logger's main rank."""
+
+    _gate: Gate
+
+    def _on_main_rank(self) -> bool:
+        return self._gate.ask()
+
+
+def multi_process_safe(function: Callable[P, R]) -> Callable[P, R | None]:
+    """Run `function` on the main rank only; on the others, return None at once.
+
+    On a logger's method the main rank is that logger's `main_rank`. Elsewhere it is 0.
+    """
+
+    @functools.wraps(function)
+    def on_main_rank(*args: P.args, **kwargs: P.kwargs) -> R | None:
+        if args and isinstance(first := args[0], Gated):
+            if (is_main := first._gate.is_open) is None:
+                is_main = first._gate.ask()
+        else:
+            is_main = global_rank() == 0
+        return function(*args, **kwargs) if is_main else None
+
+    return on_main_rank

@@ -1,0 +1,58 @@
+"""Combining numbers over the ranks of a job, in one collective."""
+
+from __future__ import annotations
+
+import math
+import zlib
+from collections.abc import Mapping
+
+from sglog.distributed.collectives import served_device
+
+# If gloo's thread is the last to hold a tensor, freeing it can deadlock destroy_process_group.
+_last_reduced: list[object] = []
+
+
+def reduce_numbers(numbers: Mapping[str, float], op: str, weight: float) -> dict[str, float]:
+    """Combine each number with those of the other ranks by "mean", "sum", "min" or "max".
+
+    Raises ValueError unless every rank passes the same `op`, and the same tags in the same order.
+    """
+    # It travels with the numbers, to catch ranks that would add up different metrics.
+    checksum = float(zlib.crc32(repr([op, *numbers]).encode()))
+    combine = _extremes if op in ("min", "max") else _totals
+    return dict(zip(numbers, combine(list(numbers.values()), op, weight, checksum), strict=True))
+
+
+def _totals(numbers: list[float], op: str, share: float, checksum: float) -> list[float]:
+    factor = share if op == "mean" else 1.0
+    own = [factor * number if share else 0.0 for number in numbers]
+    checksums, ranks, shares, *totals = _all_reduce([checksum, 1.0, share, *own], "SUM")
+    _require_same_keys(checksums == checksum * ranks)
+    return [total if op == "sum" else total / shares if shares else math.nan for total in totals]
+
+
+def _extremes(numbers: list[float], op: str, share: float, checksum: float) -> list[float]:
+    sign = 1 if op == "max" else -1
+    # What a maximum does with NaN depends on the backend, so that goes as a flag.
+    flags = [float(math.isnan(number) and share > 0) for number in numbers]
+    own = [sign * number if share and not math.isnan(number) else -math.inf for number in numbers]
+    head = [checksum, -checksum, share]
+    highest, negated_lowest, any_share, *rest = _all_reduce([*head, *flags, *own], "MAX")
+    _require_same_keys(highest == -negated_lowest)
+    pairs = zip(rest[: len(flags)], rest[len(flags) :], strict=True)
+    return [math.nan if flag or not any_share else sign * peak for flag, peak in pairs]
+
+
+def _all_reduce(numbers: list[float], op: str) -> list[float]:
+    import torch
+    import torch.distributed as dist
+
+    tensor = torch.tensor(numbers, dtype=torch.float64, device=served_device(torch.device("cpu")))
+    dist.all_reduce(tensor, getattr(dist.ReduceOp, op))
+    _last_reduced[:] = [tensor]
+    return tensor.tolist()
+
+
+def _require_same_keys(are_same: bool) -> None:
+    if not are_same:
+        raise ValueError("reduce_metrics: every rank must pass the same keys")

@@ -1,0 +1,42 @@
+"""The run folder's format: its layout, manifest, records and index."""
+
+from sglog.format import journal, layout
+from sglog.format.append_file import AppendFile
+from sglog.format.configs import Configs, leaves, merged
+from sglog.format.index import FILE_KINDS, Index, as_added
+from sglog.format.journal import Journal
+from sglog.format.lock import FolderBusyError, FolderLock, is_locked
+from sglog.format.manifest import REMOTE_FLAGS, DamagedManifestError, Manifest, Status
+from sglog.format.previous import move_into, new_previous_folder, unnamed_label
+from sglog.format.recency import is_written_since
+from sglog.format.records import Point, Position, Record, parse
+from sglog.format.rolling import RollingLog
+
+__all__ = [
+    "FILE_KINDS",
+    "REMOTE_FLAGS",
+    "AppendFile",
+    "Configs",
+    "DamagedManifestError",
+    "FolderBusyError",
+    "FolderLock",
+    "Index",
+    "Journal",
+    "Manifest",
+    "Point",
+    "Position",
+    "Record",
+    "RollingLog",
+    "Status",
+    "as_added",
+    "is_locked",
+    "is_written_since",
+    "journal",
+    "layout",
+    "leaves",
+    "merged",
+    "move_into",
+    "new_previous_folder",
+    "parse",
+    "unnamed_label",
+]

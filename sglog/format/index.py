@@ -1,0 +1,193 @@
+"""What the records so far add up to: all that a launch must know about the earlier ones."""
+
+from __future__ import annotations
+
+import itertools
+from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from sglog._util import NULL, NUMBER, Absent, json_number, read_json, write_json
+from sglog.format import journal, layout
+from sglog.format.records import Point, Position, Record
+from sglog.values import DEFAULT_AXIS, Number
+
+FILE_KINDS = ("checkpoint", "file", "removal")  # these are not drawn, so they have no series
+_SHAPE = {
+    "end": [int, int],
+    **dict.fromkeys(["log_step", "numbered_step", "checkpoints_saved", "media_files"], int),
+    "configs": {str: dict},
+    "scalars": dict,
+    "checkpoints": {str: {"bytes": int, "mtime_ns": int, "digest": str}},
+    "removed": [str],
+    "files": {str: (str, NULL)},
+    "folders": ({str: {"time": NUMBER, "state": str}}, Absent),
+    "series": [[str, str, str, str, int]],
+}
+
+
+def _curves(kind: str, name: str) -> list[str]:
+    """All the names that a series takes up in a backend."""
+    return [name, f"{name}/non_finite"] if kind == "histogram" else [name]
+
+
+@dataclass(slots=True)
+class Series:
+    """The values of one tag and kind on one axis."""
+
+    name: str
+    axis: str
+    step: int = -1
+
+
+@dataclass
+class Index:
+    end: Position = field(default_factory=Position)
+    log_step: int = 0
+    numbered_step: int = -1
+    """The step of the last checkpoint that was named by its step."""
+    configs: dict[str, dict[str, Any]] = field(default_factory=dict)
+    scalars: dict[str, float] = field(default_factory=dict)
+    """The latest value of each tag."""
+    checkpoints: dict[str, dict[str, Any]] = field(default_factory=dict)
+    """The meta of each checkpoint by file name, in the order of saving."""
+    checkpoints_saved: int = 0
+    removed: list[str] = field(default_factory=list)
+    files: dict[str, str | None] = field(default_factory=dict)
+    """The names given to `add_file`, each with the path that it was copied from."""
+    folders: dict[str, dict[str, Any]] = field(default_factory=dict)
+    """Those of them that are folders, each with its state and the time when it was added."""
+    media_files: int = 0
+    _series: dict[tuple[str, str, str], Series] = field(default_factory=dict)
+    _latest: dict[str, dict[str, Series]] = field(default_factory=lambda: defaultdict(dict))
+    """By kind and tag: the series on the axis that the tag was last on."""
+    _names: set[str] = field(default_factory=set)
+
+    def place(
+        self, kind: str, tag: str, axis: str | None, step: int | None, is_placeholder: bool = False
+    ) -> tuple[str, str, int]:
+        """The name, axis and step of a new value. A placeholder leaves the tag to the numbers."""
+        if kind in FILE_KINDS:
+            return tag, axis or DEFAULT_AXIS, step or 0
+        latest = self._latest[kind].get(tag)
+        axis = axis or (latest.axis if latest else DEFAULT_AXIS)
+        if (series := self._series.get((kind, tag, axis))) is None:
+            series = Series(self._free_name(kind, tag, axis, is_placeholder), axis)
+        return series.name, axis, series.step + 1 if step is None else step
+
+    def add_numbers(self, numbers: Iterable[Number]) -> list[Point]:
+        """`place` and `apply` in one, for scalars."""
+        points, latest, scalars = [], self._latest["scalar"], self.scalars
+        for tag, value, axis, step, time in numbers:
+            series = latest.get(tag)
+            if series is None or (axis is not None and axis != series.axis):
+                name, axis, step = self.place("scalar", tag, axis, step)
+                series = self._track("scalar", tag, axis, name, step)
+            series.step = step = series.step + 1 if step is None else step
+            scalars[tag] = value
+            points.append((tag, series.name, series.axis, step, time, value))
+        return points
+
+    def _free_name(self, kind: str, tag: str, axis: str, is_placeholder: bool) -> str:
+        """Backends hold one series a name, so a tag's second kind or axis needs another."""
+        if not is_placeholder and self._names.isdisjoint(_curves(kind, tag)):
+            return tag
+        qualified = f"{tag} ({axis if tag in self._latest[kind] else kind})"
+        numbered = (f"{qualified} {number}" for number in itertools.count(2))
+        names = itertools.chain([qualified], numbered)
+        return next(name for name in names if self._names.isdisjoint(_curves(kind, name)))
+
+    def last_steps(self, axis: str) -> dict[str, int]:
+        """Of each tag on this axis."""
+        series = list(self._series.items())  # the writer may be adding to it
+        return {tag: item.step for (_, tag, on), item in series if on == axis}
+
+    def axes(self) -> dict[str, str]:
+        """The axis of each series that is drawn, by its name."""
+        series = self._series.items()
+        return {item.name: item.axis for (kind, _, _), item in series if kind != "config"}
+
+    def apply(self, record: Record) -> None:
+        kind, tag = record.kind, record.tag
+        if kind in FILE_KINDS:
+            self._apply_file(record)
+            return
+        self._track(kind, tag, record.axis, record.name, record.step)
+        if kind == "scalar":
+            self.scalars[tag] = record.value
+        elif kind == "config":
+            self.configs[tag] = {**self.configs.get(tag, {}), **record.value}
+        elif record.path is not None:
+            self.media_files += 1
+        if record.meta:
+            self.log_step = record.meta.get("next_log_step", self.log_step)
+
+    def _track(self, kind: str, tag: str, axis: str, name: str, step: int) -> Series:
+        if (series := self._series.get((kind, tag, axis))) is None:
+            series = self._series[kind, tag, axis] = Series(name, axis)
+            self._names.update(_curves(kind, name))
+        series.step = step
+        self._latest[kind][tag] = series
+        return series
+
+    def _apply_file(self, record: Record) -> None:
+        name = record.tag
+        if record.kind == "file":
+            self.files[name] = record.meta.get("source")
+            if added := as_added(record):
+                self.folders[name] = added
+            return
+        if record.kind == "removal" and name in self.files and name not in self.checkpoints:
+            del self.files[name]  # a trainer's own checkpoint
+            return
+        self.checkpoints.pop(name, None)
+        if record.kind == "removal":
+            self.removed.append(name)
+            return
+        self.checkpoints[name] = dict(record.meta)
+        self.checkpoints_saved += 1
+        if name in self.removed:
+            self.removed.remove(name)
+        if record.meta.get("numbered"):
+            self.numbered_step = record.step
+
+    def save(self, folder: Path) -> None:
+        """Keep a summary, so that resuming a long run need not read all of its records."""
+        # The axis that a tag was last on goes last, which is how `_restored` finds it.
+        latest = {id(item) for by_tag in self._latest.values() for item in by_tag.values()}
+        series = sorted(self._series.items(), key=lambda item: id(item[1]) in latest)
+        summary = {key: value for key, value in vars(self).items() if not key.startswith("_")}
+        summary["scalars"] = {tag: json_number(value) for tag, value in self.scalars.items()}
+        summary["series"] = [(*key, item.name, item.step) for key, item in series]
+        write_json(folder / layout.INDEX, summary, durable=False, indent=None)
+
+    @classmethod
+    def load(cls, folder: Path) -> Index:
+        try:
+            index = cls._restored(folder)
+        except (KeyError, OSError, OverflowError, TypeError, ValueError):
+            index = cls()
+        for record in journal.skim(folder, index.end):
+            index.apply(record)
+            index.end = record.position
+        return index
+
+    @classmethod
+    def _restored(cls, folder: Path) -> Index:
+        summary = read_json(folder / layout.INDEX, _SHAPE)
+        series = summary.pop("series")
+        index = cls(**summary)
+        index.end = Position(*index.end)
+        if (folder / layout.segment_name(index.end.segment)).stat().st_size < index.end.offset:
+            raise ValueError("the summary is ahead of the records")
+        index.scalars = {tag: float(value) for tag, value in index.scalars.items()}
+        for item in series:
+            index._track(*item)
+        return index
+
+
+def as_added(record: Record) -> dict[str, Any] | None:
+    """None for the record of a single file."""
+    return {"state": record.meta["state"], "time": record.time} if "state" in record.meta else None

@@ -1,0 +1,104 @@
+"""Logging a training loop's metrics by loader, without depending on any framework."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from sglog._util import about, choice, describe, flag, one_or_many, optional, read
+from sglog.loggers.base import BaseLogger, to_logger
+from sglog.values import (
+    EpochNumber,
+    GlobalBatchStepNumber,
+    GlobalStep,
+    flatten,
+    is_time_unit,
+    to_tag,
+)
+
+_NO_LOADER = "_base"
+
+
+class MetricsCallback:
+    """Call its methods from a hand-written loop. Each metric becomes `<metric>/<loader>`.
+
+    When batches and epochs are both logged, the tags end in `_batch` and `_epoch`.
+    `log` is what to watch: "gradients", "parameters" or "all".
+    """
+
+    def __init__(
+        self,
+        logger: BaseLogger,
+        metric_names: str | Iterable[str] | None = None,
+        log_on_batch_end: bool = False,
+        log_on_epoch_end: bool = True,
+        log: str | None = None,
+    ) -> None:
+        self.logger = to_logger(logger)
+        self._names = None if metric_names is None else read("metric_names", _names, metric_names)
+        self._logs_batches = read("log_on_batch_end", flag, log_on_batch_end)
+        self._logs_epochs = read("log_on_epoch_end", flag, log_on_epoch_end)
+        if not (self._logs_batches or self._logs_epochs):
+            raise ValueError("log_on_batch_end and log_on_epoch_end are both off: turn one on")
+        self._log = read("log", optional(choice("value", ("gradients", "parameters", "all"))), log)
+        self._watched: Any = None
+
+    def on_stage_start(self, model: Any, criterion: Any = None) -> None:
+        """Watch a model, or a list of them, if `log` is set."""
+        if self._log is not None:
+            self._unwatch()
+            self.logger.watch(model, criterion, log=self._log)
+            self._watched = model
+
+    def on_stage_end(self) -> None:
+        self._unwatch()
+        self.logger.flush()
+
+    def on_batch_end(self, loader: str, metrics: Mapping[Any, Any], step: GlobalStep) -> None:
+        """A plain `step` counts batches from the start of training, not of the epoch."""
+        if self._logs_batches:
+            tagged = self._tagged("on_batch_end", loader, metrics, "_batch")
+            # Not add_scalars, whose line for every batch would drown the text log.
+            self.logger.log(tagged, _on_axis(GlobalBatchStepNumber, step))
+
+    def on_loader_end(self, loader: str, metrics: Mapping[Any, Any], epoch: GlobalStep) -> None:
+        self._log_epoch("on_loader_end", loader, metrics, epoch)
+
+    def on_epoch_end(self, metrics: Mapping[Any, Any], epoch: GlobalStep) -> None:
+        """Values of no loader, such as the learning rate. It also starts an upload."""
+        self._log_epoch("on_epoch_end", _NO_LOADER, metrics, epoch)
+        self.logger.upload()
+
+    def _log_epoch(self, method: str, loader: str, metrics: Any, epoch: GlobalStep) -> None:
+        if self._logs_epochs:
+            tagged = self._tagged(method, loader, metrics, "_epoch")
+            self.logger.log(tagged, _on_axis(EpochNumber, epoch))
+
+    def _tagged(self, method: str, loader: str, metrics: Any, suffix: str) -> dict[str, Any]:
+        try:
+            ending, flat = to_tag(loader, "the loader's name"), flatten(metrics)
+        except (TypeError, ValueError) as error:
+            raise about(method, error) from None
+        if self._logs_batches and self._logs_epochs:
+            ending += suffix
+        return {
+            f"{name}/{ending}": value
+            for name, value in flat.items()
+            if self._names is None or name in self._names
+        }
+
+    def _unwatch(self) -> None:
+        watched, self._watched = self._watched, None
+        if watched is not None:
+            self.logger.unwatch(watched)
+
+
+def _names(given: Any) -> frozenset[str]:
+    names = one_or_many(given)
+    if not all(isinstance(name, str) for name in names):
+        raise TypeError(f"expected a name or a list of names, got {describe(given)}")
+    return frozenset(names)
+
+
+def _on_axis(unit: type[EpochNumber | GlobalBatchStepNumber], step: Any) -> GlobalStep:
+    return step if is_time_unit(step) else unit(step)

@@ -1,1 +1,0 @@
-"""The run folder: its format, and everything that writes or reads it."""

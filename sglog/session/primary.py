@@ -1,0 +1,235 @@
+"""A launch in the process that holds the run folder."""
+
+from __future__ import annotations
+
+import contextlib
+import math
+import threading
+import time
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any
+
+from sglog._util import LoggerError, Trouble, reason
+from sglog.backends import Backend
+from sglog.checkpoints import attachments, saving
+from sglog.format import FolderLock, Index, Status, layout
+from sglog.session import exits, opening
+from sglog.session.console import ConsoleLog
+from sglog.session.options import Options
+from sglog.storage import open_store
+from sglog.sync import Delivery, download, mirror_names
+from sglog.values import Call, Encoded, Number
+from sglog.writer import LocalRun
+
+_DEVICE_PATIENCE_SECONDS = 60.0
+
+
+class Owner:
+    def __init__(self, options: Options, backends: Sequence[Backend], new_id: str) -> None:
+        self.backends, self.folder = backends, options.folder
+        self.is_open = False
+        self._options = options
+        self._trouble = Trouble(options.strict)
+        self._saver = saving.BackgroundSaver()
+        self._saving = threading.RLock()
+        self._closing = threading.RLock()
+        self._last_words = contextlib.ExitStack()  # these can still log
+        self._extras = contextlib.ExitStack()  # these end before the last records are written
+        self._resources = contextlib.ExitStack()  # and these after the last upload
+
+        # Whatever can be refused is asked first, while the earlier run is still in its place.
+        store = open_store(options.storage_location, options.experiment_name, options.folder)
+        if store is not None:
+            store.check()
+        for backend in backends:
+            backend.check()
+        self._console = ConsoleLog(options.folder)
+        with contextlib.ExitStack() as on_failure:
+            try:
+                lock = FolderLock(options.folder)
+                on_failure.callback(lock.release)
+                manifest, stored = opening.begin_launch(options, store, new_id)
+                self._local = LocalRun(
+                    options.folder,
+                    lock,
+                    manifest,
+                    self._trouble,
+                    options.retention,
+                    [self._console],
+                    follows_a_kill=manifest.follows_a_kill,
+                )
+            except OSError as error:
+                raise LoggerError(f"cannot open {options.folder}: {reason(error)}") from error
+            self._resources.push(on_failure.pop_all())
+
+        self.run_id = manifest.id
+        index = self._local.index  # the records of a lost machine can be behind its checkpoints
+        index.numbered_step = max(index.numbered_step, layout.highest_checkpoint_step(stored))
+        self._local.events.start()
+        self._delivery = Delivery(self._local, mirror_names(backends), store)
+        self._writer = self._local.start(
+            self._delivery.advance, self._delivery.upload_after_next_flush
+        )
+        self._ending = exits.watch(self, options.handle_signals)
+        self.is_open = True
+        try:
+            self._delivery.start()
+            self._start_extras()
+            self._delivery.wait_until_open()
+            self._trouble.raise_pending()
+        except BaseException:
+            with contextlib.suppress(LoggerError):
+                self.close("failed", patience=0)
+            raise
+
+    def _start_extras(self) -> None:
+        options = self._options
+        if options.capture_console:
+            self._console.start()
+            self._extras.callback(self._console.stop)
+        if options.monitor_system:
+            from sglog.session.system import SystemMonitor
+
+            self._extras.callback(SystemMonitor(options.folder, self._writer.submit).close)
+        if options.launch_tensorboard:
+            from sglog.session.tensorboard_server import TensorBoardServer
+
+            try:
+                server = TensorBoardServer(options.folder, options.tensorboard_port)
+            except OSError as error:
+                where = f"on port {options.tensorboard_port}"
+                self._trouble.fail("server", f"cannot launch TensorBoard {where}: {reason(error)}")
+            else:
+                self._resources.callback(server.close)
+                print(f"TensorBoard: {server.url}", flush=True)
+
+    def submit(self, call: Call) -> None:
+        self._writer.submit(call)
+        self._trouble.raise_pending()
+
+    def submit_number(self, number: Number) -> None:
+        self._writer.submit_number(number)
+        if self._options.strict:
+            self._trouble.raise_pending()
+
+    def save_checkpoint(
+        self, name: str | None, state: Any, axis: str | None, step: int | None, blocking: bool
+    ) -> None:
+        with self._saving:
+            self._saver.wait()
+            index, meta = self._local.index, {"numbered": name is None}
+            if self._options.best_metric and not blocking:  # the metric will have moved on
+                self._writer.flush(durable=False)
+                meta.update(self._options.retention.score(index.scalars))
+            if name is None:
+                step = index.numbered_step + 1 if step is None else step
+            file_name = name or layout.numbered_checkpoint_name(step or 0)
+            hold = self._options.save_checkpoints_remote and any(
+                backend.keeps_checkpoint_versions for backend in self.backends
+            )
+
+            def store(state: Any) -> None:
+                self._writer.flush()  # a checkpoint is never ahead of the records
+                saved = saving.save(self.folder, file_name, state, hold, **meta)
+                self._writer.submit(Call([(file_name, saved)], axis, step, time.time()))
+                self._writer.flush()
+
+            # Taken now, but raised last: an earlier failure must not cost this checkpoint too.
+            earlier_failure = self._saver.take_failure()
+            try:
+                if blocking:
+                    store(state)
+                else:
+                    self._saver.start(self.folder / file_name, state, store)
+            finally:
+                if earlier_failure:
+                    raise earlier_failure
+        self._trouble.raise_pending()
+
+    def add_file(self, file_name: object) -> None:
+        known = dict(self.index().files)
+        if added := attachments.attach(self.folder, file_name, known, self._trouble):
+            self.add(str(added.path), added)
+        self._trouble.raise_pending()
+
+    def add(self, name: str, file: Encoded) -> None:
+        self.submit(Call([(name, file)], None, None, time.time()))
+
+    def drain(self, patience: float = _DEVICE_PATIENCE_SECONDS) -> None:
+        """The process is ending."""
+        self._writer.limit_wait_for_devices(patience)
+        self._writer.flush()
+        self._saver.wait()
+
+    def flush(self) -> None:
+        self._saver.wait()
+        self._writer.flush()
+        self._delivery.wait_for_hand_over()
+        self._trouble.raise_pending()
+
+    def upload(self) -> None:
+        self._writer.flush()
+        self._delivery.upload()
+        self._trouble.raise_pending()
+
+    def download(self, name: str) -> Path:
+        self._saver.wait()
+        self._writer.flush(durable=False)
+        return download(name, self._local, self._delivery)
+
+    def index(self) -> Index:
+        """Up to date, and the writer's own: read it, but do not iterate over its parts."""
+        self._writer.flush(durable=False)
+        return self._local.index
+
+    def report(self, failure: Status | None) -> None:
+        """How a trainer's last run ended, in case its exception never reaches `close`."""
+        self._ending.reported = failure
+
+    def note_block(self, raised: BaseException | None) -> None:
+        """The logger's `with` block begins or ends, and `raised` has left it."""
+        if self.is_open:
+            self._ending.note_block(raised)
+
+    def before_close(self, callback: Callable[[], None]) -> None:
+        self._last_words.callback(callback)
+
+    def close(self, status: Status | None = None, patience: float = math.inf) -> None:
+        with exits.deferring_signals(), self._closing:
+            if not self.is_open:
+                return
+            cause = self._ending.exception()
+            self._resources.callback(exits.forget, self)
+            with self._resources:
+                try:
+                    self._finish_writing(cause)
+                except KeyboardInterrupt:  # it cuts the wait for the network short, and only that
+                    status, patience = "interrupted", 0
+                    self._finish_writing(None)
+                    raise
+                finally:
+                    self.is_open = False
+                    self._deliver(status or self._ending.status(cause), patience)
+        if failure := self._saver.take_failure():
+            raise failure
+        self._trouble.raise_pending()
+
+    def _finish_writing(self, cause: BaseException | None) -> None:
+        self._writer.limit_wait_for_devices(_DEVICE_PATIENCE_SECONDS)
+        self._saver.wait()
+        with contextlib.suppress(LoggerError):  # when strict; the run must still be closed
+            self._last_words.close()
+        self.is_open = False
+        if isinstance(cause, Exception):  # Python prints it only once the capture has ended
+            self._console.add_traceback(cause)
+        self._extras.close()
+        self._writer.close()
+
+    def _deliver(self, status: Status, patience: float) -> None:
+        self._local.manifest.end_launch(status)
+        self._local.write_manifest()
+        try:
+            self._delivery.finish(status, min(patience, self._options.close_timeout))
+        finally:
+            self._delivery.report()

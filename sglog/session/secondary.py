@@ -1,0 +1,115 @@
+"""Logging to a run that another process has open, or that has closed."""
+
+from __future__ import annotations
+
+import os
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from sglog._util import MissingFileError, Trouble, reason
+from sglog.checkpoints import attachments, fingerprint, saving
+from sglog.format import Index, Manifest, Status, layout
+from sglog.values import Call, Encoded, Number
+from sglog.writer import Arrivals, Sender
+
+
+class Guest:
+    """Has no threads and no connections, so it is safe in a forked child."""
+
+    def __init__(
+        self,
+        folder: Path,
+        run_id: str,
+        strict: bool,
+        notice: str | None = None,
+        *,
+        is_lost: bool = False,
+    ) -> None:
+        """`notice` is given at the first call; `is_lost` makes it a failure, not a warning."""
+        self._folder, self._run_id = folder, run_id
+        self._sender = Sender(folder, run_id)
+        self._notice, self._is_lost = notice, is_lost
+        self._trouble = Trouble(strict)
+        self._attached: dict[str, str | None] = {}
+
+    def submit(self, call: Call) -> None:
+        if self._notice:
+            report = self._trouble.fail if self._is_lost else self._trouble.warn
+            report("notice", self._notice)
+        try:
+            self._sender.send(Arrivals(self._trouble).wait_for(call))
+        except OSError as error:
+            message = f"process {os.getpid()} cannot write to {self._folder} ({reason(error)})"
+            self._trouble.fail("disk", f"{message}, and its values are lost until it can.", error)
+        self._trouble.raise_pending()
+
+    def submit_number(self, number: Number) -> None:
+        tag, value, axis, step, at = number
+        self.submit(Call([(tag, value)], axis, step, at))
+
+    def save_checkpoint(
+        self, name: str | None, state: Any, axis: str | None, step: int | None, blocking: bool
+    ) -> None:
+        """Always blocks: a child can end without waiting for its threads."""
+        numbered = name is None
+        if name is None:
+            if step is None:
+                step = layout.highest_checkpoint_step(os.listdir(self._folder)) + 1
+            name = layout.numbered_checkpoint_name(step)
+        saved = saving.save(self._folder, name, state, hold_version=False, numbered=numbered)
+        self.submit(Call([(name, saved)], axis, step, time.time()))
+
+    def add_file(self, file_name: object) -> None:
+        if added := attachments.attach(self._folder, file_name, self._attached, self._trouble):
+            self._attached[str(added.path)] = added.meta.get("source")
+            self.add(str(added.path), added)
+        self._trouble.raise_pending()
+
+    def add(self, name: str, file: Encoded) -> None:
+        self.submit(Call([(name, file)], None, None, time.time()))
+
+    def flush(self) -> None:
+        """Each call is in the run folder when it returns."""
+
+    def upload(self) -> None:
+        try:
+            self._sender.request_upload()
+        except OSError as error:
+            self._trouble.fail("upload", f"cannot ask for an upload ({reason(error)}).", error)
+        self._trouble.raise_pending()
+
+    def download(self, name: str) -> Path:
+        """The run folder's copy, if it is one that the process holding the run would return."""
+        manifest, index = Manifest.read(self._folder), self.index()
+        if manifest and manifest.id != self._run_id:
+            raise MissingFileError(
+                f"this logger's run has been set aside, and {self._folder} holds another"
+            )
+        is_added = name in index.files or name == layout.CATALOGUE
+        path = self._folder / (name if is_added else layout.checkpoint_name(name))
+        if not path.exists():
+            problem = "does not exist"
+        elif manifest and not is_added and _is_left_by_earlier_run(path, manifest, index):
+            problem = "is from an earlier run that was set aside"
+        else:
+            return path
+        raise MissingFileError(
+            f"{path} {problem}, and only the process that has the run open can download"
+        )
+
+    def index(self) -> Index:
+        return Index.load(self._folder)
+
+    def report(self, failure: Status | None) -> None:
+        """The status is the owner's to decide, and a child's exception reaches it."""
+
+    def before_close(self, callback: Callable[[], None]) -> None:
+        """A guest never closes the run."""
+
+
+def _is_left_by_earlier_run(path: Path, manifest: Manifest, index: Index) -> bool:
+    """A launch that starts anew may use such a checkpoint, but none that resumes."""
+    saved_ns = fingerprint.saved_ns(path, index.checkpoints.get(path.name))
+    return bool(manifest.launches[-1]["resumed"]) and saved_ns <= manifest.earlier_run_ns

@@ -1,0 +1,231 @@
+"""The loop that feeds one backend from the records on disk.
+
+It holds only a position. Following a live run, catching up after an outage and `sglog sync`
+are therefore the same thing, and a stuck backend costs no memory.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import math
+import time
+from collections.abc import Callable
+from dataclasses import replace
+from pathlib import Path
+
+from sglog._util import LoggerError, Trouble, inside
+from sglog.backends import Backend, BusyError, RunInfo, StartOver
+from sglog.format import Position, Record, journal
+from sglog.storage import Version, version_of
+from sglog.sync.mirror_state import Note, note_path, read_note
+from sglog.sync.refusals import Refusals
+from sglog.sync.worker import Worker
+
+_RECORDS_A_FLUSH = 2000
+_RECORDS_OF_ONE_STEP_A_FLUSH = 20_000  # a step is kept whole: backends make one row of it
+_BATCH_SECONDS = 1.0  # each round begins on cold caches, and takes a core from training
+_CATCH_UP_SECONDS = 60.0
+
+
+class Mirror(Worker):
+    def __init__(
+        self,
+        name: str,
+        backend: Backend,
+        run: RunInfo,
+        drain: Callable[[], None],
+        log_files: Callable[[], list[Path]],
+        trouble: Trouble,
+    ) -> None:
+        super().__init__(name, run.folder, trouble)
+        self.backend = backend
+        self._drain, self._log_files = drain, log_files
+        self._note_path = note_path(run.folder, name)
+        self._note = note = read_note(self._note_path)
+        self._refusals = Refusals(name, backend, run.folder, note, trouble)
+        self._run = replace(
+            run,
+            earlier_options=note.options if note else {},
+            catch_up=self._catch_up,
+            _earlier_state=note.state if note else {},
+            _report_refusal=self._refusals.report,
+        )
+        self._delivered = note.position if note else Position()
+        # A note restored from storage can be ahead of the records that came with it.
+        self._handed = self._flushed = min(self._delivered, run.launch_start)
+        self._end = self._announced = run.launch_start
+        self._announced_at = -math.inf
+        self._awaited = Position()
+        self._is_open = self._was_open = self._is_closed = False
+        self._upload_wanted = self._insist = False
+        self._uploaded: dict[Path, Version] = {}
+        self._status: str | None = None
+
+    def advance(self, end: Position) -> None:
+        """There are records on disk up to `end`."""
+        self._end, now = end, time.monotonic()
+        if end != self._announced and now - self._announced_at >= _BATCH_SECONDS:
+            self._announced, self._announced_at = end, now
+            self.wake()
+
+    def upload(self) -> None:
+        self._upload_wanted = True
+        self.wake()
+
+    def finish(self, status: str, insist: bool) -> None:
+        self._insist = insist
+        self._upload_wanted, self._status = True, status
+        self.hurry()
+
+    def wait_until_open(self, deadline: float) -> None:
+        self.wait_until(lambda: self._is_open, deadline)
+        if isinstance(self.error, LoggerError) and not self._is_open:
+            self.stop()  # else closing would ask again, and leave that call running
+            raise self.error
+
+    def wait_for_hand_over(self, deadline: float) -> None:
+        self.wake()
+        is_quick = self._is_open and not self.backend._flush_is_remote
+        if is_quick and self._flushed >= self._awaited:  # else it is still behind
+            self._awaited = end = self._end
+            self.wait_until(lambda: self._flushed >= end, deadline)
+
+    def _catch_up(self) -> None:
+        if self._status is None:  # else this is the backend's own close
+            self._drain()
+            self.upload()
+            self.wait_until(
+                lambda: self.is_idle and not self._upload_wanted,
+                time.monotonic() + _CATCH_UP_SECONDS,
+            )
+
+    def work(self) -> bool:
+        while not self.stopped:
+            try:
+                return self._round()
+            except StartOver:
+                self._is_open, self._was_open = False, True
+                self._handed = self._flushed = self._delivered = Position()
+                self._upload_wanted |= bool(self._uploaded)
+                self._uploaded = {}
+                self._refusals.start_over()
+                self._save_note()
+        return False
+
+    def _round(self) -> bool:
+        """Send what is due. Returns True once the backend is closed."""
+        status, upload_wanted = self._status, self._upload_wanted
+        if not self._is_open and not self._open(closing=status is not None):
+            return True
+        self._send()
+        if upload_wanted:
+            self._upload_files()
+        if status is None:
+            self.poll_in = self.backend._poll_background()
+            self._save_note()
+            return False
+        self._refusals.retry_postponed()
+        self.backend.close(status)
+        self._is_closed = True
+        self._save_note()
+        return True
+
+    def _open(self, closing: bool) -> bool:
+        try:
+            if not self._note:  # so that `sglog sync` knows of a backend that never answers
+                self._save_note()
+            self.backend.open(self._run)
+            self._is_open = self._was_open = True
+            self._save_note()
+        except Exception as error:
+            self._save_note()
+            is_alive = self._was_open or isinstance(error, BusyError | StartOver)
+            if not closing or is_alive or (self._insist and not isinstance(error, LoggerError)):
+                raise
+            self.error = error  # down for the whole launch: not worth holding up the exit
+        return self._is_open
+
+    def _send(self) -> None:
+        end = self._end
+        if self._handed < end:
+            records = journal.read(self._run.folder, self._handed, self.backend._numbers_held_until)
+            count = step = 0
+            for record in records:
+                if record.position > end or self.stopped:
+                    break
+                limit = _RECORDS_OF_ONE_STEP_A_FLUSH if record.step == step else _RECORDS_A_FLUSH
+                if count >= limit:
+                    self._flush()
+                    count = 0
+                self._write(record)
+                self._handed, count, step = record.position, count + 1, record.step
+            if not self.stopped:
+                self._handed = end
+        if self._flushed < self._handed:
+            self._flush()
+
+    def _write(self, record: Record) -> None:
+        self._refusals.write(record, self._handed, self._end)
+        backend = self.backend
+        holds_version = backend.keeps_checkpoint_versions and "version" in record.meta
+        if holds_version and not backend._releases_versions:
+            inside(self._run.folder, record.meta["version"]).unlink(missing_ok=True)
+
+    def _flush(self) -> None:
+        self.backend.flush()
+        self._flushed = self._handed
+        self._save_note()
+
+    def _upload_files(self) -> None:
+        self._upload_wanted = False
+        try:
+            versions = {path: version_of(path.stat()) for path in self._log_files()}
+            if changed := [path for path in versions if versions[path] != self._uploaded.get(path)]:
+                self.backend.upload(changed)
+            self._uploaded = versions
+        except Exception:
+            self._upload_wanted = True
+            raise
+
+    def _save_note(self) -> None:
+        if self._is_open and not self.stopped:
+            self._delivered = max(self._delivered, self.backend.delivered(self._flushed))
+        options = {**self._run.earlier_options, **self.backend.options()}
+        closed = self._is_closed and not self.backend.deferred
+        state = {**self._run._earlier_state, **self.backend._state_to_keep()}
+        set_aside = self._refusals.refused, self._refusals.postponed
+        note = Note(
+            self.name, self.backend.name, options, self._delivered, closed, state, *set_aside
+        )
+        if (note != self._note or not self._note_path.exists()) and not self.stopped:
+            with contextlib.suppress(OSError):  # the writer reports a full disk
+                note.write(self._run.folder)
+                self._note = note
+
+    def complaint(self) -> str:
+        return f"{self.name} is not receiving the run"
+
+    def cause(self) -> str:
+        if self._is_closed and (shortfall := self.backend._describe_shortfall()):
+            return shortfall
+        return "offline" if self.backend.deferred else super().cause()
+
+    def progress(self) -> object:
+        return self._is_open, self._handed, self.backend.progress()
+
+    def stop(self) -> None:
+        was_stopped = self.stopped
+        super().stop()
+        if not self._is_closed and not was_stopped:
+            with contextlib.suppress(Exception):  # what it owes is reported either way
+                self.backend.abandon()
+
+    def owed(self) -> str | None:
+        if self._is_closed and self._delivered >= self._end and not self.backend.deferred:
+            return None
+        deadline, count = time.monotonic() + 1, 0
+        for _ in journal.read(self._run.folder, self._delivered):
+            count += 1
+            if time.monotonic() > deadline:
+                return f"over {count} records"
+        return f"{count} records" if count else "the end of the run"

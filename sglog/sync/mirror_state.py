@@ -1,0 +1,68 @@
+"""What each mirror leaves in the run folder, so that a later launch or sync can take over."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from sglog._util import Absent, read_json, write_json
+from sglog.format import Position, layout
+
+_SHAPE = {
+    "name": str,
+    "backend": str,
+    "options": dict,
+    "position": [int, int],
+    "state": (dict, Absent),
+    "refused": ([str], Absent),
+    "postponed": ([[[int, int], [int, int]]], Absent),
+}
+
+
+@dataclass(frozen=True)
+class Note:
+    name: str
+    """Of the mirror: two backends of one name have a note each."""
+    backend: str
+    options: dict[str, Any]
+    position: Position
+    """How far the backend is known to have the records."""
+    closed: bool
+    state: dict[str, Any] = field(default_factory=dict)
+    """The backend's own."""
+    refused: tuple[str, ...] = ()
+    """What the backend will never take, in words."""
+    postponed: tuple[tuple[Position, Position], ...] = ()
+    """Records to try again: a position before each, and its own."""
+
+    def write(self, folder: Path) -> None:
+        write_json(note_path(folder, self.name), vars(self), durable=False)
+
+
+def note_path(folder: Path, name: str) -> Path:
+    return folder / layout.MIRRORS / f"{layout.slug(name)}.json"
+
+
+def read_note(path: Path) -> Note | None:
+    if not (fields := read_json(path, _SHAPE)):
+        return None
+    return Note(
+        fields["name"],
+        fields["backend"],
+        fields["options"],
+        Position(*fields["position"]),
+        fields.get("closed") is True,
+        fields.get("state", {}),
+        tuple(fields.get("refused", ())),
+        tuple((Position(*after), Position(*end)) for after, end in fields.get("postponed", ())),
+    )
+
+
+def read_notes(folder: Path) -> list[Note]:
+    notes = map(read_note, (folder / layout.MIRRORS).glob("*.json"))
+    return sorted(filter(None, notes), key=lambda note: note.name)
+
+
+def damaged_notes(folder: Path) -> list[Path]:
+    return [path for path in (folder / layout.MIRRORS).glob("*.json") if not read_note(path)]

@@ -1,0 +1,127 @@
+"""A background thread that retries its work until it is done or told to stop."""
+
+from __future__ import annotations
+
+import abc
+import threading
+import time
+from collections.abc import Callable
+from pathlib import Path
+
+from sglog._util import Bell, Trouble, reason, sync_command
+from sglog.backends import BusyError
+
+_FIRST_PAUSE_SECONDS = 0.25
+_LONGEST_PAUSE_SECONDS = 15.0
+_LONGEST_PAUSE_AT_CLOSE_SECONDS = 1.0
+_BUSY_PAUSE_SECONDS = 1.0  # the least that W&B asks for between requests
+_QUIET_BUSY_SECONDS = 120.0
+
+
+class Worker(abc.ABC):
+    def __init__(self, name: str, folder: Path, trouble: Trouble) -> None:
+        self.name = name
+        self._folder = folder
+        self.trouble = trouble
+        self.error: Exception | None = None
+        """Why the latest attempt failed."""
+        self.again_in: float | None = None
+        """Set by `work` to be called again after so many seconds, even if nothing wakes it."""
+        self.poll_in: float | None = None
+        """As `again_in`, but only to look: the worker counts as idle meanwhile."""
+        self.stopped = self.is_done = self.is_idle = False
+        self._hurried = False
+        self._wake = Bell()
+        self._woken = False
+        self._thread = threading.Thread(target=self._loop, name=f"sglog-{name}", daemon=True)
+
+    @abc.abstractmethod
+    def work(self) -> bool:
+        """Do what is due. Return True when there will never be more."""
+
+    @abc.abstractmethod
+    def complaint(self) -> str:
+        """What is wrong while the work fails, in words."""
+
+    @abc.abstractmethod
+    def progress(self) -> object:
+        """A value that changes whenever the work gets further."""
+
+    @abc.abstractmethod
+    def owed(self) -> str | None:
+        """What has not arrived, in words."""
+
+    def cause(self) -> str:
+        """Why it has not, in words."""
+        if self.error:
+            return reason(self.error)
+        return "not confirmed" if self.is_done else "no progress in time"
+
+    def transfer(self) -> tuple[int, int] | None:
+        """Bytes sent and bytes to send, where they are known."""
+        return None
+
+    @property
+    def busy(self) -> bool:
+        return self._thread.is_alive() and not self.stopped
+
+    def start(self) -> None:
+        if self._thread.ident is None:
+            self._thread.start()
+
+    def wake(self) -> None:
+        if not self._woken:
+            self._woken = True
+            self._wake.ring()
+
+    def hurry(self) -> None:
+        """The logger is closing: cut the pauses between attempts short."""
+        self._hurried = True
+        self.wake()
+
+    def stop(self) -> None:
+        """Start nothing new. A call that is stuck in the network is left behind."""
+        self.stopped = True
+        self.wake()
+
+    def wait_until(self, condition: Callable[[], bool], deadline: float) -> None:
+        """Wait for `condition`, but not for a worker that is failing, nor past `deadline`."""
+        while self.busy and not self.error and not condition() and time.monotonic() < deadline:
+            time.sleep(0.001)
+
+    def _loop(self) -> None:
+        pause, healthy_at = _FIRST_PAUSE_SECONDS, time.monotonic()
+        while not self.stopped:
+            self._woken = False
+            try:
+                if self.work():
+                    self.is_done = True
+                    return
+            except Exception as error:
+                is_busy = isinstance(error, BusyError)
+                is_quiet = is_busy and time.monotonic() - healthy_at < _QUIET_BUSY_SECONDS
+                if not (is_quiet or self._hurried):  # in a hurry, the last report names it
+                    self._warn(error)
+                self.error = error
+                self._pause(max(pause, _BUSY_PAUSE_SECONDS) if is_busy else pause)
+                longest = (
+                    _LONGEST_PAUSE_AT_CLOSE_SECONDS if self._hurried else _LONGEST_PAUSE_SECONDS
+                )
+                pause = min(2 * pause, longest)
+            else:
+                self.error, pause = None, _FIRST_PAUSE_SECONDS
+                self.is_idle = self.again_in is None
+                self._wake.wait(self.poll_in if self.is_idle else self.again_in)
+                self.is_idle, healthy_at = False, time.monotonic()
+
+    def _warn(self, error: Exception) -> None:
+        message = (
+            f"{self.complaint()} ({reason(error)}). Training goes on, all is kept in the run "
+            f"folder, and sglog keeps trying. To send it later: {sync_command(self._folder)}"
+        )
+        self.trouble.fail(self.name, message, error)
+
+    def _pause(self, seconds: float) -> None:
+        deadline, hurried = time.monotonic() + seconds, self._hurried
+        while not self.stopped and self._hurried == hurried and time.monotonic() < deadline:
+            self._wake.wait(0.05)

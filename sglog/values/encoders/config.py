@@ -1,0 +1,28 @@
+"""Configs to masked JSON, and several of them to one view."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from sglog._util import describe
+from sglog._util.secrets import masking
+from sglog.values.payload import Encoded
+from sglog.values.plain import Plain, fields_of
+
+MAX_VALUES = 1_000_000
+
+
+def config_payload(config: Any) -> Encoded:
+    if fields_of(config) is None:
+        # Trainers keep their parameters in classes of their own.
+        if callable(getattr(config, "to_dict", None)):
+            config = config.to_dict()
+        elif hasattr(config, "__dict__") and not callable(config):
+            config = {key: item for key, item in vars(config).items() if not key.startswith("_")}
+    if fields_of(config) is None:
+        raise TypeError(
+            "expected a mapping, dataclass, Namespace, pydantic model or OmegaConf, "
+            f"got {describe(config)}"
+        )
+    plain = Plain(MAX_VALUES, masking.mask_attributes).convert(config)
+    return Encoded("config", masking.mask(plain))

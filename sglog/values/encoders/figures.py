@@ -1,0 +1,29 @@
+"""matplotlib figures to PNG, on the calling thread: matplotlib is not thread-safe."""
+
+from __future__ import annotations
+
+import io
+import struct
+import sys
+from typing import Any
+
+from sglog._util import describe
+from sglog.values.foreign import is_figure
+from sglog.values.payload import Encoded
+
+
+def figure_payload(figure: Any, close: bool = True) -> Encoded:
+    if not is_figure(figure):
+        if not is_figure(getattr(figure, "figure", None)):  # an Axes, or a seaborn grid
+            raise TypeError(f"expected a matplotlib Figure, got {describe(figure)}")
+        figure = figure.figure
+    buffer = io.BytesIO()
+    try:
+        figure.savefig(buffer, format="png")
+    except (RuntimeError, OverflowError) as error:
+        raise ValueError(f"matplotlib could not draw the figure: {error}") from error
+    if close and (pyplot := sys.modules.get("matplotlib.pyplot")):
+        pyplot.close(figure)
+    png = buffer.getvalue()
+    width, height = struct.unpack_from(">II", png, 16)
+    return Encoded("image", data=png, suffix=".png", meta={"height": height, "width": width})

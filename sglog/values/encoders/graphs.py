@@ -1,0 +1,92 @@
+"""A model's graph, traced on the calling thread without leaving a mark on the model."""
+
+from __future__ import annotations
+
+import collections
+import contextlib
+import copy
+import random
+import warnings
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import numpy as np
+import torch
+
+from sglog._util import clean, describe, reason
+from sglog.values.payload import Encoded
+from sglog.values.tensors import communicates, unwrapped
+
+
+def graph_payload(model: Any, dummy_input: Any) -> Encoded:
+    """The model's printed form, and its traced graph where it has one."""
+    if not isinstance(model, torch.nn.Module):
+        raise TypeError(f"expected a torch.nn.Module, got {describe(model)}")
+    model = unwrapped(model)  # a pass through DDP is a collective, and compiled modules refuse
+    text = clean(repr(model))
+    try:
+        if communicates(model):
+            raise ValueError("a forward pass would need every rank")
+        with _undisturbed(model):
+            graph = _trace(model, dummy_input)
+    except Exception as error:  # many good models cannot be traced
+        warning = f"could not be traced, so only its printed form is logged ({reason(error)})"
+        return Encoded("graph", text, warning=warning)
+    return Encoded("graph", text, data=graph, suffix=".pb")
+
+
+@contextlib.contextmanager
+def _undisturbed(model: torch.nn.Module) -> Iterator[None]:
+    """Run in eval mode on copies of buffers and attributes, then put back the random states."""
+    attributes = [(module, dict(vars(module))) for module in model.modules()]
+    torchs_own = vars(torch.nn.Module()).keys()
+    gpus = {parameter.device.index for parameter in model.parameters() if parameter.is_cuda}
+    with contextlib.ExitStack() as stack:
+        stack.callback(random.setstate, random.getstate())
+        stack.callback(np.random.set_state, np.random.get_state())
+        # Else autocast would keep weights that were cast without grad, and training would use them.
+        stack.callback(torch.set_autocast_cache_enabled, torch.is_autocast_cache_enabled())
+        torch.set_autocast_cache_enabled(False)
+        for module, before in attributes:
+            if isinstance(module, torch.jit.ScriptModule):  # its state is not in its attributes
+                stack.callback(setattr, module, "training", module.training)
+                module.training = False
+                continue
+            stack.callback(vars(module).update, before)
+            stack.callback(vars(module).clear)
+            own = {key: _stand_in(item) for key, item in before.items() if key not in torchs_own}
+            buffers = {key: _stand_in(item) for key, item in module._buffers.items()}
+            vars(module).update(own, training=False, _buffers=buffers)
+        with torch.random.fork_rng(sorted(gpus)), torch.no_grad(), warnings.catch_warnings():
+            warnings.simplefilter("ignore")
+            yield
+
+
+def _stand_in(value: Any) -> Any:
+    """A copy, for what a forward pass may change in place."""
+    if isinstance(value, torch.Generator):
+        return torch.Generator(value.device).set_state(value.get_state())
+    if isinstance(value, torch.Tensor) and not isinstance(value, torch.nn.Parameter):
+        return value.detach().clone()
+    kinds = (list, dict, set, collections.deque)
+    if isinstance(value, random.Random | np.random.RandomState | np.random.Generator):
+        return copy.deepcopy(value)
+    return copy.copy(value) if isinstance(value, kinds) else value
+
+
+def _trace(model: torch.nn.Module, dummy_input: Any) -> bytes:
+    from tensorboard.compat.proto.graph_pb2 import GraphDef
+    from torch.utils.tensorboard._pytorch_graph import parse
+
+    trace: Any = torch.jit.trace
+    try:
+        traced = trace(model, dummy_input, strict=False, check_trace=False)
+    except Exception:
+        if not isinstance(dummy_input, Mapping):
+            raise
+        named = dict(dummy_input)
+        traced = trace(model, example_kwarg_inputs=named, strict=False, check_trace=False)
+    graph = traced.graph
+    torch._C._jit_pass_inline(graph)
+    nodes = parse(graph, traced, dummy_input)  # type: ignore[no-untyped-call]
+    return bytes(GraphDef(node=nodes, versions={"producer": 22}).SerializeToString())

@@ -1,0 +1,54 @@
+"""Values to bin counts, once for all backends."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from sglog.values import binning
+from sglog.values.arrays import snapshot
+from sglog.values.edges import NUMPY_RULES, Bins, to_bins
+from sglog.values.foreign import is_tensor
+from sglog.values.payload import Deferred, Encoded
+
+
+def histogram_payload(values: Any, bins: Any = 64) -> Deferred | Encoded:
+    checked = to_bins(bins)
+    # Such as a model's parameters.
+    has_parts = isinstance(values, list | tuple) and any(hasattr(p, "shape") for p in values[:1])
+    parts = values if has_parts else [values]
+    if (binned := _binned_on_device(parts, checked)) is not None:
+        return _encoded(binned)
+    array = np.concatenate([snapshot(p).ravel() for p in parts]) if has_parts else snapshot(values)
+    return Deferred(lambda: _encoded(binning.histogram(array, checked)), array.nbytes)
+
+
+def _binned_on_device(parts: Sequence[Any], bins: Bins) -> dict[str, Any] | None:
+    if (isinstance(bins, str) and bins in NUMPY_RULES) or not all(map(_is_on_device, parts)):
+        return None
+    import torch
+
+    from sglog.values.tensors import measure
+
+    with contextlib.suppress(torch.cuda.OutOfMemoryError):  # the host has room
+        return measure.joint_histogram(parts, bins)
+    return None
+
+
+def _is_on_device(value: Any) -> bool:
+    """The rarer kinds of tensor go by way of the host, which converts or explains them."""
+    return (
+        is_tensor(value)
+        and value.is_cuda
+        and type(value).__name__ in ("Tensor", "Parameter")
+        and not (value.is_complex() or value.is_quantized or value.is_nested)
+    )
+
+
+def _encoded(binned: dict[str, Any]) -> Encoded:
+    outside = binned["count"] - sum(binned["counts"])
+    warning = f"has {outside} values outside its bins, which are not drawn" if outside else None
+    return Encoded("histogram", binned, warning=warning)

@@ -1,0 +1,70 @@
+"""Images and batches of images to PNG."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import numpy as np
+
+from sglog._util import clean, describe
+from sglog.values import pixels, png
+from sglog.values.arrays import Array, snapshot
+from sglog.values.foreign import is_pil_image
+from sglog.values.payload import Deferred, Encoded
+
+MAX_ELEMENTS = 2**28  # 8192 x 8192 with four channels
+_GRID_COLUMNS = 8
+
+
+def image_payload(
+    image: Any, data_format: str = "CHW", value_range: Any = None, caption: str | None = None
+) -> Deferred:
+    if caption is not None and not isinstance(caption, str):
+        raise TypeError(f"expected caption to be a str, got {describe(caption)}")
+    scale = pixels.to_range(value_range)
+    if is_pil_image(image):
+        array = pixels.from_pil(image, MAX_ELEMENTS)
+    else:
+        array = pixels.arrange(snapshot(image, MAX_ELEMENTS), data_format, "HWC")
+    meta = {"caption": clean(caption)} if caption else {}
+    return Deferred(lambda: _png(*pixels.to_bytes(array, scale), meta), array.nbytes)
+
+
+def grid_payload(images: Any, data_format: str = "NCHW", value_range: Any = None) -> Deferred:
+    """A batch as one picture, eight to a row, so that every backend shows the same thing."""
+    scale = pixels.to_range(value_range)
+    if isinstance(images, list | tuple) and images and all(map(is_pil_image, images)):
+        if len({image.mode for image in images}) > 1:
+            images = [image.convert("RGBA") for image in images]
+        images, data_format = [pixels.from_pil(image, MAX_ELEMENTS) for image in images], "NHWC"
+    batch = pixels.arrange(_stack(images), data_format, "NHWC")
+
+    def encode() -> Encoded:
+        levels, warning = pixels.to_bytes(batch, scale)
+        return _png(_tile(levels), warning, {"images": len(batch)})
+
+    return Deferred(encode, batch.nbytes)
+
+
+def _stack(images: Any) -> Array:
+    if isinstance(images, list | tuple):
+        shapes = {tuple(image.shape) for image in images if hasattr(image, "shape")}
+        if len(shapes) > 1:
+            raise ValueError(f"expected images of one shape, got {sorted(shapes)[:8]}")
+    return snapshot(images, MAX_ELEMENTS)
+
+
+def _tile(batch: Array) -> Array:
+    count, height, width, channels = batch.shape
+    columns = min(count, _GRID_COLUMNS)
+    rows = math.ceil(count / columns)
+    cells = np.zeros((rows * columns, height, width, channels), np.uint8)
+    cells[:count] = batch
+    grid = cells.reshape(rows, columns, height, width, channels).swapaxes(1, 2)
+    return grid.reshape(rows * height, columns * width, channels)
+
+
+def _png(levels: Array, warning: str | None, meta: dict[str, Any]) -> Encoded:
+    meta = {"height": levels.shape[0], "width": levels.shape[1], **meta}
+    return Encoded("image", data=png.encode(levels), suffix=".png", meta=meta, warning=warning)

@@ -1,0 +1,20 @@
+"""Text, with the secrets that sglog knows of masked."""
+
+from __future__ import annotations
+
+from sglog._util import clean, describe
+from sglog._util.secrets import mask_remembered
+from sglog.values.payload import Encoded
+
+MAX_TEXT_LENGTH = 2**24
+
+
+def text_payload(text: object, markdown: bool = False) -> Encoded:
+    if not isinstance(text, str):
+        raise TypeError(f"expected a str, got {describe(text)}")
+    if len(text) > MAX_TEXT_LENGTH:
+        raise ValueError(
+            f"expected at most {MAX_TEXT_LENGTH:,} characters, got {len(text):,}; use add_file"
+        )
+    meta = {"markdown": True} if markdown else {}
+    return Encoded("text", mask_remembered(clean(text)), meta=meta)

@@ -1,0 +1,49 @@
+"""Waiting, off the training thread, for numbers that a GPU has yet to send."""
+
+from __future__ import annotations
+
+import dataclasses
+import math
+import time
+
+from sglog._util import Trouble, reason
+from sglog.values import Call, InFlight, Payload
+
+POLL_SECONDS = 0.001
+
+
+class Arrivals:
+    def __init__(self, trouble: Trouble) -> None:
+        self.patience = math.inf
+        """Limited when the run is ending: a GPU that hangs in a collective never answers."""
+        self._trouble = trouble
+        self._silent_since = math.inf
+
+    def collect(self, call: Call) -> Call | None:
+        """The call with its numbers in place. None while one is on its way."""
+        values: list[tuple[str, Payload]] = []
+        for tag, payload in call.values:
+            try:
+                value = self._poll(payload) if isinstance(payload, InFlight) else payload
+            except (RuntimeError, TimeoutError) as error:
+                message = f"{tag!r} is lost, as is all that the GPU has not sent ({reason(error)})."
+                self._trouble.fail("device", message, error)
+                continue
+            if value is None:
+                return None
+            values.append((tag, value))
+        if len(values) == len(call.values):
+            self._silent_since = math.inf
+        return dataclasses.replace(call, values=values)
+
+    def _poll(self, payload: InFlight) -> float | None:
+        if (number := payload.poll()) is None:
+            self._silent_since = min(self._silent_since, time.monotonic())
+            if time.monotonic() - self._silent_since > self.patience:
+                raise TimeoutError(f"no answer in {self.patience:g} s")
+        return number
+
+    def wait_for(self, call: Call) -> Call:
+        while (collected := self.collect(call)) is None:
+            time.sleep(POLL_SECONDS)
+        return collected

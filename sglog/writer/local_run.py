@@ -1,0 +1,76 @@
+"""The run folder while one process has it open."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+from sglog._util import Trouble, reason
+from sglog.checkpoints import Retention
+from sglog.format import FolderLock, Index, Manifest, layout
+from sglog.writer.inbox import Inbox
+from sglog.writer.recorder import Recorder, View
+from sglog.writer.tensorboard import EventFile, backfill
+from sglog.writer.thread import Writer
+
+
+class LocalRun:
+    def __init__(
+        self,
+        folder: Path,
+        lock: FolderLock,
+        manifest: Manifest,
+        trouble: Trouble,
+        retention: Retention,
+        views: Sequence[View] = (),
+        *,
+        follows_a_kill: bool,
+    ) -> None:
+        self.folder, self.manifest, self.trouble = folder, manifest, trouble
+        self.opened_ns = time.time_ns()
+        self.index = Index.load(folder)
+        self.events = EventFile(folder, self.index)
+        if follows_a_kill:
+            self._backfill()
+        self._lock = lock
+        self._manifest_is_due = False
+        self.write_manifest()
+        self.recorder = Recorder(
+            folder, self.index, [self.events, *views], retention, trouble, self._restore
+        )
+
+    def _backfill(self) -> None:
+        try:
+            backfill(self.folder, self.events)
+        except Exception as error:  # a full disk or a damaged record must not stop the launch
+            message = f"TensorBoard may lack the last launch's last values ({reason(error)})."
+            self.trouble.fail("backfill", message, error)
+
+    def start(self, on_flush: Callable[[], None], on_upload: Callable[[], None]) -> Writer:
+        def after_flush() -> None:
+            if self._manifest_is_due:
+                self.write_manifest()
+            on_flush()
+
+        inbox = Inbox(self.folder, self.manifest.id, on_upload)
+        self._writer = Writer(self.recorder, inbox, self.trouble, after_flush)
+        self._writer.start()
+        return self._writer
+
+    def drain(self) -> None:
+        self._writer.flush(durable=False)
+
+    def write_manifest(self) -> None:
+        try:
+            self.manifest.write(self.folder)
+            self._manifest_is_due = False
+        except OSError as error:
+            self._manifest_is_due = True
+            message = f"cannot write {self.folder / layout.MANIFEST} ({reason(error)})."
+            self.trouble.fail("manifest", message, error)
+
+    def _restore(self) -> None:
+        self.folder.mkdir(parents=True, exist_ok=True)
+        self._lock.restore()
+        self.manifest.write(self.folder)

@@ -1,0 +1,50 @@
+"""Drawing the records that the event files lack.
+
+Each log is uploaded at its own pace, so those of a lost machine can end at different points.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import itertools
+import os
+from pathlib import Path
+
+from google.protobuf.message import DecodeError
+from tensorboard.compat.proto.event_pb2 import Event
+from tensorboard.plugins.hparams.metadata import SESSION_START_INFO_TAG
+
+from sglog.format import FILE_KINDS, Position, journal, layout
+from sglog.writer.tensorboard import wire
+from sglog.writer.tensorboard.events import EventFile
+
+_BYTES_A_FLUSH = 2**20
+
+
+def backfill(folder: Path, events: EventFile) -> None:
+    """Call it before the launch logs. A value that is drawn again only replaces itself."""
+    names = filter(layout.is_event_file, os.listdir(folder))
+    paths = [folder / name for name in sorted(names) if not layout.is_foreign_event_file(name)]
+    if not paths:  # they were not wanted in storage
+        return
+    drawn_until = next(filter(None, map(_last_time, reversed(paths))), 0.0)
+    begun = [stamp for stamp in journal.segments(folder) if stamp <= 1000 * drawn_until]
+    records = journal.read(folder, Position(max(begun, default=0)))
+    for record in itertools.dropwhile(lambda record: record.time < drawn_until, records):
+        if record.kind == "config":  # its hparams come after its text, so they may be missing
+            events.override_hparams()
+        if record.time > drawn_until and record.kind not in FILE_KINDS:
+            with contextlib.suppress(FileNotFoundError):
+                events.write(record, record.path.read_bytes() if record.path else None)
+        if events.backlog > _BYTES_A_FLUSH:
+            events.flush(durable=False)
+
+
+def _last_time(path: Path) -> float | None:
+    """Of an event that stands for a record. The others have the time when they were written."""
+    for data in reversed(wire.unframed(path.read_bytes())):
+        with contextlib.suppress(DecodeError):
+            event = Event.FromString(data)
+            if any(value.tag != SESSION_START_INFO_TAG for value in event.summary.value):
+                return float(event.wall_time)
+    return None

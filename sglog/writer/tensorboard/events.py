@@ -1,0 +1,139 @@
+"""The event file, written so that both of TensorBoard's loaders draw the same curves."""
+
+from __future__ import annotations
+
+import functools
+import os
+import re
+import time
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from tensorboard.compat.proto.event_pb2 import Event
+
+from sglog._util import atomic
+from sglog.format import Index, Point, Record, RollingLog, layout, merged
+from sglog.values import STEP_LIMIT
+from sglog.writer.tensorboard import summaries, wire
+
+FILE_BYTES = 32 * 2**20
+_PREFIX = "events.out.tfevents."
+_STAMP = re.compile(rf"{re.escape(_PREFIX)}(\d{{10}})\.")
+
+
+class EventFile(RollingLog):
+    """A view of the records, kept by the writer thread."""
+
+    def __init__(self, folder: Path, index: Index) -> None:
+        self._folder = folder
+        self._index = index
+        self._is_resumed = any(map(layout.is_event_file, os.listdir(folder)))
+        self._last_steps: dict[str, int] = {}
+        self._scalar_head = functools.cache(wire.scalar_head)
+        self._hparams = merged(index.configs) if self._is_resumed else {}
+        self._hparams_due = False
+        self._override: Path | None = None
+        self._latest_kind = ""
+        super().__init__(FILE_BYTES)
+
+    def _next_path(self) -> Path:
+        # TensorBoard reads files in the order of their names, and never goes back to one.
+        matches = map(_STAMP.match, os.listdir(self._folder))
+        stamp = max([int(time.time()), *(int(match[1]) + 1 for match in matches if match)])
+        suffix = f"sglog{time.time_ns() // 1000 % 10**6:06d}"  # unlike any on another machine
+        return self._folder / f"{_PREFIX}{stamp}.{suffix}"
+
+    def start(self) -> None:
+        """Begin the file now, so that TensorBoard lists a run that has logged nothing yet."""
+        if not (self._file.written or self._file.backlog):
+            self._file.add(_version(2))
+
+    def write(self, record: Record, data: bytes | None) -> None:
+        self._latest_kind = record.kind
+        self._hparams_due |= record.kind == "config"
+        values = summaries.summary_values(record, data)
+        if not values:
+            return
+        self.start()
+        if record.kind == "graph" and data:
+            self._file.add(_framed(Event(wall_time=record.time, graph_def=data)))
+        event = _framed(Event(wall_time=record.time, step=record.step, summary={"value": values}))
+        self._file.add(_superseding(event) if self._rewinds(record.name, record.step) else event)
+
+    def write_points(self, points: Sequence[Point]) -> None:
+        """The scalars of one call share an event."""
+        self._latest_kind = "scalar"
+        self.start()
+        events: list[bytes] = []
+        shared: list[bytes] = []
+        shared_step, shared_time = points[0][3:5]
+        for _, name, _, step, at, number in points:
+            value, rewinds = (
+                self._scalar_head(name) + wire.float32(number),
+                self._rewinds(name, step),
+            )
+            if shared and (rewinds or at != shared_time or step != shared_step):
+                events.append(wire.scalars_event(shared_time, shared_step, shared))
+                shared = []
+            if rewinds:
+                events.append(_superseding(wire.scalars_event(at, step, [value])))
+            else:
+                shared.append(value)
+                shared_step, shared_time = step, at
+        if shared:
+            events.append(wire.scalars_event(shared_time, shared_step, shared))
+        self._file.add(b"".join(events))
+
+    def _rewinds(self, name: str, step: int) -> bool:
+        last = self._last_steps.get(name)
+        self._last_steps[name] = step
+        return self._is_resumed if last is None else step <= last
+
+    def flush(self, durable: bool) -> None:
+        # TensorBoard shows only a run's first hparams, so wait for the configs to be complete.
+        if self._hparams_due and (durable or self._latest_kind != "config"):
+            self._write_hparams()
+        self._file.flush(durable)
+        self._roll_if_due()
+
+    def _write_hparams(self) -> None:
+        hparams = merged(self._index.configs)
+        if hparams != self._hparams:
+            if self._hparams:
+                self.override_hparams()
+            else:
+                self.start()
+                self._file.add(self._hparams_event())
+        self._hparams, self._hparams_due = hparams, False
+
+    def _hparams_event(self) -> bytes:
+        value = summaries.hparams_value(merged(self._index.configs))
+        return _framed(Event(wall_time=time.time(), summary={"value": [value]}))
+
+    def override_hparams(self) -> None:
+        """Changed hparams go in a file of their own, named to be read before all others."""
+        path = self._folder / f"{_PREFIX}0.{10**17 - time.time_ns() // 1000}.hparams"
+        with atomic.replacing(path) as file:
+            file.write(_version(2) + self._hparams_event())
+        if self._override is not None:
+            self._override.unlink(missing_ok=True)
+        self._override = path
+
+
+def _superseding(event: bytes) -> bytes:
+    """Make an event replace its tags' points from its step on, as after a restart.
+
+    The Rust loader always does that. The Python loader does it only in a version 1 file, for
+    an event whose step is below that of the event before.
+    """
+    far_ahead = _framed(Event(wall_time=time.time(), step=STEP_LIMIT, summary={}))
+    return _version(1) + far_ahead + event + _version(2)
+
+
+def _version(number: int) -> bytes:
+    return _framed(Event(wall_time=time.time(), file_version=f"brain.Event:{number}"))
+
+
+def _framed(event: Any) -> bytes:
+    return wire.framed(event.SerializeToString())

@@ -1,0 +1,59 @@
+"""experiment_logs.txt: the config and each add_scalars call, for people."""
+
+from __future__ import annotations
+
+import functools
+import itertools
+import json
+import time
+from collections.abc import Sequence
+from pathlib import Path
+
+from sglog.format import AppendFile, Point, Record, layout
+
+
+class TextLog(AppendFile):
+    def __init__(self, folder: Path) -> None:
+        super().__init__(folder / layout.TEXT_LOG)
+        if self.path.is_file() and self.path.stat().st_size:
+            with self.path.open("rb") as file:
+                file.seek(-1, 2)
+                if file.read() != b"\n":  # the last launch was killed in mid-line
+                    self.add(b"\n")
+
+    def config(self, record: Record) -> None:
+        text = json.dumps(record.value, indent=2, ensure_ascii=False)
+        self._line(record.time, f"config {_one_line(record.tag)}: {text}")
+
+    def scalars(self, points: Sequence[Point]) -> None:
+        tags, _, axes, steps, times, values = zip(*points, strict=True)
+        if len(set(steps)) == len(set(axes)) == 1:
+            text = _section(axes[0], steps[0], tags, values)
+        else:
+            sections = []
+            for (axis, step), together in itertools.groupby(points, lambda point: point[2:4]):
+                tags, *_, values = zip(*together, strict=True)
+                sections.append(_section(axis, step, tags, values))
+            text = "  ".join(sections)
+        self._line(times[0], text)
+
+    def _line(self, at: float, text: str) -> None:
+        self.add(f"{_stamp(int(at))}  {text}\n".encode())
+
+
+def _section(axis: str, step: int, tags: tuple[str, ...], values: tuple[float, ...]) -> str:
+    return f"[{_one_line(axis)} {step}]  {_template(tags) % values}"
+
+
+@functools.lru_cache(maxsize=16)
+def _template(tags: tuple[str, ...]) -> str:
+    return "  ".join(f"{_one_line(tag).replace('%', '%%')}: %.8g" for tag in tags)
+
+
+@functools.lru_cache(maxsize=1)
+def _stamp(second: int) -> str:
+    return time.strftime("%Y-%m-%d %H:%M:%S", time.localtime(second))
+
+
+def _one_line(text: str) -> str:
+    return text if text.isprintable() else repr(text)
