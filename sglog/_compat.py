@@ -23,7 +23,7 @@ _MOVED: dict[str, dict[str, str]] = {
         "_DefaultName": "sglog.session.options:_DefaultName",
     },
     "sglog.ranks": {
-        "Gate": "sglog.distributed:Gate",
+        "Gate": "sglog.distributed:RankGate",
         "multi_process_safe": "sglog:multi_process_safe",
     },
     "sglog.records": {"Position": "sglog.format:Position", "Record": "sglog:Record"},
@@ -36,9 +36,9 @@ _MOVED: dict[str, dict[str, str]] = {
     },
     "sglog.session.handle": {
         "FirstLaunch": "sglog.session:FirstLaunch",
-        "Handle": "sglog.session:Handle",
+        "Handle": "sglog.session:SessionRef",
     },
-    "sglog.trouble": {"Trouble": "sglog._util:Trouble"},
+    "sglog.trouble": {"Trouble": "sglog._util:ErrorReporter"},
 }
 
 

@@ -12,8 +12,8 @@ from processes import posix_only, run, sync, wait_for
 from readers import RUN, manifest, points, wandb_points
 
 import sglog
-from sglog._util.event import Bell
-from sglog.values.payload import Call, InFlight
+from sglog._util.event import SignalSafeEvent
+from sglog.values.payload import Call, PendingScalar
 from sglog.writer.inbox import Inbox, Sender
 
 
@@ -263,7 +263,7 @@ def test_a_copy_on_the_main_rank_opens_the_run_as_it_was_asked_for(wandb_server)
     assert len(list(RUN.glob("previous/*"))) == 1
 
 
-class SlowNumber(InFlight):
+class SlowNumber(PendingScalar):
     """What a GPU's number looks like to the writer."""
 
     def __init__(self, *answers):
@@ -281,7 +281,7 @@ def test_numbers_on_their_way_keep_their_place_and_a_dead_device_holds_up_nothin
     for number in numbers:
         logger._session().submit(Call([("y", SlowNumber(5.0)), ("x", number)], None, None, 1.0))
         logger.add_scalar("x", 2.0)
-    logger._session().drain(patience=0.3)
+    logger._session().drain(timeout=0.3)
 
     assert points("x") == [(0, 1), (1, 2), (2, 2), (3, 2)]
     assert len(points("y")) == 3
@@ -290,7 +290,7 @@ def test_numbers_on_their_way_keep_their_place_and_a_dead_device_holds_up_nothin
 
 @pytest.mark.parametrize("timeout", [0, 1e-9])
 def test_a_short_wait_ends(timeout):
-    bell = Bell()
+    bell = SignalSafeEvent()
     for _ in range(5000):
-        bell.ring()
+        bell.set()
         assert (bell.wait(timeout), bell.wait(timeout)) == (True, False)

@@ -17,7 +17,7 @@ from tensorboard.compat.proto.event_pb2 import Event
 from sglog import Step
 from sglog.format import journal
 from sglog.format.index import Index
-from sglog.format.records import PointLines, Position, Record, from_line, to_line
+from sglog.format.records import Position, Record, ScalarLineEncoder, from_line, to_line
 from sglog.values import binning, png
 from sglog.values.edges import to_bins
 from sglog.values.tensors import measure
@@ -31,7 +31,7 @@ texts = st.text(min_size=1, max_size=200) | st.just('100%b "%s",\n')
 @given(texts, texts, st.booleans(), st.lists(st.tuples(steps, times, st.floats()), min_size=1))
 def test_a_batch_of_points_has_the_lines_of_their_records(tag, axis, is_renamed, rows):
     name = f"{tag} ({axis})" if is_renamed else tag
-    lines = PointLines()([(tag, name, axis, *row) for row in rows]).split(b"\n")[:-1]
+    lines = ScalarLineEncoder()([(tag, name, axis, *row) for row in rows]).split(b"\n")[:-1]
 
     for line, row in zip(lines, rows, strict=True):
         assert line + b"\n" == to_line(Record("scalar", tag, name, axis, *row), Path())

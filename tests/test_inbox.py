@@ -46,7 +46,7 @@ def take(reader):
 
 @pytest.fixture
 def ends():
-    return inbox.Sender(RUN, "id"), inbox.Inbox(RUN, "id", lambda: None)
+    return inbox.InboxSender(RUN, "id"), inbox.Inbox(RUN, "id", lambda: None)
 
 
 def test_a_line_just_before_or_just_after_the_seal_arrives_once(ends):

@@ -2,7 +2,7 @@
 
 from sglog._util import atomic
 from sglog._util.atomic import TEMPORARY_PREFIX
-from sglog._util.error_reporter import Trouble, log, reason, sync_command
+from sglog._util.error_reporter import ErrorReporter, log, reason, sync_command
 from sglog._util.errors import (
     DAMAGE_ERRORS,
     LoggerError,
@@ -11,7 +11,7 @@ from sglog._util.errors import (
     describe,
     unknown,
 )
-from sglog._util.event import Bell
+from sglog._util.event import SignalSafeEvent
 from sglog._util.json_files import json_number, read_json, write_json
 from sglog._util.paths import inside, is_relative
 from sglog._util.shapes import NULL, NUMBER, Absent, fits
@@ -36,10 +36,10 @@ __all__ = [
     "TEMPORARY_PREFIX",
     "URL",
     "Absent",
-    "Bell",
+    "ErrorReporter",
     "LoggerError",
     "MissingFileError",
-    "Trouble",
+    "SignalSafeEvent",
     "about",
     "atomic",
     "choice",

@@ -13,7 +13,7 @@ from sglog._util.errors import LoggerError
 log = logging.getLogger("sglog")
 
 
-class Trouble:
+class ErrorReporter:
     """Warns once for each subject. When strict, also keeps failures for the caller's thread."""
 
     def __init__(self, strict: bool = False) -> None:

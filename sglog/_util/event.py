@@ -6,13 +6,13 @@ import contextlib
 import queue
 
 
-class Bell:
+class SignalSafeEvent:
     """For one listener. SimpleQueue is the one primitive that is safe in a signal handler."""
 
     def __init__(self) -> None:
         self._rings: queue.SimpleQueue[None] = queue.SimpleQueue()
 
-    def ring(self) -> None:
+    def set(self) -> None:
         self._rings.put(None)
 
     def wait(self, timeout: float | None) -> bool:

@@ -6,14 +6,14 @@ import os
 from collections.abc import Mapping
 from pathlib import Path
 
-from sglog._util import MissingFileError, Trouble, atomic, describe, reason
+from sglog._util import ErrorReporter, MissingFileError, atomic, describe, reason
 from sglog.checkpoints import folders
 from sglog.format import layout
 from sglog.values import Encoded
 
 
 def attach(
-    folder: Path, file_name: object, known: Mapping[str, str | None], trouble: Trouble
+    folder: Path, file_name: object, known: Mapping[str, str | None], reporter: ErrorReporter
 ) -> Encoded | None:
     """Find a file or folder, and copy it in if it lies outside.
 
@@ -35,7 +35,7 @@ def attach(
     try:
         bring_in(source, folder / name, link=False)
     except OSError as error:
-        trouble.fail(f"copy {source}", f"{source} could not be added ({reason(error)}).", error)
+        reporter.fail(f"copy {source}", f"{source} could not be added ({reason(error)}).", error)
         return None
     return _record(folder, name, source=str(source))
 

@@ -7,36 +7,37 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
-from sglog._util import LoggerError, Trouble, flag, log, read, unknown
+from sglog._util import ErrorReporter, LoggerError, flag, log, read, unknown
 from sglog.backends import Backend
 from sglog.checkpoints import Retention
 from sglog.format import REMOTE_FLAGS, FolderLock, Manifest, Position, layout
 from sglog.loggers import registry
 from sglog.storage import Store, open_store, storage_location
 from sglog.sync import (
-    Delivery,
-    Note,
-    damaged_notes,
+    MirrorState,
+    SyncManager,
+    damaged_mirror_states,
     describe_set_aside,
-    note_path,
-    read_note,
-    read_notes,
+    mirror_state_path,
+    read_mirror_state,
+    read_mirror_states,
 )
-from sglog.writer import LocalRun
+from sglog.writer import OpenRunFolder
 
 
-def send_what_is_owed(folder: Path, timeout: float) -> list[str]:
+def send_unsynced(folder: Path, timeout: float) -> list[str]:
     """Returns what is still left, in words."""
     with _opened(folder) as local:
-        debts = [
-            f"{path} is damaged, so name its backend with --to" for path in damaged_notes(folder)
+        unsynced = [
+            f"{path} is damaged, so name its backend with --to"
+            for path in damaged_mirror_states(folder)
         ]
-        backends, store = _owed_backends(local, debts), None
+        backends, store = _owed_backends(local, unsynced), None
         try:
             store = _store(local, local.manifest.settings["storage_location"])
         except LoggerError as error:
-            debts.append(str(error))
-        return debts + _deliver(local, backends, store, timeout)
+            unsynced.append(str(error))
+        return unsynced + _deliver(local, backends, store, timeout)
 
 
 @dataclass(frozen=True)
@@ -82,11 +83,13 @@ def send_to(folder: Path, destination: Destination, timeout: float) -> list[str]
 
 def set_aside(folder: Path) -> list[str]:
     """What the run's backends have turned down, in words."""
-    return [line for note in read_notes(folder) for line in describe_set_aside(folder, note)]
+    return [
+        line for note in read_mirror_states(folder) for line in describe_set_aside(folder, note)
+    ]
 
 
 @contextlib.contextmanager
-def _opened(folder: Path) -> Iterator[LocalRun]:
+def _opened(folder: Path) -> Iterator[OpenRunFolder]:
     if not (folder / layout.MANIFEST).is_file():
         raise LoggerError(f"{folder} is not a run folder: it has no {layout.MANIFEST}")
     with contextlib.ExitStack() as stack:
@@ -96,38 +99,40 @@ def _opened(folder: Path) -> Iterator[LocalRun]:
         assert manifest is not None
         if was_killed := manifest.status == "running":  # since nobody holds the lock
             manifest.end_launch("interrupted")
-        local = LocalRun(folder, lock, manifest, Trouble(), Retention(), follows_a_kill=was_killed)
+        local = OpenRunFolder(
+            folder, lock, manifest, ErrorReporter(), Retention(), follows_a_kill=was_killed
+        )
         local.start(on_flush=lambda: None, on_upload=lambda: None).close()  # takes in the inbox
         yield local
 
 
 def _deliver(
-    local: LocalRun, backends: dict[str, Backend], store: Store | None, timeout: float
+    local: OpenRunFolder, backends: dict[str, Backend], store: Store | None, timeout: float
 ) -> list[str]:
-    delivery = Delivery(local, backends, store)
-    delivery.finish(local.manifest.status, timeout, insist=True)
-    if store and delivery.uploader and (url := delivery.uploader.store.url) != store.url:
+    sync = SyncManager(local, backends, store)
+    sync.finish(local.manifest.status, timeout, insist=True)
+    if store and sync.uploader and (url := sync.uploader.store.url) != store.url:
         log.warning("sglog: %s holds a later run, so this one goes to %s", store.url, url)
-    return [debt for debt, _ in delivery.debts()]
+    return [item for item, _ in sync.unsynced()]
 
 
-def _owed_backends(local: LocalRun, debts: list[str]) -> dict[str, Backend]:
+def _owed_backends(local: OpenRunFolder, unsynced: list[str]) -> dict[str, Backend]:
     backends = {}
-    for note in read_notes(local.folder):
+    for note in read_mirror_states(local.folder):
         try:
-            if not _has_everything(note, local) and (backend := registry.from_note(note)):
+            if not _has_everything(note, local) and (backend := registry.from_mirror_state(note)):
                 backends[note.name] = _ready(backend)
         except (LoggerError, TypeError, ValueError) as error:
-            debts.append(f"cannot send to {note.name}: {error}")
+            unsynced.append(f"cannot send to {note.name}: {error}")
     return backends
 
 
-def _chosen_backend(local: LocalRun, destination: Destination) -> dict[str, Backend]:
+def _chosen_backend(local: OpenRunFolder, destination: Destination) -> dict[str, Backend]:
     """A run has one copy in each backend, so one that it has been sent to is continued."""
     backend = registry.to_backend(destination.name, destination.options)
     assert backend is not None
-    path = note_path(local.folder, backend.name)
-    note = read_note(path)
+    path = mirror_state_path(local.folder, backend.name)
+    note = read_mirror_state(path)
     earlier = note.options if note else {}
     if earlier.get("mode") == "disabled":  # W&B was named, but nothing was ever sent
         note, earlier = None, {**earlier, "mode": None}
@@ -153,7 +158,7 @@ def _chosen_backend(local: LocalRun, destination: Destination) -> dict[str, Back
     return {backend.name: backend}
 
 
-def _has_everything(note: Note, local: LocalRun) -> bool:
+def _has_everything(note: MirrorState, local: OpenRunFolder) -> bool:
     return note.closed and note.position >= local.index.end and not note.postponed
 
 
@@ -163,7 +168,7 @@ def _ready(backend: Backend) -> Backend:
     return backend
 
 
-def _store(local: LocalRun, location: str) -> Store | None:
+def _store(local: OpenRunFolder, location: str) -> Store | None:
     if store := open_store(location, local.manifest.experiment_name, local.folder):
         store.check()
     return store

@@ -49,7 +49,7 @@ def _option(text: str) -> tuple[str, str]:
 
 
 def run(given: argparse.Namespace) -> int:
-    send = functools.partial(sending.send_what_is_owed, timeout=given.timeout)
+    send = functools.partial(sending.send_unsynced, timeout=given.timeout)
     if given.to is not None:
         try:
             destination = sending.Destination.checked(given.to, dict(given.set))
@@ -68,13 +68,13 @@ def _send_and_report(
     send: Callable[[Path], list[str]], folder: Path, is_json: bool
 ) -> dict[str, Any]:
     try:
-        debts = send(folder.expanduser().absolute())
+        unsynced = send(folder.expanduser().absolute())
     except output.EXPECTED_ERRORS as error:
         output.complain(error)
         return {"run": str(folder), "unsynced": [], "error": str(error) or type(error).__name__}
     set_aside = sending.set_aside(folder.expanduser())
-    for line in [*set_aside, *debts]:
+    for line in [*set_aside, *unsynced]:
         output.complain(f"{folder}: {line}")
-    if not debts and not is_json:
+    if not unsynced and not is_json:
         print(output.printable(f"{folder}: everything{' else' * bool(set_aside)} has arrived"))
-    return {"run": str(folder), "unsynced": debts, "error": None}
+    return {"run": str(folder), "unsynced": unsynced, "error": None}

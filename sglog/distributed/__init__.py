@@ -2,12 +2,12 @@
 
 from sglog.distributed import ranks
 from sglog.distributed.collectives import served_device
-from sglog.distributed.ranks import Gate, Gated, has_process_group, multi_process_safe
+from sglog.distributed.ranks import RankGate, RankGated, has_process_group, multi_process_safe
 from sglog.distributed.reduce import reduce_numbers
 
 __all__ = [
-    "Gate",
-    "Gated",
+    "RankGate",
+    "RankGated",
     "has_process_group",
     "multi_process_safe",
     "ranks",

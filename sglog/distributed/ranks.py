@@ -58,7 +58,7 @@ def has_had_process_group() -> bool:
     return c10d is not None and vars(c10d).get("_backend") is not None
 
 
-class Gate:
+class RankGate:
     """Whether this process is a logger's main rank. Forks and copies find out for themselves.
 
     A child such as a DataLoader worker has its parent's rank, which no variable may show, until
@@ -72,7 +72,7 @@ class Gate:
         """While unsettled, `_rank` holds as long as `_rank_variables` returns this."""
         self._observer: Callable[[], bool] | None = None
         self.is_open: bool | None = self._rank == main_rank
-        """The answer of `ask`, for callers in a hurry. None if they have to ask."""
+        """The answer of `is_main`, for callers in a hurry. None if they have to ask."""
         _unsettled_by_fork().add(self)
 
     def __getstate__(self) -> dict[str, Any]:
@@ -92,7 +92,7 @@ class Gate:
         self._variables = state["variables"] if is_heir else None
         self._is_settled = is_own and state["is_settled"] and self._variables == _rank_variables()
         self._observer = self.is_open = None
-        self.ask()  # now, because a process group may be gone by the first call
+        self.is_main()  # now, because a process group may be gone by the first call
         _unsettled_by_fork().add(self)
 
     def _current_rank(self) -> int:
@@ -102,7 +102,7 @@ class Gate:
             return rank
         return self._rank if self._variables == _rank_variables() else launch_rank().rank
 
-    def ask(self) -> bool:
+    def is_main(self) -> bool:
         rank = self._current_rank()
         if not self._is_settled and has_process_group():
             self._rank, self._is_settled = rank, True
@@ -144,8 +144,8 @@ def _descends_from(pid: int) -> bool:
 
 
 @functools.cache
-def _unsettled_by_fork() -> weakref.WeakSet[Gate]:
-    gates: weakref.WeakSet[Gate] = weakref.WeakSet()
+def _unsettled_by_fork() -> weakref.WeakSet[RankGate]:
+    gates: weakref.WeakSet[RankGate] = weakref.WeakSet()
 
     def unsettle() -> None:
         for gate in gates:
@@ -156,13 +156,13 @@ def _unsettled_by_fork() -> weakref.WeakSet[Gate]:
     return gates
 
 
-class Gated:
+class RankGated:
     """An object whose `multi_process_safe` methods follow a logger's main rank."""
 
-    _gate: Gate
+    _gate: RankGate
 
     def _on_main_rank(self) -> bool:
-        return self._gate.ask()
+        return self._gate.is_main()
 
 
 def multi_process_safe(function: Callable[P, R]) -> Callable[P, R | None]:
@@ -173,9 +173,9 @@ def multi_process_safe(function: Callable[P, R]) -> Callable[P, R | None]:
 
     @functools.wraps(function)
     def on_main_rank(*args: P.args, **kwargs: P.kwargs) -> R | None:
-        if args and isinstance(first := args[0], Gated):
+        if args and isinstance(first := args[0], RankGated):
             if (is_main := first._gate.is_open) is None:
-                is_main = first._gate.ask()
+                is_main = first._gate.is_main()
         else:
             is_main = global_rank() == 0
         return function(*args, **kwargs) if is_main else None

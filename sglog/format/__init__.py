@@ -9,7 +9,7 @@ from sglog.format.lock import FolderBusyError, FolderLock, is_locked
 from sglog.format.manifest import REMOTE_FLAGS, DamagedManifestError, Manifest, Status
 from sglog.format.previous import move_into, new_previous_folder, unnamed_label
 from sglog.format.recency import is_written_since
-from sglog.format.records import Point, Position, Record, parse
+from sglog.format.records import Position, Record, ScalarPoint, parse
 from sglog.format.rolling import RollingLog
 
 __all__ = [
@@ -23,10 +23,10 @@ __all__ = [
     "Index",
     "Journal",
     "Manifest",
-    "Point",
     "Position",
     "Record",
     "RollingLog",
+    "ScalarPoint",
     "Status",
     "as_added",
     "is_locked",

@@ -11,8 +11,8 @@ from typing import Any
 
 from sglog._util import NULL, NUMBER, Absent, json_number, read_json, write_json
 from sglog.format import journal, layout
-from sglog.format.records import Point, Position, Record
-from sglog.values import DEFAULT_AXIS, Number
+from sglog.format.records import Position, Record, ScalarPoint
+from sglog.values import DEFAULT_AXIS, ScalarCall
 
 FILE_KINDS = ("checkpoint", "file", "removal")  # these are not drawn, so they have no series
 _SHAPE = {
@@ -34,7 +34,7 @@ def _curves(kind: str, name: str) -> list[str]:
 
 
 @dataclass(slots=True)
-class Series:
+class SeriesState:
     """The values of one tag and kind on one axis."""
 
     name: str
@@ -60,8 +60,8 @@ class Index:
     folders: dict[str, dict[str, Any]] = field(default_factory=dict)
     """Those of them that are folders, each with its state and the time when it was added."""
     media_files: int = 0
-    _series: dict[tuple[str, str, str], Series] = field(default_factory=dict)
-    _latest: dict[str, dict[str, Series]] = field(default_factory=lambda: defaultdict(dict))
+    _series: dict[tuple[str, str, str], SeriesState] = field(default_factory=dict)
+    _latest: dict[str, dict[str, SeriesState]] = field(default_factory=lambda: defaultdict(dict))
     """By kind and tag: the series on the axis that the tag was last on."""
     _names: set[str] = field(default_factory=set)
 
@@ -74,10 +74,10 @@ class Index:
         latest = self._latest[kind].get(tag)
         axis = axis or (latest.axis if latest else DEFAULT_AXIS)
         if (series := self._series.get((kind, tag, axis))) is None:
-            series = Series(self._free_name(kind, tag, axis, is_placeholder), axis)
+            series = SeriesState(self._free_name(kind, tag, axis, is_placeholder), axis)
         return series.name, axis, series.step + 1 if step is None else step
 
-    def add_numbers(self, numbers: Iterable[Number]) -> list[Point]:
+    def add_numbers(self, numbers: Iterable[ScalarCall]) -> list[ScalarPoint]:
         """`place` and `apply` in one, for scalars."""
         points, latest, scalars = [], self._latest["scalar"], self.scalars
         for tag, value, axis, step, time in numbers:
@@ -124,9 +124,9 @@ class Index:
         if record.meta:
             self.log_step = record.meta.get("next_log_step", self.log_step)
 
-    def _track(self, kind: str, tag: str, axis: str, name: str, step: int) -> Series:
+    def _track(self, kind: str, tag: str, axis: str, name: str, step: int) -> SeriesState:
         if (series := self._series.get((kind, tag, axis))) is None:
-            series = self._series[kind, tag, axis] = Series(name, axis)
+            series = self._series[kind, tag, axis] = SeriesState(name, axis)
             self._names.update(_curves(kind, name))
         series.step = step
         self._latest[kind][tag] = series

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import BinaryIO
 
 from sglog.format import layout, records
-from sglog.format.records import Point, Position, Record
+from sglog.format.records import Position, Record, ScalarPoint
 from sglog.format.rolling import RollingLog
 
 # A finished segment is uploaded once, so this bounds what an upload sends again.
@@ -75,7 +75,7 @@ class Journal(RollingLog):
         self.end = end
         """The end of the last whole record on disk."""
         self._folder = folder
-        self._point_lines = records.PointLines()
+        self._point_lines = records.ScalarLineEncoder()
         self._segment = max(segments(folder), default=0)
         self._unwritten = 0
         super().__init__(SEGMENT_BYTES)
@@ -95,7 +95,7 @@ class Journal(RollingLog):
         self._file.add(records.to_line(record, self._folder))
         self._unwritten += 1
 
-    def write_points(self, points: Sequence[Point]) -> None:
+    def write_points(self, points: Sequence[ScalarPoint]) -> None:
         self._file.add(self._point_lines(points))
         self._unwritten += len(points)
 

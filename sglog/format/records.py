@@ -42,7 +42,7 @@ class Record:
 
 # A scalar's tag, name, axis, step, time and value. Most records are scalars, and building a
 # `Record` for each would take longer than writing it.
-Point = tuple[str, str, str, int, float, float]
+ScalarPoint = tuple[str, str, str, int, float, float]
 
 _encode = json.JSONEncoder(allow_nan=False, separators=(",", ":")).encode
 
@@ -74,13 +74,13 @@ def _dump(fields: dict[str, Any]) -> bytes:
         return _encode(fields).encode()
 
 
-class PointLines:
+class ScalarLineEncoder:
     """The lines that `to_line` would give, with each series' text encoded only once."""
 
     def __init__(self) -> None:
         self._templates: dict[str, bytes] = {}
 
-    def __call__(self, points: Sequence[Point]) -> bytes:
+    def __call__(self, points: Sequence[ScalarPoint]) -> bytes:
         _, names, _, steps, times, values = zip(*points, strict=True)
         if not self._templates.keys() >= set(names):
             new = {point[1]: point[:3] for point in points if point[1] not in self._templates}

@@ -7,7 +7,7 @@ import time
 from dataclasses import dataclass
 from pathlib import Path
 
-from sglog._util import Trouble, reason
+from sglog._util import ErrorReporter, reason
 from sglog.checkpoints import BringIn, Entry, folders, trainer_checkpoints
 from sglog.loggers import BaseLogger
 from sglog.values import Encoded
@@ -28,7 +28,7 @@ class CheckpointFollower:
     def __init__(self, logger: BaseLogger, bring_in: BringIn = trainer_checkpoints.link) -> None:
         self._logger, self._folder = logger, Path(logger.local_dir())
         self._bring_in = bring_in
-        self._trouble = Trouble()
+        self._trouble = ErrorReporter()
         self._catalogue = trainer_checkpoints.read(self._folder)
         self._followed: dict[Path, _Followed] = {}
         # One that was saved on another machine is absent here, but has not been rotated out.

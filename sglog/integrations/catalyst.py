@@ -12,8 +12,8 @@ from typing import Any
 
 from torch import nn
 
-from sglog._util import Trouble, atomic, reason
-from sglog.distributed import Gated, multi_process_safe
+from sglog._util import ErrorReporter, atomic, reason
+from sglog.distributed import RankGated, multi_process_safe
 from sglog.format import layout
 from sglog.integrations._checkpoints import CheckpointFollower
 from sglog.integrations._extras import needs_extra
@@ -36,7 +36,7 @@ _AFTER_OTHER_CALLBACKS = int(CallbackOrder.External) + 100
 _OTHER_RANKS_SECONDS = 10.0
 
 
-class CatalystCallback(Gated, Callback):
+class CatalystCallback(RankGated, Callback):
     """Logs each metric as `<metric>/<loader>`. The arguments are those of `MetricsCallback`.
 
     It also passes on the runner's images and artifacts, and `CheckpointCallback`'s saves.
@@ -58,7 +58,7 @@ class CatalystCallback(Gated, Callback):
         self._metrics = MetricsCallback(
             logger, metric_names, log_on_batch_end, log_on_epoch_end, log
         )
-        self._trouble = Trouble()
+        self._trouble = ErrorReporter()
         self._earlier_steps: dict[str, int] = {}
         self._loaders: set[str] = set()
         self._is_in_epoch = False
@@ -141,13 +141,13 @@ class CatalystCallback(Gated, Callback):
             self._trouble.warn(subject, f"a metric is left out. {error}")
 
 
-class _MediaLogger(Gated, ILogger):
+class _MediaLogger(RankGated, ILogger):
     """Takes what `runner.log_image` and `runner.log_artifact` hand out."""
 
     def __init__(self, logger: BaseLogger, step: Callable[[str, int], Step]) -> None:
         super().__init__(log_batch_metrics=False, log_epoch_metrics=False)
         self._logger, self._gate, self._step = logger, logger._gate, step
-        self._trouble = Trouble()
+        self._trouble = ErrorReporter()
 
     def log_image(self, tag: str, image: Any, runner: Any, scope: str | None = None) -> None:
         loader = None if scope in ("epoch", "experiment") else runner.loader_key

@@ -7,7 +7,7 @@ import sys
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
-from sglog._util import LoggerError, Trouble, describe, reason, unknown
+from sglog._util import ErrorReporter, LoggerError, describe, reason, unknown
 from sglog.distributed import multi_process_safe
 from sglog.integrations._extras import needs_extra
 from sglog.loggers import BaseLogger, to_logger
@@ -85,7 +85,7 @@ class _DataParallelTask:
 class _DifftreTask:
     def __init__(self, logger: BaseLogger, plots: _Plots) -> None:
         self._logger, self.plots = logger, plots
-        self._trouble = Trouble()
+        self._trouble = ErrorReporter()
 
     def __call__(self, trainer: Any, **options: Any) -> None:
         scalars = {
@@ -108,7 +108,7 @@ class _StatePointCheck:
 
 
 @multi_process_safe
-def _log_figures(logger: BaseLogger, trainer: Any, plots: _Plots, trouble: Trouble) -> None:
+def _log_figures(logger: BaseLogger, trainer: Any, plots: _Plots, trouble: ErrorReporter) -> None:
     for (state_point, name), plot in plots.items():
         predicted = trainer.predictions[state_point].get(trainer._epoch)
         if predicted is None:  # the epoch's batches left this state point out

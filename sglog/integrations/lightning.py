@@ -10,7 +10,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 from sglog._util import describe, log
-from sglog.distributed import Gated, multi_process_safe
+from sglog.distributed import RankGated, multi_process_safe
 from sglog.format import Status
 from sglog.integrations._checkpoints import CheckpointFollower
 from sglog.integrations._evaluation import Evaluation
@@ -85,7 +85,7 @@ class _Run:
         self._checkpoints.catch_up()
 
 
-class LightningLogger(Gated, Logger):
+class LightningLogger(RankGated, Logger):
     """Pass it to `Trainer(logger=...)`. It never closes the run, so fit can be followed by test."""
 
     def __init__(self, logger: BaseLogger) -> None:

@@ -7,8 +7,8 @@ import time
 from collections.abc import Mapping
 from typing import Any
 
-from sglog._util import Trouble
-from sglog.distributed import Gated, multi_process_safe
+from sglog._util import ErrorReporter
+from sglog.distributed import RankGated, multi_process_safe
 from sglog.integrations._checkpoints import TRANSFORMERS, CheckpointFollower
 from sglog.integrations._evaluation import Evaluation
 from sglog.integrations._extras import needs_extra
@@ -24,13 +24,13 @@ __all__ = ["TransformersCallback"]
 _TRAINING_COUNTERS = ("train/epoch", "train/num_input_tokens_seen")  # repeated in an evaluation
 
 
-class TransformersCallback(Gated, TrainerCallback):
+class TransformersCallback(RankGated, TrainerCallback):
     """Pass it in `Trainer(callbacks=[...])`. It never closes the run, so evaluation can follow."""
 
     def __init__(self, logger: BaseLogger) -> None:
         self.logger = to_logger(logger)
         self._gate = logger._gate
-        self._trouble = Trouble()
+        self._trouble = ErrorReporter()
         self._checkpoints: CheckpointFollower | None = None  # while training
         self._has_just_saved = False
         self._began = 0.0

@@ -11,15 +11,22 @@ from typing import TYPE_CHECKING, Any, TypeVar
 from sglog._util import about, describe, optional, read
 from sglog._util.secrets import mask_tagged
 from sglog.backends import Backend
-from sglog.distributed import Gated, multi_process_safe
+from sglog.distributed import RankGated, multi_process_safe
 from sglog.format import layout
 from sglog.loggers import registry
-from sglog.session import DEFAULT_EXPERIMENT, DEFAULT_PROJECT, FirstLaunch, Handle, Options, Session
+from sglog.session import (
+    DEFAULT_EXPERIMENT,
+    DEFAULT_PROJECT,
+    FirstLaunch,
+    Options,
+    Session,
+    SessionRef,
+)
 from sglog.values import (
     Call,
+    CallSource,
     GlobalStep,
     Payload,
-    Source,
     any_payload,
     fields_of,
     flatten,
@@ -38,7 +45,7 @@ if TYPE_CHECKING:
 _Self = TypeVar("_Self", bound="BaseLogger")
 
 
-class BaseLogger(Gated, abc.ABC):
+class BaseLogger(RankGated, abc.ABC):
     """Writes a run folder with TensorBoard files, and keeps remote storage and backends in step.
 
     `docs/configuration.md` explains the options, and `docs/api.md` the methods.
@@ -100,7 +107,7 @@ class BaseLogger(Gated, abc.ABC):
         self.resumed = options.resumed
         params = read("training_params", optional(config_payload), training_params)
         first = FirstLaunch(self.create_backends, registry.to_backends(backends), params)
-        self._handle = Handle(options, first, registry.recorded_backends)
+        self._handle = SessionRef(options, first, registry.recorded_backends)
         self._gate = self._handle.gate
         if self._on_main_rank():
             self._handle.open()
@@ -360,7 +367,7 @@ class BaseLogger(Gated, abc.ABC):
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)
-        if "_gate" not in state:  # as in `Handle`
+        if "_gate" not in state:  # as in `SessionRef`
             self._gate = self._handle.gate
 
     def __repr__(self) -> str:
@@ -385,7 +392,7 @@ class BaseLogger(Gated, abc.ABC):
         data: Any,
         global_step: Any,
         encode: Callable[[Any], Payload],
-        source: Source,
+        source: CallSource,
     ) -> None:
         """One bad value raises, but only after its good neighbours are logged."""
         try:

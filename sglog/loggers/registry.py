@@ -12,7 +12,7 @@ from sglog._util import describe, log, unknown
 from sglog.backends import Backend
 
 if TYPE_CHECKING:
-    from sglog.sync import Note
+    from sglog.sync import MirrorState
 
 _ENTRY_POINTS = "sglog.loggers"
 _Class = TypeVar("_Class", bound=type)
@@ -115,7 +115,7 @@ def to_backends(items: Any) -> list[Backend]:
     return [backend for backend in backends if backend is not None]
 
 
-def from_note(note: Note) -> Backend | None:
+def from_mirror_state(note: MirrorState) -> Backend | None:
     """The backend that a mirror's note describes. Only registered classes are ever built."""
     named = {point.attr: key for key, point in _entry_points().items()}
     for key, cls in _classes.items():
@@ -125,12 +125,12 @@ def from_note(note: Note) -> Backend | None:
 
 
 def recorded_backends(folder: Path) -> list[Backend]:
-    from sglog.sync import read_notes
+    from sglog.sync import read_mirror_states
 
     backends = []
-    for note in read_notes(folder):
+    for note in read_mirror_states(folder):
         try:
-            backends.append(from_note(note))
+            backends.append(from_mirror_state(note))
         except (TypeError, ValueError):
             log.warning("sglog: %s is not registered, so this copy cannot feed it", note.name)
     return [backend for backend in backends if backend is not None]

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from sglog._util.secrets import mask_console_line
-from sglog.format import AppendFile, Point, Record, layout
+from sglog.format import AppendFile, Record, ScalarPoint, layout
 from sglog.session.patches import Patch
 
 _MAX_BACKLOG = 8 * 2**20
@@ -65,7 +65,7 @@ class ConsoleLog(AppendFile):
     def write(self, record: Record, data: bytes | None) -> None:
         """Records are not part of this view."""
 
-    def write_points(self, points: Sequence[Point]) -> None:
+    def write_points(self, points: Sequence[ScalarPoint]) -> None:
         """Nor are these."""
 
     def flush(self, durable: bool = False) -> None:

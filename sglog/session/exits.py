@@ -14,23 +14,23 @@ from sglog.format import Status
 from sglog.session.exit_code import ExitWatcher, status_of, uncaught_exception
 from sglog.session.signals import SignalHook, on_main_thread
 
-_SIGNAL_PATIENCE_SECONDS = 10.0  # whoever sent it will not wait for an outage to end
+_SIGNAL_TIMEOUT_SECONDS = 10.0  # whoever sent it will not wait for an outage to end
 
 
-class Run(Protocol):
+class Closable(Protocol):
     is_open: bool
 
-    def drain(self, patience: float = ...) -> None: ...
+    def drain(self, timeout: float = ...) -> None: ...
 
-    def close(self, status: Status | None = ..., patience: float = ...) -> None: ...
+    def close(self, status: Status | None = ..., timeout: float = ...) -> None: ...
 
 
-_open: dict[Run, Ending] = {}
+_open: dict[Closable, ExitState] = {}
 _hook: SignalHook | None = None
 _exit_watcher: ExitWatcher | None = None
 
 
-class Ending:
+class ExitState:
     """What one run has seen of the way that its process is ending."""
 
     def __init__(self, handles_signals: bool) -> None:
@@ -72,10 +72,10 @@ class Ending:
         self._raised = self._unrelated = self._earlier_crash = None
 
 
-def watch(run: Run, handle_signals: bool) -> Ending:
+def watch(run: Closable, handle_signals: bool) -> ExitState:
     """Close `run` when the process ends, unless `forget` comes first."""
     global _hook, _exit_watcher
-    _open[run] = ending = Ending(handle_signals)
+    _open[run] = exit_state = ExitState(handle_signals)
     _prepare_process(os.getpid())
     _exit_watcher = _exit_watcher or ExitWatcher()
     # Again for each run: hooks run last first, and this one needs the wandb client alive.
@@ -84,15 +84,17 @@ def watch(run: Run, handle_signals: bool) -> Ending:
     if handle_signals and on_main_thread():
         _hook = _hook or SignalHook(_before_other_handler, _before_dying)
         _hook.install()
-    return ending
+    return exit_state
 
 
-def forget(run: Run) -> None:
+def forget(run: Closable) -> None:
     """`run` has closed. Put back whatever no other run needs."""
-    if ending := _open.pop(run, None):
-        ending.release_exceptions()
+    if exit_state := _open.pop(run, None):
+        exit_state.release_exceptions()
     # Python lets no other thread set a handler. Until the main thread does, ours only pass on.
-    if on_main_thread() and not any(ending.handles_signals for ending in list(_open.values())):
+    if on_main_thread() and not any(
+        exit_state.handles_signals for exit_state in list(_open.values())
+    ):
         _remove_hook()
     if not _open:
         _remove_exit_watcher()
@@ -137,25 +139,25 @@ def _after_fork() -> None:
 
 
 def _at_exit() -> None:
-    for run, ending in list(_open.items()):
-        ending.is_exiting = True
+    for run, exit_state in list(_open.items()):
+        exit_state.is_exiting = True
         run.drain()  # first, so that a signal that has just come is counted
         _close(run, None)
 
 
 def _before_other_handler() -> None:
-    for run, ending in list(_open.items()):
-        ending.was_terminated = True
-        run.drain(_SIGNAL_PATIENCE_SECONDS)
+    for run, exit_state in list(_open.items()):
+        exit_state.was_terminated = True
+        run.drain(_SIGNAL_TIMEOUT_SECONDS)
 
 
 def _before_dying() -> None:
     for run in list(_open):
-        _close(run, "interrupted", _SIGNAL_PATIENCE_SECONDS)
+        _close(run, "interrupted", _SIGNAL_TIMEOUT_SECONDS)
 
 
-def _close(run: Run, status: Status | None, *patience: float) -> None:
+def _close(run: Closable, status: Status | None, *timeout: float) -> None:
     try:
-        run.close(status, *patience)
+        run.close(status, *timeout)
     except Exception as error:  # there is nobody left to catch it
         log.error("sglog: %s", reason(error))

@@ -10,7 +10,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
-from sglog._util import LoggerError, Trouble, reason
+from sglog._util import ErrorReporter, LoggerError, reason
 from sglog.backends import Backend
 from sglog.checkpoints import attachments, saving
 from sglog.format import FolderLock, Index, Status, layout
@@ -18,23 +18,23 @@ from sglog.session import exits, opening
 from sglog.session.console import ConsoleLog
 from sglog.session.options import Options
 from sglog.storage import open_store
-from sglog.sync import Delivery, download, mirror_names
-from sglog.values import Call, Encoded, Number
-from sglog.writer import LocalRun
+from sglog.sync import SyncManager, download, unique_names
+from sglog.values import Call, Encoded, ScalarCall
+from sglog.writer import OpenRunFolder
 
-_DEVICE_PATIENCE_SECONDS = 60.0
+_DEVICE_TIMEOUT_SECONDS = 60.0
 
 
-class Owner:
+class PrimarySession:
     def __init__(self, options: Options, backends: Sequence[Backend], new_id: str) -> None:
         self.backends, self.folder = backends, options.folder
         self.is_open = False
         self._options = options
-        self._trouble = Trouble(options.strict)
+        self._reporter = ErrorReporter(options.strict)
         self._saver = saving.BackgroundSaver()
         self._saving = threading.RLock()
         self._closing = threading.RLock()
-        self._last_words = contextlib.ExitStack()  # these can still log
+        self._pre_close_hooks = contextlib.ExitStack()  # these can still log
         self._extras = contextlib.ExitStack()  # these end before the last records are written
         self._resources = contextlib.ExitStack()  # and these after the last upload
 
@@ -50,11 +50,11 @@ class Owner:
                 lock = FolderLock(options.folder)
                 on_failure.callback(lock.release)
                 manifest, stored = opening.begin_launch(options, store, new_id)
-                self._local = LocalRun(
+                self._local = OpenRunFolder(
                     options.folder,
                     lock,
                     manifest,
-                    self._trouble,
+                    self._reporter,
                     options.retention,
                     [self._console],
                     follows_a_kill=manifest.follows_a_kill,
@@ -67,20 +67,18 @@ class Owner:
         index = self._local.index  # the records of a lost machine can be behind its checkpoints
         index.numbered_step = max(index.numbered_step, layout.highest_checkpoint_step(stored))
         self._local.events.start()
-        self._delivery = Delivery(self._local, mirror_names(backends), store)
-        self._writer = self._local.start(
-            self._delivery.advance, self._delivery.upload_after_next_flush
-        )
-        self._ending = exits.watch(self, options.handle_signals)
+        self._sync = SyncManager(self._local, unique_names(backends), store)
+        self._writer = self._local.start(self._sync.advance, self._sync.upload_after_next_flush)
+        self._exit_state = exits.watch(self, options.handle_signals)
         self.is_open = True
         try:
-            self._delivery.start()
+            self._sync.start()
             self._start_extras()
-            self._delivery.wait_until_open()
-            self._trouble.raise_pending()
+            self._sync.wait_until_open()
+            self._reporter.raise_pending()
         except BaseException:
             with contextlib.suppress(LoggerError):
-                self.close("failed", patience=0)
+                self.close("failed", timeout=0)
             raise
 
     def _start_extras(self) -> None:
@@ -99,19 +97,19 @@ class Owner:
                 server = TensorBoardServer(options.folder, options.tensorboard_port)
             except OSError as error:
                 where = f"on port {options.tensorboard_port}"
-                self._trouble.fail("server", f"cannot launch TensorBoard {where}: {reason(error)}")
+                self._reporter.fail("server", f"cannot launch TensorBoard {where}: {reason(error)}")
             else:
                 self._resources.callback(server.close)
                 print(f"TensorBoard: {server.url}", flush=True)
 
     def submit(self, call: Call) -> None:
         self._writer.submit(call)
-        self._trouble.raise_pending()
+        self._reporter.raise_pending()
 
-    def submit_number(self, number: Number) -> None:
+    def submit_number(self, number: ScalarCall) -> None:
         self._writer.submit_number(number)
         if self._options.strict:
-            self._trouble.raise_pending()
+            self._reporter.raise_pending()
 
     def save_checkpoint(
         self, name: str | None, state: Any, axis: str | None, step: int | None, blocking: bool
@@ -145,38 +143,38 @@ class Owner:
             finally:
                 if earlier_failure:
                     raise earlier_failure
-        self._trouble.raise_pending()
+        self._reporter.raise_pending()
 
     def add_file(self, file_name: object) -> None:
         known = dict(self.index().files)
-        if added := attachments.attach(self.folder, file_name, known, self._trouble):
+        if added := attachments.attach(self.folder, file_name, known, self._reporter):
             self.add(str(added.path), added)
-        self._trouble.raise_pending()
+        self._reporter.raise_pending()
 
     def add(self, name: str, file: Encoded) -> None:
         self.submit(Call([(name, file)], None, None, time.time()))
 
-    def drain(self, patience: float = _DEVICE_PATIENCE_SECONDS) -> None:
+    def drain(self, timeout: float = _DEVICE_TIMEOUT_SECONDS) -> None:
         """The process is ending."""
-        self._writer.limit_wait_for_devices(patience)
+        self._writer.limit_wait_for_devices(timeout)
         self._writer.flush()
         self._saver.wait()
 
     def flush(self) -> None:
         self._saver.wait()
         self._writer.flush()
-        self._delivery.wait_for_hand_over()
-        self._trouble.raise_pending()
+        self._sync.wait_for_hand_over()
+        self._reporter.raise_pending()
 
     def upload(self) -> None:
         self._writer.flush()
-        self._delivery.upload()
-        self._trouble.raise_pending()
+        self._sync.upload()
+        self._reporter.raise_pending()
 
     def download(self, name: str) -> Path:
         self._saver.wait()
         self._writer.flush(durable=False)
-        return download(name, self._local, self._delivery)
+        return download(name, self._local, self._sync)
 
     def index(self) -> Index:
         """Up to date, and the writer's own: read it, but do not iterate over its parts."""
@@ -185,51 +183,51 @@ class Owner:
 
     def report(self, failure: Status | None) -> None:
         """How a trainer's last run ended, in case its exception never reaches `close`."""
-        self._ending.reported = failure
+        self._exit_state.reported = failure
 
     def note_block(self, raised: BaseException | None) -> None:
         """The logger's `with` block begins or ends, and `raised` has left it."""
         if self.is_open:
-            self._ending.note_block(raised)
+            self._exit_state.note_block(raised)
 
     def before_close(self, callback: Callable[[], None]) -> None:
-        self._last_words.callback(callback)
+        self._pre_close_hooks.callback(callback)
 
-    def close(self, status: Status | None = None, patience: float = math.inf) -> None:
+    def close(self, status: Status | None = None, timeout: float = math.inf) -> None:
         with exits.deferring_signals(), self._closing:
             if not self.is_open:
                 return
-            cause = self._ending.exception()
+            cause = self._exit_state.exception()
             self._resources.callback(exits.forget, self)
             with self._resources:
                 try:
                     self._finish_writing(cause)
                 except KeyboardInterrupt:  # it cuts the wait for the network short, and only that
-                    status, patience = "interrupted", 0
+                    status, timeout = "interrupted", 0
                     self._finish_writing(None)
                     raise
                 finally:
                     self.is_open = False
-                    self._deliver(status or self._ending.status(cause), patience)
+                    self._deliver(status or self._exit_state.status(cause), timeout)
         if failure := self._saver.take_failure():
             raise failure
-        self._trouble.raise_pending()
+        self._reporter.raise_pending()
 
     def _finish_writing(self, cause: BaseException | None) -> None:
-        self._writer.limit_wait_for_devices(_DEVICE_PATIENCE_SECONDS)
+        self._writer.limit_wait_for_devices(_DEVICE_TIMEOUT_SECONDS)
         self._saver.wait()
         with contextlib.suppress(LoggerError):  # when strict; the run must still be closed
-            self._last_words.close()
+            self._pre_close_hooks.close()
         self.is_open = False
         if isinstance(cause, Exception):  # Python prints it only once the capture has ended
             self._console.add_traceback(cause)
         self._extras.close()
         self._writer.close()
 
-    def _deliver(self, status: Status, patience: float) -> None:
+    def _deliver(self, status: Status, timeout: float) -> None:
         self._local.manifest.end_launch(status)
         self._local.write_manifest()
         try:
-            self._delivery.finish(status, min(patience, self._options.close_timeout))
+            self._sync.finish(status, min(timeout, self._options.close_timeout))
         finally:
-            self._delivery.report()
+            self._sync.report()

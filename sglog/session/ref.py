@@ -14,24 +14,24 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias
 
-from sglog._util import Trouble, log, sync_command
+from sglog._util import ErrorReporter, log, sync_command
 from sglog.backends import Backend
-from sglog.distributed import Gate
+from sglog.distributed import RankGate
 from sglog.format import FolderBusyError, FolderLock, Manifest, is_written_since, layout
 from sglog.session.options import Options
 from sglog.session.silent_task import SilentTask
 from sglog.values import Call, Encoded
 
 if TYPE_CHECKING:  # these load the writer and TensorBoard, which a silent rank never needs
-    from sglog.session.primary import Owner
-    from sglog.session.secondary import Guest
+    from sglog.session.primary import PrimarySession
+    from sglog.session.secondary import SecondarySession
     from sglog.watching import Watcher
 
-Session: TypeAlias = "Owner | Guest"
+Session: TypeAlias = "PrimarySession | SecondarySession"
 
 # The launches of this process, and of those it was forked from, so that copies can find them.
-_launches: dict[str, tuple[int, weakref.ref[Owner]]] = {}
-_handles: weakref.WeakSet[Handle] = weakref.WeakSet()
+_launches: dict[str, tuple[int, weakref.ref[PrimarySession]]] = {}
+_handles: weakref.WeakSet[SessionRef] = weakref.WeakSet()
 _guards: dict[int, threading.Lock] = {}  # by process: a fork could inherit one that is held
 
 
@@ -60,7 +60,7 @@ def _can_be_pickled(backend: Backend) -> bool:
         return False
 
 
-class Handle:
+class SessionRef:
     def __init__(
         self, options: Options, first: FirstLaunch, rebuild: Callable[[Path], Sequence[Backend]]
     ) -> None:
@@ -68,9 +68,9 @@ class Handle:
         self._options, self._rebuild = options, rebuild
         self._first: FirstLaunch | None = first
         self._run_id = uuid.uuid4().hex[:12]  # unless an earlier run is continued
-        self.gate = Gate(options.main_rank)
-        self._owner: Owner | None = None
-        self._guest: Guest | None = None
+        self.gate = RankGate(options.main_rank)
+        self._owner: PrimarySession | None = None
+        self._guest: SecondarySession | None = None
         self._pid = os.getpid()
         self._watcher: Watcher | None = None
         self._silent_task = SilentTask.of(self.gate, options.folder)
@@ -86,25 +86,25 @@ class Handle:
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state, _silent_task=None)
         if "gate" not in state:  # pickled into a checkpoint before there were gates
-            self.gate = Gate(self._options.main_rank)
+            self.gate = RankGate(self._options.main_rank)
         _handles.add(self)
 
     def open(self, **changes: Any) -> None:
-        from sglog.session.primary import Owner
+        from sglog.session.primary import PrimarySession
 
         _close_orphans(self.folder)
         first, options = self._first, dataclasses.replace(self._options, **changes)
         backends = (
             [*first.create_backends(), *first.further] if first else self._rebuild(self.folder)
         )
-        self._owner = owner = Owner(options, backends, self._run_id)
+        self._owner = owner = PrimarySession(options, backends, self._run_id)
         self._run_id, self._first = owner.run_id, None
         _launches[self._run_id] = (os.getpid(), weakref.ref(owner))
         _handles.add(self)
         if first and first.config and first.config.value:
             owner.submit(Call([("training_params", first.config)], None, None, time.time()))
 
-    def owner(self) -> Owner | None:
+    def owner(self) -> PrimarySession | None:
         """The launch, open or closed, if it is this process's."""
         if self._pid != os.getpid():
             self._pid, self._owner, self._guest = os.getpid(), None, None
@@ -140,22 +140,22 @@ class Handle:
         from sglog.watching import Watcher
 
         if (watcher := self.active_watcher) is None:
-            trouble = Trouble(self._options.strict)
-            if self.gate.ask():
+            reporter = ErrorReporter(self._options.strict)
+            if self.gate.is_main():
                 session = self.session()
                 watcher = Watcher(
                     lambda call: self.session().submit(call),
                     lambda tag, axis: session.index().last_steps(axis).get(tag),
-                    trouble,
+                    reporter,
                 )
                 session.before_close(watcher.unwatch)
             else:
-                watcher = Watcher(lambda call: None, lambda tag, axis: None, trouble)
+                watcher = Watcher(lambda call: None, lambda tag, axis: None, reporter)
             self._watcher = watcher
         return watcher
 
     def _attach(self) -> None:
-        from sglog.session.secondary import Guest
+        from sglog.session.secondary import SecondarySession
 
         folder, strict = self._options.folder, self._options.strict
         if self._run_id in _launches:
@@ -164,13 +164,15 @@ class Handle:
                 "a value was logged after close(). It is kept, and joins the run at the next "
                 f"resume or with: {sync_command(folder)}"
             )
-            self._guest = Guest(folder, self._run_id, strict, notice if is_closed else None)
+            self._guest = SecondarySession(
+                folder, self._run_id, strict, notice if is_closed else None
+            )
             return
         manifest = Manifest.read(folder)
         is_begun = manifest is not None and manifest.id == self._run_id
         if manifest and not is_begun and self._first is None:
             notice = f"this logger's run has been set aside, and {folder} holds another."
-            self._guest = Guest(folder, self._run_id, strict, notice, is_lost=True)
+            self._guest = SecondarySession(folder, self._run_id, strict, notice, is_lost=True)
             return
         try:
             if manifest:  # else there is no run to be a guest of
@@ -182,7 +184,7 @@ class Handle:
         except FolderBusyError:
             if (manifest := manifest or Manifest.read(folder)) is None:
                 raise
-            self._guest = Guest(folder, manifest.id, strict)
+            self._guest = SecondarySession(folder, manifest.id, strict)
 
     def _is_begun_by_another_rank(self, first: FirstLaunch) -> bool:
         """Whether the folder's run is this job's, which a silent rank's copy must not set aside."""

@@ -8,14 +8,14 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from sglog._util import MissingFileError, Trouble, reason
+from sglog._util import ErrorReporter, MissingFileError, reason
 from sglog.checkpoints import attachments, fingerprint, saving
 from sglog.format import Index, Manifest, Status, layout
-from sglog.values import Call, Encoded, Number
-from sglog.writer import Arrivals, Sender
+from sglog.values import Call, Encoded, ScalarCall
+from sglog.writer import DeviceScalarPoller, InboxSender
 
 
-class Guest:
+class SecondarySession:
     """Has no threads and no connections, so it is safe in a forked child."""
 
     def __init__(
@@ -29,23 +29,23 @@ class Guest:
     ) -> None:
         """`notice` is given at the first call; `is_lost` makes it a failure, not a warning."""
         self._folder, self._run_id = folder, run_id
-        self._sender = Sender(folder, run_id)
+        self._sender = InboxSender(folder, run_id)
         self._notice, self._is_lost = notice, is_lost
-        self._trouble = Trouble(strict)
+        self._reporter = ErrorReporter(strict)
         self._attached: dict[str, str | None] = {}
 
     def submit(self, call: Call) -> None:
         if self._notice:
-            report = self._trouble.fail if self._is_lost else self._trouble.warn
+            report = self._reporter.fail if self._is_lost else self._reporter.warn
             report("notice", self._notice)
         try:
-            self._sender.send(Arrivals(self._trouble).wait_for(call))
+            self._sender.send(DeviceScalarPoller(self._reporter).wait_for(call))
         except OSError as error:
             message = f"process {os.getpid()} cannot write to {self._folder} ({reason(error)})"
-            self._trouble.fail("disk", f"{message}, and its values are lost until it can.", error)
-        self._trouble.raise_pending()
+            self._reporter.fail("disk", f"{message}, and its values are lost until it can.", error)
+        self._reporter.raise_pending()
 
-    def submit_number(self, number: Number) -> None:
+    def submit_number(self, number: ScalarCall) -> None:
         tag, value, axis, step, at = number
         self.submit(Call([(tag, value)], axis, step, at))
 
@@ -62,10 +62,10 @@ class Guest:
         self.submit(Call([(name, saved)], axis, step, time.time()))
 
     def add_file(self, file_name: object) -> None:
-        if added := attachments.attach(self._folder, file_name, self._attached, self._trouble):
+        if added := attachments.attach(self._folder, file_name, self._attached, self._reporter):
             self._attached[str(added.path)] = added.meta.get("source")
             self.add(str(added.path), added)
-        self._trouble.raise_pending()
+        self._reporter.raise_pending()
 
     def add(self, name: str, file: Encoded) -> None:
         self.submit(Call([(name, file)], None, None, time.time()))
@@ -77,8 +77,8 @@ class Guest:
         try:
             self._sender.request_upload()
         except OSError as error:
-            self._trouble.fail("upload", f"cannot ask for an upload ({reason(error)}).", error)
-        self._trouble.raise_pending()
+            self._reporter.fail("upload", f"cannot ask for an upload ({reason(error)}).", error)
+        self._reporter.raise_pending()
 
     def download(self, name: str) -> Path:
         """The run folder's copy, if it is one that the process holding the run would return."""

@@ -31,7 +31,7 @@ class SilentTask:
         self._is_decided = self._leads_own_group = False
 
     @classmethod
-    def of(cls, gate: ranks.Gate, folder: Path) -> SilentTask | None:
+    def of(cls, gate: ranks.RankGate, folder: Path) -> SilentTask | None:
         """None unless a task's number is all that closes the gate."""
         if gate.is_open or (variable := ranks.task_variable()) is None:
             return None

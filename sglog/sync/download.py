@@ -13,13 +13,13 @@ from sglog.checkpoints import fingerprint, trainer_checkpoints
 from sglog.format import layout
 from sglog.sync import remote_run
 from sglog.sync.download_folder import download_folder
-from sglog.sync.manager import Delivery
+from sglog.sync.manager import SyncManager
 from sglog.sync.sources import fetch_from_first
 from sglog.sync.uploader import Uploader
-from sglog.writer import LocalRun
+from sglog.writer import OpenRunFolder
 
 
-def download(name: str, local: LocalRun, delivery: Delivery) -> Path:
+def download(name: str, local: OpenRunFolder, sync: SyncManager) -> Path:
     """`name` is a checkpoint's tag, or the name of a file or folder in the run folder."""
     name, index = _relative(name, local.folder), local.index
     trainers = trainer_checkpoints.read(local.folder).get(name)
@@ -28,17 +28,17 @@ def download(name: str, local: LocalRun, delivery: Delivery) -> Path:
             return local.folder / name
     elif name not in index.folders:
         if trainers or name in index.files or name == layout.CATALOGUE:
-            return _download_file(name, local, delivery)
+            return _download_file(name, local, sync)
         try:
-            return _download_file(layout.checkpoint_name(name), local, delivery)
+            return _download_file(layout.checkpoint_name(name), local, sync)
         except MissingFileError:
             if layout.is_checkpoint(name) or ".." in name or Path(name).anchor:
                 raise
         # It was never added, or the records that would say so were not uploaded.
         if not layout.is_reserved(name):
             with contextlib.suppress(MissingFileError):
-                return _download_file(name, local, delivery)
-    if path := download_folder(name, local, delivery):
+                return _download_file(name, local, sync)
+    if path := download_folder(name, local, sync):
         return path
     raise MissingFileError(f"this run has no checkpoint, file or whole folder named {name!r}")
 
@@ -48,7 +48,7 @@ def _relative(name: str, folder: Path) -> str:
     return path.relative_to(folder).as_posix() if path.is_relative_to(folder) else name.rstrip("/")
 
 
-def _download_file(name: str, local: LocalRun, delivery: Delivery) -> Path:
+def _download_file(name: str, local: OpenRunFolder, sync: SyncManager) -> Path:
     path, latest = inside(local.folder, name), local.index.checkpoints.get(name)
     local_ns = fingerprint.saved_ns(path, latest) if path.is_file() else 0
     is_own = local_ns > local.manifest.earlier_run_ns
@@ -58,12 +58,12 @@ def _download_file(name: str, local: LocalRun, delivery: Delivery) -> Path:
     is_good = is_own and (latest is None or local_ns >= latest["mtime_ns"])
 
     sources: dict[str, Callable[[], bool]] = {}
-    if uploader := delivery.uploader:
+    if uploader := sync.uploader:
         after_ns = local_ns if is_own else 0
         sources[uploader.name] = functools.partial(_from_store, uploader, after_ns, name, path)
-    for mirror in () if is_good else delivery.mirrors:
+    for mirror in () if is_good else sync.mirrors:
         sources[mirror.name] = functools.partial(_from_backend, mirror.backend, name, path)
-    if fetch_from_first(name, sources, is_good, local.trouble):
+    if fetch_from_first(name, sources, is_good, local.reporter):
         return path
     # A launch that resumes must not go on from the weights of a run that was set aside.
     if is_own or (path.is_file() and not local.manifest.launches[-1]["resumed"]):

@@ -12,24 +12,24 @@ from sglog._util import LoggerError, atomic, inside, read_json
 from sglog.checkpoints import folders
 from sglog.format import layout, move_into, new_previous_folder
 from sglog.sync import remote_run
-from sglog.sync.manager import Delivery
+from sglog.sync.manager import SyncManager
 from sglog.sync.sources import fetch_from_first
 from sglog.sync.uploader import Uploader
-from sglog.writer import LocalRun
+from sglog.writer import OpenRunFolder
 
 Fetch = Callable[[str, Path], bool]
 
 
-def download_folder(name: str, local: LocalRun, delivery: Delivery) -> Path | None:
+def download_folder(name: str, local: OpenRunFolder, sync: SyncManager) -> Path | None:
     """None if the run has no whole folder of this name."""
     path, added = inside(local.folder, name), local.index.folders.get(name)
     local_time = added["time"] if added and folders.state(path) == added["state"] else 0
     if local_time * 1e9 >= local.opened_ns:
         return path
     fetchers: dict[str, Fetch] = {}
-    if uploader := delivery.uploader:
+    if uploader := sync.uploader:
         fetchers[uploader.name] = functools.partial(_from_store, uploader)
-    fetchers.update({mirror.name: mirror.backend.download for mirror in delivery.mirrors})
+    fetchers.update({mirror.name: mirror.backend.download for mirror in sync.mirrors})
 
     def fetch_newer(fetch: Fetch) -> bool:
         staging = local.folder / layout.PRIVATE / f"{atomic.TEMPORARY_PREFIX}{uuid.uuid4().hex}"
@@ -43,7 +43,7 @@ def download_folder(name: str, local: LocalRun, delivery: Delivery) -> Path | No
             shutil.rmtree(staging, ignore_errors=True)
 
     sources = {source: functools.partial(fetch_newer, fetch) for source, fetch in fetchers.items()}
-    is_fetched = fetch_from_first(name, sources, bool(local_time), local.trouble)
+    is_fetched = fetch_from_first(name, sources, bool(local_time), local.reporter)
     return path if is_fetched or local_time else None
 
 

@@ -13,17 +13,17 @@ from sglog.backends import Backend, RunInfo
 from sglog.format import layout
 from sglog.storage import Store
 from sglog.sync.mirror import Mirror
+from sglog.sync.stall_watchdog import StallWatchdog
 from sglog.sync.uploader import Uploader
-from sglog.sync.waiting import Patience
 from sglog.sync.worker import Worker
-from sglog.writer import LocalRun
+from sglog.writer import OpenRunFolder
 
 _OPEN_SECONDS = 15.0
 _CLAIM_SECONDS = 2.0
 _HAND_OVER_SECONDS = 0.5
 
 
-def mirror_names(backends: Sequence[Backend]) -> dict[str, Backend]:
+def unique_names(backends: Sequence[Backend]) -> dict[str, Backend]:
     """Two backends of one name keep a position each."""
     named: dict[str, Backend] = {}
     for backend in backends:
@@ -32,8 +32,10 @@ def mirror_names(backends: Sequence[Backend]) -> dict[str, Backend]:
     return named
 
 
-class Delivery:
-    def __init__(self, local: LocalRun, backends: dict[str, Backend], store: Store | None) -> None:
+class SyncManager:
+    def __init__(
+        self, local: OpenRunFolder, backends: dict[str, Backend], store: Store | None
+    ) -> None:
         self._local = local
         folder, manifest, index = local.folder, local.manifest, local.index
         run = RunInfo(
@@ -49,14 +51,14 @@ class Delivery:
             axes=index.axes(),
         )
         self.mirrors = [
-            Mirror(name, backend, run, local.drain, self._log_files, local.trouble)
+            Mirror(name, backend, run, local.drain, self._log_files, local.reporter)
             for name, backend in backends.items()
         ]
         self.uploader = None
         if store is not None:
             logs = [local.recorder.journal, local.events]
             self.uploader = Uploader(
-                store, folder, manifest, index, logs, local.opened_ns, local.trouble
+                store, folder, manifest, index, logs, local.opened_ns, local.reporter
             )
             local.recorder.on_media = self.uploader.note_media
             local.recorder.is_stored = self.uploader.may_hold
@@ -110,32 +112,32 @@ class Delivery:
             self.uploader.upload(closing=True)
         try:
             self.start()
-            with Patience(self._workers, timeout) as patience:
-                patience.wait_for(self.mirrors)
+            with StallWatchdog(self._workers, timeout) as watchdog:
+                watchdog.wait_for(self.mirrors)
                 if self.uploader:  # last, so that the mirrors' final positions go with it
                     self.uploader.finish()
-                    patience.wait_for([self.uploader])
+                    watchdog.wait_for([self.uploader])
         finally:
             for worker in self._workers:
                 worker.stop()
 
-    def debts(self) -> list[tuple[str, bool]]:
+    def unsynced(self) -> list[tuple[str, bool]]:
         """What did not arrive and why, and whether that was the user's own choice."""
-        debts = []
+        unsynced = []
         for worker in self._workers:
-            if owed := worker.owed():
+            if pending := worker.pending():
                 chosen = isinstance(worker, Mirror) and worker.backend.deferred
-                debts.append((f"{worker.name} lacks {owed} ({worker.cause()})", chosen))
-        return debts
+                unsynced.append((f"{worker.name} lacks {pending} ({worker.cause()})", chosen))
+        return unsynced
 
     def report(self) -> None:
-        if debts := self.debts():
-            text = "; ".join(debt for debt, _ in debts)
+        if unsynced := self.unsynced():
+            text = "; ".join(item for item, _ in unsynced)
             message = f"{text}. To send it: {sync_command(self._local.folder)}"
-            if all(chosen for _, chosen in debts):
+            if all(chosen for _, chosen in unsynced):
                 log.info("sglog: %s", message)
             else:
-                self._local.trouble.fail("owed", message)
+                self._local.reporter.fail("owed", message)
 
     def _log_files(self) -> list[Path]:
         folder, settings = self._local.folder, self._local.manifest.settings

@@ -13,12 +13,12 @@ from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 
-from sglog._util import LoggerError, Trouble, inside
+from sglog._util import ErrorReporter, LoggerError, inside
 from sglog.backends import Backend, BusyError, RunInfo, StartOver
 from sglog.format import Position, Record, journal
 from sglog.storage import Version, version_of
-from sglog.sync.mirror_state import Note, note_path, read_note
-from sglog.sync.refusals import Refusals
+from sglog.sync.dispatcher import RecordDispatcher
+from sglog.sync.mirror_state import MirrorState, mirror_state_path, read_mirror_state
 from sglog.sync.worker import Worker
 
 _RECORDS_A_FLUSH = 2000
@@ -35,14 +35,14 @@ class Mirror(Worker):
         run: RunInfo,
         drain: Callable[[], None],
         log_files: Callable[[], list[Path]],
-        trouble: Trouble,
+        reporter: ErrorReporter,
     ) -> None:
-        super().__init__(name, run.folder, trouble)
+        super().__init__(name, run.folder, reporter)
         self.backend = backend
         self._drain, self._log_files = drain, log_files
-        self._note_path = note_path(run.folder, name)
-        self._note = note = read_note(self._note_path)
-        self._refusals = Refusals(name, backend, run.folder, note, trouble)
+        self._state_path = mirror_state_path(run.folder, name)
+        self._state = note = read_mirror_state(self._state_path)
+        self._refusals = RecordDispatcher(name, backend, run.folder, note, reporter)
         self._run = replace(
             run,
             earlier_options=note.options if note else {},
@@ -75,7 +75,7 @@ class Mirror(Worker):
     def finish(self, status: str, insist: bool) -> None:
         self._insist = insist
         self._upload_wanted, self._status = True, status
-        self.hurry()
+        self.begin_shutdown()
 
     def wait_until_open(self, deadline: float) -> None:
         self.wait_until(lambda: self._is_open, deadline)
@@ -109,7 +109,7 @@ class Mirror(Worker):
                 self._upload_wanted |= bool(self._uploaded)
                 self._uploaded = {}
                 self._refusals.start_over()
-                self._save_note()
+                self._save_state()
         return False
 
     def _round(self) -> bool:
@@ -122,23 +122,23 @@ class Mirror(Worker):
             self._upload_files()
         if status is None:
             self.poll_in = self.backend._poll_background()
-            self._save_note()
+            self._save_state()
             return False
         self._refusals.retry_postponed()
         self.backend.close(status)
         self._is_closed = True
-        self._save_note()
+        self._save_state()
         return True
 
     def _open(self, closing: bool) -> bool:
         try:
-            if not self._note:  # so that `sglog sync` knows of a backend that never answers
-                self._save_note()
+            if not self._state:  # so that `sglog sync` knows of a backend that never answers
+                self._save_state()
             self.backend.open(self._run)
             self._is_open = self._was_open = True
-            self._save_note()
+            self._save_state()
         except Exception as error:
-            self._save_note()
+            self._save_state()
             is_alive = self._was_open or isinstance(error, BusyError | StartOver)
             if not closing or is_alive or (self._insist and not isinstance(error, LoggerError)):
                 raise
@@ -174,7 +174,7 @@ class Mirror(Worker):
     def _flush(self) -> None:
         self.backend.flush()
         self._flushed = self._handed
-        self._save_note()
+        self._save_state()
 
     def _upload_files(self) -> None:
         self._upload_wanted = False
@@ -187,22 +187,22 @@ class Mirror(Worker):
             self._upload_wanted = True
             raise
 
-    def _save_note(self) -> None:
+    def _save_state(self) -> None:
         if self._is_open and not self.stopped:
             self._delivered = max(self._delivered, self.backend.delivered(self._flushed))
         options = {**self._run.earlier_options, **self.backend.options()}
         closed = self._is_closed and not self.backend.deferred
         state = {**self._run._earlier_state, **self.backend._state_to_keep()}
         set_aside = self._refusals.refused, self._refusals.postponed
-        note = Note(
+        note = MirrorState(
             self.name, self.backend.name, options, self._delivered, closed, state, *set_aside
         )
-        if (note != self._note or not self._note_path.exists()) and not self.stopped:
+        if (note != self._state or not self._state_path.exists()) and not self.stopped:
             with contextlib.suppress(OSError):  # the writer reports a full disk
                 note.write(self._run.folder)
-                self._note = note
+                self._state = note
 
-    def complaint(self) -> str:
+    def error_message(self) -> str:
         return f"{self.name} is not receiving the run"
 
     def cause(self) -> str:
@@ -220,7 +220,7 @@ class Mirror(Worker):
             with contextlib.suppress(Exception):  # what it owes is reported either way
                 self.backend.abandon()
 
-    def owed(self) -> str | None:
+    def pending(self) -> str | None:
         if self._is_closed and self._delivered >= self._end and not self.backend.deferred:
             return None
         deadline, count = time.monotonic() + 1, 0

@@ -21,7 +21,7 @@ _SHAPE = {
 
 
 @dataclass(frozen=True)
-class Note:
+class MirrorState:
     name: str
     """Of the mirror: two backends of one name have a note each."""
     backend: str
@@ -37,17 +37,17 @@ class Note:
     """Records to try again: a position before each, and its own."""
 
     def write(self, folder: Path) -> None:
-        write_json(note_path(folder, self.name), vars(self), durable=False)
+        write_json(mirror_state_path(folder, self.name), vars(self), durable=False)
 
 
-def note_path(folder: Path, name: str) -> Path:
+def mirror_state_path(folder: Path, name: str) -> Path:
     return folder / layout.MIRRORS / f"{layout.slug(name)}.json"
 
 
-def read_note(path: Path) -> Note | None:
+def read_mirror_state(path: Path) -> MirrorState | None:
     if not (fields := read_json(path, _SHAPE)):
         return None
-    return Note(
+    return MirrorState(
         fields["name"],
         fields["backend"],
         fields["options"],
@@ -59,10 +59,12 @@ def read_note(path: Path) -> Note | None:
     )
 
 
-def read_notes(folder: Path) -> list[Note]:
-    notes = map(read_note, (folder / layout.MIRRORS).glob("*.json"))
+def read_mirror_states(folder: Path) -> list[MirrorState]:
+    notes = map(read_mirror_state, (folder / layout.MIRRORS).glob("*.json"))
     return sorted(filter(None, notes), key=lambda note: note.name)
 
 
-def damaged_notes(folder: Path) -> list[Path]:
-    return [path for path in (folder / layout.MIRRORS).glob("*.json") if not read_note(path)]
+def damaged_mirror_states(folder: Path) -> list[Path]:
+    return [
+        path for path in (folder / layout.MIRRORS).glob("*.json") if not read_mirror_state(path)
+    ]

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping
 
-from sglog._util import LoggerError, Trouble, reason
+from sglog._util import ErrorReporter, LoggerError, reason
 
 Sources = Mapping[str, Callable[[], bool]]  # each returns whether it fetched anything
 
 
-def fetch_from_first(name: str, sources: Sources, has_local: bool, trouble: Trouble) -> bool:
+def fetch_from_first(name: str, sources: Sources, has_local: bool, reporter: ErrorReporter) -> bool:
     """`has_local`: there is a copy good enough to go on with if a source fails."""
     failures = []
     for source, fetch in sources.items():
@@ -22,5 +22,5 @@ def fetch_from_first(name: str, sources: Sources, has_local: bool, trouble: Trou
         raise LoggerError(f"could not download {name} ({'; '.join(failures)})")
     if failures:
         message = f"using the local {name}, without knowing if there is a newer one ({failures[0]})"
-        trouble.warn(f"download {name}", message)
+        reporter.warn(f"download {name}", message)
     return False

@@ -8,7 +8,7 @@ from sglog._util import DAMAGE_ERRORS, LoggerError, log, reason
 from sglog.format import Index, Manifest, Position, journal, layout
 from sglog.storage import open_store
 from sglog.sync.ledger import Ledger
-from sglog.sync.mirror_state import damaged_notes, read_notes
+from sglog.sync.mirror_state import damaged_mirror_states, read_mirror_states
 from sglog.sync.rotation import Rotation
 from sglog.sync.selection import Selection
 
@@ -27,10 +27,10 @@ def unsynced(folder: Path) -> dict[str, str | None] | None:
 
 
 def _backend_debts(folder: Path) -> dict[str, str | None]:
-    if damaged_notes(folder):  # else the run would seem to owe that backend nothing
+    if damaged_mirror_states(folder):  # else the run would seem to owe that backend nothing
         raise ValueError(f"a note in {layout.MIRRORS} is damaged")
     debts = {}
-    for note in read_notes(folder):
+    for note in read_mirror_states(folder):
         count = _records_after(folder, note.position)
         ending = None if note.closed else "the end of the run"
         debts[note.name] = _counted(count, "record") if count else ending

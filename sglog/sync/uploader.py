@@ -10,7 +10,7 @@ import io
 import math
 from pathlib import Path
 
-from sglog._util import Trouble
+from sglog._util import ErrorReporter
 from sglog.checkpoints import listing_name
 from sglog.format import Index, Manifest, RollingLog, layout
 from sglog.storage import FileChangedError, FrozenFile, Store, Version, version_of
@@ -34,9 +34,9 @@ class Uploader(Worker):
         index: Index,
         logs: list[RollingLog],
         opened_ns: int,
-        trouble: Trouble,
+        reporter: ErrorReporter,
     ) -> None:
-        super().__init__(store.url, folder, trouble)
+        super().__init__(store.url, folder, reporter)
         self.store = store
         self._stored: StoredCheckpoints | None = None
         self._is_behind = False
@@ -68,7 +68,7 @@ class Uploader(Worker):
         self._requested += 1
         if closing:
             self._peak, self._counted = 0, set()
-            self.hurry()
+            self.begin_shutdown()
         self.wake()
 
     def finish(self) -> None:
@@ -234,7 +234,7 @@ class Uploader(Worker):
         stored = self._stored
         return self._selection.takes_checkpoints and (stored is None or name in stored.names)
 
-    def complaint(self) -> str:
+    def error_message(self) -> str:
         return f"cannot upload to {self.name}"
 
     def progress(self) -> object:
@@ -243,7 +243,7 @@ class Uploader(Worker):
     def transfer(self) -> tuple[int, int]:
         return self._sent + self._in_flight, self._to_send
 
-    def owed(self) -> str | None:
+    def pending(self) -> str | None:
         if self.is_done:
             stored = self._in_store | self._ledger.versions.keys()
             lost = [n for n in self._selection.withheld_folders() if listing_name(n) not in stored]

@@ -8,7 +8,7 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 
-from sglog._util import Bell, Trouble, reason, sync_command
+from sglog._util import ErrorReporter, SignalSafeEvent, reason, sync_command
 from sglog.backends import BusyError
 
 _FIRST_PAUSE_SECONDS = 0.25
@@ -19,10 +19,10 @@ _QUIET_BUSY_SECONDS = 120.0
 
 
 class Worker(abc.ABC):
-    def __init__(self, name: str, folder: Path, trouble: Trouble) -> None:
+    def __init__(self, name: str, folder: Path, reporter: ErrorReporter) -> None:
         self.name = name
         self._folder = folder
-        self.trouble = trouble
+        self.reporter = reporter
         self.error: Exception | None = None
         """Why the latest attempt failed."""
         self.again_in: float | None = None
@@ -30,8 +30,8 @@ class Worker(abc.ABC):
         self.poll_in: float | None = None
         """As `again_in`, but only to look: the worker counts as idle meanwhile."""
         self.stopped = self.is_done = self.is_idle = False
-        self._hurried = False
-        self._wake = Bell()
+        self._is_shutting_down = False
+        self._wake = SignalSafeEvent()
         self._woken = False
         self._thread = threading.Thread(target=self._loop, name=f"sglog-{name}", daemon=True)
 
@@ -40,7 +40,7 @@ class Worker(abc.ABC):
         """Do what is due. Return True when there will never be more."""
 
     @abc.abstractmethod
-    def complaint(self) -> str:
+    def error_message(self) -> str:
         """What is wrong while the work fails, in words."""
 
     @abc.abstractmethod
@@ -48,7 +48,7 @@ class Worker(abc.ABC):
         """A value that changes whenever the work gets further."""
 
     @abc.abstractmethod
-    def owed(self) -> str | None:
+    def pending(self) -> str | None:
         """What has not arrived, in words."""
 
     def cause(self) -> str:
@@ -72,11 +72,11 @@ class Worker(abc.ABC):
     def wake(self) -> None:
         if not self._woken:
             self._woken = True
-            self._wake.ring()
+            self._wake.set()
 
-    def hurry(self) -> None:
+    def begin_shutdown(self) -> None:
         """The logger is closing: cut the pauses between attempts short."""
-        self._hurried = True
+        self._is_shutting_down = True
         self.wake()
 
     def stop(self) -> None:
@@ -100,12 +100,14 @@ class Worker(abc.ABC):
             except Exception as error:
                 is_busy = isinstance(error, BusyError)
                 is_quiet = is_busy and time.monotonic() - healthy_at < _QUIET_BUSY_SECONDS
-                if not (is_quiet or self._hurried):  # in a hurry, the last report names it
+                if not (is_quiet or self._is_shutting_down):  # in a hurry, the last report names it
                     self._warn(error)
                 self.error = error
                 self._pause(max(pause, _BUSY_PAUSE_SECONDS) if is_busy else pause)
                 longest = (
-                    _LONGEST_PAUSE_AT_CLOSE_SECONDS if self._hurried else _LONGEST_PAUSE_SECONDS
+                    _LONGEST_PAUSE_AT_CLOSE_SECONDS
+                    if self._is_shutting_down
+                    else _LONGEST_PAUSE_SECONDS
                 )
                 pause = min(2 * pause, longest)
             else:
@@ -116,12 +118,14 @@ class Worker(abc.ABC):
 
     def _warn(self, error: Exception) -> None:
         message = (
-            f"{self.complaint()} ({reason(error)}). Training goes on, all is kept in the run "
+            f"{self.error_message()} ({reason(error)}). Training goes on, all is kept in the run "
             f"folder, and sglog keeps trying. To send it later: {sync_command(self._folder)}"
         )
-        self.trouble.fail(self.name, message, error)
+        self.reporter.fail(self.name, message, error)
 
     def _pause(self, seconds: float) -> None:
-        deadline, hurried = time.monotonic() + seconds, self._hurried
-        while not self.stopped and self._hurried == hurried and time.monotonic() < deadline:
+        deadline, hurried = time.monotonic() + seconds, self._is_shutting_down
+        while (
+            not self.stopped and self._is_shutting_down == hurried and time.monotonic() < deadline
+        ):
             self._wake.wait(0.05)

@@ -5,8 +5,16 @@ This package's own names need neither numpy nor torch, so logging plain numbers 
 
 from sglog.values.dispatch import any_payload, kind_of
 from sglog.values.foreign import is_figure, is_instance, is_omegaconf, is_tensor
-from sglog.values.payload import Call, Deferred, Encoded, InFlight, Number, Payload, Source
-from sglog.values.plain import Plain, fields_of
+from sglog.values.payload import (
+    Call,
+    CallSource,
+    Deferred,
+    Encoded,
+    Payload,
+    PendingScalar,
+    ScalarCall,
+)
+from sglog.values.plain import JsonConverter, fields_of
 from sglog.values.scalars import to_float, to_scalar
 from sglog.values.steps import (
     DEFAULT_AXIS,
@@ -26,16 +34,16 @@ __all__ = [
     "STEP_LIMIT",
     "SYSTEM_AXIS",
     "Call",
+    "CallSource",
     "Deferred",
     "Encoded",
     "EpochNumber",
     "GlobalBatchStepNumber",
     "GlobalStep",
-    "InFlight",
-    "Number",
+    "JsonConverter",
     "Payload",
-    "Plain",
-    "Source",
+    "PendingScalar",
+    "ScalarCall",
     "Step",
     "any_payload",
     "fields_of",

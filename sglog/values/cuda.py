@@ -14,7 +14,7 @@ import torch
 from torch import Tensor
 
 from sglog.values.arrays import Array
-from sglog.values.payload import InFlight
+from sglog.values.payload import PendingScalar
 
 _SLOTS_AT_A_TIME = 256
 _RELAXED_CAPTURE = 2  # CU_STREAM_CAPTURE_MODE_RELAXED
@@ -40,7 +40,7 @@ def is_plain_number(tensor: Tensor) -> bool:
     )
 
 
-class CudaNumber(InFlight):
+class CudaNumber(PendingScalar):
     """The copy takes its turn on the current stream, so later work cannot change the value."""
 
     def __init__(self, tensor: Tensor) -> None:

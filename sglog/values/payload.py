@@ -33,7 +33,7 @@ class Deferred:
     nbytes: int
 
 
-class InFlight(abc.ABC):
+class PendingScalar(abc.ABC):
     """A number that a device has yet to compute and send."""
 
     nbytes = 0
@@ -43,14 +43,14 @@ class InFlight(abc.ABC):
         """The number, once it is here. Raises RuntimeError if the device has failed."""
 
 
-Payload = float | Encoded | Deferred | InFlight
+Payload = float | Encoded | Deferred | PendingScalar
 
 # The tag, value, axis, step and time of `add_scalar`. A plain tuple, unlike a `Call`, takes no
 # time to build, and the garbage collector stops looking at it.
-Number = tuple[str, float, str | None, int | None, float]
+ScalarCall = tuple[str, float, str | None, int | None, float]
 
 # "scalars" also gets a line in the text log. The last two take their step from log()'s counter.
-Source = Literal["add", "scalars", "log", "log_uncommitted"]
+CallSource = Literal["add", "scalars", "log", "log_uncommitted"]
 
 
 @dataclass(slots=True)
@@ -61,4 +61,4 @@ class Call:
     axis: str | None  # None with step None: wherever the tag was last
     step: int | None
     time: float
-    source: Source = "add"
+    source: CallSource = "add"

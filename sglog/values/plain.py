@@ -46,7 +46,7 @@ def _resolved(container: Any, key: Any) -> Any:
         return str(container._get_node(key)._value())
 
 
-class Plain:
+class JsonConverter:
     """One conversion. It refuses cycles, and stops early on input too large to store.
 
     An unknown object becomes its repr. `edit_repr`, given that text and the object, can change it.

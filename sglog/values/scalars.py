@@ -9,7 +9,7 @@ from typing import Any
 
 from sglog._util import describe
 from sglog.values.foreign import is_tensor
-from sglog.values.payload import InFlight
+from sglog.values.payload import PendingScalar
 
 
 def to_number(value: Any) -> int | float:
@@ -54,7 +54,7 @@ def to_float(value: Any) -> float:
         raise ValueError("expected a number that fits a float64, got a larger one") from None
 
 
-def to_scalar(value: Any) -> float | InFlight:
+def to_scalar(value: Any) -> float | PendingScalar:
     """As `to_float`, but without waiting for a GPU."""
     if type(value) is float:
         return value

@@ -14,12 +14,12 @@ import torch
 from torch import Tensor, nn
 from torch.optim import Optimizer
 
-from sglog._util import Trouble
+from sglog._util import ErrorReporter
 from sglog.values import Call, Encoded, Payload
 from sglog.values.encoders.graphs import graph_payload
 from sglog.values.tensors import measure, models
-from sglog.watching.alarm import Alarm
 from sglog.watching.inputs import InputCatcher
+from sglog.watching.non_finite import NonFiniteGradDetector
 
 AXIS = "optimizer_step"
 _BINS = 64
@@ -38,7 +38,7 @@ def norm_tag(prefix: str, kind: str) -> str:
     return f"norms/{prefix}{kind}"
 
 
-class Watch:
+class ModelWatch:
     """Several optimizers can share a model. A step ends when a parameter comes round again."""
 
     def __init__(
@@ -48,11 +48,11 @@ class Watch:
         settings: Settings,
         first_step: int,
         submit: Callable[[Call], None],
-        trouble: Trouble,
+        reporter: ErrorReporter,
     ) -> None:
         self.model, self.prefix = model, prefix
         self._settings, self._first_step = settings, first_step
-        self._submit, self._trouble = submit, trouble
+        self._submit, self._reporter = submit, reporter
         self._label = f"{type(models.unwrapped(model)).__name__} {prefix[:-1]}".strip()
         self._count = -1
         # By name, not by optimizer: every rank must come to the same decisions.
@@ -63,7 +63,7 @@ class Watch:
         self._squares: dict[str, float] = {}  # of the gradients sampled in this step
         self._owned: weakref.WeakKeyDictionary[Optimizer, tuple[int, dict[str, Tensor]]]
         self._owned = weakref.WeakKeyDictionary()
-        self._alarm = Alarm() if settings.kinds else None
+        self._alarm = NonFiniteGradDetector() if settings.kinds else None
         self._catcher: tuple[InputCatcher, Any] | None = None
 
     @property
@@ -76,7 +76,7 @@ class Watch:
             self._catcher = catcher, self.model.register_forward_pre_hook(catcher, with_kwargs=True)
         except RuntimeError:  # a scripted module
             message = f"{self._label} takes no hooks, so log its graph with add_model_graph."
-            self._trouble.warn(f"no graph {self.prefix}", message)
+            self._reporter.warn(f"no graph {self.prefix}", message)
 
     def log_graph_if_caught(self) -> None:
         if self._catcher is not None and self._catcher[0].caught is not None:
@@ -159,7 +159,7 @@ class Watch:
         else:
             return True
         message = f"{self._label} has sharded parameters, so it is not logged. {advice}."
-        self._trouble.warn(f"sharded {self.prefix}", message)
+        self._reporter.warn(f"sharded {self.prefix}", message)
         return False
 
     def _measure(self, kind: str, tensors: Mapping[str, Tensor], scale: float) -> dict[str, float]:
@@ -193,7 +193,7 @@ class Watch:
                 " GradScaler skipped the step, as it does until its scale fits." if skipped else ""
             )
             message = f"the gradient of {self.prefix}{found[0]} is not finite at step {found[1]}."
-            self._trouble.warn(f"not finite {self.prefix}", message + note)
+            self._reporter.warn(f"not finite {self.prefix}", message + note)
 
     def end(self, is_replaced: bool) -> None:
         try:
@@ -203,11 +203,11 @@ class Watch:
                 self._catcher[1].remove()
         if self._catcher is not None and not is_replaced:
             message = f"{self._label} was never called, so its graph is not logged."
-            self._trouble.warn(f"no graph {self.prefix}", message)
+            self._reporter.warn(f"no graph {self.prefix}", message)
         self._log_gradient_norm()
         self._raise_alarm(self._alarm.collect(wait=True) if self._alarm else None)
         if self._count < 0 and self._settings.kinds and not is_replaced:
-            self._trouble.warn(
+            self._reporter.warn(
                 f"no step {self.prefix}",
                 f"no optimizer took a step on {self._label} while it was watched, so nothing was "
                 "logged. If its optimizer holds copies of the parameters, pass optimizer=.",

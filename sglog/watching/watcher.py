@@ -12,11 +12,11 @@ from typing import Any
 from torch import nn
 from torch.optim import Optimizer
 
-from sglog._util import Trouble, describe, one_or_many, reason, unknown
+from sglog._util import ErrorReporter, describe, one_or_many, reason, unknown
 from sglog.values import Call
 from sglog.values.tensors import unwrapped
 from sglog.watching import steps
-from sglog.watching.watch import AXIS, Settings, Watch, norm_tag
+from sglog.watching.watch import AXIS, ModelWatch, Settings, norm_tag
 
 _KINDS = {
     "gradients": ("gradients",),
@@ -31,11 +31,11 @@ class Watcher:
         self,
         submit: Callable[[Call], None],
         last_step: Callable[[str, str], int | None],
-        trouble: Trouble,
+        reporter: ErrorReporter,
     ) -> None:
         self.pid = os.getpid()
-        self._submit, self._last_step, self._trouble = submit, last_step, trouble
-        self._watches: list[Watch] = []
+        self._submit, self._last_step, self._reporter = submit, last_step, reporter
+        self._watches: list[ModelWatch] = []
 
     def watch(
         self, models: list[nn.Module], criterion: Any, idx: int | None, graph: bool, how: Settings
@@ -56,7 +56,7 @@ class Watcher:
         prefixes = (f"graph_{number}/" if number else "" for number in itertools.count(lowest))
         return next(prefix for prefix in prefixes if prefix not in taken)
 
-    def _start(self, model: nn.Module, prefix: str, how: Settings) -> Watch:
+    def _start(self, model: nn.Module, prefix: str, how: Settings) -> ModelWatch:
         earlier = self._find(model)
         if any(watch.prefix == prefix and watch is not earlier for watch in self._watches):
             raise ValueError(f"watch: another model is being logged under {prefix!r}")
@@ -66,10 +66,12 @@ class Watcher:
         first_step = 0 if last is None else last + how.log_freq
         if not self._watches:
             steps.listen(self._on_step)
-        self._watches.append(Watch(model, prefix, how, first_step, self._submit, self._trouble))
+        self._watches.append(
+            ModelWatch(model, prefix, how, first_step, self._submit, self._reporter)
+        )
         return self._watches[-1]
 
-    def _find(self, model: nn.Module) -> Watch | None:
+    def _find(self, model: nn.Module) -> ModelWatch | None:
         return next((w for w in self._watches if unwrapped(w.model) is unwrapped(model)), None)
 
     def unwatch(self, models: list[nn.Module] | None = None) -> None:
@@ -80,11 +82,11 @@ class Watcher:
                 ending += [watch for watch in self._watches if watch.prefix in prefixes]
             else:
                 message = f"unwatch: this {type(model).__name__} is not being watched."
-                self._trouble.warn(f"unwatch {id(model)}", message)
+                self._reporter.warn(f"unwatch {id(model)}", message)
         for watch in dict.fromkeys(ending):
             self._end(watch)
 
-    def _end(self, watch: Watch, is_replaced: bool = False) -> None:
+    def _end(self, watch: ModelWatch, is_replaced: bool = False) -> None:
         self._watches.remove(watch)
         if not self._watches:
             steps.stop_listening(self._on_step)
@@ -106,8 +108,8 @@ class Watcher:
         try:
             yield
         except Exception as error:  # such as no memory left for a histogram
-            self._trouble.fail("watch", f"watch left out a sample: {reason(error)}", error)
-            self._trouble.raise_pending()
+            self._reporter.fail("watch", f"watch left out a sample: {reason(error)}", error)
+            self._reporter.raise_pending()
 
 
 def to_models(models: Any) -> list[nn.Module]:

@@ -1,7 +1,7 @@
 """From logging calls to the files of the run folder, on a thread of its own."""
 
-from sglog.writer.device_scalars import Arrivals
-from sglog.writer.inbox import Sender
-from sglog.writer.local_run import LocalRun
+from sglog.writer.device_scalars import DeviceScalarPoller
+from sglog.writer.inbox import InboxSender
+from sglog.writer.run_folder import OpenRunFolder
 
-__all__ = ["Arrivals", "LocalRun", "Sender"]
+__all__ = ["DeviceScalarPoller", "InboxSender", "OpenRunFolder"]

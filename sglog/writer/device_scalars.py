@@ -6,17 +6,17 @@ import dataclasses
 import math
 import time
 
-from sglog._util import Trouble, reason
-from sglog.values import Call, InFlight, Payload
+from sglog._util import ErrorReporter, reason
+from sglog.values import Call, Payload, PendingScalar
 
 POLL_SECONDS = 0.001
 
 
-class Arrivals:
-    def __init__(self, trouble: Trouble) -> None:
-        self.patience = math.inf
+class DeviceScalarPoller:
+    def __init__(self, reporter: ErrorReporter) -> None:
+        self.timeout = math.inf
         """Limited when the run is ending: a GPU that hangs in a collective never answers."""
-        self._trouble = trouble
+        self._reporter = reporter
         self._silent_since = math.inf
 
     def collect(self, call: Call) -> Call | None:
@@ -24,10 +24,10 @@ class Arrivals:
         values: list[tuple[str, Payload]] = []
         for tag, payload in call.values:
             try:
-                value = self._poll(payload) if isinstance(payload, InFlight) else payload
+                value = self._poll(payload) if isinstance(payload, PendingScalar) else payload
             except (RuntimeError, TimeoutError) as error:
                 message = f"{tag!r} is lost, as is all that the GPU has not sent ({reason(error)})."
-                self._trouble.fail("device", message, error)
+                self._reporter.fail("device", message, error)
                 continue
             if value is None:
                 return None
@@ -36,11 +36,11 @@ class Arrivals:
             self._silent_since = math.inf
         return dataclasses.replace(call, values=values)
 
-    def _poll(self, payload: InFlight) -> float | None:
+    def _poll(self, payload: PendingScalar) -> float | None:
         if (number := payload.poll()) is None:
             self._silent_since = min(self._silent_since, time.monotonic())
-            if time.monotonic() - self._silent_since > self.patience:
-                raise TimeoutError(f"no answer in {self.patience:g} s")
+            if time.monotonic() - self._silent_since > self.timeout:
+                raise TimeoutError(f"no answer in {self.timeout:g} s")
         return number
 
     def wait_for(self, call: Call) -> Call:

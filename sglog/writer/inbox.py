@@ -23,7 +23,7 @@ from typing import Any
 
 from sglog._util import read_json, write_json
 from sglog.format import layout
-from sglog.values import Call, Deferred, Encoded, InFlight, Payload
+from sglog.values import Call, Deferred, Encoded, Payload, PendingScalar
 
 _FILE_BYTES = 4 * 2**20
 _SEAL = b"\0\n"  # JSON has no NUL, so this also ends a line that a kill has torn
@@ -31,7 +31,7 @@ _IDLE_SECONDS = 2.0
 _UPLOAD = b'"upload"\n'
 
 
-class Sender:
+class InboxSender:
     def __init__(self, folder: Path, run_id: str) -> None:
         self._folder = folder / layout.INBOX
         self._run_id = run_id
@@ -160,7 +160,7 @@ def _append_to(file: io.FileIO, data: bytes) -> int:
 def _pack(payload: Payload) -> Any:
     if isinstance(payload, float):
         return payload
-    assert not isinstance(payload, InFlight)
+    assert not isinstance(payload, PendingScalar)
     value = payload.encode() if isinstance(payload, Deferred) else payload
     return {**dataclasses.asdict(value), "data": base64.b64encode(value.data or b"").decode()}
 

@@ -8,10 +8,10 @@ from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Protocol
 
-from sglog._util import Trouble, atomic, inside, read_json, reason, write_json
+from sglog._util import ErrorReporter, atomic, inside, read_json, reason, write_json
 from sglog.checkpoints import Retention
-from sglog.format import Index, Journal, Point, Record, layout, move_into, unnamed_label
-from sglog.values import DEFAULT_AXIS, Call, Deferred, Encoded, InFlight, Number, Payload
+from sglog.format import Index, Journal, Record, ScalarPoint, layout, move_into, unnamed_label
+from sglog.values import DEFAULT_AXIS, Call, Deferred, Encoded, Payload, PendingScalar, ScalarCall
 from sglog.writer.text_log import TextLog
 
 # How much may wait in memory for a full disk. Media gives way first: numbers are small.
@@ -19,7 +19,7 @@ MAX_BACKLOG = 64 * 2**20
 MAX_MEDIA_BACKLOG = 32 * 2**20
 
 
-class Output(Protocol):
+class BufferedFile(Protocol):
     """A file that is written through a buffer."""
 
     @property
@@ -32,12 +32,12 @@ class Output(Protocol):
     def close(self) -> None: ...
 
 
-class View(Output, Protocol):
+class RecordSink(BufferedFile, Protocol):
     """Another rendering of the records in the run folder, such as TensorBoard's."""
 
     def write(self, record: Record, data: bytes | None) -> None: ...
 
-    def write_points(self, points: Sequence[Point]) -> None: ...
+    def write_points(self, points: Sequence[ScalarPoint]) -> None: ...
 
 
 class Recorder:
@@ -45,9 +45,9 @@ class Recorder:
         self,
         folder: Path,
         index: Index,
-        views: Sequence[View],
+        sinks: Sequence[RecordSink],
         retention: Retention,
-        trouble: Trouble,
+        reporter: ErrorReporter,
         restore_folder: Callable[[], None],
     ) -> None:
         self.index = index
@@ -56,14 +56,14 @@ class Recorder:
         self.on_media: Callable[[str], None] = lambda name: None
         """Told of each media file once it is on the disk."""
         self._folder = folder
-        self._views = views
+        self._sinks = sinks
         self._retention = retention
-        self._trouble = trouble
+        self._reporter = reporter
         self._restore_folder = restore_folder
         self.journal = Journal(folder, index.end)
         self._text_log = TextLog(folder)
         # Views come first: after a kill they may be ahead of the records, but never behind.
-        self._outputs: list[Output] = [*views, self.journal, self._text_log]
+        self._outputs: list[BufferedFile] = [*sinks, self.journal, self._text_log]
         # A media record waits for its file, so that no record names a file that is not there.
         self._media: collections.deque[tuple[Record, bytes]] = collections.deque()
         self._media_bytes = 0
@@ -90,7 +90,7 @@ class Recorder:
         if is_log and axis == DEFAULT_AXIS and step is not None:
             next_log_step = self.index.log_step = step + (call.source == "log")
 
-        numbers: list[Number] = []
+        numbers: list[ScalarCall] = []
         values, last = list(call.values), None
         if values and next_log_step is not None:
             last = values.pop()  # its record carries the counter
@@ -107,7 +107,7 @@ class Recorder:
         if call.source == "scalars" and points:
             self._text_log.scalars(points)
 
-    def record_numbers(self, numbers: Sequence[Number]) -> list[Point]:
+    def record_numbers(self, numbers: Sequence[ScalarCall]) -> list[ScalarPoint]:
         """Returns those that were written."""
         if not numbers:
             return []
@@ -116,8 +116,8 @@ class Recorder:
             self._dropped += len(points)
             return []
         self.journal.write_points(points)
-        for view in self._views:
-            view.write_points(points)
+        for sink in self._sinks:
+            sink.write_points(points)
         return points
 
     def _record_payload(
@@ -135,7 +135,7 @@ class Recorder:
             record = self._record(tag, value, axis, step, time)
         except Exception as error:
             self._dropped += 1
-            self._trouble.fail(f"encode {tag}", f"{tag!r} is lost: {reason(error)}", error)
+            self._reporter.fail(f"encode {tag}", f"{tag!r} is lost: {reason(error)}", error)
         else:
             if record.kind == "checkpoint":
                 self._remove_surplus(record)
@@ -144,7 +144,7 @@ class Recorder:
         metric = self._retention.best_metric
         if self._retention.keep_best and metric not in self.index.scalars:
             message = f"best_metric {metric!r} was not logged before {saved.tag} was saved"
-            self._trouble.warn("best_metric", f"{message}, so that one cannot be among the best.")
+            self._reporter.warn("best_metric", f"{message}, so that one cannot be among the best.")
         for name in self._retention.surplus(self.index.checkpoints, self._exists):
             inside(self._folder, name).unlink(missing_ok=True)
             self._record(name, Encoded("removal"), saved.axis, saved.step, saved.time)
@@ -155,12 +155,12 @@ class Recorder:
     def _encoded(self, tag: str, payload: Payload) -> Encoded:
         if isinstance(payload, float):
             return Encoded("scalar", payload)
-        assert not isinstance(payload, InFlight)
+        assert not isinstance(payload, PendingScalar)
         value = payload.encode() if isinstance(payload, Deferred) else payload
         if value.kind == "checkpoint":
             value.meta = {**self._retention.score(self.index.scalars), **value.meta}
         if value.warning:
-            self._trouble.warn(f"value {tag}", f"{value.kind} {tag!r} {value.warning}.")
+            self._reporter.warn(f"value {tag}", f"{value.kind} {tag!r} {value.warning}.")
         return value
 
     def _record(
@@ -191,15 +191,15 @@ class Recorder:
         self.journal.write(record)
         if record.kind == "config":
             self._text_log.config(record)
-        for view in self._views:
+        for sink in self._sinks:
             try:
-                view.write(record, data)
+                sink.write(record, data)
             except Exception as error:
                 message = f"{record.tag!r} is recorded, but cannot be shown: {reason(error)}"
-                self._trouble.fail(f"view {record.tag}", message, error)
+                self._reporter.fail(f"view {record.tag}", message, error)
 
     def _write_media(self) -> None:
-        with self._tolerating_disk_trouble():
+        with self._tolerating_disk_errors():
             while self._media:
                 record, data = self._media[0]
                 assert record.path is not None
@@ -212,14 +212,14 @@ class Recorder:
 
     def flush(self, durable: bool) -> None:
         was_blocked, self._blocked = self._blocked, False
-        with self._tolerating_disk_trouble():
+        with self._tolerating_disk_errors():
             self._recover_from_deletion()
         self._write_media()
         for output in self._outputs:
-            with self._tolerating_disk_trouble():
+            with self._tolerating_disk_errors():
                 output.flush(durable)
         self.index.end = self.journal.end
-        with self._tolerating_disk_trouble():
+        with self._tolerating_disk_errors():
             if self._config_changed:
                 self._write_config()
         if self._saved_segment != self.index.end.segment:
@@ -227,7 +227,7 @@ class Recorder:
             self._save_index()
         if was_blocked and not self._blocked and self._dropped:
             message = f"{self._folder} is writable again; {self._dropped} values could not be kept."
-            self._trouble.warn(f"recovered {self._dropped}", message)
+            self._reporter.warn(f"recovered {self._dropped}", message)
 
     def _write_config(self) -> None:
         path = self._folder / layout.CONFIG
@@ -236,7 +236,7 @@ class Recorder:
             # Hugging Face's save_pretrained, for one, writes a file of this name.
             target = self._folder / layout.FILES / unnamed_label()
             move_into(self._folder, layout.CONFIG, target)
-            self._trouble.warn(str(target), f"{path} is sglog's, so yours is now in {target}.")
+            self._reporter.warn(str(target), f"{path} is sglog's, so yours is now in {target}.")
         write_json(path, self.index.configs)
         self._config_changed = False
 
@@ -249,7 +249,7 @@ class Recorder:
         self._deleted = True
         self._restore_folder()
         self._config_changed = bool(self.index.configs)
-        self._trouble.fail(
+        self._reporter.fail(
             "folder deleted",
             f"{self._folder} was deleted, and logging goes on in a new one. The open logs are "
             f"restored. Up to {self.index.media_files} media files, {len(self.index.checkpoints)} "
@@ -266,12 +266,12 @@ class Recorder:
                 self.index.save(self._folder)
 
     @contextlib.contextmanager
-    def _tolerating_disk_trouble(self) -> Iterator[None]:
+    def _tolerating_disk_errors(self) -> Iterator[None]:
         try:
             yield
         except OSError as error:
             self._blocked = True
-            self._trouble.fail(
+            self._reporter.fail(
                 "disk",
                 f"cannot write to {self._folder} ({reason(error)}). Training goes on; values "
                 f"wait in memory, up to {MAX_BACKLOG // 2**20} MiB, until there is room.",
@@ -282,7 +282,7 @@ class Recorder:
         self.flush(durable=True)
         self._save_index()
         for output in self._outputs:
-            with self._tolerating_disk_trouble():
+            with self._tolerating_disk_errors():
                 output.close()
         if lost := self._dropped + self.waiting:
-            self._trouble.fail("lost", f"{lost} values could not be kept in {self._folder}.")
+            self._reporter.fail("lost", f"{lost} values could not be kept in {self._folder}.")

@@ -9,7 +9,7 @@ import time
 from collections.abc import Sequence
 from pathlib import Path
 
-from sglog.format import AppendFile, Point, Record, layout
+from sglog.format import AppendFile, Record, ScalarPoint, layout
 
 
 class TextLog(AppendFile):
@@ -25,7 +25,7 @@ class TextLog(AppendFile):
         text = json.dumps(record.value, indent=2, ensure_ascii=False)
         self._line(record.time, f"config {_one_line(record.tag)}: {text}")
 
-    def scalars(self, points: Sequence[Point]) -> None:
+    def scalars(self, points: Sequence[ScalarPoint]) -> None:
         tags, _, axes, steps, times, values = zip(*points, strict=True)
         if len(set(steps)) == len(set(axes)) == 1:
             text = _section(axes[0], steps[0], tags, values)

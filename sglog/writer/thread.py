@@ -9,9 +9,9 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
-from sglog._util import Bell, Trouble, reason
-from sglog.values import Call, InFlight, Number
-from sglog.writer.device_scalars import POLL_SECONDS, Arrivals
+from sglog._util import ErrorReporter, SignalSafeEvent, reason
+from sglog.values import Call, PendingScalar, ScalarCall
+from sglog.writer.device_scalars import POLL_SECONDS, DeviceScalarPoller
 from sglog.writer.inbox import Inbox
 from sglog.writer.recorder import Recorder
 
@@ -26,29 +26,33 @@ _NUMBERS_A_BATCH = 2048
 class _Queued:
     call: Call
     size: int
-    is_in_flight: bool
+    is_pending: bool
 
 
 @dataclass
 class _Barrier:
     durable: bool
     last: bool = False
-    passed: Bell = field(default_factory=Bell)
+    passed: SignalSafeEvent = field(default_factory=SignalSafeEvent)
 
 
 class Writer:
     """`submit` takes no lock, so any thread may call it and a signal may interrupt it."""
 
     def __init__(
-        self, recorder: Recorder, inbox: Inbox, trouble: Trouble, on_flush: Callable[[], None]
+        self,
+        recorder: Recorder,
+        inbox: Inbox,
+        reporter: ErrorReporter,
+        on_flush: Callable[[], None],
     ) -> None:
         self._recorder = recorder
         self._inbox = inbox
-        self._trouble = trouble
+        self._reporter = reporter
         self._on_flush = on_flush
-        self._arrivals = Arrivals(trouble)
-        self._queue: collections.deque[Number | _Queued | _Barrier] = collections.deque()
-        self._wake = Bell()
+        self._device_scalars = DeviceScalarPoller(reporter)
+        self._queue: collections.deque[ScalarCall | _Queued | _Barrier] = collections.deque()
+        self._wake = SignalSafeEvent()
         self._submitted: dict[int, int] = collections.defaultdict(int)  # bytes, by thread
         self._finished = 0
         self._closed = self._is_behind = False
@@ -57,26 +61,26 @@ class Writer:
     def start(self) -> None:
         self._thread.start()
 
-    def submit_number(self, number: Number) -> None:
+    def submit_number(self, number: ScalarCall) -> None:
         self._queue.append(number)
         if len(self._queue) > MAX_QUEUED_CALLS:
             self._wait_for_room(0)
 
     def submit(self, call: Call) -> None:
-        size, is_in_flight = _BYTES_A_VALUE * (len(call.values) or 1), False
+        size, is_pending = _BYTES_A_VALUE * (len(call.values) or 1), False
         for _, payload in call.values:
             if type(payload) is not float:
                 size += payload.nbytes  # type: ignore[union-attr]
-                is_in_flight = is_in_flight or isinstance(payload, InFlight)
+                is_pending = is_pending or isinstance(payload, PendingScalar)
         self._submitted[threading.get_ident()] += size
-        self._queue.append(_Queued(call, size, is_in_flight))
+        self._queue.append(_Queued(call, size, is_pending))
         if size > 2**18:  # small calls wait for the tick: waking a thread costs more than they do
-            self._wake.ring()
+            self._wake.set()
         self._wait_for_room(size)
 
     def _wait_for_room(self, own_size: int) -> None:
         while self._is_full(own_size) and self._queue and self._can_wait():
-            self._wake.ring()
+            self._wake.set()
             time.sleep(0.002)
 
     def _is_full(self, own_size: int) -> bool:
@@ -84,7 +88,7 @@ class Writer:
         return others > MAX_QUEUED_BYTES or len(self._queue) > MAX_QUEUED_CALLS
 
     def limit_wait_for_devices(self, seconds: float) -> None:
-        self._arrivals.patience = min(self._arrivals.patience, seconds)
+        self._device_scalars.timeout = min(self._device_scalars.timeout, seconds)
 
     def _can_wait(self) -> bool:
         # A log handler may call the logger from the writer's own thread.
@@ -99,7 +103,7 @@ class Writer:
 
     def _pass(self, barrier: _Barrier) -> None:
         self._queue.append(barrier)
-        self._wake.ring()
+        self._wake.set()
         while self._can_wait() and not barrier.passed.wait(TICK_SECONDS):
             continue
 
@@ -110,7 +114,7 @@ class Writer:
             self._safely(self._flush, barrier)
             if barrier is not None:
                 self._closed = barrier.last
-                barrier.passed.ring()
+                barrier.passed.set()
 
     def _record_for_a_tick(self) -> _Barrier | None:
         """Other processes' calls are merged in by time: a step out of order reads as a restart."""
@@ -137,7 +141,7 @@ class Writer:
 
     def _record_call(self, item: _Queued) -> int:
         """The calls behind one that waits for its GPU wait too, so that all stay in order."""
-        call = self._arrivals.collect(item.call) if item.is_in_flight else item.call
+        call = self._device_scalars.collect(item.call) if item.is_pending else item.call
         if call is None:
             time.sleep(POLL_SECONDS)
             return 0
@@ -174,4 +178,4 @@ class Writer:
         try:
             work(*args)
         except Exception as error:
-            self._trouble.fail("writer", f"could not write the run: {reason(error)}", error)
+            self._reporter.fail("writer", f"could not write the run: {reason(error)}", error)

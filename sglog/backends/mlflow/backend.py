@@ -20,7 +20,7 @@ from sglog.values.encoders.config import config_payload
 
 if TYPE_CHECKING:
     from sglog.backends.mlflow.artifacts import Artifacts
-    from sglog.backends.mlflow.feed import Feed
+    from sglog.backends.mlflow.sender import MLflowSender
 
 _STATUSES = {"finished": "FINISHED", "failed": "FAILED", "interrupted": "KILLED"}
 _RUN_ID = re.compile(r"[A-Za-z0-9][\w-]{0,200}", re.ASCII)
@@ -45,7 +45,7 @@ class MLflowBackend(Backend):
         self._is_sync = self._is_new = False
         self._outage: OSError | None = None
         self._artifacts: Artifacts | None = None
-        self._feed: Feed | None = None
+        self._feed: MLflowSender | None = None
 
     def __getstate__(self) -> dict[str, Any]:
         """Without the URI's password: a pickled logger ends up in shared checkpoints."""
@@ -65,7 +65,7 @@ class MLflowBackend(Backend):
         try:
             import mlflow
 
-            from sglog.backends.mlflow.server import Server
+            from sglog.backends.mlflow.server import MLflowServerApi
         except ImportError as error:
             raise errors.MissingExtraError(
                 f"{error}. MLflow needs the extra sglog[mlflow]. In a clone of sglog, run: "
@@ -77,7 +77,7 @@ class MLflowBackend(Backend):
         try:
             with self._plain_errors():
                 if address.is_web(self._uri):
-                    despite_short_refusal(Server(self._uri).probe, errors.AccessError)
+                    despite_short_refusal(MLflowServerApi(self._uri).probe, errors.AccessError)
         except OSError as error:
             self._outage = error
 
@@ -105,8 +105,8 @@ class MLflowBackend(Backend):
     def _connect(self) -> None:
         from sglog.backends.mlflow import tracking
         from sglog.backends.mlflow.artifacts import open_artifacts
-        from sglog.backends.mlflow.feed import Feed
         from sglog.backends.mlflow.run import Run
+        from sglog.backends.mlflow.sender import MLflowSender
 
         run = self._info
         with self._plain_errors():
@@ -122,7 +122,7 @@ class MLflowBackend(Backend):
             source = {k: v for k, v in origin.source_tags(run.folder).items() if k not in held}
             self._run.set_tags({**source, **{names.key(k): v for k, v in self._tags.items()}})
             self._artifacts = open_artifacts(found.info.artifact_uri, self._uri, run.folder)
-            self._feed = Feed(self._run, self._artifacts, held, run)
+            self._feed = MLflowSender(self._run, self._artifacts, held, run)
 
     def _find_or_create(self, store: Any) -> Any:
         from sglog.backends.mlflow import tracking
@@ -205,7 +205,7 @@ class MLflowBackend(Backend):
     def progress(self) -> object:
         return self._feed and self._feed.progress()
 
-    def _open_feed(self) -> Feed:
+    def _open_feed(self) -> MLflowSender:
         assert self._feed is not None, "open() comes first"
         return self._feed
 

@@ -17,7 +17,7 @@ from sglog.values import DEFAULT_AXIS
 _BYTES_BESIDE_KEY = 128
 
 
-class Metrics:
+class MetricBatcher:
     def __init__(self, run: Run, own_id: str) -> None:
         self._run, self._own_id = run, own_id
         self._batch: list[tuple[Position, Any]] = []

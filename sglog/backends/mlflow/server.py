@@ -70,7 +70,7 @@ def complaint(response: requests.Response) -> str:
     return f"HTTP {response.status_code} {' '.join(response.text.split())[:160]}".strip()
 
 
-class Server(RestStore):
+class MLflowServerApi(RestStore):
     """MLflow's store for a server, for the calls that sglog makes."""
 
     def __init__(self, url: str) -> None:

@@ -11,7 +11,7 @@ from mlflow.tracking._tracking_service.utils import _get_store
 
 from sglog._util import LoggerError
 from sglog.backends.mlflow import address, names
-from sglog.backends.mlflow.server import Server
+from sglog.backends.mlflow.server import MLflowServerApi
 
 MAX_METRICS = 990  # a batch has 1,000 entries, and some must be left for tags
 MAX_BYTES = 900_000  # and 1 MB
@@ -22,7 +22,7 @@ _ID_TAG = "sglog.id"
 
 def open_store(uri: str) -> Any:
     if address.is_web(uri):
-        return Server(uri)
+        return MLflowServerApi(uri)
     try:
         return _get_store(uri)
     except ImportError as error:

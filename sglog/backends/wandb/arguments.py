@@ -10,7 +10,7 @@ from urllib.parse import urlsplit
 
 from sglog._util import choice, describe, read, text, unknown
 from sglog._util.secrets import mask_text, names_secret
-from sglog.values import Plain
+from sglog.values import JsonConverter
 
 INIT_ARGUMENTS = (
     *("allow_val_change", "anonymous", "config", "config_exclude_keys", "config_include_keys"),
@@ -84,7 +84,7 @@ def server_url(value: Any) -> str:
 
 
 def _tags(value: Any) -> list[str]:
-    tags = value.split(",") if isinstance(value, str) else Plain(10_000).convert(value)
+    tags = value.split(",") if isinstance(value, str) else JsonConverter(10_000).convert(value)
     if not isinstance(tags, list):
         raise TypeError(f"expected a list of tags, got {describe(value)}")
     return [tag for tag in map(text, tags) if tag]

@@ -19,7 +19,7 @@ import wandb
 
 from sglog._util import atomic, inside, reason
 from sglog.backends.wandb.client import Client, allows_chmod
-from sglog.backends.wandb.server import Address, Server
+from sglog.backends.wandb.server import Address, WandbServerApi
 from sglog.checkpoints import fingerprint
 from sglog.format import Record, layout
 
@@ -34,7 +34,7 @@ def reference(address: Address, name: str) -> str:
     return f"{collection}:{name if is_alias else layout.slug(name)}"
 
 
-def download(server: Server, address: Address, name: str, target: Path) -> None:
+def download(server: WandbServerApi, address: Address, name: str, target: Path) -> None:
     api = wandb.Api(overrides={"base_url": server.url}, timeout=30, api_key=server.api_key)
     artifact = api.artifact(f"{address.entity}/{address.project}/{reference(address, name)}")
     # Beside the target if the client can work there: the system's folder may be small.

@@ -25,8 +25,8 @@ from sglog.backends.access import SHORT_REFUSAL_SECONDS
 from sglog.backends.wandb import internals, metadata
 from sglog.backends.wandb.internals import Run
 from sglog.backends.wandb.login import apply_login
-from sglog.backends.wandb.metrics import Metrics
-from sglog.backends.wandb.server import Address, Server
+from sglog.backends.wandb.metrics import MetricDefinitions
+from sglog.backends.wandb.server import Address, WandbServerApi
 from sglog.backends.wandb.user_calls import UserCalls
 
 # After a timeout the run's id stays "in use" in the process, so never time out.
@@ -76,7 +76,7 @@ class Client:
     def __init__(self, arguments: dict[str, Any], api_server: str | None, is_sync: bool) -> None:
         """Raises for settings that can never work. Does not touch the network."""
         self.run: Run = None
-        self.metrics = Metrics()
+        self.metrics = MetricDefinitions()
         self.user_calls = UserCalls(self.metrics)
         self._placeholder: Run = None
         self._replaced: list[Run] = []  # which the user may still hold
@@ -96,7 +96,7 @@ class Client:
         self.lacks_login = not has_login and self.joined is None
         if self.lacks_login:
             self.mode = "offline"
-        self.server = Server(self.settings) if has_login and self.is_online else None
+        self.server = WandbServerApi(self.settings) if has_login and self.is_online else None
 
     def _read_settings(self, api_server: str | None, is_sync: bool) -> None:
         given: Any = self._arguments.pop("settings", None) or {}
@@ -281,7 +281,7 @@ class Client:
         internals.listen_through_teardown()
         if self.server is not None:
             self._given.api_key = self.settings.api_key  # teardown forgets `wandb.login(key=)`
-            self.server = Server(self.settings)
+            self.server = WandbServerApi(self.settings)
 
     def save_code(self, run_folder: Path) -> None:
         """The Python files beside and below the running script."""

@@ -22,10 +22,10 @@ from sglog.backends.wandb import files, history, internals
 from sglog.backends.wandb.artifacts import ArtifactUploader
 from sglog.backends.wandb.client import Client
 from sglog.backends.wandb.client_log import ClientLog
-from sglog.backends.wandb.feed import Feed
 from sglog.backends.wandb.ingestion import Ingestion
 from sglog.backends.wandb.opener import Opener
 from sglog.backends.wandb.progress import UploadWatcher
+from sglog.backends.wandb.sender import WandbSender
 from sglog.backends.wandb.server import PROBE_SECONDS, Address
 from sglog.backends.wandb.transport import ServiceDiedError
 from sglog.format import Position, Record
@@ -76,7 +76,7 @@ class Connection:
         self._client, self._opener = client, Opener(client, info, given, is_sync)
         self._as_artifacts, self._save_code, self._is_sync = as_artifacts, save_code, is_sync
         self._uploader, self._watcher = ArtifactUploader(client, info.folder), UploadWatcher(client)
-        self._feed: Feed | None = None
+        self._feed: WandbSender | None = None
         self._log = ClientLog(None)
         self._earlier_metrics: list[Any] = []
         self._is_shared = self._code_is_due = False
@@ -137,7 +137,7 @@ class Connection:
         self._opener.writes_from_start = False
         earlier, self._feed = (
             self._feed,
-            Feed(
+            WandbSender(
                 client,
                 self.info,
                 self._uploader,
@@ -182,7 +182,7 @@ class Connection:
         self._must_restart = self._opener.writes_from_start = True
         raise StartOver
 
-    def _note_handed(self, feed: Feed) -> None:
+    def _note_handed(self, feed: WandbSender) -> None:
         if self._client.is_online and feed.run is self._client.run:
             self._opener.ingestion.note_handed(feed.history.end)
             if self._log.stream_failure and self._log.shows_no_accepted_rows:
@@ -196,7 +196,7 @@ class Connection:
         if not self._client.service_is_alive():
             self._start_over("its service has died")
 
-    def _restart_failed_stream(self, feed: Feed) -> None:
+    def _restart_failed_stream(self, feed: WandbSender) -> None:
         self._read_log(feed)
         if self._log.stream_failure and self._restarts.take_turn():
             self._start_over(self._log.stream_failure)
@@ -253,7 +253,7 @@ class Connection:
                     self._watch_delivery(feed)
         return _POLL_SECONDS
 
-    def _watch_delivery(self, feed: Feed) -> None:
+    def _watch_delivery(self, feed: WandbSender) -> None:
         self._restart_failed_stream(feed)
         if self._log.stream_failure:
             return
@@ -268,7 +268,7 @@ class Connection:
             if is_due and self._lag_checks.take_turn():
                 ingestion.note_shown(self._shown_rows(PROBE_SECONDS))
 
-    def _read_log(self, feed: Feed) -> None:
+    def _read_log(self, feed: WandbSender) -> None:
         self._log.read()
         feed.files.note_oversized(self._log.oversized)
         self._log.oversized.clear()
@@ -300,7 +300,7 @@ class Connection:
         if self._opener.scratch is not None and self.is_confirmed:
             self._opener.scratch.cleanup()
 
-    def _hand_over_the_rest(self, feed: Feed) -> None:
+    def _hand_over_the_rest(self, feed: WandbSender) -> None:
         self._require_live_client()
         with self._mending():
             if self._client.is_online:
@@ -325,7 +325,7 @@ class Connection:
             self._restarts_at_close += 1
             self._start_over(failure)
 
-    def _confirm(self, feed: Feed) -> None:
+    def _confirm(self, feed: WandbSender) -> None:
         self._read_log(feed)
         self._note_handed(feed)
         failure = self._log.stream_failure or self._log.upload_failure
@@ -348,7 +348,7 @@ class Connection:
             if failure:
                 self.info._report_refusal("the config or the client's files", OSError(failure))
 
-    def _lacking(self, feed: Feed) -> str:
+    def _lacking(self, feed: WandbSender) -> str:
         """What the server does not show, in words."""
         names = feed.files.missing(feed.history.media_ids)
         if any(feed.history.end) and self._shown_rows() < feed.history.end:

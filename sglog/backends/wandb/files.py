@@ -15,7 +15,7 @@ from sglog._util import LoggerError, atomic, inside, reason
 from sglog.backends.wandb import artifacts, internals, media
 from sglog.backends.wandb.artifacts import ArtifactUploader, Upload
 from sglog.backends.wandb.client import Client
-from sglog.backends.wandb.server import SLOWEST_BYTES_A_SECOND, Address, Server
+from sglog.backends.wandb.server import SLOWEST_BYTES_A_SECOND, Address, WandbServerApi
 from sglog.backends.wandb.transport import ServiceDiedError, StatusError
 from sglog.checkpoints import folders
 from sglog.format import layout
@@ -38,7 +38,7 @@ def _is_held(path: Path, held: Mapping[str, Any] | None) -> bool:
 
 
 def download(
-    server: Server, address: Address, name: str, target: Path, prefer_artifact: bool
+    server: WandbServerApi, address: Address, name: str, target: Path, prefer_artifact: bool
 ) -> bool:
     """Fetch the later of the run file and the artifact of that name. False if there is neither."""
     file = server.files(address, name_in_run(name)).get(name_in_run(name))

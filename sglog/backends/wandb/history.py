@@ -16,7 +16,7 @@ import wandb
 from sglog.backends.remote_cursor import mark
 from sglog.backends.wandb import internals, media
 from sglog.backends.wandb.internals import Run
-from sglog.backends.wandb.metrics import Metrics, escaped
+from sglog.backends.wandb.metrics import MetricDefinitions, escaped
 from sglog.backends.wandb.server import MARKER
 from sglog.format import Position, Record, layout
 
@@ -43,10 +43,10 @@ def defined_axes(axes: Mapping[str, str]) -> dict[str, str]:
     return {escaped(key): escaped(axis) for key, axis in pairs}
 
 
-class History:
+class HistoryWriter:
     """Gathers records into rows, and hands them to one client run."""
 
-    def __init__(self, run: Run, metrics: Metrics, sglog_id: str) -> None:
+    def __init__(self, run: Run, metrics: MetricDefinitions, sglog_id: str) -> None:
         self.end = Position()
         """How far the rows reach that the client has been handed."""
         self.media_ids: set[str] = set()

@@ -13,7 +13,7 @@ from sglog.backends.base import RunInfo
 from sglog.backends.id_file import read_ids
 from sglog.backends.wandb import arguments
 from sglog.backends.wandb.client import Client
-from sglog.backends.wandb.server import Address, RemoteRun, Server
+from sglog.backends.wandb.server import Address, RemoteRun, WandbServerApi
 from sglog.format import layout
 
 _LABELS = ("name", "group", "job_type", "tags", "notes")
@@ -76,7 +76,7 @@ def _stem(run_id: str) -> str:
     return re.sub(rf"{_SUCCESSOR}\d+$", "", run_id)
 
 
-def claim(server: Server, address: Address) -> tuple[Address, RemoteRun | None]:
+def claim(server: WandbServerApi, address: Address) -> tuple[Address, RemoteRun | None]:
     """Create the run that the server lacks. If it was deleted, find or create its successor.
 
     A successor's id follows from the deleted one, so a job that is given that id finds it again.

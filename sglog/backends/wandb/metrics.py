@@ -63,7 +63,7 @@ def escaped(key: str) -> str:
     return key.replace(".", "\\.")
 
 
-class Metrics:
+class MetricDefinitions:
     """The definitions of one logger, through every client run that it opens. Thread-safe."""
 
     def __init__(self) -> None:

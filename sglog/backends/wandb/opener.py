@@ -14,7 +14,7 @@ from sglog.backends.id_file import write_id
 from sglog.backends.wandb import identity, internals
 from sglog.backends.wandb.client import Client, allows_chmod, finish_abandoned
 from sglog.backends.wandb.ingestion import Ingestion
-from sglog.backends.wandb.server import PROBE_SECONDS, Address, RemoteRun, Server
+from sglog.backends.wandb.server import PROBE_SECONDS, Address, RemoteRun, WandbServerApi
 from sglog.format import Position, layout
 
 _STILL_INGESTING = "W&B does not yet show all the rows that it was sent"
@@ -135,7 +135,7 @@ class Opener:
         return Path(self.scratch.name) if self.scratch else self._info.folder
 
     def _find(
-        self, server: Server, address: Address, written: Position
+        self, server: WandbServerApi, address: Address, written: Position
     ) -> tuple[Address, RemoteRun | None]:
         settings = self._client.settings
         if (remote := server.run(address)) is not None:
@@ -148,7 +148,9 @@ class Opener:
         self._rewound_at = Position()
         return (address, None) if settings.sweep_id else identity.claim(server, address)
 
-    def _look_at_rows(self, server: Server, remote: RemoteRun | None, written: Position) -> None:
+    def _look_at_rows(
+        self, server: WandbServerApi, remote: RemoteRun | None, written: Position
+    ) -> None:
         if remote is None:
             self.ingestion = Ingestion()
         is_asked = self._is_sync or any(written)

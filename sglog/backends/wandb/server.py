@@ -92,7 +92,7 @@ class RemoteRun:
     summary: dict[str, Any]
 
 
-class Server:
+class WandbServerApi:
     """The server that the client's settings name, asked with the login that they hold."""
 
     def __init__(self, settings: Any) -> None:

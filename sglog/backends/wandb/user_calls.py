@@ -19,7 +19,7 @@ from typing import Any
 import wandb
 
 from sglog.backends.wandb.internals import Run
-from sglog.backends.wandb.metrics import Definition, Metrics, Name, escaped
+from sglog.backends.wandb.metrics import Definition, MetricDefinitions, Name, escaped
 
 _AXIS = "step"
 _MAX_WAITING_ROWS = 1000  # they can hold pictures
@@ -28,7 +28,7 @@ _MAX_WAITING_ROWS = 1000  # they can hold pictures
 class UserCalls:
     """Stands in for those two methods of each client run that one logger uses."""
 
-    def __init__(self, metrics: Metrics) -> None:
+    def __init__(self, metrics: MetricDefinitions) -> None:
         self._metrics = metrics
         self._run: Run = None
         self._is_live = False

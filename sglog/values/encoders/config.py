@@ -7,7 +7,7 @@ from typing import Any
 from sglog._util import describe
 from sglog._util.secrets import masking
 from sglog.values.payload import Encoded
-from sglog.values.plain import Plain, fields_of
+from sglog.values.plain import JsonConverter, fields_of
 
 MAX_VALUES = 1_000_000
 
@@ -24,5 +24,5 @@ def config_payload(config: Any) -> Encoded:
             "expected a mapping, dataclass, Namespace, pydantic model or OmegaConf, "
             f"got {describe(config)}"
         )
-    plain = Plain(MAX_VALUES, masking.mask_attributes).convert(config)
+    plain = JsonConverter(MAX_VALUES, masking.mask_attributes).convert(config)
     return Encoded("config", masking.mask(plain))

@@ -9,7 +9,7 @@ from typing import Any
 from sglog._util import clean, describe
 from sglog.values.foreign import is_data_frame
 from sglog.values.payload import Deferred, Encoded
-from sglog.values.plain import Plain
+from sglog.values.plain import JsonConverter
 
 MAX_ROWS = 200_000  # W&B's limit
 MAX_CELLS = 5_000_000
@@ -29,7 +29,7 @@ def table_payload(rows: Any, columns: Any = None) -> Deferred:
     for number, row in enumerate(body):
         if len(row) != len(header):
             raise ValueError(f"expected {len(header)} cells in row {number}, got {len(row)}")
-    table = {"columns": header, "rows": Plain(2 * MAX_CELLS).convert(body)}
+    table = {"columns": header, "rows": JsonConverter(2 * MAX_CELLS).convert(body)}
 
     def encode() -> Encoded:
         data = json.dumps(table, allow_nan=False).encode()

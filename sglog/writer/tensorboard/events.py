@@ -13,7 +13,7 @@ from typing import Any
 from tensorboard.compat.proto.event_pb2 import Event
 
 from sglog._util import atomic
-from sglog.format import Index, Point, Record, RollingLog, layout, merged
+from sglog.format import Index, Record, RollingLog, ScalarPoint, layout, merged
 from sglog.values import STEP_LIMIT
 from sglog.writer.tensorboard import summaries, wire
 
@@ -61,7 +61,7 @@ class EventFile(RollingLog):
         event = _framed(Event(wall_time=record.time, step=record.step, summary={"value": values}))
         self._file.add(_superseding(event) if self._rewinds(record.name, record.step) else event)
 
-    def write_points(self, points: Sequence[Point]) -> None:
+    def write_points(self, points: Sequence[ScalarPoint]) -> None:
         """The scalars of one call share an event."""
         self._latest_kind = "scalar"
         self.start()

@@ -11,20 +11,20 @@ from sglog.backends.base import RunInfo
 from sglog.backends.mlflow import marks, media, params
 from sglog.backends.mlflow.artifacts import Artifacts
 from sglog.backends.mlflow.files import Files
-from sglog.backends.mlflow.metrics import Metrics
+from sglog.backends.mlflow.metrics import MetricBatcher
 from sglog.backends.mlflow.run import Run
 from sglog.backends.remote_cursor import mark
 from sglog.format import Position, Record, journal, layout
 
 
-class Feed:
+class MLflowSender:
     """Metrics go first, and are marked apart, so that they outlive a failing artifact store."""
 
     def __init__(
         self, run: Run, artifacts: Artifacts, tags: Mapping[str, str], info: RunInfo
     ) -> None:
         self._run, self._artifacts, self._info = run, artifacts, info
-        self._metrics = Metrics(run, info.id)
+        self._metrics = MetricBatcher(run, info.id)
         self._files = Files(run, artifacts, info)
         self._held_metrics, self._held_files = (
             min(position, info.launch_start) for position in marks.both(tags, info.id)

@@ -15,7 +15,7 @@ from sglog.backends.wandb.files import RunFiles
 from sglog.format import Position, Record, merged
 
 
-class Feed:
+class WandbSender:
     """Routes each record to the history, the config, the run files or an artifact."""
 
     def __init__(
@@ -35,7 +35,7 @@ class Feed:
         another folder, so W&B's checkpoints may be newer than those of earlier launches here.
         """
         self.run = client.run
-        self.history = history.History(client.run, client.metrics, info.id)
+        self.history = history.HistoryWriter(client.run, client.metrics, info.id)
         self.files = RunFiles(client, uploader, info.folder)
         self.held_rows = min(held_rows, written_before)
         self._client, self._info, self._uploader = client, info, uploader

@@ -12,7 +12,7 @@ from sglog.sync.worker import Worker
 _QUIET_SECONDS = 1.0  # a shorter wait needs no progress bar
 
 
-class Patience:
+class StallWatchdog:
     """Stops any of `workers` that has made no progress for `timeout` seconds."""
 
     def __init__(self, workers: Sequence[Worker], timeout: float) -> None:
@@ -21,7 +21,7 @@ class Patience:
         self._last_progress = {worker: (worker.progress(), self._began) for worker in workers}
         self._bar: Any = None
 
-    def __enter__(self) -> Patience:
+    def __enter__(self) -> StallWatchdog:
         return self
 
     def __exit__(self, *exception: object) -> None:

@@ -6,28 +6,28 @@ import time
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
-from sglog._util import Trouble, reason
+from sglog._util import ErrorReporter, reason
 from sglog.checkpoints import Retention
 from sglog.format import FolderLock, Index, Manifest, layout
 from sglog.writer.inbox import Inbox
-from sglog.writer.recorder import Recorder, View
+from sglog.writer.recorder import Recorder, RecordSink
 from sglog.writer.tensorboard import EventFile, backfill
 from sglog.writer.thread import Writer
 
 
-class LocalRun:
+class OpenRunFolder:
     def __init__(
         self,
         folder: Path,
         lock: FolderLock,
         manifest: Manifest,
-        trouble: Trouble,
+        reporter: ErrorReporter,
         retention: Retention,
-        views: Sequence[View] = (),
+        sinks: Sequence[RecordSink] = (),
         *,
         follows_a_kill: bool,
     ) -> None:
-        self.folder, self.manifest, self.trouble = folder, manifest, trouble
+        self.folder, self.manifest, self.reporter = folder, manifest, reporter
         self.opened_ns = time.time_ns()
         self.index = Index.load(folder)
         self.events = EventFile(folder, self.index)
@@ -37,7 +37,7 @@ class LocalRun:
         self._manifest_is_due = False
         self.write_manifest()
         self.recorder = Recorder(
-            folder, self.index, [self.events, *views], retention, trouble, self._restore
+            folder, self.index, [self.events, *sinks], retention, reporter, self._restore
         )
 
     def _backfill(self) -> None:
@@ -45,7 +45,7 @@ class LocalRun:
             backfill(self.folder, self.events)
         except Exception as error:  # a full disk or a damaged record must not stop the launch
             message = f"TensorBoard may lack the last launch's last values ({reason(error)})."
-            self.trouble.fail("backfill", message, error)
+            self.reporter.fail("backfill", message, error)
 
     def start(self, on_flush: Callable[[], None], on_upload: Callable[[], None]) -> Writer:
         def after_flush() -> None:
@@ -54,7 +54,7 @@ class LocalRun:
             on_flush()
 
         inbox = Inbox(self.folder, self.manifest.id, on_upload)
-        self._writer = Writer(self.recorder, inbox, self.trouble, after_flush)
+        self._writer = Writer(self.recorder, inbox, self.reporter, after_flush)
         self._writer.start()
         return self._writer
 
@@ -68,7 +68,7 @@ class LocalRun:
         except OSError as error:
             self._manifest_is_due = True
             message = f"cannot write {self.folder / layout.MANIFEST} ({reason(error)})."
-            self.trouble.fail("manifest", message, error)
+            self.reporter.fail("manifest", message, error)
 
     def _restore(self) -> None:
         self.folder.mkdir(parents=True, exist_ok=True)

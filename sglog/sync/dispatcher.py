@@ -11,10 +11,10 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from urllib.error import HTTPError
 
-from sglog._util import LoggerError, Trouble, reason
+from sglog._util import ErrorReporter, LoggerError, reason
 from sglog.backends import Backend, StartOver
 from sglog.format import Position, Record, journal
-from sglog.sync.mirror_state import Note
+from sglog.sync.mirror_state import MirrorState
 
 _ATTEMPTS = 5  # about 4 s with the worker's pauses
 _LOOKAHEAD = 100  # records
@@ -22,17 +22,22 @@ _MAX_NAMED = 100
 _ABOUT_THE_REQUEST = (400, 413, 415, 422)  # HTTP statuses that another request may not get
 
 
-class Refusals:
+class RecordDispatcher:
     """Writes records to a backend, and keeps the list of those that were set aside."""
 
     def __init__(
-        self, name: str, backend: Backend, folder: Path, note: Note | None, trouble: Trouble
+        self,
+        name: str,
+        backend: Backend,
+        folder: Path,
+        note: MirrorState | None,
+        reporter: ErrorReporter,
     ) -> None:
         self.refused = note.refused if note else ()
         """What the backend said it will never take, in words."""
         self.postponed = note.postponed if note else ()
         """The records that kept failing: a position before each, and its own."""
-        self._name, self._backend, self._folder, self._trouble = name, backend, folder, trouble
+        self._name, self._backend, self._folder, self._reporter = name, backend, folder, reporter
         self._failing, self._failures = Position(), 0
         self._known_failures: set[tuple[str, type]] = set()
         self._written_early: Position | None = None
@@ -72,7 +77,7 @@ class Refusals:
             f"{self._name} cannot take {what} ({reason(error)}). "
             f"It is kept in the run folder, {outlook}."
         )
-        self._trouble.fail(f"{self._name} refused {what}", message, error)
+        self._reporter.fail(f"{self._name} refused {what}", message, error)
 
     def _keeps_failing(self, record: Record, error: Exception) -> bool:
         if isinstance(error, StartOver) or _is_outage(error):
@@ -121,7 +126,7 @@ class Refusals:
         self._written_early = None
 
 
-def describe_set_aside(folder: Path, note: Note) -> list[str]:
+def describe_set_aside(folder: Path, note: MirrorState) -> list[str]:
     """What the note's backend has turned down, a line each."""
     failing = _records_at(folder, note.postponed[:_MAX_NAMED])
     return [

@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 
 
-class Alarm:
+class NonFiniteGradDetector:
     def __init__(self) -> None:
         self._in_flight: collections.deque[tuple[int, list[str], Tensor, Any]] = collections.deque()
 
