@@ -12,7 +12,7 @@ from sglog._util.errors import (
     unknown,
 )
 from sglog._util.event import SignalSafeEvent
-from sglog._util.json_files import json_number, read_json, write_json
+from sglog._util.json_files import json_number, load_json, read_json, write_json
 from sglog._util.paths import inside, is_relative
 from sglog._util.shapes import NULL, NUMBER, Absent, fits
 from sglog._util.validation import (
@@ -50,6 +50,7 @@ __all__ = [
     "inside",
     "is_relative",
     "json_number",
+    "load_json",
     "local_path",
     "log",
     "one_or_many",

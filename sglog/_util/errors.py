@@ -22,6 +22,8 @@ DAMAGE_ERRORS = (
 class LoggerError(RuntimeError):
     """A run cannot be opened, or a backend failed while `strict=True`."""
 
+    __module__ = "sglog"  # as tracebacks and pickles should name it
+
 
 class MissingFileError(FileNotFoundError, ValueError):
     """A name that matches no file: bad input, and also what `except FileNotFoundError` expects."""

@@ -5,10 +5,14 @@ from __future__ import annotations
 import json
 import math
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
+
+import msgspec
 
 from sglog._util.atomic import replacing
 from sglog._util.shapes import fits
+
+T = TypeVar("T")
 
 
 def json_number(number: float) -> float | str:
@@ -31,3 +35,14 @@ def read_json(path: Path, shape: Any = dict) -> dict[str, Any]:
     except (OSError, RecursionError, ValueError):
         return {}
     return note if fits(note, shape) else {}
+
+
+def load_json(path: Path, schema: type[T]) -> T | None:
+    """Read one of sglog's state files as `schema`, such as a dataclass or `dict[str, int]`.
+
+    Returns None if it is missing, or damaged: losing such a file only repeats work.
+    """
+    try:
+        return msgspec.convert(json.loads(path.read_bytes()), schema)
+    except (OSError, RecursionError, ValueError, msgspec.ValidationError):
+        return None

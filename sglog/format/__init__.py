@@ -3,8 +3,9 @@
 from sglog.format import journal, layout
 from sglog.format.append_file import AppendFile
 from sglog.format.configs import Configs, leaves, merged
-from sglog.format.index import FILE_KINDS, Index, as_added
+from sglog.format.index import Index, as_added
 from sglog.format.journal import Journal
+from sglog.format.kinds import BASIC_KINDS, FILE_KINDS, KINDS, MEDIA_KINDS, with_fallback
 from sglog.format.lock import FolderBusyError, FolderLock, is_locked
 from sglog.format.manifest import REMOTE_FLAGS, DamagedManifestError, Manifest, Status
 from sglog.format.previous import move_into, new_previous_folder, unnamed_label
@@ -13,7 +14,10 @@ from sglog.format.records import Position, Record, ScalarPoint, parse
 from sglog.format.rolling import RollingLog
 
 __all__ = [
+    "BASIC_KINDS",
     "FILE_KINDS",
+    "KINDS",
+    "MEDIA_KINDS",
     "REMOTE_FLAGS",
     "AppendFile",
     "Configs",
@@ -39,4 +43,5 @@ __all__ = [
     "new_previous_folder",
     "parse",
     "unnamed_label",
+    "with_fallback",
 ]

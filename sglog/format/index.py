@@ -11,10 +11,10 @@ from typing import Any
 
 from sglog._util import NULL, NUMBER, Absent, json_number, read_json, write_json
 from sglog.format import journal, layout
+from sglog.format.kinds import FILE_KINDS
 from sglog.format.records import Position, Record, ScalarPoint
 from sglog.values import DEFAULT_AXIS, ScalarCall
 
-FILE_KINDS = ("checkpoint", "file", "removal")  # these are not drawn, so they have no series
 _SHAPE = {
     "end": [int, int],
     **dict.fromkeys(["log_step", "numbered_step", "checkpoints_saved", "media_files"], int),

@@ -45,7 +45,7 @@ if TYPE_CHECKING:
 _Self = TypeVar("_Self", bound="BaseLogger")
 
 
-class BaseLogger(RankGated, abc.ABC):
+class BaseLogger(RankGated, registry.RegistrableLogger, abc.ABC):
     """Writes a run folder with TensorBoard files, and keeps remote storage and backends in step.
 
     `docs/configuration.md` explains the options, and `docs/api.md` the methods.

@@ -6,7 +6,7 @@ import importlib.metadata
 import inspect
 from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any, ClassVar, TypeVar
 
 from sglog._util import describe, log, unknown
 from sglog.backends import Backend
@@ -20,14 +20,19 @@ _Class = TypeVar("_Class", bound=type)
 _classes: dict[str, type] = {}
 
 
+class RegistrableLogger:
+    """What the registry knows of a logger class. `BaseLogger` is its only direct subclass."""
+
+    _backend_class: ClassVar[type[Backend] | None] = None
+    """What the logger's key stands for in `backends=[...]` and in `sglog sync --to`."""
+
+
 def register_logger(key: str) -> Callable[[_Class], _Class]:
     """A class decorator that gives a `BaseLogger` or `Backend` subclass a config key."""
     name = normal(key)
 
     def register(cls: _Class) -> _Class:
-        from sglog.loggers.base import BaseLogger
-
-        if not (isinstance(cls, type) and issubclass(cls, BaseLogger | Backend)):
+        if not (isinstance(cls, type) and issubclass(cls, RegistrableLogger | Backend)):
             raise TypeError(f"expected a subclass of BaseLogger or Backend, got {describe(cls)}")
         taken = _classes.get(name, cls)
         if _full_name(taken) != _full_name(cls):  # the same name is a notebook cell run again
@@ -92,7 +97,7 @@ def check_parameters(cls: type, given: Iterable[str]) -> None:
 def to_backend(key: object, options: Mapping[str, Any]) -> Backend | None:
     """The backend behind a key. None for TensorBoard, which every run has."""
     cls = lookup(key)
-    backend_class = cls if issubclass(cls, Backend) else getattr(cls, "_backend_class", None)
+    backend_class: type | None = cls._backend_class if issubclass(cls, RegistrableLogger) else cls
     if backend_class is None and cls is not _classes["tensorboard"]:
         raise ValueError(
             f"{normal(key)!r} is a logger class, and a run has only one: list it first, "

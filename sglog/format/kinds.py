@@ -1,0 +1,69 @@
+"""The table of kinds: each kind of record that a run folder can hold, declared once.
+
+To add a kind, give it a row with a `fallback`. Every backend without a panel of its own for it
+then receives it as that picture, table, text or file, and `read_run` returns it from `media`.
+"""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Container
+from pathlib import Path
+from typing import Literal
+
+from sglog.format.records import Record
+
+
+@dataclasses.dataclass(frozen=True)
+class Kind:
+    """What the records of one kind hold, and how to show them where the kind is unknown."""
+
+    name: str
+    has_file: bool = False
+    """Whether `record.path` names a file that holds the value."""
+    value_type: type = object
+    """The type of `record.value`. A record with another one is damaged."""
+    role: Literal["scalar", "media", "config", "file"] = "media"
+    """Scalars and media form series over steps. A "file" record tells of a file, by its name."""
+    fallback: Literal["image", "table", "text", "file"] | None = None
+    """A kind that the same record can be read as, so that nothing is encoded twice.
+
+    For "image", the file is a PNG and `meta` has its "height" and "width". For "table", the file
+    is JSON with "columns" and "rows". For "text", the value is a str. Any file does for "file".
+    """
+
+
+_TABLE = (
+    Kind("scalar", role="scalar"),
+    Kind("config", value_type=dict, role="config"),
+    Kind("text", value_type=str),
+    Kind("image", has_file=True),
+    Kind("video", has_file=True),
+    Kind("audio", has_file=True),
+    Kind("table", has_file=True),
+    Kind("histogram", value_type=dict),
+    Kind("graph", value_type=str),
+    Kind("checkpoint", role="file"),
+    Kind("file", role="file"),
+    Kind("removal", role="file"),
+)
+
+KINDS = {kind.name: kind for kind in _TABLE}
+BASIC_KINDS = frozenset(kind.name for kind in _TABLE if kind.fallback is None)
+"""Those that every backend is given as they are, and so needs an answer for."""
+MEDIA_KINDS = tuple(kind.name for kind in _TABLE if kind.role == "media")
+FILE_KINDS = tuple(kind.name for kind in _TABLE if kind.role == "file")
+
+
+def with_fallback(record: Record, native_kinds: Container[str], folder: Path) -> Record:
+    """Return the record as its fallback kind, unless its own kind is among `native_kinds`.
+
+    A kind without a fallback, or one of a later release, stays as it is.
+    """
+    kind = KINDS.get(record.kind)
+    if kind is None or kind.fallback is None or kind.name in native_kinds:
+        return record
+    if kind.fallback == "file" and record.path is not None:
+        name = record.path.relative_to(folder).as_posix()
+        return dataclasses.replace(record, kind="file", tag=name, name=name, value=None, meta={})
+    return dataclasses.replace(record, kind=kind.fallback)
