@@ -2,30 +2,30 @@
 
 from sglog._util import atomic
 from sglog._util.atomic import TEMPORARY_PREFIX
-from sglog._util.error_reporter import ErrorReporter, log, reason, sync_command
+from sglog._util.error_reporter import ErrorReporter, describe_error, log, sync_command
 from sglog._util.errors import (
     DAMAGE_ERRORS,
     LoggerError,
     MissingFileError,
-    about,
-    describe,
-    unknown,
+    describe_value,
+    unknown_name_message,
+    with_subject,
 )
 from sglog._util.event import SignalSafeEvent
 from sglog._util.json_files import json_number, load_json, read_json, write_json
-from sglog._util.paths import inside, is_relative
+from sglog._util.paths import is_safe_path, safe_join
 from sglog._util.shapes import NULL, NUMBER, Absent, fits
 from sglog._util.validation import (
-    URL,
+    URL_PATTERN,
     choice,
-    clean,
-    flag,
-    local_path,
-    one_or_many,
+    clean_text,
     optional,
-    read,
-    seconds,
-    text,
+    read_option,
+    to_bool,
+    to_list,
+    to_local_path,
+    to_seconds,
+    to_text,
     whole_number,
 )
 
@@ -34,34 +34,34 @@ __all__ = [
     "NULL",
     "NUMBER",
     "TEMPORARY_PREFIX",
-    "URL",
+    "URL_PATTERN",
     "Absent",
     "ErrorReporter",
     "LoggerError",
     "MissingFileError",
     "SignalSafeEvent",
-    "about",
     "atomic",
     "choice",
-    "clean",
-    "describe",
+    "clean_text",
+    "describe_error",
+    "describe_value",
     "fits",
-    "flag",
-    "inside",
-    "is_relative",
+    "is_safe_path",
     "json_number",
     "load_json",
-    "local_path",
     "log",
-    "one_or_many",
     "optional",
-    "read",
     "read_json",
-    "reason",
-    "seconds",
+    "read_option",
+    "safe_join",
     "sync_command",
-    "text",
-    "unknown",
+    "to_bool",
+    "to_list",
+    "to_local_path",
+    "to_seconds",
+    "to_text",
+    "unknown_name_message",
     "whole_number",
+    "with_subject",
     "write_json",
 ]

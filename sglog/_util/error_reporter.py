@@ -42,7 +42,7 @@ class ErrorReporter:
             raise error
 
 
-def reason(error: BaseException) -> str:
+def describe_error(error: BaseException) -> str:
     """An exception on one short line, without secrets."""
     from sglog._util.secrets import mask_text
 

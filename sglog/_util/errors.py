@@ -29,7 +29,7 @@ class MissingFileError(FileNotFoundError, ValueError):
     """A name that matches no file: bad input, and also what `except FileNotFoundError` expects."""
 
 
-def describe(value: object) -> str:
+def describe_value(value: object) -> str:
     """What came, short enough for a message."""
     shape = getattr(value, "shape", None)
     if isinstance(shape, tuple) and shape:
@@ -42,7 +42,7 @@ def describe(value: object) -> str:
         return type(value).__name__
 
 
-def unknown(what: str, name: object, valid: Iterable[str]) -> str:
+def unknown_name_message(what: str, name: object, valid: Iterable[str]) -> str:
     """A message about a name that does not exist, with the nearest one that does."""
     names = sorted(valid)
     nearest = difflib.get_close_matches(str(name).lower(), names, n=1, cutoff=0.5)
@@ -50,7 +50,7 @@ def unknown(what: str, name: object, valid: Iterable[str]) -> str:
     return f"Unknown {what} {name!r}.{hint} Valid: {', '.join(names)}."
 
 
-def about(subject: str, error: TypeError | ValueError) -> TypeError | ValueError:
+def with_subject(subject: str, error: TypeError | ValueError) -> TypeError | ValueError:
     """The same complaint, beginning with what it is about."""
     kind = TypeError if isinstance(error, TypeError) else ValueError
     return kind(f"{subject}: {error}")

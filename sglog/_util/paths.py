@@ -5,7 +5,7 @@ from __future__ import annotations
 from pathlib import Path
 
 
-def inside(folder: Path, name: str) -> Path:
+def safe_join(folder: Path, name: str) -> Path:
     """The path of `name` in `folder`. Raises ValueError if the name would lead out of it."""
     relative = Path(name)
     if relative.anchor or not relative.parts or ".." in relative.parts or "\0" in name:
@@ -13,10 +13,10 @@ def inside(folder: Path, name: str) -> Path:
     return folder / relative
 
 
-def is_relative(name: str) -> bool:
+def is_safe_path(name: str) -> bool:
     """Whether a name stays in the folder that it is joined to, links apart."""
     try:
-        inside(Path(), name)
+        safe_join(Path(), name)
     except ValueError:
         return False
     return True

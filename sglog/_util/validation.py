@@ -10,24 +10,24 @@ from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any
 
-from sglog._util.errors import about, describe, unknown
+from sglog._util.errors import describe_value, unknown_name_message, with_subject
 
 
-def clean(text: str) -> str:
+def clean_text(text: str) -> str:
     """Plain `str` that UTF-8 can hold: a lone surrogate, as in an odd file name, is spelled out."""
     text = str.__str__(text)
     return text if text.isascii() else text.encode("utf-8", "backslashreplace").decode()
 
 
 _YES, _NO = ("true", "yes", "on", "1"), ("false", "no", "off", "0")
-URL = re.compile(r"([A-Za-z][A-Za-z0-9+.-]+):/*(.*)", re.DOTALL)
+URL_PATTERN = re.compile(r"([A-Za-z][A-Za-z0-9+.-]+):/*(.*)", re.DOTALL)
 
 
-def read(name: str, reader: Callable[[Any], Any], value: Any) -> Any:
+def read_option(name: str, reader: Callable[[Any], Any], value: Any) -> Any:
     try:
         return reader(value)
     except (TypeError, ValueError) as error:
-        raise about(name, error) from None
+        raise with_subject(name, error) from None
 
 
 def optional(reader: Callable[[Any], Any]) -> Callable[[Any], Any]:
@@ -38,31 +38,31 @@ def optional(reader: Callable[[Any], Any]) -> Callable[[Any], Any]:
     return read_unless_empty
 
 
-def flag(value: Any) -> bool:
+def to_bool(value: Any) -> bool:
     word = str(value).strip().lower()
     if word not in _YES + _NO:
         kind = ValueError if isinstance(value, str) else TypeError
-        raise kind(f"expected true or false, got {describe(value)}")
+        raise kind(f"expected true or false, got {describe_value(value)}")
     return word in _YES
 
 
-def text(value: Any) -> str:
+def to_text(value: Any) -> str:
     if isinstance(value, os.PathLike):
         value = os.fspath(value)
     if isinstance(value, bool) or not isinstance(value, str | numbers.Real):
-        raise TypeError(f"expected text, got {describe(value)}")
+        raise TypeError(f"expected text, got {describe_value(value)}")
     if "\0" in str(value):
         raise ValueError(f"expected text without a NUL character, got {value!r}")
-    return clean(value if isinstance(value, str) else str(value)).strip()
+    return clean_text(value if isinstance(value, str) else str(value)).strip()
 
 
 def _number(value: Any) -> float:
     if isinstance(value, bool) or not isinstance(value, str | numbers.Real):
-        raise TypeError(f"expected a number, got {describe(value)}")
+        raise TypeError(f"expected a number, got {describe_value(value)}")
     try:
         return float(value)
     except (OverflowError, ValueError):
-        raise ValueError(f"expected a number, got {describe(value)}") from None
+        raise ValueError(f"expected a number, got {describe_value(value)}") from None
 
 
 def whole_number(low: int, high: float = math.inf) -> Callable[[Any], int]:
@@ -76,26 +76,26 @@ def whole_number(low: int, high: float = math.inf) -> Callable[[Any], int]:
     return read_whole
 
 
-def seconds(value: Any) -> float:
+def to_seconds(value: Any) -> float:
     if not (number := _number(value)) >= 0:
         raise ValueError(f"expected seconds from 0 up, got {value!r}")
     return number
 
 
-def local_path(value: Any) -> Path:
-    if URL.fullmatch(name := text(value)) and "://" in name:
+def to_local_path(value: Any) -> Path:
+    if URL_PATTERN.fullmatch(name := to_text(value)) and "://" in name:
         raise ValueError(f"expected a local folder, got {name!r}; a URL is a storage_location")
     return Path(os.path.abspath(os.path.expanduser(name)))
 
 
 def choice(what: str, valid: tuple[str, ...]) -> Callable[[Any], str]:
     def read_choice(value: Any) -> str:
-        if (word := text(value).lower()) not in valid:
-            raise ValueError(unknown(what, value, valid))
+        if (word := to_text(value).lower()) not in valid:
+            raise ValueError(unknown_name_message(what, value, valid))
         return word
 
     return read_choice
 
 
-def one_or_many(value: Any) -> list[Any]:
+def to_list(value: Any) -> list[Any]:
     return list(value) if isinstance(value, Iterable) and not isinstance(value, str) else [value]

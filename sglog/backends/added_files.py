@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from pathlib import Path
 
-from sglog._util import inside
+from sglog._util import safe_join
 from sglog.backends.base import RunInfo
 from sglog.checkpoints import fingerprint, folders, trainer_checkpoints
 from sglog.format import Record, as_added, layout
@@ -12,7 +12,7 @@ from sglog.format import Record, as_added, layout
 
 def added_files(record: Record, folder: Path) -> list[str]:
     """Their names, then the notes that a download checks them by. Empty while half-written."""
-    name, path = record.tag, inside(folder, record.tag)
+    name, path = record.tag, safe_join(folder, record.tag)
     names = layout.file_names(folder, path)
     if "checkpoint" in record.meta:
         entry = trainer_checkpoints.read(folder).get(name)

@@ -6,7 +6,7 @@ import os
 from collections.abc import Mapping
 from pathlib import Path
 
-from sglog._util import ErrorReporter, MissingFileError, atomic, describe, reason
+from sglog._util import ErrorReporter, MissingFileError, atomic, describe_error, describe_value
 from sglog.checkpoints import folders
 from sglog.format import layout
 from sglog.values import Encoded
@@ -21,7 +21,7 @@ def attach(
     """
     if not isinstance(file_name, str | os.PathLike) or not os.fspath(file_name):
         raise TypeError(
-            f"add_file: expected the path of a file or folder, got {describe(file_name)}"
+            f"add_file: expected the path of a file or folder, got {describe_value(file_name)}"
         )
     source = _find(folder, Path(file_name).expanduser(), known)
     if folder.resolve().is_relative_to(source.resolve()):
@@ -35,7 +35,9 @@ def attach(
     try:
         bring_in(source, folder / name, link=False)
     except OSError as error:
-        reporter.fail(f"copy {source}", f"{source} could not be added ({reason(error)}).", error)
+        reporter.fail(
+            f"copy {source}", f"{source} could not be added ({describe_error(error)}).", error
+        )
         return None
     return _record(folder, name, source=str(source))
 

@@ -10,7 +10,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from sglog._util import LoggerError, atomic, reason
+from sglog._util import LoggerError, atomic, describe_error
 from sglog.checkpoints import fingerprint
 from sglog.format import layout
 from sglog.values import Encoded
@@ -79,7 +79,9 @@ class BackgroundSaver:
         try:
             store(snapshot)
         except Exception as error:
-            self._failure = LoggerError(f"the background save of {path} failed: {reason(error)}")
+            self._failure = LoggerError(
+                f"the background save of {path} failed: {describe_error(error)}"
+            )
             self._failure.__cause__ = error
 
     def wait(self) -> None:

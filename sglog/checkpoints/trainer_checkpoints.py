@@ -11,7 +11,7 @@ import shutil
 from collections.abc import Callable
 from pathlib import Path
 
-from sglog._util import NULL, fits, inside, read_json, write_json
+from sglog._util import NULL, fits, read_json, safe_join, write_json
 from sglog.checkpoints import attachments, folders
 from sglog.format import layout
 
@@ -49,7 +49,7 @@ BringIn = Callable[[Path, Path], None]  # from where the trainer keeps it to the
 
 
 def _size(path: Path, name: str) -> int:
-    return (path if name == "." else inside(path, name)).stat().st_size
+    return (path if name == "." else safe_join(path, name)).stat().st_size
 
 
 def read(folder: Path) -> Catalogue:
@@ -57,7 +57,7 @@ def read(folder: Path) -> Catalogue:
     entries = {}
     for name, fields in read_json(folder / layout.CATALOGUE).items():
         with contextlib.suppress(TypeError, ValueError):
-            inside(folder, name)
+            safe_join(folder, name)
             if fits(fields, _SHAPE):
                 entries[name] = Entry(**fields)
     return dict(sorted(entries.items(), key=lambda item: -item[1].time))
@@ -97,7 +97,7 @@ def adopt(folder: Path, name: str, source: Path, entry: Entry, bring_in: BringIn
 
 def release(folder: Path, name: str) -> None:
     """The trainer has deleted it, so the run folder's links to it go too."""
-    path = inside(folder, name)
+    path = safe_join(folder, name)
     if path.is_dir():
         shutil.rmtree(path)
     else:

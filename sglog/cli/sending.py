@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
-from sglog._util import ErrorReporter, LoggerError, flag, log, read, unknown
+from sglog._util import ErrorReporter, LoggerError, log, read_option, to_bool, unknown_name_message
 from sglog.backends import Backend
 from sglog.checkpoints import Retention
 from sglog.format import REMOTE_FLAGS, FolderLock, Manifest, Position, layout
@@ -51,14 +51,16 @@ class Destination:
 
     @classmethod
     def checked(cls, name: str, given: Mapping[str, str]) -> Destination:
-        flags = {key: read(key, flag, given[key]) for key in REMOTE_FLAGS if key in given}
+        flags = {key: read_option(key, to_bool, given[key]) for key in REMOTE_FLAGS if key in given}
         options = {key: value for key, value in given.items() if key not in flags}
         if any(separator in name for separator in "/\\:"):
             if options:
-                raise ValueError(unknown("option for storage", min(options), REMOTE_FLAGS))
+                raise ValueError(
+                    unknown_name_message("option for storage", min(options), REMOTE_FLAGS)
+                )
             return cls(storage_location(name), True, options, flags)
         if name.strip().lower() not in registry.keys():  # noqa: SIM118
-            message = unknown("backend", name, registry.keys())
+            message = unknown_name_message("backend", name, registry.keys())
             raise ValueError(f"{message} For a folder, write ./{name}")
         if registry.to_backend(name, options) is None:
             raise ValueError("every run folder holds its TensorBoard files already")

@@ -8,7 +8,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from sglog._util import seconds
+from sglog._util import to_seconds
 from sglog.cli import output, sending
 
 SUMMARY = "send what a run still owes, or all of it to another backend or storage"
@@ -31,10 +31,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="an option for --to, such as entity=lab or save_checkpoints_remote=false",
     )
     # Abbreviations are allowed here, and this one meant --timeout before there was a --to.
-    parser.add_argument("--t", type=seconds, dest="timeout", default=60.0, help=argparse.SUPPRESS)
+    parser.add_argument(
+        "--t", type=to_seconds, dest="timeout", default=60.0, help=argparse.SUPPRESS
+    )
     parser.add_argument(
         "--timeout",
-        type=seconds,
+        type=to_seconds,
         default=60.0,
         metavar="SECONDS",
         help="give up on a service after this long without progress (default: 60)",

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 
 import orjson
 
-from sglog._util import inside, json_number
+from sglog._util import json_number, safe_join
 
 
 class Position(NamedTuple):
@@ -122,7 +122,7 @@ def from_line(line: bytes, folder: Path, position: Position) -> Record:
             fields["step"],
             fields["time"],
             value,
-            None if path is None else inside(folder, path),
+            None if path is None else safe_join(folder, path),
             fields.get("meta", {}),
             position,
         )

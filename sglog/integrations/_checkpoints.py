@@ -7,7 +7,7 @@ import time
 from dataclasses import dataclass
 from pathlib import Path
 
-from sglog._util import ErrorReporter, reason
+from sglog._util import ErrorReporter, describe_error
 from sglog.checkpoints import BringIn, Entry, folders, trainer_checkpoints
 from sglog.loggers import BaseLogger
 from sglog.values import Encoded
@@ -76,7 +76,9 @@ class CheckpointFollower:
                 try:
                     trainer_checkpoints.link(copy, target)
                 except OSError as error:
-                    self._trouble.warn("best", f"{target} could not be restored ({reason(error)}).")
+                    self._trouble.warn(
+                        "best", f"{target} could not be restored ({describe_error(error)})."
+                    )
                 else:
                     self._followed[target] = _Followed(entry, name, folders.state(target))
 
@@ -87,7 +89,9 @@ class CheckpointFollower:
             try:
                 is_changed |= self._adopt(source) if source.exists() else self._release(source)
             except OSError as error:
-                self._trouble.warn("follow", f"{source} could not be added ({reason(error)}).")
+                self._trouble.warn(
+                    "follow", f"{source} could not be added ({describe_error(error)})."
+                )
         if is_changed:
             self._logger.upload()
 

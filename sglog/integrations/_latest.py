@@ -6,7 +6,7 @@ import contextlib
 import time
 from pathlib import Path
 
-from sglog._util import LoggerError, MissingFileError, inside, log, read_json, write_json
+from sglog._util import LoggerError, MissingFileError, log, read_json, safe_join, write_json
 from sglog.checkpoints import trainer_checkpoints
 from sglog.format import FolderBusyError, FolderLock, is_locked, layout
 from sglog.integrations._checkpoints import TRANSFORMERS, CheckpointFollower
@@ -30,7 +30,7 @@ def latest_checkpoint(logger: BaseLogger) -> str | None:
         _answer(logger, folder, name)
     else:
         name = _wait_for_answer(folder)
-    return None if name is None else str(inside(folder, name))
+    return None if name is None else str(safe_join(folder, name))
 
 
 def _fetch_latest(logger: BaseLogger, folder: Path) -> str | None:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from typing import Any
 
-from sglog._util import describe
+from sglog._util import describe_value
 from sglog.loggers import BaseLogger
 from sglog.values import GlobalStep, is_figure, is_tensor
 
@@ -13,7 +13,7 @@ from sglog.values import GlobalStep, is_figure, is_tensor
 def numbered(key: str, items: Any) -> dict[str, Any]:
     """One item has the tag `key`, and several have `key_0`, `key_1` and so on."""
     if not isinstance(items, list | tuple):
-        raise TypeError(f"{key!r}: expected a list, got {describe(items)}")
+        raise TypeError(f"{key!r}: expected a list, got {describe_value(items)}")
     if len(items) == 1:
         return {key: items[0]}
     return {f"{key}_{number}": item for number, item in enumerate(items)}

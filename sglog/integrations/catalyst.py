@@ -12,7 +12,7 @@ from typing import Any
 
 from torch import nn
 
-from sglog._util import ErrorReporter, atomic, reason
+from sglog._util import ErrorReporter, atomic, describe_error
 from sglog.distributed import RankGated, multi_process_safe
 from sglog.format import layout
 from sglog.integrations._checkpoints import CheckpointFollower
@@ -176,7 +176,7 @@ class _MediaLogger(RankGated, ILogger):
             with atomic.replacing(path) as file:
                 pickle.dump(artifact, file)
         except OSError as error:
-            self._trouble.warn(tag, f"{path} could not be written ({reason(error)}).")
+            self._trouble.warn(tag, f"{path} could not be written ({describe_error(error)}).")
         else:
             self._logger.add_file(path)
 

@@ -7,7 +7,13 @@ import sys
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
-from sglog._util import ErrorReporter, LoggerError, describe, reason, unknown
+from sglog._util import (
+    ErrorReporter,
+    LoggerError,
+    describe_error,
+    describe_value,
+    unknown_name_message,
+)
 from sglog.distributed import multi_process_safe
 from sglog.integrations._extras import needs_extra
 from sglog.loggers import BaseLogger, to_logger
@@ -34,7 +40,8 @@ def log_difftre(
     logger = to_logger(logger)
     if not isinstance(trainer, Difftre | DifftreParallel):
         raise TypeError(
-            f"log_difftre: expected a Difftre or DifftreParallel trainer, got {describe(trainer)}"
+            "log_difftre: expected a Difftre or DifftreParallel trainer, "
+            f"got {describe_value(trainer)}"
         )
     task = _DifftreTask(logger, _to_plots(plot_fns))
     if trainer.predictions:
@@ -50,7 +57,7 @@ def log_data_parallel(logger: BaseLogger, trainer: Any) -> None:
     if not isinstance(trainer, DataParallelTrainer):
         raise TypeError(
             "log_data_parallel: expected a DataParallelTrainer, such as ForceMatching, "
-            f"got {describe(trainer)}"
+            f"got {describe_value(trainer)}"
         )
     trainer.add_task("post_epoch", _DataParallelTask(logger))
 
@@ -123,7 +130,9 @@ def _log_figures(logger: BaseLogger, trainer: Any, plots: _Plots, trouble: Error
         except LoggerError:  # what strict=True asks for
             raise
         except Exception as error:
-            message = f"plot_fns[{state_point!r}][{name!r}] gave no figure ({reason(error)})."
+            message = (
+                f"plot_fns[{state_point!r}][{name!r}] gave no figure ({describe_error(error)})."
+            )
             trouble.fail(tag, f"{message} Training goes on, and it is tried every epoch.", error)
 
 
@@ -157,7 +166,7 @@ def _to_plots(plot_fns: object) -> _Plots:
 
 
 def _wrong_type(where: str, expected: str, given: object) -> TypeError:
-    return TypeError(f"log_difftre: expected {where} to be {expected}, got {describe(given)}")
+    return TypeError(f"log_difftre: expected {where} to be {expected}, got {describe_value(given)}")
 
 
 def _check_names(plots: _Plots, trainer: Any) -> None:
@@ -178,5 +187,5 @@ def _check_state_point(state_point: object, trainer: Any) -> None:
 
 
 def _unknown_prediction(state_point: object, name: object, predicted: Mapping[Any, Any]) -> str:
-    complaint = unknown("prediction", name, map(str, predicted))
+    complaint = unknown_name_message("prediction", name, map(str, predicted))
     return f"log_difftre: plot_fns[{state_point!r}]: {complaint}"

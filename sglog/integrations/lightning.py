@@ -9,7 +9,7 @@ import weakref
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
-from sglog._util import describe, log
+from sglog._util import describe_value, log
 from sglog.distributed import RankGated, multi_process_safe
 from sglog.format import Status
 from sglog.integrations._checkpoints import CheckpointFollower
@@ -233,7 +233,8 @@ def _each(key: str, items: Any, option: str, settings: Any) -> Iterator[tuple[st
         settings = [None] * len(tagged)
     if not isinstance(settings, list | tuple) or len(settings) != len(tagged):
         raise ValueError(
-            f"{key!r}: expected {option} to be a list of {len(tagged)}, got {describe(settings)}"
+            f"{key!r}: expected {option} to be a list of {len(tagged)}, "
+            f"got {describe_value(settings)}"
         )
     return zip(tagged, tagged.values(), settings, strict=True)
 

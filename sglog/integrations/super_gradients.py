@@ -15,7 +15,7 @@ import weakref
 from pathlib import Path
 from typing import Any
 
-from sglog._util import LoggerError, MissingFileError, flag, log, read
+from sglog._util import LoggerError, MissingFileError, log, read_option, to_bool
 from sglog.checkpoints import attachments
 from sglog.integrations._extras import needs_extra
 from sglog.integrations._torn import is_torn
@@ -103,9 +103,9 @@ def _from_config(trainer: Any, new_run_id: str) -> SuperGradientsLogger:
     """Opens a logger in the folder that the Trainer would have picked."""
     params = trainer.training_params
     config = dict(get_param(params, "sg_logger_params") or {})
-    storage = read("storage_location", storage_location, config.get("storage_location"))
+    storage = read_option("storage_location", storage_location, config.get("storage_location"))
     if storage != "local" and not any(
-        read(name, flag, config.get(name, True)) for name in _UPLOAD_FLAGS
+        read_option(name, to_bool, config.get(name, True)) for name in _UPLOAD_FLAGS
     ):
         raise ValueError(
             f"sg_logger_params: nothing would be sent to {storage}, since SuperGradients turns "
@@ -115,7 +115,7 @@ def _from_config(trainer: Any, new_run_id: str) -> SuperGradientsLogger:
     root, name = trainer.ckpt_root_dir, trainer.experiment_name
     experiment = Path(run_dirs.get_experiment_dir_path(name, root))
     run_id, ckpt_name = get_param(params, "run_id"), _checkpoint_name(params)
-    resumed = _must_resume(params) or read("resumed", flag, config.get("resumed", False))
+    resumed = _must_resume(params) or read_option("resumed", to_bool, config.get("resumed", False))
     if run_id:
         run_dirs.validate_run_id(run_id, name, root)
     elif get_param(params, "resume_path"):

@@ -8,7 +8,7 @@ import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from sglog._util import about, describe, optional, read
+from sglog._util import describe_value, optional, read_option, with_subject
 from sglog._util.secrets import mask_tagged
 from sglog.backends import Backend
 from sglog.distributed import RankGated, multi_process_safe
@@ -105,7 +105,7 @@ class BaseLogger(RankGated, registry.RegistrableLogger, abc.ABC):
         self.experiment_name = options.experiment_name
         self.storage_location = options.storage_location
         self.resumed = options.resumed
-        params = read("training_params", optional(config_payload), training_params)
+        params = read_option("training_params", optional(config_payload), training_params)
         first = FirstLaunch(self.create_backends, registry.to_backends(backends), params)
         self._handle = SessionRef(options, first, registry.recorded_backends)
         self._gate = self._handle.gate
@@ -127,7 +127,7 @@ class BaseLogger(RankGated, registry.RegistrableLogger, abc.ABC):
         try:
             name, (axis, step), value = to_tag(tag), to_step(global_step), to_scalar(scalar_value)
         except (TypeError, ValueError) as error:
-            raise about(_subject("add_scalar", tag), error) from None
+            raise with_subject(_subject("add_scalar", tag), error) from None
         if type(value) is float:
             self._handle.session().submit_number((name, value, axis, step, time.time()))
         else:
@@ -184,7 +184,7 @@ class BaseLogger(RankGated, registry.RegistrableLogger, abc.ABC):
             axis, step = to_step(global_step)
             clips = video_payloads(to_tag(tag), video, fps)
         except (TypeError, ValueError) as error:
-            raise about(_subject("add_video", tag), error) from None
+            raise with_subject(_subject("add_video", tag), error) from None
         self._session().submit(Call(clips, axis, step, time.time()))
 
     @multi_process_safe
@@ -256,7 +256,7 @@ class BaseLogger(RankGated, registry.RegistrableLogger, abc.ABC):
             name = None if tag is None else layout.checkpoint_name(to_tag(tag))
             axis, step = to_step(global_step)
         except (TypeError, ValueError) as error:
-            raise about(_subject("add_checkpoint", tag), error) from None
+            raise with_subject(_subject("add_checkpoint", tag), error) from None
         self._session().save_checkpoint(name, state_dict, axis, step, blocking)
 
     @multi_process_safe
@@ -275,7 +275,7 @@ class BaseLogger(RankGated, registry.RegistrableLogger, abc.ABC):
             try:
                 kind = kind_of(obj)
             except TypeError as error:
-                raise about(_subject("add", tag), error) from None
+                raise with_subject(_subject("add", tag), error) from None
             getattr(self, f"add_{kind}")(tag, obj, global_step=global_step)
 
     @multi_process_safe
@@ -314,7 +314,7 @@ class BaseLogger(RankGated, registry.RegistrableLogger, abc.ABC):
             settings = to_settings(log, log_freq, optimizer, include, collective)
             idx = None if idx is None else to_count("idx", idx, lowest=0)
         except (TypeError, ValueError) as error:
-            raise about("watch", error) from None
+            raise with_subject("watch", error) from None
         graph = log_graph and self._on_main_rank()
         self._handle.watcher().watch(listed, criterion, idx, graph, settings)
 
@@ -383,7 +383,7 @@ class BaseLogger(RankGated, registry.RegistrableLogger, abc.ABC):
             name, (axis, step) = to_tag(tag), to_step(global_step)
             payload = encode(*given)
         except (TypeError, ValueError) as error:
-            raise about(_subject(method, tag), error) from None
+            raise with_subject(_subject(method, tag), error) from None
         self._session().submit(Call([(name, payload)], axis, step, time.time()))
 
     def _add_many(
@@ -398,7 +398,7 @@ class BaseLogger(RankGated, registry.RegistrableLogger, abc.ABC):
         try:
             flat, (axis, step) = flatten(data), to_step(global_step)
         except (TypeError, ValueError) as error:
-            raise about(method, error) from None
+            raise with_subject(method, error) from None
         if set(map(type, flat.values())) == {float}:
             return self._session().submit(Call(flat.items(), axis, step, time.time(), source))
         payloads, complaint = [], None
@@ -409,7 +409,7 @@ class BaseLogger(RankGated, registry.RegistrableLogger, abc.ABC):
                 if value is not None or source == "scalars":
                     payloads.append((tag, encode(value)))
             except (TypeError, ValueError) as error:
-                complaint = complaint or about(_subject(method, tag), error)
+                complaint = complaint or with_subject(_subject(method, tag), error)
         self._session().submit(Call(payloads, axis, step, time.time(), source))
         if complaint is not None:
             raise complaint
@@ -418,7 +418,7 @@ class BaseLogger(RankGated, registry.RegistrableLogger, abc.ABC):
 def to_logger(logger: object) -> BaseLogger:
     if not isinstance(logger, BaseLogger):
         raise TypeError(
-            f"expected a logger, such as sglog.create_logger('wandb'), got {describe(logger)}"
+            f"expected a logger, such as sglog.create_logger('wandb'), got {describe_value(logger)}"
         )
     return logger
 

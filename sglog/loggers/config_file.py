@@ -8,7 +8,7 @@ import os
 from pathlib import Path
 from typing import Any
 
-from sglog._util import describe
+from sglog._util import describe_value
 
 # YAML would read the name `1.10` as 1.1, `007` as 7, `no` as False and `2024-05-01` as a date.
 _NAMES = {"project_name", "experiment_name", "storage_location", "checkpoints_dir_path"}
@@ -31,7 +31,7 @@ def load_config(path: str | os.PathLike[str]) -> dict[str, Any]:
         raise ValueError(f"{file} cannot be read: {' '.join(str(error).split())}") from None
     if not isinstance(config, dict):
         raise ValueError(
-            f"{file}: expected settings such as 'logger: wandb', got {describe(config)}"
+            f"{file}: expected settings such as 'logger: wandb', got {describe_value(config)}"
         )
     return config
 

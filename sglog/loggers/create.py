@@ -6,7 +6,7 @@ import difflib
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from sglog._util import describe, log, one_or_many, unknown
+from sglog._util import describe_value, log, to_list, unknown_name_message
 from sglog.backends import Backend
 from sglog.loggers import registry
 from sglog.loggers.base import BaseLogger
@@ -39,7 +39,7 @@ def create_logger(
         config.update(options_of(TensorBoardLogger))
     options = {**config, **options_of(main), **params}
     others = [key for cls, key in classes.items() if cls not in (main, TensorBoardLogger)]
-    further = [*one_or_many(options.get("backends") or []), *others]
+    further = [*to_list(options.get("backends") or []), *others]
     taken = {item: _own_parameters(item, main) for item in further if isinstance(item, str)}
     for name in set().union(*taken.values()):
         options.pop(name, None)
@@ -74,13 +74,15 @@ def _normalised(config: Mapping[Any, Any]) -> dict[str, Any]:
 
 def _section(name: str, section: Any) -> dict[str, Any]:
     if section is not None and not isinstance(section, Mapping):
-        raise TypeError(f"expected {name!r} to be a section of options, got {describe(section)}")
+        raise TypeError(
+            f"expected {name!r} to be a section of options, got {describe_value(section)}"
+        )
     return _normalised(section or {})
 
 
 def _keys(given: list[Any]) -> list[str]:
     keys = given[-1] if given else "tensorboard"
-    keys = keys.split(",") if isinstance(keys, str) else one_or_many(keys)
+    keys = keys.split(",") if isinstance(keys, str) else to_list(keys)
     if not keys:
         raise ValueError("expected at least one logger's key, such as 'tensorboard', got none")
     return [registry.normal(key) for key in keys]
@@ -95,6 +97,6 @@ def _drop_foreign_sections(options: dict[str, Any], valid: set[str]) -> None:
     for name, value in list(options.items()):
         if name not in valid and isinstance(value, Mapping):
             if difflib.get_close_matches(name, valid, cutoff=0.7):
-                raise ValueError(unknown("section", name, valid))
+                raise ValueError(unknown_name_message("section", name, valid))
             log.warning("sglog: the section %r names no known backend, and is ignored", name)
             del options[name]

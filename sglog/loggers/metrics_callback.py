@@ -5,7 +5,15 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from sglog._util import about, choice, describe, flag, one_or_many, optional, read
+from sglog._util import (
+    choice,
+    describe_value,
+    optional,
+    read_option,
+    to_bool,
+    to_list,
+    with_subject,
+)
 from sglog.loggers.base import BaseLogger, to_logger
 from sglog.values import (
     EpochNumber,
@@ -35,12 +43,16 @@ class MetricsCallback:
         log: str | None = None,
     ) -> None:
         self.logger = to_logger(logger)
-        self._names = None if metric_names is None else read("metric_names", _names, metric_names)
-        self._logs_batches = read("log_on_batch_end", flag, log_on_batch_end)
-        self._logs_epochs = read("log_on_epoch_end", flag, log_on_epoch_end)
+        self._names = (
+            None if metric_names is None else read_option("metric_names", _names, metric_names)
+        )
+        self._logs_batches = read_option("log_on_batch_end", to_bool, log_on_batch_end)
+        self._logs_epochs = read_option("log_on_epoch_end", to_bool, log_on_epoch_end)
         if not (self._logs_batches or self._logs_epochs):
             raise ValueError("log_on_batch_end and log_on_epoch_end are both off: turn one on")
-        self._log = read("log", optional(choice("value", ("gradients", "parameters", "all"))), log)
+        self._log = read_option(
+            "log", optional(choice("value", ("gradients", "parameters", "all"))), log
+        )
         self._watched: Any = None
 
     def on_stage_start(self, model: Any, criterion: Any = None) -> None:
@@ -78,7 +90,7 @@ class MetricsCallback:
         try:
             ending, flat = to_tag(loader, "the loader's name"), flatten(metrics)
         except (TypeError, ValueError) as error:
-            raise about(method, error) from None
+            raise with_subject(method, error) from None
         if self._logs_batches and self._logs_epochs:
             ending += suffix
         return {
@@ -94,9 +106,9 @@ class MetricsCallback:
 
 
 def _names(given: Any) -> frozenset[str]:
-    names = one_or_many(given)
+    names = to_list(given)
     if not all(isinstance(name, str) for name in names):
-        raise TypeError(f"expected a name or a list of names, got {describe(given)}")
+        raise TypeError(f"expected a name or a list of names, got {describe_value(given)}")
     return frozenset(names)
 
 

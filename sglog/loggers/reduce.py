@@ -6,7 +6,7 @@ import math
 from collections.abc import Mapping
 from typing import Any
 
-from sglog._util import about, read, unknown
+from sglog._util import read_option, unknown_name_message, with_subject
 from sglog.distributed import has_process_group, reduce_numbers
 from sglog.values import flatten, to_float, to_tag
 
@@ -22,15 +22,15 @@ def reduce_metrics(
     batches. A rank with weight 0 counts for nothing, whatever its numbers and the `op`.
     """
     if op not in _OPS:
-        raise ValueError(unknown("op", op, _OPS))
+        raise ValueError(unknown_name_message("op", op, _OPS))
     try:
         share = 1.0 if weight is None else to_float(weight)
         if not 0 <= share < math.inf:
             raise ValueError(f"expected a weight from 0 up, got {share}")
         flat = sorted(flatten(metrics).items())
-        numbers = {tag: read(repr(tag), to_float, value) for tag, value in flat}
+        numbers = {tag: read_option(repr(tag), to_float, value) for tag, value in flat}
     except (TypeError, ValueError) as error:
-        raise about("reduce_metrics", error) from None
+        raise with_subject("reduce_metrics", error) from None
     if has_process_group():
         numbers = reduce_numbers(numbers, op, share)
     return _nested(metrics, numbers, "")

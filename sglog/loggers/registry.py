@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, TypeVar
 
-from sglog._util import describe, log, unknown
+from sglog._util import describe_value, log, unknown_name_message
 from sglog.backends import Backend
 
 if TYPE_CHECKING:
@@ -33,7 +33,9 @@ def register_logger(key: str) -> Callable[[_Class], _Class]:
 
     def register(cls: _Class) -> _Class:
         if not (isinstance(cls, type) and issubclass(cls, RegistrableLogger | Backend)):
-            raise TypeError(f"expected a subclass of BaseLogger or Backend, got {describe(cls)}")
+            raise TypeError(
+                f"expected a subclass of BaseLogger or Backend, got {describe_value(cls)}"
+            )
         taken = _classes.get(name, cls)
         if _full_name(taken) != _full_name(cls):  # the same name is a notebook cell run again
             raise ValueError(f"the key {name!r} is taken by {_full_name(taken)}")
@@ -49,7 +51,7 @@ def _full_name(cls: type) -> str:
 
 def normal(key: object) -> str:
     if not isinstance(key, str) or not key.strip():
-        raise TypeError(f"expected a logger's key, such as 'wandb', got {describe(key)}")
+        raise TypeError(f"expected a logger's key, such as 'wandb', got {describe_value(key)}")
     return key.strip().lower()
 
 
@@ -66,7 +68,7 @@ def lookup(key: object) -> type:
     name = normal(key)
     if name not in _classes:
         if (point := _entry_points().get(name)) is None:
-            raise ValueError(unknown("logger", key, keys()))
+            raise ValueError(unknown_name_message("logger", key, keys()))
         register_logger(name)(point.load())
     return _classes[name]
 
@@ -91,7 +93,7 @@ def check_parameters(cls: type, given: Iterable[str]) -> None:
     valid = parameters(cls)
     for name in given:
         if name not in valid:
-            raise TypeError(unknown(f"{cls.__name__} parameter", name, valid))
+            raise TypeError(unknown_name_message(f"{cls.__name__} parameter", name, valid))
 
 
 def to_backend(key: object, options: Mapping[str, Any]) -> Backend | None:
@@ -115,7 +117,9 @@ def to_backends(items: Any) -> list[Backend]:
     if items is None or isinstance(items, str | Backend):
         items = [items] if items else []
     if isinstance(items, Mapping) or not isinstance(items, Iterable):
-        raise TypeError(f"backends: expected keys or Backend instances, got {describe(items)}")
+        raise TypeError(
+            f"backends: expected keys or Backend instances, got {describe_value(items)}"
+        )
     backends = (item if isinstance(item, Backend) else to_backend(item, {}) for item in items)
     return [backend for backend in backends if backend is not None]
 

@@ -8,7 +8,7 @@ import operator
 from collections.abc import Iterator
 from typing import Any
 
-from sglog._util import DAMAGE_ERRORS, log, reason
+from sglog._util import DAMAGE_ERRORS, describe_error, log
 from sglog.checkpoints import Entry, fingerprint
 from sglog.format import layout
 from sglog.reading.results import Checkpoint
@@ -62,4 +62,4 @@ def _skipping_damage(source: Source, what: str) -> Iterator[None]:
         yield
     except (OSError, *DAMAGE_ERRORS) as error:
         url = source.url_of(layout.CATALOGUE)
-        log.warning("sglog: %s: skipped %s (%s)", url, what, reason(error))
+        log.warning("sglog: %s: skipped %s (%s)", url, what, describe_error(error))

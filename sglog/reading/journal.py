@@ -10,7 +10,7 @@ from typing import BinaryIO
 
 import orjson
 
-from sglog._util import DAMAGE_ERRORS, is_relative, read_json
+from sglog._util import DAMAGE_ERRORS, is_safe_path, read_json
 from sglog.format import Position, layout, parse
 from sglog.reading import damage
 from sglog.reading.history import History, pack_point
@@ -141,7 +141,7 @@ def _add_line(history: History, line: bytes, curves: _Curves) -> None:
     _require(str, name := record.get("name", tag), tag, axis)
     _require(dict, record.get("meta", {}))
     _require(_VALUE_TYPES.get(kind, object), value)
-    if (kind in _FILE_KINDS or "path" in record) and not is_relative(record["path"]):
+    if (kind in _FILE_KINDS or "path" in record) and not is_safe_path(record["path"]):
         raise ValueError("the path leads out of the run")
     number = _NOT_FINITE.get(value, value) if kind == "scalar" else 0
     if bool in (type(record["step"]), type(number)):

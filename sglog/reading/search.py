@@ -6,7 +6,7 @@ import os
 import re
 from collections.abc import Iterator
 
-from sglog._util import log, reason
+from sglog._util import describe_error, log
 from sglog.format import layout
 from sglog.reading import events, identity
 from sglog.reading.source import Source
@@ -36,7 +36,7 @@ def find_runs(root: Source, with_previous: bool) -> Iterator[tuple[str, Source]]
             try:
                 yield from search(children[name], below, is_part and not is_previous)
             except OSError as error:
-                log.warning("sglog: skipped %s (%s)", children[name].url, reason(error))
+                log.warning("sglog: skipped %s (%s)", children[name].url, describe_error(error))
 
     return search(root, "", False)
 

@@ -10,7 +10,15 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import BinaryIO
 
-from sglog._util import LoggerError, MissingFileError, atomic, describe, inside, is_relative, reason
+from sglog._util import (
+    LoggerError,
+    MissingFileError,
+    atomic,
+    describe_error,
+    describe_value,
+    is_safe_path,
+    safe_join,
+)
 from sglog.storage import FolderStore, Store, open_s3
 
 
@@ -25,7 +33,7 @@ class Source:
     def at(cls, location: object) -> Source:
         text = os.fspath(location) if isinstance(location, os.PathLike) else location
         if not isinstance(text, str):
-            raise TypeError(f"expected a path or an s3:// URL, got {describe(location)}")
+            raise TypeError(f"expected a path or an s3:// URL, got {describe_value(location)}")
         scheme, is_url, rest = text.partition("://")
         if is_url and scheme == "s3" and rest[:1] not in ("", "/"):
             return cls(open_s3(text.rstrip("/")), None)
@@ -41,7 +49,7 @@ class Source:
         return cls(FolderStore(folder), folder)
 
     def child(self, name: str) -> Source:
-        return Source(self._store.child(name), self.folder and inside(self.folder, name))
+        return Source(self._store.child(name), self.folder and safe_join(self.folder, name))
 
     def url_of(self, name: str) -> str:
         return str(self.folder / name) if self.folder else f"{self.url}/{name}"
@@ -119,7 +127,7 @@ class Source:
     def _checked(self, name: str) -> str:
         if self.folder:
             _confined(self.folder, name)
-        elif not is_relative(name):
+        elif not is_safe_path(name):
             raise ValueError(f"{name!r} is not a path inside {self.url}")
         return name
 
@@ -133,11 +141,11 @@ class Source:
         except Exception as error:
             if self.folder:
                 raise
-            raise LoggerError(f"cannot read {self.url}: {reason(error)}") from error
+            raise LoggerError(f"cannot read {self.url}: {describe_error(error)}") from error
 
 
 def _confined(folder: Path, name: str) -> Path:
-    path = inside(folder, name)
+    path = safe_join(folder, name)
     if not Path(os.path.realpath(path)).is_relative_to(os.path.realpath(folder)):
         raise ValueError(f"{name!r} leads out of {folder} through a link")
     if path.exists() and not (path.is_file() or path.is_dir()):  # reading a pipe would hang

@@ -9,7 +9,7 @@ import os
 import sys
 from typing import Protocol
 
-from sglog._util import log, reason
+from sglog._util import describe_error, log
 from sglog.format import Status
 from sglog.session.exit_code import ExitWatcher, status_of, uncaught_exception
 from sglog.session.signals import SignalHook, on_main_thread
@@ -160,4 +160,4 @@ def _close(run: Closable, status: Status | None, *timeout: float) -> None:
     try:
         run.close(status, *timeout)
     except Exception as error:  # there is nobody left to catch it
-        log.error("sglog: %s", reason(error))
+        log.error("sglog: %s", describe_error(error))

@@ -8,7 +8,16 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from sglog._util import choice, flag, local_path, optional, read, seconds, text, whole_number
+from sglog._util import (
+    choice,
+    optional,
+    read_option,
+    to_bool,
+    to_local_path,
+    to_seconds,
+    to_text,
+    whole_number,
+)
 from sglog.checkpoints import Retention
 from sglog.format import REMOTE_FLAGS
 from sglog.storage import storage_location
@@ -52,11 +61,13 @@ class Options:
 
     @classmethod
     def checked(cls, checkpoints_dir_path: Any, **given: Any) -> Options:
-        values = {name: read(name, _READERS.get(name, flag), given[name]) for name in given}
-        folder = read("checkpoints_dir_path", optional(local_path), checkpoints_dir_path)
+        values = {
+            name: read_option(name, _READERS.get(name, to_bool), given[name]) for name in given
+        }
+        folder = read_option("checkpoints_dir_path", optional(to_local_path), checkpoints_dir_path)
         values["default_names"] = tuple(name for name in _NAMES if _is_default(given[name]))
         options = cls(
-            folder=folder or local_path(Path("runs", values["experiment_name"])), **values
+            folder=folder or to_local_path(Path("runs", values["experiment_name"])), **values
         )
         if options.keep_best and not options.best_metric:
             raise ValueError("keep_best needs best_metric, the tag of the scalar to judge by")
@@ -72,15 +83,15 @@ class Options:
 
 
 def _is_default(name: Any) -> bool:
-    return name is None or isinstance(name, _DefaultName) or not text(name)
+    return name is None or isinstance(name, _DefaultName) or not to_text(name)
 
 
 def _project_name(value: Any) -> str:
-    return text(DEFAULT_PROJECT if _is_default(value) else value)  # SuperGradients passes ""
+    return to_text(DEFAULT_PROJECT if _is_default(value) else value)  # SuperGradients passes ""
 
 
 def _experiment_name(value: Any) -> str:
-    name = text(value)
+    name = to_text(value)
     parts = re.split(r"[/\\]", name.rstrip("/"))
     if Path(name).anchor or any(part in ("", ".", "..") for part in parts):
         raise ValueError(
@@ -99,8 +110,8 @@ _READERS: dict[str, Callable[[Any], Any]] = {
     "tensorboard_port": optional(whole_number(0, 65535)),
     "keep_last": optional(whole_number(1)),
     "keep_best": optional(whole_number(1)),
-    "best_metric": optional(text),
+    "best_metric": optional(to_text),
     "best_mode": choice("mode", ("min", "max")),
     "main_rank": whole_number(0),
-    "close_timeout": seconds,
+    "close_timeout": to_seconds,
 }

@@ -10,7 +10,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
-from sglog._util import ErrorReporter, LoggerError, reason
+from sglog._util import ErrorReporter, LoggerError, describe_error
 from sglog.backends import Backend
 from sglog.checkpoints import attachments, saving
 from sglog.format import FolderLock, Index, Status, layout
@@ -60,7 +60,9 @@ class PrimarySession:
                     follows_a_kill=manifest.follows_a_kill,
                 )
             except OSError as error:
-                raise LoggerError(f"cannot open {options.folder}: {reason(error)}") from error
+                raise LoggerError(
+                    f"cannot open {options.folder}: {describe_error(error)}"
+                ) from error
             self._resources.push(on_failure.pop_all())
 
         self.run_id = manifest.id
@@ -97,7 +99,9 @@ class PrimarySession:
                 server = TensorBoardServer(options.folder, options.tensorboard_port)
             except OSError as error:
                 where = f"on port {options.tensorboard_port}"
-                self._reporter.fail("server", f"cannot launch TensorBoard {where}: {reason(error)}")
+                self._reporter.fail(
+                    "server", f"cannot launch TensorBoard {where}: {describe_error(error)}"
+                )
             else:
                 self._resources.callback(server.close)
                 print(f"TensorBoard: {server.url}", flush=True)

@@ -8,7 +8,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from sglog._util import ErrorReporter, MissingFileError, reason
+from sglog._util import ErrorReporter, MissingFileError, describe_error
 from sglog.checkpoints import attachments, fingerprint, saving
 from sglog.format import Index, Manifest, Status, layout
 from sglog.values import Call, Encoded, ScalarCall
@@ -41,7 +41,9 @@ class SecondarySession:
         try:
             self._sender.send(DeviceScalarPoller(self._reporter).wait_for(call))
         except OSError as error:
-            message = f"process {os.getpid()} cannot write to {self._folder} ({reason(error)})"
+            message = (
+                f"process {os.getpid()} cannot write to {self._folder} ({describe_error(error)})"
+            )
             self._reporter.fail("disk", f"{message}, and its values are lost until it can.", error)
         self._reporter.raise_pending()
 
@@ -77,7 +79,9 @@ class SecondarySession:
         try:
             self._sender.request_upload()
         except OSError as error:
-            self._reporter.fail("upload", f"cannot ask for an upload ({reason(error)}).", error)
+            self._reporter.fail(
+                "upload", f"cannot ask for an upload ({describe_error(error)}).", error
+            )
         self._reporter.raise_pending()
 
     def download(self, name: str) -> Path:

@@ -10,7 +10,7 @@ import tempfile
 from pathlib import Path
 from typing import BinaryIO
 
-from sglog._util import LoggerError, atomic, inside, read_json, reason, write_json
+from sglog._util import LoggerError, atomic, describe_error, read_json, safe_join, write_json
 from sglog.checkpoints import fingerprint
 from sglog.format import layout
 from sglog.storage.store import OnBytes, Store
@@ -24,7 +24,7 @@ class FolderStore(Store):
         self.url = str(root)
 
     def child(self, name: str) -> Store:
-        return FolderStore(inside(self._root, name))
+        return FolderStore(safe_join(self._root, name))
 
     def check(self) -> None:
         try:
@@ -33,7 +33,7 @@ class FolderStore(Store):
             tempfile.TemporaryFile(dir=self._root, prefix=atomic.TEMPORARY_PREFIX).close()
         except OSError as error:
             if error.errno in _REFUSALS:
-                raise LoggerError(f"cannot write to {self.url}: {reason(error)}") from error
+                raise LoggerError(f"cannot write to {self.url}: {describe_error(error)}") from error
 
     def sizes(self) -> dict[str, int]:
         names = layout.file_names(self._root, self._root)
@@ -53,7 +53,7 @@ class FolderStore(Store):
         return files, folders
 
     def put(self, name: str, source: BinaryIO, saved_ns: int, on_bytes: OnBytes) -> None:
-        path = inside(self._root, name)
+        path = safe_join(self._root, name)
         with atomic.staged(path) as temporary:
             with temporary.open("wb") as target:
                 while chunk := source.read(2**20):
@@ -82,7 +82,7 @@ class FolderStore(Store):
         write_json(self._time_note(name), {**times, _fingerprint(new): saved_ns})
 
     def saved_ns(self, name: str) -> int | None:
-        path = inside(self._root, name)
+        path = safe_join(self._root, name)
         if not path.is_file():
             return None
         times: dict[str, int] = read_json(self._time_note(name), {str: int})
@@ -90,16 +90,16 @@ class FolderStore(Store):
         return times.get(_fingerprint(path), mtime_ns) if times else mtime_ns
 
     def get(self, name: str, target: BinaryIO) -> None:
-        with inside(self._root, name).open("rb") as source:
+        with safe_join(self._root, name).open("rb") as source:
             shutil.copyfileobj(source, target, 2**20)
 
     def move(self, name: str, new_name: str) -> None:
-        target = inside(self._root, new_name)
+        target = safe_join(self._root, new_name)
         target.parent.mkdir(parents=True, exist_ok=True)
-        os.replace(inside(self._root, name), target)
+        os.replace(safe_join(self._root, name), target)
 
     def delete(self, name: str) -> None:
-        path = inside(self._root, name)
+        path = safe_join(self._root, name)
         path.unlink(missing_ok=True)
         self._time_note(name).unlink(missing_ok=True)
         for folder in path.parents[: name.count("/")]:

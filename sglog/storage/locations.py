@@ -6,7 +6,7 @@ import re
 from pathlib import Path
 from typing import Any
 
-from sglog._util import URL, local_path, optional, text
+from sglog._util import URL_PATTERN, optional, to_local_path, to_text
 from sglog.storage.folder import FolderStore
 from sglog.storage.store import Store
 
@@ -39,10 +39,10 @@ _BUCKET = re.compile(r"[A-Za-z0-9._-]{3,255}")
 
 def storage_location(value: Any) -> str:
     """`local`, `s3://bucket[/prefix]` or an absolute path."""
-    location = optional(text)(value) or "local"
+    location = optional(to_text)(value) or "local"
     if location.lower() == "local":
         return "local"
-    url = URL.fullmatch(location)
+    url = URL_PATTERN.fullmatch(location)
     if location.lower() == "s3" or (url and url[1].lower() == "s3"):
         bucket, *prefix = (url[2] if url else "").split("/")
         if not _BUCKET.fullmatch(bucket):
@@ -50,4 +50,4 @@ def storage_location(value: Any) -> str:
         return "/".join([f"s3://{bucket}", *filter(None, prefix)])
     if url and ":/" in location:
         raise ValueError(f"expected 'local', s3://bucket/prefix or a folder, got {location!r}")
-    return str(local_path(location))
+    return str(to_local_path(location))

@@ -11,7 +11,7 @@ from boto3.s3.transfer import TransferConfig
 from botocore import exceptions
 from botocore.config import Config
 
-from sglog._util import LoggerError, reason
+from sglog._util import LoggerError, describe_error
 from sglog.storage.store import OnBytes, Store
 
 # Thread pools, and the CRT client's, refuse work once the main thread has ended: just when a
@@ -40,7 +40,7 @@ class S3Store(Store):
             session = boto3.session.Session()  # the default one is shared, and not thread-safe
             client, probe = (session.client("s3", config=config) for config in (_PATIENT, _PROBE))
         except (exceptions.BotoCoreError, ValueError) as error:
-            raise LoggerError(f"cannot use {location}: {reason(error)}") from error
+            raise LoggerError(f"cannot use {location}: {describe_error(error)}") from error
         return cls(client, probe, bucket, f"{prefix}/" if prefix else "")
 
     def child(self, name: str) -> Store:
@@ -53,7 +53,7 @@ class S3Store(Store):
             return
         except (exceptions.BotoCoreError, exceptions.ClientError) as error:
             if not _is_transient(error):
-                raise LoggerError(f"cannot use {self.url}: {reason(error)}") from error
+                raise LoggerError(f"cannot use {self.url}: {describe_error(error)}") from error
 
     def sizes(self) -> dict[str, int]:
         pages = self._client.get_paginator("list_objects_v2")

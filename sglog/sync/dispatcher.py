@@ -11,7 +11,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from urllib.error import HTTPError
 
-from sglog._util import ErrorReporter, LoggerError, reason
+from sglog._util import ErrorReporter, LoggerError, describe_error
 from sglog.backends import Backend, StartOver
 from sglog.format import Position, Record, journal
 from sglog.sync.mirror_state import MirrorState
@@ -74,7 +74,7 @@ class RecordDispatcher:
 
     def _warn(self, what: str, error: Exception, outlook: str) -> None:
         message = (
-            f"{self._name} cannot take {what} ({reason(error)}). "
+            f"{self._name} cannot take {what} ({describe_error(error)}). "
             f"It is kept in the run folder, {outlook}."
         )
         self._reporter.fail(f"{self._name} refused {what}", message, error)

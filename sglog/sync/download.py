@@ -7,7 +7,7 @@ import functools
 from collections.abc import Callable
 from pathlib import Path
 
-from sglog._util import MissingFileError, atomic, inside
+from sglog._util import MissingFileError, atomic, safe_join
 from sglog.backends import Backend
 from sglog.checkpoints import fingerprint, trainer_checkpoints
 from sglog.format import layout
@@ -49,7 +49,7 @@ def _relative(name: str, folder: Path) -> str:
 
 
 def _download_file(name: str, local: OpenRunFolder, sync: SyncManager) -> Path:
-    path, latest = inside(local.folder, name), local.index.checkpoints.get(name)
+    path, latest = safe_join(local.folder, name), local.index.checkpoints.get(name)
     local_ns = fingerprint.saved_ns(path, latest) if path.is_file() else 0
     is_own = local_ns > local.manifest.earlier_run_ns
     if is_own and local_ns >= local.opened_ns:

@@ -8,7 +8,7 @@ import uuid
 from collections.abc import Callable
 from pathlib import Path
 
-from sglog._util import LoggerError, atomic, inside, read_json
+from sglog._util import LoggerError, atomic, read_json, safe_join
 from sglog.checkpoints import folders
 from sglog.format import layout, move_into, new_previous_folder
 from sglog.sync import remote_run
@@ -22,7 +22,7 @@ Fetch = Callable[[str, Path], bool]
 
 def download_folder(name: str, local: OpenRunFolder, sync: SyncManager) -> Path | None:
     """None if the run has no whole folder of this name."""
-    path, added = inside(local.folder, name), local.index.folders.get(name)
+    path, added = safe_join(local.folder, name), local.index.folders.get(name)
     local_time = added["time"] if added and folders.state(path) == added["state"] else 0
     if local_time * 1e9 >= local.opened_ns:
         return path
@@ -57,7 +57,7 @@ def _fetch_newer(name: str, folder: Path, after: float, fetch: Fetch, staging: P
         return True
     copy.mkdir()
     for file in listing["files"]:
-        inside(copy, file).parent.mkdir(parents=True, exist_ok=True)
+        safe_join(copy, file).parent.mkdir(parents=True, exist_ok=True)
         fetch(f"{name}/{file}", copy / file)
     if folders.digests(copy) != listing["files"]:
         raise LoggerError("its upload was never completed, so its files are not of one save")

@@ -13,7 +13,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 
-from sglog._util import ErrorReporter, LoggerError, inside
+from sglog._util import ErrorReporter, LoggerError, safe_join
 from sglog.backends import Backend, BusyError, RunInfo, StartOver
 from sglog.format import Position, Record, journal
 from sglog.storage import Version, version_of
@@ -169,7 +169,7 @@ class Mirror(Worker):
         backend = self.backend
         holds_version = backend.keeps_checkpoint_versions and "version" in record.meta
         if holds_version and not backend._releases_versions:
-            inside(self._run.folder, record.meta["version"]).unlink(missing_ok=True)
+            safe_join(self._run.folder, record.meta["version"]).unlink(missing_ok=True)
 
     def _flush(self) -> None:
         self.backend.flush()

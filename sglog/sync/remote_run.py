@@ -6,7 +6,7 @@ import os
 from collections.abc import Callable
 from pathlib import Path
 
-from sglog._util import LoggerError, atomic, inside, log, reason
+from sglog._util import LoggerError, atomic, describe_error, log, safe_join
 from sglog.format import Manifest, layout, unnamed_label
 from sglog.storage import Store, version_of
 from sglog.sync.ledger import Ledger
@@ -35,7 +35,7 @@ def restore(store: Store, folder: Path) -> list[str]:
             raise
         raise LoggerError(
             f"resumed=True, but {folder} holds no run and {store.url} cannot be read to tell "
-            f"whether there is one ({reason(error)})"
+            f"whether there is one ({describe_error(error)})"
         ) from error
 
 
@@ -49,7 +49,7 @@ def _fetch_history(store: Store, folder: Path, sizes: dict[str, int]) -> None:
     (folder / layout.INDEX).unlink(missing_ok=True)
     for name, size in sizes.items():
         if layout.is_history(name) and name != layout.MANIFEST:
-            path = inside(folder, name)
+            path = safe_join(folder, name)
             is_rewritten = layout.is_identity(name) or name == layout.CONFIG
             if is_rewritten or not path.exists() or path.stat().st_size < size:
                 fetch(store, name, path)

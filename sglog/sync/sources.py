@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping
 
-from sglog._util import ErrorReporter, LoggerError, reason
+from sglog._util import ErrorReporter, LoggerError, describe_error
 
 Sources = Mapping[str, Callable[[], bool]]  # each returns whether it fetched anything
 
@@ -17,7 +17,7 @@ def fetch_from_first(name: str, sources: Sources, has_local: bool, reporter: Err
             if fetch():
                 return True
         except Exception as error:
-            failures.append(f"{source}: {reason(error)}")
+            failures.append(f"{source}: {describe_error(error)}")
     if failures and not has_local:  # not "missing": the caller would start training anew
         raise LoggerError(f"could not download {name} ({'; '.join(failures)})")
     if failures:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from pathlib import Path
 
-from sglog._util import DAMAGE_ERRORS, LoggerError, log, reason
+from sglog._util import DAMAGE_ERRORS, LoggerError, describe_error, log
 from sglog.format import Index, Manifest, Position, journal, layout
 from sglog.storage import open_store
 from sglog.sync.ledger import Ledger
@@ -22,7 +22,7 @@ def unsynced(folder: Path) -> dict[str, str | None] | None:
         return _backend_debts(folder) | _storage_debt(folder)
     except (LoggerError, OSError, *DAMAGE_ERRORS) as error:
         message = "sglog: %s: cannot tell what is synced from its %s and %s/ (%s)"
-        log.warning(message, folder, layout.MANIFEST, layout.PRIVATE, reason(error))
+        log.warning(message, folder, layout.MANIFEST, layout.PRIVATE, describe_error(error))
         return None
 
 

@@ -8,7 +8,7 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 
-from sglog._util import ErrorReporter, SignalSafeEvent, reason, sync_command
+from sglog._util import ErrorReporter, SignalSafeEvent, describe_error, sync_command
 from sglog.backends import BusyError
 
 _FIRST_PAUSE_SECONDS = 0.25
@@ -54,7 +54,7 @@ class Worker(abc.ABC):
     def cause(self) -> str:
         """Why it has not, in words."""
         if self.error:
-            return reason(self.error)
+            return describe_error(self.error)
         return "not confirmed" if self.is_done else "no progress in time"
 
     def transfer(self) -> tuple[int, int] | None:
@@ -118,8 +118,9 @@ class Worker(abc.ABC):
 
     def _warn(self, error: Exception) -> None:
         message = (
-            f"{self.error_message()} ({reason(error)}). Training goes on, all is kept in the run "
-            f"folder, and sglog keeps trying. To send it later: {sync_command(self._folder)}"
+            f"{self.error_message()} ({describe_error(error)}). Training goes on, all is kept in "
+            "the run folder, and sglog keeps trying. "
+            f"To send it later: {sync_command(self._folder)}"
         )
         self.reporter.fail(self.name, message, error)
 

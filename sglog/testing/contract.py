@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 from unittest import SkipTest
 
-from sglog._util import unknown
+from sglog._util import unknown_name_message
 from sglog.backends import Backend, RunInfo
 from sglog.format import Record, journal, layout
 from sglog.loggers import BaseLogger, TensorBoardLogger
@@ -221,7 +221,7 @@ class BackendContract:
 
     def _assert_holds(self, folder: Path, records: Iterable[Record] | None = None) -> None:
         for kind in self.kinds:  # else a misspelt one would pass with nothing compared
-            _check(kind in _KINDS, unknown("kind", kind, _KINDS))
+            _check(kind in _KINDS, unknown_name_message("kind", kind, _KINDS))
         series: dict[tuple[str, str], list[Point]] = {}
         for record in journal.read(folder) if records is None else records:
             if record.kind in self.kinds:

@@ -12,7 +12,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from sglog._util import unknown
+from sglog._util import unknown_name_message
 from sglog.backends import Backend
 from sglog.format import Manifest, Record, journal
 from sglog.loggers import BaseLogger, check_parameters
@@ -59,7 +59,7 @@ class MemoryLogger(BaseLogger):
         records = self.records("scalar")
         if points := [(record.step, record.value) for record in records if record.tag == tag]:
             return points
-        raise ValueError(unknown("scalar", tag, {record.tag for record in records}))
+        raise ValueError(unknown_name_message("scalar", tag, {record.tag for record in records}))
 
     @property
     def configs(self) -> dict[str, dict[str, Any]]:

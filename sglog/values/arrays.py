@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from sglog._util import describe
+from sglog._util import describe_value
 from sglog.values import buffers
 from sglog.values.foreign import is_tensor
 
@@ -106,4 +106,4 @@ def _real(array: Array, original: object) -> Array:
         except OverflowError:
             raise ValueError("expected numbers that fit a float64, got a larger one") from None
     dtype = f" with dtype {original.dtype}" if hasattr(original, "dtype") else ""
-    raise TypeError(f"expected real numbers, got {describe(original)}{dtype}")
+    raise TypeError(f"expected real numbers, got {describe_value(original)}{dtype}")

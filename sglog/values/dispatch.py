@@ -7,7 +7,7 @@ import numbers
 from collections.abc import Mapping
 from typing import Any, Literal
 
-from sglog._util import describe
+from sglog._util import describe_value
 from sglog.values import foreign
 from sglog.values.encoders.text import text_payload
 from sglog.values.payload import Encoded, Payload
@@ -59,7 +59,7 @@ def kind_of(value: Any) -> Kind:
         return "scalar" if math.prod(shape) == 1 else "histogram"
     raise TypeError(
         "expected a number, str, array, PIL image, matplotlib figure, DataFrame or list of dicts, "
-        f"got {describe(value)}; other kinds have an add_* method of their own"
+        f"got {describe_value(value)}; other kinds have an add_* method of their own"
     )
 
 

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from sglog._util import describe, unknown
+from sglog._util import describe_value, unknown_name_message
 from sglog.values.arrays import Array, snapshot
 
 MAX_BINS = 512  # W&B's limit, applied to all so that every backend has the same bins
@@ -23,7 +23,7 @@ Bins = int | str | Array
 def to_bins(bins: Any) -> Bins:
     if isinstance(bins, str):
         if bins not in _RULES:
-            raise ValueError(unknown("rule for bins", bins, _RULES))
+            raise ValueError(unknown_name_message("rule for bins", bins, _RULES))
         return bins
     if isinstance(bins, numbers.Integral) and not isinstance(bins, bool):
         if bins < 1:
@@ -34,9 +34,9 @@ def to_bins(bins: Any) -> Bins:
     except TypeError:
         edges = np.empty(())
     if edges.ndim != 1:
-        raise TypeError(f"expected bins to be a count, edges or a rule, got {describe(bins)}")
+        raise TypeError(f"expected bins to be a count, edges or a rule, got {describe_value(bins)}")
     if len(edges) < 2 or not (edges[1:] > edges[:-1]).all():
-        raise ValueError(f"expected two or more rising bin edges, got {describe(bins)}")
+        raise ValueError(f"expected two or more rising bin edges, got {describe_value(bins)}")
     return edges
 
 

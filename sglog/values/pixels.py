@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from sglog._util import describe
+from sglog._util import describe_value
 from sglog.values.arrays import Array, finite_part, snapshot
 from sglog.values.scalars import to_float
 
@@ -20,8 +20,8 @@ def arrange(array: Array, data_format: object, target: str) -> Array:
     """View `array`, laid out as `data_format`, as `target`. A missing C axis is one channel."""
     if not isinstance(data_format, str):
         raise TypeError(
-            f"expected data_format to be text such as {target!r}, got {describe(data_format)}; "
-            "pass a step as global_step="
+            f"expected data_format to be text such as {target!r}, "
+            f"got {describe_value(data_format)}; pass a step as global_step="
         )
     layout = data_format.strip().upper()
     if sorted(layout) not in (sorted(target), sorted(target.replace("C", ""))):

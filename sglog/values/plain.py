@@ -12,7 +12,7 @@ import types
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from sglog._util import clean, json_number
+from sglog._util import clean_text, json_number
 from sglog.values.foreign import is_instance, is_omegaconf
 from sglog.values.scalars import to_number
 from sglog.values.tags import MAX_DEPTH
@@ -67,13 +67,13 @@ class JsonConverter:
         if value is None or isinstance(value, bool):
             return value
         if isinstance(value, str):
-            return clean(value)
+            return clean_text(value)
         if isinstance(value, numbers.Integral):
             return int(value)
         if isinstance(value, numbers.Real):
             return json_number(float(value))
         if isinstance(value, os.PathLike):
-            return clean(os.fsdecode(value))
+            return clean_text(os.fsdecode(value))
         return self._container(value)
 
     def _container(self, value: Any) -> Any:
@@ -101,7 +101,7 @@ class JsonConverter:
     def _mapping(self, fields: Mapping[Any, Any]) -> dict[str, Any]:
         plain: dict[str, Any] = {}
         for key, value in fields.items():
-            name = clean(key if isinstance(key, str) else str(key))
+            name = clean_text(key if isinstance(key, str) else str(key))
             if name in plain:
                 raise ValueError(f"two keys are both spelled {name!r}; rename one")
             plain[name] = self.convert(value)

@@ -7,7 +7,7 @@ import numbers
 from decimal import Decimal
 from typing import Any
 
-from sglog._util import describe
+from sglog._util import describe_value
 from sglog.values.foreign import is_tensor
 from sglog.values.payload import PendingScalar
 
@@ -26,7 +26,7 @@ def to_number(value: Any) -> int | float:
     if isinstance(value, numbers.Real | Decimal):
         return float(value)
     if not (hasattr(value, "__array__") or isinstance(value, list | tuple | complex)):
-        raise TypeError(f"expected a number, got {describe(value)}")
+        raise TypeError(f"expected a number, got {describe_value(value)}")
     shape = getattr(value, "shape", None)
     if isinstance(shape, tuple) and math.prod(shape) != 1:
         raise _not_one(value)
@@ -41,7 +41,7 @@ def to_number(value: Any) -> int | float:
 
 def _not_one(value: object) -> ValueError:
     return ValueError(
-        f"expected one number, got {describe(value)}; reduce it, or use add_histogram"
+        f"expected one number, got {describe_value(value)}; reduce it, or use add_histogram"
     )
 
 
@@ -71,7 +71,7 @@ def positive(name: str, value: Any) -> float:
     try:
         number = to_float(value)
     except (TypeError, ValueError):
-        raise TypeError(f"expected {name} to be a number, got {describe(value)}") from None
+        raise TypeError(f"expected {name} to be a number, got {describe_value(value)}") from None
     if not 0 < number < math.inf:
         raise ValueError(f"expected {name} to be above 0, got {value!r}")
     return number

@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Any, Protocol, SupportsFloat, SupportsIndex
 
-from sglog._util import describe
+from sglog._util import describe_value
 from sglog.values.scalars import to_number
 from sglog.values.tags import to_tag
 
@@ -75,7 +75,7 @@ def _whole(step: Any) -> int:
     if number is None or isinstance(number, bool):
         raise TypeError(
             "expected global_step to be an integer or a time unit such as EpochNumber(3), "
-            f"got {describe(step)}"
+            f"got {describe_value(step)}"
         )
     if isinstance(number, float) and not number.is_integer():
         raise ValueError(
@@ -83,7 +83,9 @@ def _whole(step: Any) -> int:
             "in a finer unit, such as GlobalBatchStepNumber(n) or Step('samples', n)"
         )
     if not -STEP_LIMIT < number < STEP_LIMIT:
-        raise ValueError(f"expected global_step between -2**62 and 2**62, got {describe(step)}")
+        raise ValueError(
+            f"expected global_step between -2**62 and 2**62, got {describe_value(step)}"
+        )
     return int(number)
 
 

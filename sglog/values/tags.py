@@ -7,7 +7,7 @@ import numbers
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from sglog._util import clean, describe
+from sglog._util import clean_text, describe_value
 
 MAX_TAG_LENGTH = 1024
 MAX_DEPTH = 64
@@ -21,12 +21,12 @@ def to_tag(tag: object, what: str = "a tag") -> str:
     elif type(tag) is not str and isinstance(tag, numbers.Real):
         tag = str(tag)
     if not isinstance(tag, str):
-        raise TypeError(f"expected {what} to be text, got {describe(tag)}")
+        raise TypeError(f"expected {what} to be text, got {describe_value(tag)}")
     if not 0 < len(tag) <= MAX_TAG_LENGTH:
         raise ValueError(
             f"expected {what} of 1 to {MAX_TAG_LENGTH} characters, got {len(tag)}: {tag[:40]!r}"
         )
-    return clean(tag)
+    return clean_text(tag)
 
 
 def flatten(data: object) -> dict[str, Any]:
@@ -34,7 +34,7 @@ def flatten(data: object) -> dict[str, Any]:
     if type(data) is dict and _is_flat_already(copy := data.copy()):
         return copy
     if not isinstance(data, Mapping):
-        raise TypeError(f"expected a mapping of tags to values, got {describe(data)}")
+        raise TypeError(f"expected a mapping of tags to values, got {describe_value(data)}")
     flat: dict[str, Any] = {}
     for tag, value in _leaves(data, "", 0):
         if tag in flat:

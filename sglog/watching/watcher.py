@@ -12,7 +12,7 @@ from typing import Any
 from torch import nn
 from torch.optim import Optimizer
 
-from sglog._util import ErrorReporter, describe, one_or_many, reason, unknown
+from sglog._util import ErrorReporter, describe_error, describe_value, to_list, unknown_name_message
 from sglog.values import Call
 from sglog.values.tensors import unwrapped
 from sglog.watching import steps
@@ -108,7 +108,7 @@ class Watcher:
         try:
             yield
         except Exception as error:  # such as no memory left for a histogram
-            self._reporter.fail("watch", f"watch left out a sample: {reason(error)}", error)
+            self._reporter.fail("watch", f"watch left out a sample: {describe_error(error)}", error)
             self._reporter.raise_pending()
 
 
@@ -116,7 +116,9 @@ def to_models(models: Any) -> list[nn.Module]:
     listed = list(models) if isinstance(models, list | tuple) and models else [models]
     for model in listed:
         if not isinstance(model, nn.Module):
-            raise TypeError(f"expected a torch.nn.Module or a list of them, got {describe(model)}")
+            raise TypeError(
+                f"expected a torch.nn.Module or a list of them, got {describe_value(model)}"
+            )
     return listed
 
 
@@ -124,20 +126,20 @@ def to_settings(
     log: Any, log_freq: Any, optimizer: Any, include: Any, collective: bool
 ) -> Settings:
     if log is not None and not (isinstance(log, str) and log in _KINDS):
-        raise ValueError(unknown("value for log", log, [*_KINDS, "None"]))
-    optimizers = [] if optimizer is None else one_or_many(optimizer)
+        raise ValueError(unknown_name_message("value for log", log, [*_KINDS, "None"]))
+    optimizers = [] if optimizer is None else to_list(optimizer)
     if not all(hasattr(item, "param_groups") for item in optimizers):
-        raise TypeError(f"expected optimizer to be one or a list, got {describe(optimizer)}")
-    globs = ["*"] if include is None else one_or_many(include)
+        raise TypeError(f"expected optimizer to be one or a list, got {describe_value(optimizer)}")
+    globs = ["*"] if include is None else to_list(include)
     if not all(isinstance(glob, str) for glob in globs):
-        raise TypeError(f"expected include to be a glob or a list, got {describe(include)}")
+        raise TypeError(f"expected include to be a glob or a list, got {describe_value(include)}")
     frequency = to_count("log_freq", log_freq, lowest=1)
     return Settings(_KINDS.get(log or "", ()), frequency, (*optimizers,), (*globs,), collective)
 
 
 def to_count(name: str, value: Any, lowest: int) -> int:
     if isinstance(value, bool) or not isinstance(value, numbers.Integral):
-        raise TypeError(f"expected {name} to be a whole number, got {describe(value)}")
+        raise TypeError(f"expected {name} to be a whole number, got {describe_value(value)}")
     if int(value) < lowest:
         raise ValueError(f"expected {name} to be at least {lowest}, got {value}")
     return int(value)

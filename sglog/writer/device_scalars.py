@@ -6,7 +6,7 @@ import dataclasses
 import math
 import time
 
-from sglog._util import ErrorReporter, reason
+from sglog._util import ErrorReporter, describe_error
 from sglog.values import Call, Payload, PendingScalar
 
 POLL_SECONDS = 0.001
@@ -26,7 +26,8 @@ class DeviceScalarPoller:
             try:
                 value = self._poll(payload) if isinstance(payload, PendingScalar) else payload
             except (RuntimeError, TimeoutError) as error:
-                message = f"{tag!r} is lost, as is all that the GPU has not sent ({reason(error)})."
+                cause = describe_error(error)
+                message = f"{tag!r} is lost, as is all that the GPU has not sent ({cause})."
                 self._reporter.fail("device", message, error)
                 continue
             if value is None:

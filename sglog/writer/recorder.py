@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Protocol
 
-from sglog._util import ErrorReporter, atomic, inside, read_json, reason, write_json
+from sglog._util import ErrorReporter, atomic, describe_error, read_json, safe_join, write_json
 from sglog.checkpoints import Retention
 from sglog.format import Index, Journal, Record, ScalarPoint, layout, move_into, unnamed_label
 from sglog.values import DEFAULT_AXIS, Call, Deferred, Encoded, Payload, PendingScalar, ScalarCall
@@ -135,7 +135,7 @@ class Recorder:
             record = self._record(tag, value, axis, step, time)
         except Exception as error:
             self._dropped += 1
-            self._reporter.fail(f"encode {tag}", f"{tag!r} is lost: {reason(error)}", error)
+            self._reporter.fail(f"encode {tag}", f"{tag!r} is lost: {describe_error(error)}", error)
         else:
             if record.kind == "checkpoint":
                 self._remove_surplus(record)
@@ -146,7 +146,7 @@ class Recorder:
             message = f"best_metric {metric!r} was not logged before {saved.tag} was saved"
             self._reporter.warn("best_metric", f"{message}, so that one cannot be among the best.")
         for name in self._retention.surplus(self.index.checkpoints, self._exists):
-            inside(self._folder, name).unlink(missing_ok=True)
+            safe_join(self._folder, name).unlink(missing_ok=True)
             self._record(name, Encoded("removal"), saved.axis, saved.step, saved.time)
 
     def _exists(self, checkpoint: str) -> bool:
@@ -169,7 +169,7 @@ class Recorder:
         kind, data = value.kind, value.data
         name, axis, step = self.index.place(kind, tag, axis, step, "placeholder" in value.meta)
         path = layout.media_name(kind, name, step, data, value.suffix) if data else value.path
-        file = inside(self._folder, path) if path else None
+        file = safe_join(self._folder, path) if path else None
         record = Record(kind, tag, name, axis, step, time, value.value, file, value.meta)
         self.index.apply(record)
         self._config_changed |= kind == "config"
@@ -195,7 +195,9 @@ class Recorder:
             try:
                 sink.write(record, data)
             except Exception as error:
-                message = f"{record.tag!r} is recorded, but cannot be shown: {reason(error)}"
+                message = (
+                    f"{record.tag!r} is recorded, but cannot be shown: {describe_error(error)}"
+                )
                 self._reporter.fail(f"view {record.tag}", message, error)
 
     def _write_media(self) -> None:
@@ -273,8 +275,8 @@ class Recorder:
             self._blocked = True
             self._reporter.fail(
                 "disk",
-                f"cannot write to {self._folder} ({reason(error)}). Training goes on; values "
-                f"wait in memory, up to {MAX_BACKLOG // 2**20} MiB, until there is room.",
+                f"cannot write to {self._folder} ({describe_error(error)}). Training goes on; "
+                f"values wait in memory, up to {MAX_BACKLOG // 2**20} MiB, until there is room.",
                 error,
             )
 

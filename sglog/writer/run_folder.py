@@ -6,7 +6,7 @@ import time
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
-from sglog._util import ErrorReporter, reason
+from sglog._util import ErrorReporter, describe_error
 from sglog.checkpoints import Retention
 from sglog.format import FolderLock, Index, Manifest, layout
 from sglog.writer.inbox import Inbox
@@ -44,7 +44,9 @@ class OpenRunFolder:
         try:
             backfill(self.folder, self.events)
         except Exception as error:  # a full disk or a damaged record must not stop the launch
-            message = f"TensorBoard may lack the last launch's last values ({reason(error)})."
+            message = (
+                f"TensorBoard may lack the last launch's last values ({describe_error(error)})."
+            )
             self.reporter.fail("backfill", message, error)
 
     def start(self, on_flush: Callable[[], None], on_upload: Callable[[], None]) -> Writer:
@@ -67,7 +69,7 @@ class OpenRunFolder:
             self._manifest_is_due = False
         except OSError as error:
             self._manifest_is_due = True
-            message = f"cannot write {self.folder / layout.MANIFEST} ({reason(error)})."
+            message = f"cannot write {self.folder / layout.MANIFEST} ({describe_error(error)})."
             self.reporter.fail("manifest", message, error)
 
     def _restore(self) -> None:

@@ -9,7 +9,7 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
-from sglog._util import ErrorReporter, SignalSafeEvent, reason
+from sglog._util import ErrorReporter, SignalSafeEvent, describe_error
 from sglog.values import Call, PendingScalar, ScalarCall
 from sglog.writer.device_scalars import POLL_SECONDS, DeviceScalarPoller
 from sglog.writer.inbox import Inbox
@@ -178,4 +178,6 @@ class Writer:
         try:
             work(*args)
         except Exception as error:
-            self._reporter.fail("writer", f"could not write the run: {reason(error)}", error)
+            self._reporter.fail(
+                "writer", f"could not write the run: {describe_error(error)}", error
+            )

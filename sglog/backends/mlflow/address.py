@@ -6,7 +6,7 @@ import os
 import re
 from typing import Any
 
-from sglog._util import text
+from sglog._util import to_text
 
 # A database takes a "/" in a password as it is. In a URL, a port and a path can look the same.
 _CREDENTIALS = re.compile(r"(?<=://)([^/]*|[^/:\[]*:(?!\d+/)[^@]*)@")
@@ -15,7 +15,7 @@ _SQLITE = "sqlite:///"
 
 def checked(value: Any) -> str:
     """Made absolute, so that it means the same to `sglog sync` in another directory."""
-    uri = text(value)
+    uri = to_text(value)
     if web := re.fullmatch(r"(?i)(https?):(.*)", uri):
         if re.fullmatch(r"//[^/\s?#]+[^\s?#]*", web[2]):
             return f"{web[1].lower()}:{web[2].rstrip('/')}"

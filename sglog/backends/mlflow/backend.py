@@ -10,7 +10,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from sglog._util import LoggerError, describe, log, optional, read, text
+from sglog._util import LoggerError, describe_value, log, optional, read_option, to_text
 from sglog.backends.access import despite_short_refusal
 from sglog.backends.base import Backend, RunInfo
 from sglog.backends.id_file import read_ids, write_id
@@ -39,9 +39,9 @@ class MLflowBackend(Backend):
         tags: Mapping[str, Any] | None = None,
     ) -> None:
         self.run_id: str | None = None
-        self._uri: str = read("tracking_uri", optional(address.checked), tracking_uri) or ""
-        self._asked_id: str | None = read("mlflow_id", optional(_run_id), mlflow_id)
-        self._tags: dict[str, str] = read("tags", optional(_tags), tags) or {}
+        self._uri: str = read_option("tracking_uri", optional(address.checked), tracking_uri) or ""
+        self._asked_id: str | None = read_option("mlflow_id", optional(_run_id), mlflow_id)
+        self._tags: dict[str, str] = read_option("tags", optional(_tags), tags) or {}
         self._is_sync = self._is_new = False
         self._outage: OSError | None = None
         self._artifacts: Artifacts | None = None
@@ -73,7 +73,7 @@ class MLflowBackend(Backend):
             ) from error
         default = mlflow.get_tracking_uri()
         if self._uri in ("", address.public(default).rstrip("/")):  # a note holds no password
-            self._uri = read("MLFLOW_TRACKING_URI", address.checked, default)
+            self._uri = read_option("MLFLOW_TRACKING_URI", address.checked, default)
         try:
             with self._plain_errors():
                 if address.is_web(self._uri):
@@ -218,12 +218,14 @@ class MLflowBackend(Backend):
 
 
 def _run_id(value: Any) -> str:
-    if not _RUN_ID.fullmatch(run_id := text(value)):
+    if not _RUN_ID.fullmatch(run_id := to_text(value)):
         raise ValueError(f"expected the id of an MLflow run, got {run_id!r}")
     return run_id
 
 
 def _tags(value: Any) -> dict[str, str]:
     if not isinstance(value, Mapping):
-        raise TypeError(f"expected a mapping such as {{'team': 'vision'}}, got {describe(value)}")
+        raise TypeError(
+            f"expected a mapping such as {{'team': 'vision'}}, got {describe_value(value)}"
+        )
     return {key: str(item) for key, item in config_payload(value).value.items()}

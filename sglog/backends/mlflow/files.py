@@ -6,7 +6,7 @@ import collections
 from collections.abc import Iterable
 from pathlib import Path
 
-from sglog._util import inside
+from sglog._util import safe_join
 from sglog.backends.base import RunInfo
 from sglog.backends.mlflow import media, names
 from sglog.backends.mlflow.artifacts import Artifacts
@@ -53,7 +53,7 @@ class Files:
 
     def send(self) -> None:
         for name in list(self._names):  # first, because a checkpoint is worth the most
-            self._put(f"file {name!r}", names.artifact(name), inside(self._folder, name))
+            self._put(f"file {name!r}", names.artifact(name), safe_join(self._folder, name))
             del self._names[name]
         while self._media:
             self._send_media(self._media[0])

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
 
-from sglog._util import choice, describe, read, text, unknown
+from sglog._util import choice, describe_value, read_option, to_text, unknown_name_message
 from sglog._util.secrets import mask_text, names_secret
 from sglog.values import JsonConverter
 
@@ -26,9 +26,9 @@ def checked(given: Mapping[str, Any]) -> dict[str, Any]:
     arguments = {name: value for name, value in given.items() if value is not None}
     for name, value in arguments.items():
         if name not in INIT_ARGUMENTS:
-            raise TypeError(unknown("W&B parameter", name, INIT_ARGUMENTS))
-        if reader := text if name in _TEXTS else _READERS.get(name):
-            arguments[name] = read(name, reader, value)
+            raise TypeError(unknown_name_message("W&B parameter", name, INIT_ARGUMENTS))
+        if reader := to_text if name in _TEXTS else _READERS.get(name):
+            arguments[name] = read_option(name, reader, value)
     if re.search(r"[\\/:;,#?']", arguments.get("id", "")):
         raise ValueError(f"wandb_id: expected none of \\/:;,#?' in it, got {arguments['id']!r}")
     if "notes" in arguments:
@@ -76,7 +76,7 @@ def project(name: str) -> str:
 
 
 def server_url(value: Any) -> str:
-    url = text(value).rstrip("/")
+    url = to_text(value).rstrip("/")
     if not re.fullmatch(r"https?://[^/\s]+(/.*)?", url, re.IGNORECASE):
         raise ValueError(f"expected a URL such as https://wandb.example.com, got {value!r}")
     scheme, rest = url.split("://", 1)
@@ -86,8 +86,8 @@ def server_url(value: Any) -> str:
 def _tags(value: Any) -> list[str]:
     tags = value.split(",") if isinstance(value, str) else JsonConverter(10_000).convert(value)
     if not isinstance(tags, list):
-        raise TypeError(f"expected a list of tags, got {describe(value)}")
-    return [tag for tag in map(text, tags) if tag]
+        raise TypeError(f"expected a list of tags, got {describe_value(value)}")
+    return [tag for tag in map(to_text, tags) if tag]
 
 
 def _config(value: Any) -> Any:

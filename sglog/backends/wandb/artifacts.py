@@ -17,7 +17,7 @@ from typing import Any
 
 import wandb
 
-from sglog._util import atomic, inside, reason
+from sglog._util import atomic, describe_error, safe_join
 from sglog.backends.wandb.client import Client, allows_chmod
 from sglog.backends.wandb.server import Address, WandbServerApi
 from sglog.checkpoints import fingerprint
@@ -91,7 +91,7 @@ class ArtifactUploader:
 
     def release(self, upload: Upload) -> None:
         if upload.version:
-            inside(self._folder, upload.version).unlink(missing_ok=True)
+            safe_join(self._folder, upload.version).unlink(missing_ok=True)
 
     def wait(self, timeout: float | None = None) -> None:
         """Until all are sent, or those that are left keep failing."""
@@ -110,7 +110,7 @@ class ArtifactUploader:
     def leave_offline(self) -> None:
         """Put the last save of each name into an offline run, for those who use `wandb sync`."""
         for upload in {upload.name: upload for upload in self._waiting.values()}.values():
-            if self._is_save(path := inside(self._folder, upload.name), upload):
+            if self._is_save(path := safe_join(self._folder, upload.name), upload):
                 self._log(upload, path, "mutable")
         self._waiting.clear()
 
@@ -128,7 +128,7 @@ class ArtifactUploader:
                     count = self._failures.get(upload.name, (0, 0))[0]
                     pause = min(2.0**count, _LONGEST_PAUSE_SECONDS)
                     self._failures[upload.name] = count + 1, time.monotonic() + pause
-                    self.failure = f"{upload.name}: {reason(error)}"
+                    self.failure = f"{upload.name}: {describe_error(error)}"
                     self._changed.notify_all()
             else:
                 self.release(upload)
@@ -150,9 +150,9 @@ class ArtifactUploader:
         return None
 
     def _send(self, upload: Upload) -> None:
-        source = inside(self._folder, upload.version or upload.name)
+        source = safe_join(self._folder, upload.version or upload.name)
         if not self._is_save(source, upload):
-            source = inside(self._folder, upload.name)
+            source = safe_join(self._folder, upload.name)
         if not self._is_save(source, upload) or self._is_held(upload):
             return
         private = self._folder / layout.PRIVATE

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from sglog._util import LoggerError, flag, optional, read, text
+from sglog._util import LoggerError, optional, read_option, to_bool, to_text
 from sglog.backends.access import despite_short_refusal
 from sglog.backends.base import Backend, RunInfo
 from sglog.backends.wandb import arguments
@@ -40,14 +40,15 @@ class WandbBackend(Backend):
         save_checkpoint_as_artifact: bool = False,
         **wandb_init_kwargs: Any,
     ) -> None:
-        self.keeps_checkpoint_versions = read(
-            "save_checkpoint_as_artifact", flag, save_checkpoint_as_artifact
+        self.keeps_checkpoint_versions = read_option(
+            "save_checkpoint_as_artifact", to_bool, save_checkpoint_as_artifact
         )
-        self._api_server = read("api_server", optional(arguments.server_url), api_server)
-        self._save_code = read("save_code", flag, save_code)
+        self._api_server = read_option("api_server", optional(arguments.server_url), api_server)
+        self._save_code = read_option("save_code", to_bool, save_code)
         named = {
-            "entity": read("entity", optional(text), entity),
-            "id": read("wandb_id", optional(text), wandb_id) or wandb_init_kwargs.get("id"),
+            "entity": read_option("entity", optional(to_text), entity),
+            "id": read_option("wandb_id", optional(to_text), wandb_id)
+            or wandb_init_kwargs.get("id"),
         }
         self._arguments = arguments.checked({**wandb_init_kwargs, **named})
 

@@ -19,7 +19,7 @@ from typing import Any
 import PIL.Image  # noqa: F401
 import wandb
 
-from sglog._util import TEMPORARY_PREFIX, LoggerError, reason
+from sglog._util import TEMPORARY_PREFIX, LoggerError, describe_error
 from sglog._util.secrets import mask_console_line
 from sglog.backends.access import SHORT_REFUSAL_SECONDS
 from sglog.backends.wandb import internals, metadata
@@ -116,7 +116,7 @@ class Client:
             for name in self._arguments.keys() & _SETTING_NAMES.keys():
                 setattr(self.settings, _SETTING_NAMES[name], self._arguments[name])
         except (ValueError, wandb.errors.UsageError) as error:
-            raise ValueError(f"W&B settings: {reason(error)}") from None
+            raise ValueError(f"W&B settings: {describe_error(error)}") from None
         internals.listen_through_teardown()
 
     def _explicit_key(self) -> str | None:
@@ -204,7 +204,7 @@ class Client:
                 if self.server is not None and "in use" not in str(error):
                     internals.release_id(arguments["id"])
                     self.server.probe()  # raises if this is an outage
-                raise LoggerError(f"W&B refused the run: {reason(error)}") from error
+                raise LoggerError(f"W&B refused the run: {describe_error(error)}") from error
             finally:
                 self._is_starting = False
                 internals.listen_through_teardown()  # WANDB_MODE=disabled delays the service

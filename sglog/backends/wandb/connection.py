@@ -15,7 +15,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NoReturn
 
-from sglog._util import LoggerError, log, reason, sync_command
+from sglog._util import LoggerError, describe_error, log, sync_command
 from sglog._util.secrets import mask_text
 from sglog.backends.base import BusyError, RunInfo, StartOver
 from sglog.backends.wandb import files, history, internals
@@ -129,7 +129,7 @@ class Connection:
         except ServiceDiedError as error:
             if client.run is None:
                 client.restart_service()
-            self._start_over(reason(error))
+            self._start_over(describe_error(error))
         except StartOver:
             self._start_over()
         if self._is_superseded is None:
@@ -289,7 +289,7 @@ class Connection:
             try:
                 client.finish(_EXIT_CODES[status])
             except Exception as error:
-                self._restart_at_close(reason(error))
+                self._restart_at_close(describe_error(error))
                 raise
             self._has_finished = True
         if feed is None:

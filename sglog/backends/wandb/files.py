@@ -11,7 +11,7 @@ from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import Any
 
-from sglog._util import LoggerError, atomic, inside, reason
+from sglog._util import LoggerError, atomic, describe_error, safe_join
 from sglog.backends.wandb import artifacts, internals, media
 from sglog.backends.wandb.artifacts import ArtifactUploader, Upload
 from sglog.backends.wandb.client import Client
@@ -115,7 +115,7 @@ class RunFiles:
 
     def _send(self, name: str) -> None:
         path, run = self._folder / name, self._client.run
-        status, target = path.stat(), inside(Path(run.dir), name_in_run(name))
+        status, target = path.stat(), safe_join(Path(run.dir), name_in_run(name))
         if status.st_size > self.max_bytes and (server := self._client.server):
             target.unlink(missing_ok=True)  # else the client would try it when the run ends
             self._sent.pop(name, None)
@@ -150,7 +150,7 @@ class RunFiles:
             except StatusError as error:
                 if error.status not in (400, 413):
                     raise
-                self.failure = f"{name}: {reason(error)}"
+                self.failure = f"{name}: {describe_error(error)}"
             finally:
                 self._upload = None
             del self._due_events[name]

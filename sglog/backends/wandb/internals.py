@@ -23,7 +23,7 @@ from typing import Any, Literal, ParamSpec, TypeVar
 import orjson
 import wandb
 
-from sglog._util import log, reason
+from sglog._util import describe_error, log
 from sglog.backends.wandb.transport import HttpTransport, ServiceDiedError, StatusError, Transport
 
 Run = Any  # wandb.Run, whose annotations differ from version to version
@@ -40,7 +40,7 @@ def note_lack(what: str, cost: str, error: Exception) -> None:
     if what not in _lacking:
         _lacking.add(what)
         message = "sglog: wandb %s is not built as expected (%s), so %s."
-        log.warning(message, wandb.__version__, reason(error), cost)
+        log.warning(message, wandb.__version__, describe_error(error), cost)
 
 
 def _or_else(
@@ -144,7 +144,7 @@ class _ServiceTransport(Transport):
             text = text.rpartition("while retrying: ")[2]
             raise (StatusError(int(status), text) if status else ConnectionError(text)) from None
         except Exception as error:  # sockets, mailboxes and the event loop each have their own
-            raise ServiceDiedError(reason(error)) from error
+            raise ServiceDiedError(describe_error(error)) from error
 
 
 @_or_else(HttpTransport, "its own requests do not go through the client", since=(0, 31))

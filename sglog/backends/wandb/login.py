@@ -9,7 +9,7 @@ from urllib.parse import urlsplit
 
 import wandb
 
-from sglog._util import LoggerError, reason
+from sglog._util import LoggerError, describe_error
 from sglog.backends.wandb import internals
 
 
@@ -21,7 +21,7 @@ def apply_login(settings: Any, given_key: str | None) -> bool:
     try:
         found: bool | None = internals.apply_login(settings)
     except wandb.errors.AuthenticationError as error:  # such as a key that is cut short
-        raise LoggerError(f"W&B cannot use the login: {reason(error)}") from None
+        raise LoggerError(f"W&B cannot use the login: {describe_error(error)}") from None
     if found is not None:
         return found
     # The settings hold what the variables and an earlier `wandb.login()` have said.

@@ -9,7 +9,7 @@ from typing import Any
 
 import wandb
 
-from sglog._util import reason
+from sglog._util import describe_error
 from sglog.backends.wandb import internals
 from sglog.backends.wandb.internals import Run
 from sglog.format import Record, layout
@@ -39,7 +39,7 @@ def upload(run: Run, record: Record) -> tuple[Any, bool]:
     except (OSError, MemoryError):  # such as a full disk
         raise
     except Exception as error:  # such as Pillow's guard against very large pictures
-        raise ValueError(reason(error)) from error
+        raise ValueError(describe_error(error)) from error
     name = layout.slug(record.name)
     return media, internals.bind_media(run, media, name, record.step, media_id(record))
 
@@ -62,7 +62,7 @@ def _convert(record: Record) -> Any:
                 return wandb.Image(path, caption=caption)
             except OSError as error:
                 if error.errno is None:  # Pillow's word for a damaged file
-                    raise ValueError(reason(error)) from error
+                    raise ValueError(describe_error(error)) from error
                 raise
         case "video":
             return wandb.Video(path, caption=caption, format="gif")

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from sglog._util import describe
+from sglog._util import describe_value
 from sglog._util.secrets import masking
 from sglog.values.payload import Encoded
 from sglog.values.plain import JsonConverter, fields_of
@@ -22,7 +22,7 @@ def config_payload(config: Any) -> Encoded:
     if fields_of(config) is None:
         raise TypeError(
             "expected a mapping, dataclass, Namespace, pydantic model or OmegaConf, "
-            f"got {describe(config)}"
+            f"got {describe_value(config)}"
         )
     plain = JsonConverter(MAX_VALUES, masking.mask_attributes).convert(config)
     return Encoded("config", masking.mask(plain))

@@ -7,7 +7,7 @@ import struct
 import sys
 from typing import Any
 
-from sglog._util import describe
+from sglog._util import describe_value
 from sglog.values.foreign import is_figure
 from sglog.values.payload import Encoded
 
@@ -15,7 +15,7 @@ from sglog.values.payload import Encoded
 def figure_payload(figure: Any, close: bool = True) -> Encoded:
     if not is_figure(figure):
         if not is_figure(getattr(figure, "figure", None)):  # an Axes, or a seaborn grid
-            raise TypeError(f"expected a matplotlib Figure, got {describe(figure)}")
+            raise TypeError(f"expected a matplotlib Figure, got {describe_value(figure)}")
         figure = figure.figure
     buffer = io.BytesIO()
     try:

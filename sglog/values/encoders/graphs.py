@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from sglog._util import clean, describe, reason
+from sglog._util import clean_text, describe_error, describe_value
 from sglog.values.payload import Encoded
 from sglog.values.tensors import communicates, unwrapped
 
@@ -21,16 +21,18 @@ from sglog.values.tensors import communicates, unwrapped
 def graph_payload(model: Any, dummy_input: Any) -> Encoded:
     """The model's printed form, and its traced graph where it has one."""
     if not isinstance(model, torch.nn.Module):
-        raise TypeError(f"expected a torch.nn.Module, got {describe(model)}")
+        raise TypeError(f"expected a torch.nn.Module, got {describe_value(model)}")
     model = unwrapped(model)  # a pass through DDP is a collective, and compiled modules refuse
-    text = clean(repr(model))
+    text = clean_text(repr(model))
     try:
         if communicates(model):
             raise ValueError("a forward pass would need every rank")
         with _undisturbed(model):
             graph = _trace(model, dummy_input)
     except Exception as error:  # many good models cannot be traced
-        warning = f"could not be traced, so only its printed form is logged ({reason(error)})"
+        warning = (
+            f"could not be traced, so only its printed form is logged ({describe_error(error)})"
+        )
         return Encoded("graph", text, warning=warning)
     return Encoded("graph", text, data=graph, suffix=".pb")
 

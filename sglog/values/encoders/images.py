@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from sglog._util import clean, describe
+from sglog._util import clean_text, describe_value
 from sglog.values import pixels, png
 from sglog.values.arrays import Array, snapshot
 from sglog.values.foreign import is_pil_image
@@ -21,13 +21,13 @@ def image_payload(
     image: Any, data_format: str = "CHW", value_range: Any = None, caption: str | None = None
 ) -> Deferred:
     if caption is not None and not isinstance(caption, str):
-        raise TypeError(f"expected caption to be a str, got {describe(caption)}")
+        raise TypeError(f"expected caption to be a str, got {describe_value(caption)}")
     scale = pixels.to_range(value_range)
     if is_pil_image(image):
         array = pixels.from_pil(image, MAX_ELEMENTS)
     else:
         array = pixels.arrange(snapshot(image, MAX_ELEMENTS), data_format, "HWC")
-    meta = {"caption": clean(caption)} if caption else {}
+    meta = {"caption": clean_text(caption)} if caption else {}
     return Deferred(lambda: _png(*pixels.to_bytes(array, scale), meta), array.nbytes)
 
 

@@ -6,7 +6,7 @@ import json
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from sglog._util import clean, describe
+from sglog._util import clean_text, describe_value
 from sglog.values.foreign import is_data_frame
 from sglog.values.payload import Deferred, Encoded
 from sglog.values.plain import JsonConverter
@@ -23,7 +23,7 @@ def table_payload(rows: Any, columns: Any = None) -> Deferred:
             f"expected at most {MAX_ROWS:,} rows and {MAX_CELLS:,} cells, "
             f"got {len(body):,} rows of {len(names):,}; use add_file"
         )
-    header = [clean(str(name)) for name in names]
+    header = [clean_text(str(name)) for name in names]
     if len(set(header)) < len(header):
         raise ValueError(f"expected distinct column names, got {header}")
     for number, row in enumerate(body):
@@ -72,5 +72,5 @@ def _listed(items: Any, expected: str) -> list[Any]:
     if hasattr(items, "tolist"):
         items = items.tolist()
     if isinstance(items, str | bytes | Mapping) or not isinstance(items, Iterable):
-        raise TypeError(f"expected {expected}, got {describe(items)}")
+        raise TypeError(f"expected {expected}, got {describe_value(items)}")
     return list(items)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from sglog._util import clean, describe
+from sglog._util import clean_text, describe_value
 from sglog._util.secrets import mask_remembered
 from sglog.values.payload import Encoded
 
@@ -11,10 +11,10 @@ MAX_TEXT_LENGTH = 2**24
 
 def text_payload(text: object, markdown: bool = False) -> Encoded:
     if not isinstance(text, str):
-        raise TypeError(f"expected a str, got {describe(text)}")
+        raise TypeError(f"expected a str, got {describe_value(text)}")
     if len(text) > MAX_TEXT_LENGTH:
         raise ValueError(
             f"expected at most {MAX_TEXT_LENGTH:,} characters, got {len(text):,}; use add_file"
         )
     meta = {"markdown": True} if markdown else {}
-    return Encoded("text", mask_remembered(clean(text)), meta=meta)
+    return Encoded("text", mask_remembered(clean_text(text)), meta=meta)
