@@ -14,7 +14,7 @@ from readers import RUN, manifest, points, wandb_points
 import sglog
 from sglog._util.event import SignalSafeEvent
 from sglog.values.payload import Call, PendingScalar
-from sglog.writer.inbox import Inbox, Sender
+from sglog.writer.inbox import Inbox, InboxSender
 
 
 def values(tag):
@@ -239,7 +239,7 @@ def test_a_childs_values_keep_their_place_in_time():
 
 
 def test_a_childs_value_does_not_overtake_one_logged_while_the_inbox_is_read(logger, monkeypatch):
-    receive, child = Inbox.receive, Sender(RUN, manifest()["id"])
+    receive, child = Inbox.receive, InboxSender(RUN, manifest()["id"])
 
     def log_meanwhile(*arguments):
         monkeypatch.setattr(Inbox, "receive", receive)
