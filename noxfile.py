@@ -22,7 +22,7 @@ def _test(session: nox.Session, *paths: str) -> None:
 
 
 def _test_all_but(session: nox.Session, *names: str) -> None:
-    _test(session, "tests", *(f"--ignore=tests/test_{name}.py" for name in names))
+    _test(session, "tests", *(f"--ignore-glob=*/test_{name}.py" for name in names))
 
 
 def _install(session: nox.Session, extras: str, *pins: str) -> None:
@@ -33,14 +33,16 @@ def _install(session: nox.Session, extras: str, *pins: str) -> None:
 def lightning(session: nox.Session) -> None:
     """Lightning, and nequip on top of it."""
     _install(session, "lightning", TORCH, "lightning==2.6.*", "nequip==0.19.*")
-    _test(session, "tests/trainers/test_lightning.py", "tests/trainers/test_nequip.py")
+    _test(session, "tests/e2e/trainers/test_lightning.py", "tests/e2e/trainers/test_nequip.py")
 
 
 @nox.session
 def huggingface(session: nox.Session) -> None:
     """transformers and Accelerate."""
     _install(session, "transformers,accelerate", TORCH, "transformers==5.*")
-    _test(session, "tests/trainers/test_transformers.py", "tests/trainers/test_accelerate.py")
+    _test(
+        session, "tests/e2e/trainers/test_transformers.py", "tests/e2e/trainers/test_accelerate.py"
+    )
 
 
 @nox.session
@@ -48,21 +50,23 @@ def catalyst(session: nox.Session) -> None:
     """Catalyst, with the Accelerate of its day."""
     session.install("--quiet", "pip<24.1")  # later ones refuse Catalyst's malformed metadata
     _install(session, "catalyst", TORCH)
-    _test(session, "tests/trainers/test_catalyst.py")
+    _test(session, "tests/e2e/trainers/test_catalyst.py")
 
 
 @nox.session
 def chemtrain(session: nox.Session) -> None:
     """chemtrain, on JAX."""
     _install(session, "chemtrain", TORCH)
-    _test(session, "tests/trainers/test_chemtrain.py")
+    _test(session, "tests/e2e/trainers/test_chemtrain.py")
 
 
 @nox.session
 def mlflow(session: nox.Session) -> None:
     """MLflow, against its own server."""
     _install(session, "mlflow", TORCH, "mlflow[auth]==3.*")
-    session.run("pytest", "tests/with_mlflow", *session.posargs)  # one process: one server
+    session.run(
+        "pytest", "tests/integration/with_mlflow", *session.posargs
+    )  # one process: one server
 
 
 @nox.session(venv_backend="micromamba", python="3.10")
@@ -72,7 +76,7 @@ def super_gradients(session: nox.Session) -> None:
     session.conda_install("--quiet", *binaries, channel="conda-forge")
     oldest = ["numpy==1.23.*", "protobuf==3.20.*", "tensorboard==2.20.*", "wandb==0.25.0"]
     _install(session, "super-gradients", *oldest)
-    _test(session, "tests/trainers/test_super_gradients.py")
+    _test(session, "tests/e2e/trainers/test_super_gradients.py")
     if not session.posargs:
         _test_all_but(session, *SLOW)
 

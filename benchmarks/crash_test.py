@@ -1,6 +1,6 @@
 """Kill and resume training runs at random moments, and count what went wrong.
 
-Runs the check of tests/crash.py at length, against loopback W&B and S3 servers.
+Runs the check of tests/helpers/crash.py at length, against loopback W&B and S3 servers.
 """
 
 from __future__ import annotations
@@ -21,7 +21,7 @@ def main() -> int:
     parser.add_argument("--seed", type=int, default=0)
     given = parser.parse_args()
 
-    sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "tests"))
+    sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "tests/helpers"))
     from crash import Tally, crash_and_compare
     from s3_server import Bucket, aws_env, running_s3
     from wandb_server import WandbServer

@@ -10,6 +10,7 @@ import pytest
 import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from paths import FIXTURES
 from processes import posix_only, run, start, wait_for
 from readers import RUN, event_points, manifest, pixels, records
 from tensorboard.compat.proto.summary_pb2 import Summary
@@ -20,7 +21,7 @@ from sglog import EpochNumber, read_run
 from sglog.checkpoints import trainer_checkpoints
 from sglog.format import journal, lock
 
-V1 = Path(__file__).parent / "fixtures/v1/every_kind"
+V1 = FIXTURES / "v1/every_kind"
 WHITE = np.ones((3, 2, 2))
 
 

@@ -6,9 +6,9 @@ import threading
 import mlflow
 import pytest
 import requests
+from mlflow_runs import CURVE, assert_whole, log
 from processes import sync, wait_for
 from readers import RUN
-from test_mlflow_outages import CURVE, assert_whole, log
 
 import sglog
 from sglog.backends.mlflow import server

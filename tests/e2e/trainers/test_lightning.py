@@ -16,6 +16,7 @@ from lightning.pytorch.callbacks import ModelCheckpoint, OnExceptionCheckpoint
 from lightning.pytorch.plugins.io import AsyncCheckpointIO
 from lightning_job import Model, trainer
 from matplotlib.figure import Figure
+from paths import HELPERS
 from PIL import Image
 from processes import posix_only, run, start, sync, wait_for
 from readers import RUN, events, manifest, pixels, points, records, wandb_media
@@ -28,7 +29,6 @@ from sglog.integrations import latest_checkpoint
 from sglog.integrations.lightning import LightningLogger, Watch
 
 MARKS = [(step, step) for step in range(8)]
-HERE = str(Path(__file__).parent)
 
 
 def checkpoints(names):
@@ -157,7 +157,7 @@ def job(body, expect=0):
             logger = sglog.WandbLogger()
             {body}
     """
-    return run(code, expect, PYTHONPATH=HERE, MASTER_PORT=str(free_port()))
+    return run(code, expect, PYTHONPATH=str(HELPERS), MASTER_PORT=str(free_port()))
 
 
 @posix_only

@@ -10,10 +10,11 @@ import numpy as np
 import pytest
 import torch
 from catalyst import dl
+from paths import HELPERS, ROOT
 from processes import run
 from readers import RUN, event_points, events, manifest, pixels, points, records, wandb_media
 from released import load_pickle
-from samples import ROOT, execute, sample
+from samples import execute, sample
 from torch import nn
 from torch.utils.data import DataLoader, TensorDataset
 
@@ -461,7 +462,7 @@ def test_only_the_main_process_of_ddp_writes(wandb_server, curve):
     def lines(name):
         return [json.loads(line) for line in Path(f"{name}.jsonl").read_text().splitlines()]
 
-    result = run(DDP, PYTHONPATH=f"{ROOT}{os.pathsep}{ROOT}/tests", OMP_NUM_THREADS="1")
+    result = run(DDP, PYTHONPATH=f"{ROOT}{os.pathsep}{HELPERS}", OMP_NUM_THREADS="1")
 
     assert lines("rank_0") != lines("rank_1")
     batches = list(zip(range(8, 65, 8), lines("rank_0"), strict=True))

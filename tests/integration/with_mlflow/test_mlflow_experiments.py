@@ -3,9 +3,9 @@
 import uuid
 
 import pytest
+from mlflow_runs import log_one
 from processes import run, sync
 from readers import RUN
-from test_mlflow_runs import log_one
 
 import sglog
 

@@ -9,18 +9,13 @@ from pathlib import Path
 import mlflow
 import pytest
 import torch
+from mlflow_runs import log_one
 from mlflow_server import running_mlflow
 from processes import run, sync
 from readers import RUN, manifest, records
 from samples import sample
 
 import sglog
-
-
-def log_one(value, **options):
-    with sglog.MLflowLogger(strict=True, **options) as logger:
-        logger.add_scalar("loss", value)
-    return logger.mlflow_id
 
 
 def runs_of(client, folder=RUN):

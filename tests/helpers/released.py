@@ -12,12 +12,13 @@ import uuid
 from pathlib import Path
 from unittest import mock
 
+from paths import FIXTURES
 from readers import RUN
 from wandb_server import API_KEY, Row, Run
 
 from sglog.session import ref
 
-V1 = Path(__file__).parent / "fixtures/v1"
+V1 = FIXTURES / "v1"
 _PROJECT, _PICKLED_RUN = "/tmp/project", "/tmp/sglog-pickled-run"
 
 

@@ -5,13 +5,14 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from paths import FIXTURES
 from processes import sync
 from readers import RUN, manifest, records, wandb_axis, wandb_media, wandb_points, wandb_text
 
 import sglog
 from sglog.cli import main
 
-FIRST_FORMAT = Path(__file__).parent / "fixtures/v1/every_kind"
+FIRST_FORMAT = FIXTURES / "v1/every_kind"
 
 
 def train(key="tensorboard", **options):

@@ -1,9 +1,9 @@
 """The manual's code samples. `test_docs.py` checks that some test asks for each one."""
 
 import re
-from pathlib import Path
 
-ROOT = Path(__file__).parents[1]
+from paths import ROOT
+
 PAGES = {path.name: path for path in [ROOT / "README.md", *ROOT.glob("docs/*.md")]}
 
 

@@ -4,11 +4,11 @@ import subprocess
 import sys
 from pathlib import Path
 
+from paths import EXAMPLES
 from processes import kill_with_children, posix_only, python, sync
 from readers import events, points, records, wandb_axis, wandb_points
 from wandb_server import API_KEY
 
-EXAMPLES = Path(__file__).parents[1] / "examples"
 DIGITS = Path("runs/digits")
 
 

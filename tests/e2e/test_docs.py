@@ -15,10 +15,11 @@ import pytest
 import torch
 import torch.distributed.checkpoint as dcp
 import wandb
+from paths import ROOT
 from PIL import Image
 from processes import python, run
 from readers import RUN, points, records, wandb_points
-from samples import PAGES, ROOT, blocks, execute, sample
+from samples import PAGES, blocks, execute, sample
 
 import sglog
 

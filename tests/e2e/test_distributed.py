@@ -13,6 +13,7 @@ import numpy as np
 import pytest
 import torch
 import torch.distributed.checkpoint as dcp
+from paths import EXAMPLES
 from processes import posix_only, python, script
 from readers import RUN, points, records, wandb_points
 from s3_server import free_port
@@ -20,7 +21,7 @@ from s3_server import free_port
 import sglog
 
 pytestmark = [posix_only, pytest.mark.filterwarnings("ignore:(torch.distributed is|Detected an)")]
-EXAMPLE = Path(__file__).parents[1] / "examples/train_ddp.py"
+EXAMPLE = EXAMPLES / "train_ddp.py"
 PREAMBLE = """
 import json, torch, torch.distributed as dist
 from torch import nn

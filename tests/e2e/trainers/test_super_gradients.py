@@ -9,9 +9,10 @@ from pathlib import Path
 import pytest
 import torch
 import yaml
+from paths import HELPERS
 from processes import python, script
 from readers import event_points, events, manifest, points, records, wandb_media
-from samples import ROOT, sample
+from samples import sample
 
 TRAINING = """
 import json
@@ -434,7 +435,7 @@ def test_the_manuals_samples(wandb_server, bucket):
 
 
 def test_old_pickles_go_on_logging(pickled_run, monkeypatch):
-    monkeypatch.setenv("PYTHONPATH", str(ROOT / "tests"))
+    monkeypatch.setenv("PYTHONPATH", str(HELPERS))
     seen = run("""
         from released import load_pickle
         adapter, _ = load_pickle("super_gradients_main")

@@ -8,13 +8,12 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
+from paths import FIXTURES
 from processes import on_terminal, posix_only
 from readers import RUN, event_points, events, manifest, points, records, wandb_points
 
 import sglog
 from sglog.format.index import Index
-
-FIXTURES = Path(__file__).parent / "fixtures"
 
 
 def launch(value, **options):

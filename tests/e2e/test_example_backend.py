@@ -7,10 +7,11 @@ import sqlite3
 from pathlib import Path
 
 import pytest
+from paths import EXAMPLES
 from processes import python, run, sync
 from readers import RUN
 
-EXAMPLE = Path(__file__).parents[1] / "examples" / "sglog-sqlite"
+EXAMPLE = EXAMPLES / "sglog-sqlite"
 
 
 @pytest.fixture(scope="module")

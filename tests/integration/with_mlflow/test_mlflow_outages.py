@@ -6,26 +6,12 @@ import signal
 
 import psutil
 import pytest
+from mlflow_runs import CURVE, assert_whole, log
 from processes import posix_only, start, sync, wait_for
 from readers import RUN, points, records, wandb_points
 
 import sglog
 from sglog.backends.mlflow import server
-
-CURVE = [(step, step) for step in range(30)]
-
-
-def log(logger, part):
-    for step, value in CURVE[10 * part : 10 * part + 10]:
-        logger.add_scalar("loss", value, step)
-    logger.add_text("note", f"part {part}", part)
-    logger.flush()
-
-
-def assert_whole(run):
-    assert run.points("loss") == CURVE
-    assert [run.read(name) for name in run.names("media")] == [b"part %d" % n for n in range(3)]
-    assert run.info.status == "FINISHED"
 
 
 @pytest.mark.parametrize("outage", ["refuse", "503", "hang"])
