@@ -48,8 +48,16 @@ class MLflowBackend(Backend):
         self._feed: MLflowSender | None = None
 
     def __getstate__(self) -> dict[str, Any]:
-        """Without the URI's password: a pickled logger ends up in shared checkpoints."""
-        return {**vars(self), "_uri": address.public(self._uri)}
+        """Return the options as builtins without secrets: pickles end up in shared checkpoints."""
+        # The keys are stored in users' pickles, so they stay even if an attribute is renamed.
+        uri = address.public(self._uri)
+        return {"_uri": uri, "_asked_id": self._asked_id, "_tags": dict(self._tags)}
+
+    def __setstate__(self, state: Mapping[str, Any]) -> None:
+        """Restore the options. The further keys of older pickles are not needed."""
+        MLflowBackend.__init__(self)
+        self._uri, self._asked_id = state["_uri"], state["_asked_id"]
+        self._tags = dict(state["_tags"])
 
     def options(self) -> dict[str, Any]:
         uri = address.public(self._uri) or None

@@ -2,22 +2,77 @@
 
 from __future__ import annotations
 
+import os
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence, Set
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any, Literal, TypedDict
 from urllib.parse import urlsplit
 
 from sglog._util import choice, describe_value, read_option, to_text, unknown_name_message
 from sglog._util.secrets import mask_text, names_secret
 from sglog.values import JsonConverter
 
-INIT_ARGUMENTS = (
-    *("allow_val_change", "anonymous", "config", "config_exclude_keys", "config_include_keys"),
-    *("dir", "entity", "force", "fork_from", "group", "id", "job_type", "mode", "monitor_gym"),
-    *("name", "notes", "project", "reinit", "resume", "resume_from", "settings"),
-    *("sync_tensorboard", "tags", "tensorboard"),
-)
+if TYPE_CHECKING:
+    import argparse
+
+    import wandb
+
+
+class WandbInitArguments(TypedDict, total=False):
+    """The arguments that sglog passes on to `wandb.init`. None is the same as leaving one out."""
+
+    allow_val_change: bool | None
+    """Whether the script may change a value of `wandb.config` that is already set."""
+    anonymous: Literal["never", "allow", "must"] | None
+    """Whether to log without an account, with a client that still offers that."""
+    config: Mapping[str, object] | argparse.Namespace | str | None
+    """The first values of `wandb.config`, or the path of a YAML file that holds them."""
+    config_exclude_keys: Sequence[str] | None
+    """The keys of `config` to leave out."""
+    config_include_keys: Sequence[str] | None
+    """The only keys of `config` to keep."""
+    dir: str | os.PathLike[str] | None
+    """Where the client keeps its own files. By default that is the run folder."""
+    force: bool | None
+    """Whether the client insists on a login."""
+    fork_from: str | None
+    """A point of another run from which this one starts, as "<id>?_step=<row>"."""
+    group: str | None
+    """The group under which W&B shows related runs together."""
+    id: str | None
+    """The id of the W&B run to make or continue. `wandb_id` means the same, and comes first."""
+    job_type: str | None
+    """What the run does within its group, such as "train" or "eval"."""
+    mode: Literal["online", "offline", "disabled", "shared"] | None
+    """Whether the client sends the run, keeps it on disk, drops it, or shares it with others."""
+    monitor_gym: bool | None
+    """Whether the client logs the videos of Gym environments."""
+    name: str | None
+    """The run's name in W&B, in place of `experiment_name`."""
+    notes: str | None
+    """A description of the run. Secrets in it are masked."""
+    project: str | None
+    """The W&B project, in place of `project_name`."""
+    reinit: bool | Literal["default", "return_previous", "finish_previous", "create_new"] | None
+    """Accepted and not used: sglog decides how its run opens beside others."""
+    resume: bool | Literal["allow", "never", "must", "auto"] | None
+    """Whether a W&B run of this id may, must or must not exist. True and "auto" mean "allow"."""
+    resume_from: str | None
+    """A point to which the run is rewound before it goes on, as "<id>?_step=<row>"."""
+    settings: wandb.Settings | Mapping[str, object] | None
+    """Further settings of the client, such as a proxy."""
+    sync_tensorboard: bool | None
+    """Whether the client also imports what the script's own TensorBoard writers log."""
+    tags: Sequence[str] | str | None
+    """Labels to filter runs by, as a list or separated by commas."""
+    tensorboard: bool | None
+    """The client's older name for `sync_tensorboard`."""
+
+
+INIT_ARGUMENTS = tuple(sorted(["entity", *WandbInitArguments.__annotations__]))
+"""The names of those arguments, and `entity`, for which `WandbLogger` has its own parameter."""
+
 _TEXTS = ("entity", "group", "id", "job_type", "name", "notes", "project")
 _MODES = ("online", "offline", "disabled", "shared")
 
@@ -47,19 +102,37 @@ def recorded(arguments: Mapping[str, Any]) -> dict[str, Any]:
     return {name: value for name, value in arguments.items() if name in (*_TEXTS, "tags", "config")}
 
 
-def without_secrets(arguments: Mapping[str, Any]) -> dict[str, Any]:
-    """For a pickle. Whoever loads it sends with their own login."""
-    if (settings := arguments.get("settings")) is None:
-        return dict(arguments)
+def for_pickle(arguments: Mapping[str, Any]) -> dict[str, Any]:
+    """Return the arguments as builtins without secrets. Whoever loads them uses their own login."""
+    kept = dict(arguments)
+    if "settings" in kept:
+        kept["settings"] = _settings_without_secrets(kept["settings"])
+    return {name: _as_builtins(value) for name, value in kept.items()}
+
+
+def _settings_without_secrets(settings: Any) -> dict[str, Any]:
     if not isinstance(settings, Mapping):
         settings = {name: getattr(settings, name) for name in settings.model_fields_set}
-    kept = {
+    return {
         name: value
         for name, value in settings.items()
         if name.endswith("_file") or not (names_secret(name) or name == "x_extra_http_headers")
         if mask_text(str(value)) == str(value)
     }
-    return {**arguments, "settings": kept}
+
+
+def _as_builtins(value: Any) -> Any:
+    if value is None or type(value) in (bool, int, float, str, bytes):
+        return value
+    if isinstance(value, Mapping):
+        return {_as_builtins(key): _as_builtins(item) for key, item in value.items()}
+    if isinstance(value, Sequence | Set) and not isinstance(value, str):
+        return (tuple if isinstance(value, tuple) else list)(map(_as_builtins, value))
+    if isinstance(value, os.PathLike):
+        return os.fspath(value)
+    if type(value).__name__ == "RunMoment":  # how the client holds `fork_from` and `resume_from`
+        return f"{value.run}?{value.metric}={value.value}"
+    return JsonConverter(10_000).convert(value)
 
 
 def public_url(url: str | None) -> str | None:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -15,8 +15,6 @@ from sglog.format import Position, Record
 if TYPE_CHECKING:
     from sglog.backends.wandb.client import Client
     from sglog.backends.wandb.connection import Connection
-
-_OPTIONS = ("keeps_checkpoint_versions", "_api_server", "_save_code", "_arguments")
 
 
 class WandbBackend(Backend):
@@ -53,15 +51,20 @@ class WandbBackend(Backend):
         self._arguments = arguments.checked({**wandb_init_kwargs, **named})
 
     def __getstate__(self) -> dict[str, Any]:
-        """The options without their secrets: a pickled logger ends up in shared checkpoints."""
+        """Return the options as builtins without secrets: pickles end up in shared checkpoints."""
+        # The keys are stored in users' pickles, so they stay even if an attribute is renamed.
         return {
-            **{name: getattr(self, name) for name in _OPTIONS},
+            "keeps_checkpoint_versions": self.keeps_checkpoint_versions,
             "_api_server": arguments.public_url(self._api_server),
-            "_arguments": arguments.without_secrets(self._arguments),
+            "_save_code": self._save_code,
+            "_arguments": arguments.for_pickle(self._arguments),
         }
 
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update({name: state[name] for name in _OPTIONS})
+    def __setstate__(self, state: Mapping[str, Any]) -> None:
+        """Restore the options. The further keys of older pickles are not needed."""
+        self.keeps_checkpoint_versions = state["keeps_checkpoint_versions"]
+        self._api_server, self._save_code = state["_api_server"], state["_save_code"]
+        self._arguments = dict(state["_arguments"])
 
     @property
     def run(self) -> Any:
