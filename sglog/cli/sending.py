@@ -34,7 +34,7 @@ def send_unsynced(folder: Path, timeout: float) -> list[str]:
         ]
         backends, store = _owed_backends(local, unsynced), None
         try:
-            store = _store(local, local.manifest.settings["storage_location"])
+            store = _store(local, local.manifest.settings.storage_location)
         except LoggerError as error:
             unsynced.append(str(error))
         return unsynced + _deliver(local, backends, store, timeout)
@@ -71,10 +71,10 @@ def send_to(folder: Path, destination: Destination, timeout: float) -> list[str]
     """Send the whole run, and nothing to any other place. Returns what is still left."""
     with _opened(folder) as local:
         settings = local.manifest.settings
-        settings.update(destination.flags)  # for this once: run.json is not written again
-        if kept := [
-            key for key in REMOTE_FLAGS if not settings[key] and key not in destination.flags
-        ]:
+        for key, value in destination.flags.items():
+            setattr(settings, key, value)  # for this once: run.json is not written again
+        off = [key for key in REMOTE_FLAGS if not getattr(settings, key)]
+        if kept := [key for key in off if key not in destination.flags]:
             log.warning("sglog: %s has %s off, so that is left out", folder, ", ".join(kept))
         if not destination.is_store:
             return _deliver(local, _chosen_backend(local, destination), None, timeout)

@@ -3,11 +3,11 @@
 from sglog.format import journal, layout
 from sglog.format.append_file import AppendFile
 from sglog.format.configs import Configs, leaves, merged
-from sglog.format.index import Index, as_added
+from sglog.format.index import Index, IndexSummary, as_added
 from sglog.format.journal import Journal
 from sglog.format.kinds import BASIC_KINDS, FILE_KINDS, KINDS, MEDIA_KINDS, with_fallback
 from sglog.format.lock import FolderBusyError, FolderLock, is_locked
-from sglog.format.manifest import REMOTE_FLAGS, DamagedManifestError, Manifest, Status
+from sglog.format.manifest import REMOTE_FLAGS, DamagedManifestError, Manifest, Status, SyncSettings
 from sglog.format.previous import move_into, new_previous_folder, unnamed_label
 from sglog.format.recency import is_written_since
 from sglog.format.records import Position, Record, ScalarPoint, parse
@@ -25,6 +25,7 @@ __all__ = [
     "FolderBusyError",
     "FolderLock",
     "Index",
+    "IndexSummary",
     "Journal",
     "Manifest",
     "Position",
@@ -32,6 +33,7 @@ __all__ = [
     "RollingLog",
     "ScalarPoint",
     "Status",
+    "SyncSettings",
     "as_added",
     "is_locked",
     "is_written_since",

@@ -7,25 +7,71 @@ from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, TypedDict
 
-from sglog._util import NULL, NUMBER, Absent, json_number, read_json, write_json
+import msgspec
+
+from sglog._util import json_number, load_json, write_json
 from sglog.format import journal, layout
 from sglog.format.kinds import FILE_KINDS
 from sglog.format.records import Position, Record, ScalarPoint
 from sglog.values import DEFAULT_AXIS, ScalarCall
 
-_SHAPE = {
-    "end": [int, int],
-    **dict.fromkeys(["log_step", "numbered_step", "checkpoints_saved", "media_files"], int),
-    "configs": {str: dict},
-    "scalars": dict,
-    "checkpoints": {str: {"bytes": int, "mtime_ns": int, "digest": str}},
-    "removed": [str],
-    "files": {str: (str, NULL)},
-    "folders": ({str: {"time": NUMBER, "state": str}}, Absent),
-    "series": [[str, str, str, str, int]],
-}
+
+class _CheckpointMeta(TypedDict):
+    bytes: int
+    mtime_ns: int
+    digest: str
+
+
+class _FolderMeta(TypedDict):
+    time: float
+    state: str
+
+
+@dataclass(kw_only=True)
+class IndexSummary:
+    """The file .sglog/index.json: a saved `Index`, whose attributes of the same names it has.
+
+    It is a cache. Keys of a later release are ignored and not saved again, because this release
+    could not keep them up to date.
+    """
+
+    end: tuple[int, int]
+    log_step: int
+    numbered_step: int
+    configs: dict[str, dict[str, Any]]
+    scalars: dict[str, float | str]
+    """NaN and the infinities are text."""
+    checkpoints: dict[str, dict[str, Any]]
+    checkpoints_saved: int
+    removed: list[str]
+    files: dict[str, str | None]
+    folders: dict[str, dict[str, Any]] = field(default_factory=dict)
+    media_files: int
+    series: list[tuple[str, str, str, str, int]]
+    """The kind, tag, axis, name and last step of each. A tag's latest axis follows its others."""
+
+    @classmethod
+    def read(cls, folder: Path) -> IndexSummary | None:
+        """Return the folder's summary. None if it is missing, damaged or ahead of the records."""
+        summary = load_json(folder / layout.INDEX, cls)
+        if summary is None:
+            return None
+        segment, offset = summary.end
+        try:
+            # Only checked: converting them would drop their other keys.
+            msgspec.convert(summary.checkpoints, dict[str, _CheckpointMeta])
+            msgspec.convert(summary.folders, dict[str, _FolderMeta])
+            summary.last_values()
+            size = (folder / layout.segment_name(segment)).stat().st_size
+        except (OSError, ValueError, msgspec.ValidationError):
+            return None
+        return summary if 0 <= offset <= size else None
+
+    def last_values(self) -> dict[str, float]:
+        """Return `scalars` as numbers."""
+        return {tag: float(value) for tag, value in self.scalars.items()}
 
 
 def _curves(kind: str, name: str) -> list[str]:
@@ -155,7 +201,7 @@ class Index:
 
     def save(self, folder: Path) -> None:
         """Keep a summary, so that resuming a long run need not read all of its records."""
-        # The axis that a tag was last on goes last, which is how `_restored` finds it.
+        # The axis that a tag was last on goes last, which is how `_from_summary` finds it.
         latest = {id(item) for by_tag in self._latest.values() for item in by_tag.values()}
         series = sorted(self._series.items(), key=lambda item: id(item[1]) in latest)
         summary = {key: value for key, value in vars(self).items() if not key.startswith("_")}
@@ -165,26 +211,20 @@ class Index:
 
     @classmethod
     def load(cls, folder: Path) -> Index:
-        try:
-            index = cls._restored(folder)
-        except (KeyError, OSError, OverflowError, TypeError, ValueError):
-            index = cls()
+        """Return the index of all of a folder's records, reading only those past its summary."""
+        summary = IndexSummary.read(folder)
+        index = cls._from_summary(summary) if summary else cls()
         for record in journal.skim(folder, index.end):
             index.apply(record)
             index.end = record.position
         return index
 
     @classmethod
-    def _restored(cls, folder: Path) -> Index:
-        summary = read_json(folder / layout.INDEX, _SHAPE)
-        series = summary.pop("series")
-        index = cls(**summary)
-        index.end = Position(*index.end)
-        if (folder / layout.segment_name(index.end.segment)).stat().st_size < index.end.offset:
-            raise ValueError("the summary is ahead of the records")
-        index.scalars = {tag: float(value) for tag, value in index.scalars.items()}
-        for item in series:
-            index._track(*item)
+    def _from_summary(cls, summary: IndexSummary) -> Index:
+        index = cls(**{key: value for key, value in vars(summary).items() if key != "series"})
+        index.end, index.scalars = Position(*summary.end), summary.last_values()
+        for series in summary.series:
+            index._track(*series)
         return index
 
 

@@ -8,13 +8,20 @@ import re
 import subprocess
 import sys
 from pathlib import Path
-from typing import Any
+from typing import TypedDict
 
 from sglog.version import __version__
 
 
-def git_state() -> dict[str, Any] | None:
-    """The commit of the running script, or else of the working directory."""
+class GitState(TypedDict):
+    """A commit, and whether tracked files differed from it."""
+
+    commit: str
+    dirty: bool
+
+
+def git_state() -> GitState | None:
+    """Return the state of the running script's repository, or else of the working directory's."""
     script = Path(sys.argv[0] if sys.argv else "")
     command = ["git", "--no-optional-locks", "status", "--porcelain=v2", "--branch", "-uno"]
     for folder in ([script.parent] if script.suffix == ".py" else []) + [Path()]:
@@ -31,6 +38,7 @@ def git_state() -> dict[str, Any] | None:
 
 
 def package_versions() -> dict[str, str]:
+    """Return the versions of Python, sglog, torch and numpy, without importing the last two."""
     versions = {"python": platform.python_version(), "sglog": __version__}
     for package in ("torch", "numpy"):
         try:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from typing import Any, Literal
+from typing import Literal
 
 from sglog._util import LoggerError
 from sglog.format import DamagedManifestError, Manifest, is_locked, layout
@@ -14,13 +14,13 @@ Status = Literal["running", "finished", "failed", "interrupted", "unknown"]
 _ENDED: tuple[Status, ...] = ("finished", "failed", "interrupted")
 
 
-def read_manifest(source: Source) -> dict[str, Any] | None:
+def read_manifest(source: Source) -> Manifest | None:
     """None if run.json is missing, damaged, or another tool's."""
     if source.folder and not (source.folder / layout.MANIFEST).is_file():
         return None
     try:
         with source.open(layout.MANIFEST) as file:
-            return Manifest.parse(file.read(), source.url).fields
+            return Manifest.parse(file.read(), source.url)
     except (FileNotFoundError, DamagedManifestError):
         return None
 
@@ -35,9 +35,9 @@ def is_sglogs(source: Source) -> bool:
         return True
 
 
-def status(source: Source, manifest: dict[str, Any] | None) -> Status:
+def status(source: Source, manifest: Manifest | None) -> Status:
     """run.json says "running" after a kill too. Only the lock can tell the two apart."""
-    if manifest is None or manifest["status"] != "running":
+    if manifest is None or manifest.status != "running":
         return _ended(manifest)
     folder = source.folder
     is_held = is_locked(folder) if folder and os.access(folder / layout.LOCK, os.R_OK) else None
@@ -49,5 +49,5 @@ def status(source: Source, manifest: dict[str, Any] | None) -> Status:
     return "interrupted" if latest == manifest else _ended(latest)
 
 
-def _ended(manifest: dict[str, Any] | None) -> Status:
-    return next((end for end in _ENDED if manifest and manifest["status"] == end), "unknown")
+def _ended(manifest: Manifest | None) -> Status:
+    return next((end for end in _ENDED if manifest and manifest.status == end), "unknown")

@@ -5,13 +5,14 @@ from __future__ import annotations
 import contextlib
 import math
 import re
+import struct
 from collections.abc import Iterator
 from typing import BinaryIO
 
 import orjson
 
-from sglog._util import DAMAGE_ERRORS, is_safe_path, read_json
-from sglog.format import Position, layout, parse
+from sglog._util import DAMAGE_ERRORS, is_safe_path
+from sglog.format import IndexSummary, Position, layout, parse
 from sglog.reading import damage
 from sglog.reading.history import History, pack_point
 from sglog.reading.source import Source
@@ -48,22 +49,19 @@ def read_end(source: Source) -> History | None:
     This takes no longer for a long run, because it starts from the index that the writer keeps.
     None if there is no index that will do.
     """
-    if source.folder is None:
+    summary = IndexSummary.read(source.folder) if source.folder else None
+    if summary is None:
         return None
-    history = History()
+    end = Position(*summary.end)
+    if end.offset > source.files.get(layout.segment_name(end.segment), -1):
+        return None  # it was saved after the run was opened
+    history, values = History(configs=summary.configs), summary.last_values()
     try:
-        index = read_json(source.folder / layout.INDEX)
-        end = Position(*map(int, index["end"]))
-        if not 0 <= end.offset <= source.files[layout.segment_name(end.segment)]:
-            return None
-        history.configs = {tag: {**config} for tag, config in index["configs"].items()}
-        for kind, tag, axis, name, step in index["series"]:
+        for kind, tag, axis, name, step in summary.series:
             if kind != "config":
-                # The index has one value a tag, so a tag's second axis is a KeyError.
-                value = float(index["scalars"].pop(tag)) if kind == "scalar" else 0
-                _require(str, name, kind, tag, axis)
+                value = values.pop(tag) if kind == "scalar" else 0
                 history.series_for(name, kind, tag, axis).packed += pack_point(step, 0, value)
-    except DAMAGE_ERRORS:
+    except (KeyError, struct.error):  # a tag's second axis has no value; a step is too large
         return None
     return _read_on(source, history, end)
 

@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sglog._util import MissingFileError, log
-from sglog.format import layout, parse
+from sglog.format import Manifest, layout, parse
 from sglog.reading import checkpoints, events, identity, journal
 from sglog.reading.history import History, Series
 from sglog.reading.results import Best, Checkpoint, Media, Scalars
@@ -53,6 +53,14 @@ class Run:
     def __repr__(self) -> str:
         return f"<Run {self.location!r}, {self.status}>"
 
+    def __getstate__(self) -> dict[str, Any]:
+        """A pickle holds the manifest as plain JSON, as in every release."""
+        return vars(self) | {"_manifest": self._manifest and self._manifest.to_json()}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        self._manifest = state["_manifest"] and Manifest.from_json(state["_manifest"])
+
     @property
     def config(self) -> dict[str, dict[str, Any]]:
         """The configs by tag, as in config.json."""
@@ -78,7 +86,7 @@ class Run:
     @property
     def checkpoints(self) -> dict[str, Checkpoint]:
         """Those that are at this location, by name, the oldest first."""
-        earlier_ns = (self._manifest or {}).get("earlier_run_ns", 0)
+        earlier_ns = self._manifest.earlier_run_ns if self._manifest else 0
         return checkpoints.find(self._source, self._history.saves, earlier_ns)
 
     def scalars(self, tag: str, *, axis: str | None = None) -> Scalars:

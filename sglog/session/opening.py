@@ -23,13 +23,11 @@ def begin_launch(options: Options, store: Store | None, new_id: str) -> tuple[Ma
         if options.tb_files_user_prompt:
             earlier_run.offer_to_delete_event_files(folder)
         earlier_run_ns = earlier_run.set_aside(folder)
-    manifest = manifest or Manifest.new(new_id, options.project_name, options.experiment_name)
+    names, settings = (options.project_name, options.experiment_name), options.settings()
+    manifest = manifest or Manifest.new(new_id, *names, settings)
     if earlier_run_ns is not None:
-        manifest.fields["earlier_run_ns"] = earlier_run_ns
-    manifest.fields.update(
-        project_name=options.project_name,
-        experiment_name=options.experiment_name,
-        default_names=list(options.default_names),
-    )
-    manifest.begin_launch(options.resumed, options.settings())
+        manifest.earlier_run_ns = earlier_run_ns
+    manifest.project_name, manifest.experiment_name = names
+    manifest.default_names = list(options.default_names)
+    manifest.begin_launch(options.resumed, settings)
     return manifest, stored

@@ -19,7 +19,7 @@ from sglog._util import (
     whole_number,
 )
 from sglog.checkpoints import Retention
-from sglog.format import REMOTE_FLAGS
+from sglog.format import REMOTE_FLAGS, SyncSettings
 from sglog.storage import storage_location
 
 _NAMES = ("project_name", "experiment_name")
@@ -77,9 +77,10 @@ class Options:
     def retention(self) -> Retention:
         return Retention(self.keep_last, self.keep_best, self.best_metric, self.best_mode)
 
-    def settings(self) -> dict[str, Any]:
+    def settings(self) -> SyncSettings:
         """What `sglog sync` needs to know, as it is kept in run.json."""
-        return {name: getattr(self, name) for name in ("storage_location", *REMOTE_FLAGS)}
+        names = ("storage_location", *REMOTE_FLAGS)
+        return SyncSettings(**{name: getattr(self, name) for name in names})
 
 
 def _is_default(name: Any) -> bool:

@@ -116,4 +116,4 @@ class SecondarySession:
 def _is_left_by_earlier_run(path: Path, manifest: Manifest, index: Index) -> bool:
     """A launch that starts anew may use such a checkpoint, but none that resumes."""
     saved_ns = fingerprint.saved_ns(path, index.checkpoints.get(path.name))
-    return bool(manifest.launches[-1]["resumed"]) and saved_ns <= manifest.earlier_run_ns
+    return manifest.launches[-1].resumed and saved_ns <= manifest.earlier_run_ns

@@ -66,7 +66,7 @@ def _download_file(name: str, local: OpenRunFolder, sync: SyncManager) -> Path:
     if fetch_from_first(name, sources, is_good, local.reporter):
         return path
     # A launch that resumes must not go on from the weights of a run that was set aside.
-    if is_own or (path.is_file() and not local.manifest.launches[-1]["resumed"]):
+    if is_own or (path.is_file() and not local.manifest.launches[-1].resumed):
         return path
     raise MissingFileError(
         f"this run has no {name} in {' or '.join([str(local.folder), *sources])}"

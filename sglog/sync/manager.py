@@ -40,14 +40,14 @@ class SyncManager:
         folder, manifest, index = local.folder, local.manifest, local.index
         run = RunInfo(
             id=manifest.id,
-            project_name=manifest.fields["project_name"],
+            project_name=manifest.project_name,
             experiment_name=manifest.experiment_name,
             folder=folder,
             configs=copy.deepcopy(index.configs),
             checkpoints=copy.deepcopy(index.checkpoints),
             launch_start=index.end,
-            save_checkpoints=manifest.settings["save_checkpoints_remote"],
-            default_names=tuple(manifest.fields.get("default_names", ())),
+            save_checkpoints=manifest.settings.save_checkpoints_remote,
+            default_names=tuple(manifest.default_names),
             axes=index.axes(),
         )
         self.mirrors = [
@@ -144,6 +144,6 @@ class SyncManager:
         return [
             folder / name
             for name in sorted(os.listdir(folder))
-            if (settings["save_tensorboard_remote"] and layout.is_event_file(name))
-            or (settings["save_logs_remote"] and layout.is_log(name))
+            if (settings.save_tensorboard_remote and layout.is_event_file(name))
+            or (settings.save_logs_remote and layout.is_log(name))
         ]

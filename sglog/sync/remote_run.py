@@ -25,7 +25,7 @@ def restore(store: Store, folder: Path) -> list[str]:
         sizes = _own_files(store)
         _fetch_history(store, folder, sizes)
         remote.launches.extend(local.launches_unknown_to(remote) if local else ())
-        remote.launches.sort(key=lambda launch: launch["started"])
+        remote.launches.sort(key=lambda launch: launch.started)
         remote.write(folder)  # last: until it is there, the next launch starts the restore again
         return list(filter(layout.is_checkpoint, sizes))
     except Exception as error:
@@ -73,7 +73,7 @@ def holder(store: Store) -> Manifest | None:
 
 def is_own(holder: Manifest | None, manifest: Manifest) -> bool:
     """Whether a store's files are this run's. One that began by resuming adopts nameless files."""
-    return holder.id == manifest.id if holder else bool(manifest.launches[0]["resumed"])
+    return holder.id == manifest.id if holder else manifest.launches[0].resumed
 
 
 def set_aside(store: Store, earlier: Manifest | None, on_moved: Callable[[], None]) -> None:

@@ -27,10 +27,10 @@ class Selection:
 
     @property
     def takes_checkpoints(self) -> bool:
-        return bool(self._settings["save_checkpoints_remote"])
+        return self._settings.save_checkpoints_remote
 
     def note_media(self, name: str) -> None:
-        if self._settings["save_logs_remote"]:
+        if self._settings.save_logs_remote:
             self._unsettled_media.add(name)
 
     def settle(self, stored: Iterable[str]) -> None:
@@ -103,8 +103,9 @@ class Selection:
             return self.takes_checkpoints
         if layout.is_named_like_a_trainers(name) and not self.takes_checkpoints:
             return False
-        flag = "save_tensorboard_remote" if layout.is_event_file(name) else "save_logs_remote"
-        return bool(self._settings[flag])
+        if layout.is_event_file(name):
+            return self._settings.save_tensorboard_remote
+        return self._settings.save_logs_remote
 
     def _was_added(self, name: str) -> bool:
         return layout.containing(name, self._index.files) is not None

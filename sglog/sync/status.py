@@ -61,7 +61,7 @@ def _storage_debt(folder: Path) -> dict[str, str | None]:
 
 
 def _storage_url(folder: Path, manifest: Manifest) -> str | None:
-    location, name = manifest.settings["storage_location"], manifest.experiment_name
+    location, name = manifest.settings.storage_location, manifest.experiment_name
     if location.startswith("s3://"):  # making a client would look for credentials
         return f"{location}/{name}"
     store = open_store(location, name, folder)

@@ -24,7 +24,7 @@ def run_info(folder: Path) -> RunInfo:
     assert manifest is not None
     return RunInfo(
         id=manifest.id,
-        project_name=manifest.fields["project_name"],
+        project_name=manifest.project_name,
         experiment_name=manifest.experiment_name,
         folder=folder,
         configs={},

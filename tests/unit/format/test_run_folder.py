@@ -13,7 +13,7 @@ from processes import on_terminal, posix_only
 from readers import RUN, event_points, events, manifest, points, records, wandb_points
 
 import sglog
-from sglog.format.index import Index
+from sglog.format import IndexSummary
 
 
 def launch(value, **options):
@@ -140,5 +140,5 @@ def test_the_index_is_trusted_with_every_kind_of_file(logger):
     logger.add_config("c", {"lr": None})
     logger.add_scalar("x", float("nan"))
     logger.close()
-    index = Index._restored(RUN)
+    index = IndexSummary.read(RUN)
     assert (list(index.folders), list(index.checkpoints)) == (["plots"], ["ckpt_0.pth"])
