@@ -7,11 +7,11 @@ import re
 from sglog.format import Position
 
 
-def mark(run_id: str, position: Position) -> str:
+def format_cursor(run_id: str, position: Position) -> str:
     return f"{run_id}:{position.segment}:{position.offset}"
 
 
-def marked_position(text: object, run_id: str) -> Position:
+def parse_cursor(text: object, run_id: str) -> Position:
     """The start, unless it is a mark of this run."""
     match = re.fullmatch(rf"{re.escape(run_id)}:(\d+):(\d+)", str(text))
     return Position(int(match[1]), int(match[2])) if match else Position()

@@ -30,12 +30,12 @@ class RecordDispatcher:
         name: str,
         backend: Backend,
         folder: Path,
-        note: MirrorState | None,
+        state: MirrorState | None,
         reporter: ErrorReporter,
     ) -> None:
-        self.refused = note.refused if note else ()
+        self.refused = state.refused if state else ()
         """What the backend said it will never take, in words."""
-        self.postponed = note.postponed if note else ()
+        self.postponed = state.postponed if state else ()
         """The records that kept failing: a position before each, and its own."""
         self._name, self._backend, self._folder, self._reporter = name, backend, folder, reporter
         self._failing, self._failures = Position(), 0
@@ -126,12 +126,12 @@ class RecordDispatcher:
         self._written_early = None
 
 
-def describe_set_aside(folder: Path, note: MirrorState) -> list[str]:
+def describe_set_aside(folder: Path, state: MirrorState) -> list[str]:
     """What the note's backend has turned down, a line each."""
-    failing = _records_at(folder, note.postponed[:_MAX_NAMED])
+    failing = _records_at(folder, state.postponed[:_MAX_NAMED])
     return [
-        *(f"{note.name} cannot take {what}" for what in note.refused),
-        *dict.fromkeys(f"{note.name} keeps failing on {_describe(record)}" for record in failing),
+        *(f"{state.name} cannot take {what}" for what in state.refused),
+        *dict.fromkeys(f"{state.name} keeps failing on {_describe(record)}" for record in failing),
     ]
 
 

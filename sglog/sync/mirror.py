@@ -42,13 +42,13 @@ class Mirror(Worker):
         self._drain, self._log_files = drain, log_files
         self._state_path = mirror_state_path(run.folder, name)
         self._state = note = read_mirror_state(self._state_path)
-        self._refusals = RecordDispatcher(name, backend, run.folder, note, reporter)
+        self._dispatcher = RecordDispatcher(name, backend, run.folder, note, reporter)
         self._run = replace(
             run,
             earlier_options=note.options if note else {},
             catch_up=self._catch_up,
             _earlier_state=note.state if note else {},
-            _report_refusal=self._refusals.report,
+            _report_refusal=self._dispatcher.report,
         )
         self._delivered = note.position if note else Position()
         # A note restored from storage can be ahead of the records that came with it.
@@ -108,7 +108,7 @@ class Mirror(Worker):
                 self._handed = self._flushed = self._delivered = Position()
                 self._upload_wanted |= bool(self._uploaded)
                 self._uploaded = {}
-                self._refusals.start_over()
+                self._dispatcher.start_over()
                 self._save_state()
         return False
 
@@ -124,7 +124,7 @@ class Mirror(Worker):
             self.poll_in = self.backend._poll_background()
             self._save_state()
             return False
-        self._refusals.retry_postponed()
+        self._dispatcher.retry_postponed()
         self.backend.close(status)
         self._is_closed = True
         self._save_state()
@@ -165,7 +165,7 @@ class Mirror(Worker):
             self._flush()
 
     def _write(self, record: Record) -> None:
-        self._refusals.write(record, self._handed, self._end)
+        self._dispatcher.write(record, self._handed, self._end)
         backend = self.backend
         holds_version = backend.keeps_checkpoint_versions and "version" in record.meta
         if holds_version and not backend._releases_versions:
@@ -193,7 +193,7 @@ class Mirror(Worker):
         options = {**self._run.earlier_options, **self.backend.options()}
         closed = self._is_closed and not self.backend.deferred
         state = {**self._run._earlier_state, **self.backend._state_to_keep()}
-        set_aside = self._refusals.refused, self._refusals.postponed
+        set_aside = self._dispatcher.refused, self._dispatcher.postponed
         note = MirrorState(
             self.name, self.backend.name, options, self._delivered, closed, state, *set_aside
         )

@@ -60,8 +60,8 @@ def read_mirror_state(path: Path) -> MirrorState | None:
 
 
 def read_mirror_states(folder: Path) -> list[MirrorState]:
-    notes = map(read_mirror_state, (folder / layout.MIRRORS).glob("*.json"))
-    return sorted(filter(None, notes), key=lambda note: note.name)
+    states = map(read_mirror_state, (folder / layout.MIRRORS).glob("*.json"))
+    return sorted(filter(None, states), key=lambda state: state.name)
 
 
 def damaged_mirror_states(folder: Path) -> list[Path]:

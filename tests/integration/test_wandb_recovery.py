@@ -421,7 +421,7 @@ def test_resuming_in_the_process_whose_close_gave_up(wandb_server, monkeypatch, 
         if is_finishing:
             wandb_server.set_outage("hang")
         else:
-            patch.setattr(connection.Connection, "close", give_up)
+            patch.setattr(connection.WandbConnection, "close", give_up)
         logger.add_scalar("x", 0)
     threading.Timer(1, wandb_server.set_outage, [None]).start()
     with sglog.WandbLogger(resumed=True, close_timeout=20) as logger:

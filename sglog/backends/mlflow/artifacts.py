@@ -127,7 +127,11 @@ class ProxiedArtifacts(Artifacts):
         return {posixpath.join(parent, f["path"]): int(f.get("file_size", 0)) for f in files}
 
     def _put(self, name: str, source: Path | bytes) -> None:
-        body = io.BytesIO(source) if isinstance(source, bytes) else _Upload(source, self._reached)
+        body = (
+            io.BytesIO(source)
+            if isinstance(source, bytes)
+            else _ProgressFile(source, self._reached)
+        )
         with body:
             timeout = server.TIMEOUT_SECONDS + body.seek(0, os.SEEK_END) / _SLOWEST_BYTES_A_SECOND
             body.seek(0)
@@ -144,7 +148,7 @@ class ProxiedArtifacts(Artifacts):
         return f"{_PROXY}{self._root}/{quote(name)}"
 
 
-class _Upload(FrozenFile):
+class _ProgressFile(FrozenFile):
     def __init__(self, path: Path, on_read: Callable[[int], None]) -> None:
         super().__init__(path, may_grow=layout.grows(path.name))
         self._on_read = on_read
@@ -156,5 +160,6 @@ class _Upload(FrozenFile):
 
 def _checked(response: requests.Response) -> requests.Response:
     if not response.ok:
-        raise ConnectionError(f"MLflow's artifact store answered {server.complaint(response)}")
+        answer = server.describe_response(response)
+        raise ConnectionError(f"MLflow's artifact store answered {answer}")
     return response

@@ -11,10 +11,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from sglog._util import LoggerError, describe_value, log, optional, read_option, to_text
-from sglog.backends.access import despite_short_refusal
+from sglog.backends.access import retry_once_if_refused
 from sglog.backends.base import Backend, RunInfo
 from sglog.backends.id_file import read_ids, write_id
-from sglog.backends.mlflow import address, errors, marks, names, origin
+from sglog.backends.mlflow import address, cursors, errors, names, origin
 from sglog.format import Position, Record, layout
 from sglog.values.encoders.config import config_payload
 
@@ -45,7 +45,7 @@ class MLflowBackend(Backend):
         self._is_sync = self._is_new = False
         self._outage: OSError | None = None
         self._artifacts: Artifacts | None = None
-        self._feed: MLflowSender | None = None
+        self._sender: MLflowSender | None = None
 
     def __getstate__(self) -> dict[str, Any]:
         """Return the options as builtins without secrets: pickles end up in shared checkpoints."""
@@ -83,9 +83,9 @@ class MLflowBackend(Backend):
         if self._uri in ("", address.public(default).rstrip("/")):  # a note holds no password
             self._uri = read_option("MLFLOW_TRACKING_URI", address.checked, default)
         try:
-            with self._plain_errors():
+            with self._mirror_errors():
                 if address.is_web(self._uri):
-                    despite_short_refusal(MLflowServerApi(self._uri).probe, errors.AccessError)
+                    retry_once_if_refused(MLflowServerApi(self._uri).probe, errors.AccessError)
         except OSError as error:
             self._outage = error
 
@@ -93,12 +93,12 @@ class MLflowBackend(Backend):
         self._info = run
         self._experiment = self._experiment or self._choose_experiment()
         self._is_new = run.launch_start == Position() and not (
-            self._given_id() or self._noted_ids()
+            self._given_id() or self._stored_ids()
         )
         outage, self._outage = self._outage, None
         if outage is not None:  # so that the constructor does not wait for it twice
             raise outage
-        despite_short_refusal(self._connect, errors.AccessError)
+        retry_once_if_refused(self._connect, errors.AccessError)
 
     def _choose_experiment(self) -> Mapping[str, str]:
         """An earlier launch's choice holds, so that a sync needs none of the job's variables."""
@@ -113,24 +113,24 @@ class MLflowBackend(Backend):
     def _connect(self) -> None:
         from sglog.backends.mlflow import tracking
         from sglog.backends.mlflow.artifacts import open_artifacts
-        from sglog.backends.mlflow.run import Run
+        from sglog.backends.mlflow.run import MLflowRunWriter
         from sglog.backends.mlflow.sender import MLflowSender
 
         run = self._info
-        with self._plain_errors():
+        with self._mirror_errors():
             store = tracking.open_store(self._uri)
             found = self._find_or_create(store)
             self.run_id, held = found.info.run_id, found.data.tags
             self._write_id_file()
-            if self._is_sync and max(marks.both(held, run.id)) > run.launch_start:
+            if self._is_sync and max(cursors.read_both(held, run.id)) > run.launch_start:
                 raise LoggerError("the run was continued from another folder, so it is left alone")
-            self._run = Run(store, found.info.run_id, run._report_refusal)
+            self._run = MLflowRunWriter(store, found.info.run_id, run._report_refusal)
             if found.info.status != "RUNNING":
                 self._run.set_status("RUNNING")
             source = {k: v for k, v in origin.source_tags(run.folder).items() if k not in held}
             self._run.set_tags({**source, **{names.key(k): v for k, v in self._tags.items()}})
             self._artifacts = open_artifacts(found.info.artifact_uri, self._uri, run.folder)
-            self._feed = MLflowSender(self._run, self._artifacts, held, run)
+            self._sender = MLflowSender(self._run, self._artifacts, held, run)
 
     def _find_or_create(self, store: Any) -> Any:
         from sglog.backends.mlflow import tracking
@@ -140,7 +140,7 @@ class MLflowBackend(Backend):
             if (found := tracking.live_run(store, given)) is None:
                 raise LoggerError(f"MLflow has no run {given!r} at {where}, or it was deleted")
             return found
-        ids = self._noted_ids()
+        ids = self._stored_ids()
         for run_id in filter(_RUN_ID.fullmatch, ids):
             if found := tracking.live_run(store, run_id):
                 return found
@@ -167,10 +167,10 @@ class MLflowBackend(Backend):
 
     def _given_id(self) -> str | None:
         """`mlflow run` and some platforms make the run, and name it in the environment."""
-        inherits = not (self._is_sync or self._noted_ids())
+        inherits = not (self._is_sync or self._stored_ids())
         return self._asked_id or (os.environ.get("MLFLOW_RUN_ID") if inherits else None)
 
-    def _noted_ids(self) -> list[str]:
+    def _stored_ids(self) -> list[str]:
         return read_ids(self._info.folder, layout.MLFLOW_ID_PREFIX)
 
     def _write_id_file(self) -> None:
@@ -178,22 +178,22 @@ class MLflowBackend(Backend):
 
     def write(self, record: Record) -> None:
         try:  # not `with`, which would cost more than the record itself
-            self._open_feed().write(record)
+            self._open_sender().write(record)
         except Exception as error:
-            raise errors.plain(error, self._uri) from None
+            raise errors.for_mirror(error, self._uri) from None
 
     def flush(self) -> None:
-        with self._plain_errors():
-            self._open_feed().flush()
+        with self._mirror_errors():
+            self._open_sender().flush()
 
     def upload(self, files: Sequence[Path]) -> None:
-        with self._plain_errors():
+        with self._mirror_errors():
             self._write_id_file()  # in case the folder was deleted
-            self._open_feed().upload(files)
+            self._open_sender().upload(files)
 
     def close(self, status: str) -> None:
-        with self._plain_errors():
-            self._open_feed().finish()
+        with self._mirror_errors():
+            self._open_sender().finish()
             self._run.set_status(_STATUSES[status], origin.ended_ms(self._info.folder))
 
     def download(self, name: str, target: Path) -> bool:
@@ -201,7 +201,7 @@ class MLflowBackend(Backend):
             if self._is_new:
                 return False
             raise ConnectionError(f"{address.public(self._uri)} cannot be reached")
-        with self._plain_errors():
+        with self._mirror_errors():
             path = names.artifact(name)
             if (size := self._artifacts.sizes(posixpath.dirname(path)).get(path)) is None:
                 return False
@@ -211,18 +211,18 @@ class MLflowBackend(Backend):
         return True
 
     def progress(self) -> object:
-        return self._feed and self._feed.progress()
+        return self._sender and self._sender.progress()
 
-    def _open_feed(self) -> MLflowSender:
-        assert self._feed is not None, "open() comes first"
-        return self._feed
+    def _open_sender(self) -> MLflowSender:
+        assert self._sender is not None, "open() comes first"
+        return self._sender
 
     @contextlib.contextmanager
-    def _plain_errors(self) -> Iterator[None]:
+    def _mirror_errors(self) -> Iterator[None]:
         try:
             yield
         except Exception as error:
-            raise errors.plain(error, self._uri) from None
+            raise errors.for_mirror(error, self._uri) from None
 
 
 def _run_id(value: Any) -> str:

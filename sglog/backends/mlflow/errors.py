@@ -27,7 +27,7 @@ class TooLargeError(RefusedError):
     """HTTP 413. The server may take the same in smaller parts."""
 
 
-def plain(error: Exception, uri: str) -> Exception:
+def for_mirror(error: Exception, uri: str) -> Exception:
     """Without the URI's password, and never a ValueError, which would drop the record."""
     if isinstance(error, StartOver | BusyError):
         return error

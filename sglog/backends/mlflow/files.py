@@ -8,17 +8,17 @@ from pathlib import Path
 
 from sglog._util import safe_join
 from sglog.backends.base import RunInfo
-from sglog.backends.mlflow import media, names
+from sglog.backends.mlflow import kinds, names
 from sglog.backends.mlflow.artifacts import Artifacts
 from sglog.backends.mlflow.errors import RefusedError
-from sglog.backends.mlflow.run import Run
+from sglog.backends.mlflow.run import MLflowRunWriter
 from sglog.format import Record, layout
 
 _MAX_WAITING = 2000  # records, where a long text counts as one for each 32 KiB
 
 
-class Files:
-    def __init__(self, run: Run, artifacts: Artifacts, info: RunInfo) -> None:
+class ArtifactQueue:
+    def __init__(self, run: MLflowRunWriter, artifacts: Artifacts, info: RunInfo) -> None:
         self._run, self._artifacts, self._folder = run, artifacts, info.folder
         self._media: collections.deque[Record] = collections.deque()
         self._weight = 0
@@ -64,7 +64,7 @@ class Files:
     def _send_media(self, record: Record) -> None:
         subject = f"{record.kind} {record.tag!r}"
         try:
-            artifacts = media.artifacts(record)
+            artifacts = kinds.artifacts(record)
         except (FileNotFoundError, ValueError) as error:
             self._report(subject, error)
             return
@@ -72,7 +72,7 @@ class Files:
             self._put(subject, name, source)
         if self._tags is None:
             self._tags = dict(self._run.data().tags)
-        changed = dict(media.tags(record, self._tags).items() - self._tags.items())
+        changed = dict(kinds.tags(record, self._tags).items() - self._tags.items())
         self._tags.update(changed)
         self._due_tags.update(changed)
 

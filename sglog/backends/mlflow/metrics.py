@@ -8,9 +8,9 @@ from typing import Any
 
 from mlflow.entities import Metric
 
-from sglog.backends.mlflow import marks, media, names, tracking
-from sglog.backends.mlflow.run import Run
-from sglog.backends.remote_cursor import mark
+from sglog.backends.mlflow import cursors, kinds, names, tracking
+from sglog.backends.mlflow.run import MLflowRunWriter
+from sglog.backends.remote_cursor import format_cursor
 from sglog.format import Position, Record
 from sglog.values import DEFAULT_AXIS
 
@@ -18,12 +18,12 @@ _BYTES_BESIDE_KEY = 128
 
 
 class MetricBatcher:
-    def __init__(self, run: Run, own_id: str) -> None:
+    def __init__(self, run: MLflowRunWriter, own_id: str) -> None:
         self._run, self._own_id = run, own_id
         self._batch: list[tuple[Position, Any]] = []
         self._bytes = 0
         self._keys: dict[str, tuple[str, int]] = {}  # by name, each with its weight in a request
-        self._notes: dict[str, str] = {}
+        self._new_tags: dict[str, str] = {}
         self._may_have_arrived = False
 
     @property
@@ -31,30 +31,33 @@ class MetricBatcher:
         return len(self._batch) >= tracking.MAX_METRICS or self._bytes >= tracking.MAX_BYTES
 
     def add(self, name: str, value: float, record: Record) -> None:
-        key, weight = self._keys.get(name) or self._introduce(name, record.axis)
-        metric = Metric(key, value, media.milliseconds(record.time), record.step)
+        key, weight = self._keys.get(name) or self._choose_key(name, record.axis)
+        metric = Metric(key, value, kinds.milliseconds(record.time), record.step)
         self._batch.append((record.position, metric))
         self._bytes += weight
 
-    def _introduce(self, name: str, axis: str) -> tuple[str, int]:
+    def _choose_key(self, name: str, axis: str) -> tuple[str, int]:
         """MLflow has one nameless step axis and few characters for keys. Tags say the rest."""
         key = names.key(name)
         if key != name:
-            self._notes[names.note_key("name", key)] = name
+            self._new_tags[names.tag_key("name", key)] = name
         if axis != DEFAULT_AXIS:
-            self._notes[names.note_key("axis", key)] = axis
+            self._new_tags[names.tag_key("axis", key)] = axis
         self._keys[name] = key, len(json.dumps(key)) + _BYTES_BESIDE_KEY
         return self._keys[name]
 
     def send(self, further_tags: Mapping[str, str]) -> None:
         if self._may_have_arrived:  # only the answer may have been lost
-            held, _ = marks.both(self._run.data().tags, self._own_id)
+            held, _ = cursors.read_both(self._run.data().tags, self._own_id)
             if any(position == held for position, _ in self._batch):
                 self._batch = [item for item in self._batch if item[0] > held]
         if self._batch:
-            self._run.set_tags(self._notes)
-            self._notes = {}
-            tags = {**further_tags, marks.METRICS: mark(self._own_id, self._batch[-1][0])}
+            self._run.set_tags(self._new_tags)
+            self._new_tags = {}
+            tags = {
+                **further_tags,
+                cursors.METRICS: format_cursor(self._own_id, self._batch[-1][0]),
+            }
             self._may_have_arrived = True
             self._run.log_metrics([metric for _, metric in self._batch], tags)
         self._batch, self._bytes, self._may_have_arrived = [], 0, False

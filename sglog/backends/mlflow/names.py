@@ -27,10 +27,10 @@ _DIGEST = re.compile(r"--[0-9a-f]{8}\Z")
 
 def key(name: str) -> str:
     """For a metric, a param or a tag."""
-    return _marked(name, _PATH_ALIAS.sub("_", _NOT_IN_KEY.sub("_", name)))
+    return _with_digest_if_changed(name, _PATH_ALIAS.sub("_", _NOT_IN_KEY.sub("_", name)))
 
 
-def note_key(topic: str, subject: str) -> str:
+def tag_key(topic: str, subject: str) -> str:
     """For the tag in which sglog says something about the metric or param with this key."""
     name = f"sglog.{topic}.{subject}"
     return name if len(name) <= _MAX_KEY else key(name)
@@ -39,7 +39,7 @@ def note_key(topic: str, subject: str) -> str:
 def series(name: str) -> str:
     """For a series of media, as part of a file name. The UI shows `~` as `/`."""
     readable = _FILE_ALIAS.sub("_", _NOT_IN_SERIES.sub("_", name))
-    return _marked(name, _cut(readable, _MAX_SERIES_BYTES)).replace("/", "~")
+    return _with_digest_if_changed(name, _cut(readable, _MAX_SERIES_BYTES)).replace("/", "~")
 
 
 def artifact(name: str) -> str:
@@ -61,7 +61,7 @@ def _file(name: str) -> str:
     return with_digest(_cut(stem, _MAX_FILE_BYTES), name) + _cut(suffix, 16).rstrip(". ")
 
 
-def _marked(name: str, readable: str) -> str:
+def _with_digest_if_changed(name: str, readable: str) -> str:
     if name == readable and len(name) <= _MAX_KEY and not _DIGEST.search(name):
         return name
     return with_digest(readable[: _MAX_KEY - len(with_digest("", ""))], name)

@@ -6,19 +6,19 @@ from collections.abc import Mapping
 from typing import Any
 
 from sglog.backends.mlflow import names, tracking
-from sglog.backends.mlflow.run import Run
+from sglog.backends.mlflow.run import MLflowRunWriter
 from sglog.format import Configs, leaves, merged
 
 
-def send(run: Run, configs: Configs) -> None:
+def send(run: MLflowRunWriter, configs: Configs) -> None:
     """A param keeps its first value, and a later one goes in the tag `sglog.current.<key>`."""
     held, new, changed = run.data(), {}, {}
     for key, value in _params(merged(configs)).items():
-        note = names.note_key("current", key)
+        tag = names.tag_key("current", key)
         if key not in held.params:
             new[key] = value
-        elif note in held.tags or held.params[key] != value:
-            changed[note] = value
+        elif tag in held.tags or held.params[key] != value:
+            changed[tag] = value
     run.log_params(new)
     run.set_tags(changed)
 

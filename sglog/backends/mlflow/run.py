@@ -20,7 +20,7 @@ _SINGLED_OUT_AT_MOST = {"params": 20, "tags": 20, "metrics": math.inf}
 _REFUSALS = ("INVALID_PARAMETER_VALUE", "BAD_REQUEST", "RESOURCE_DOES_NOT_EXIST")
 
 
-class Run:
+class MLflowRunWriter:
     """Raises `StartOver` once the run is deleted, and reports what the store will never take."""
 
     def __init__(self, store: Any, run_id: str, report: Callable[[str, Exception], None]) -> None:

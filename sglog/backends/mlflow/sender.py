@@ -8,12 +8,12 @@ from pathlib import Path
 
 from sglog.backends.added_files import added_files, is_last_save
 from sglog.backends.base import RunInfo
-from sglog.backends.mlflow import marks, media, params
+from sglog.backends.mlflow import cursors, kinds, params
 from sglog.backends.mlflow.artifacts import Artifacts
-from sglog.backends.mlflow.files import Files
+from sglog.backends.mlflow.files import ArtifactQueue
 from sglog.backends.mlflow.metrics import MetricBatcher
-from sglog.backends.mlflow.run import Run
-from sglog.backends.remote_cursor import mark
+from sglog.backends.mlflow.run import MLflowRunWriter
+from sglog.backends.remote_cursor import format_cursor
 from sglog.format import Position, Record, journal, layout
 
 
@@ -21,13 +21,13 @@ class MLflowSender:
     """Metrics go first, and are marked apart, so that they outlive a failing artifact store."""
 
     def __init__(
-        self, run: Run, artifacts: Artifacts, tags: Mapping[str, str], info: RunInfo
+        self, run: MLflowRunWriter, artifacts: Artifacts, tags: Mapping[str, str], info: RunInfo
     ) -> None:
         self._run, self._artifacts, self._info = run, artifacts, info
         self._metrics = MetricBatcher(run, info.id)
-        self._files = Files(run, artifacts, info)
+        self._files = ArtifactQueue(run, artifacts, info)
         self._held_metrics, self._held_files = (
-            min(position, info.launch_start) for position in marks.both(tags, info.id)
+            min(position, info.launch_start) for position in cursors.read_both(tags, info.id)
         )
         self._end = min(self._held_metrics, self._held_files)
         self._is_in_step = False
@@ -70,7 +70,7 @@ class MLflowSender:
 
     def _take_other(self, record: Record) -> None:
         info, is_new = self._info, record.position > self._info.launch_start
-        if record.kind in media.KINDS:
+        if record.kind in kinds.KINDS:
             self._files.add_media(record)
         elif record.kind == "config" and is_new:
             self._configs.setdefault(record.tag, {}).update(record.value)
@@ -94,7 +94,7 @@ class MLflowSender:
         self.flush()
 
     def _send_metrics(self) -> None:
-        self._metrics.send({} if self._files.is_pending else self._files_mark())
+        self._metrics.send({} if self._files.is_pending else self._files_cursor())
         if self._params_are_due:
             params.send(self._run, self._configs)
             self._params_are_due = False
@@ -106,7 +106,7 @@ class MLflowSender:
             self._config_file_is_due = False
         if self._files.is_pending:
             self._files.send()
-            self._run.set_tags(self._files_mark())
+            self._run.set_tags(self._files_cursor())
 
-    def _files_mark(self) -> dict[str, str]:
-        return {marks.ARTIFACTS: mark(self._info.id, max(self._end, self._held_files))}
+    def _files_cursor(self) -> dict[str, str]:
+        return {cursors.ARTIFACTS: format_cursor(self._info.id, max(self._end, self._held_files))}

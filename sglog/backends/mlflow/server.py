@@ -52,8 +52,8 @@ def send(
     )
     if response.status_code in (401, 403):
         raise AccessError(
-            f"MLflow refused access ({complaint(response)}). Check MLFLOW_TRACKING_USERNAME and "
-            "MLFLOW_TRACKING_PASSWORD, or MLFLOW_TRACKING_TOKEN."
+            f"MLflow refused access ({describe_response(response)}). Check "
+            "MLFLOW_TRACKING_USERNAME and MLFLOW_TRACKING_PASSWORD, or MLFLOW_TRACKING_TOKEN."
         )
     if response.status_code == 429:
         raise BusyError("MLflow is limiting the rate of requests")
@@ -63,10 +63,10 @@ def send(
 def raise_if_refused(response: requests.Response) -> None:
     """For a request that writes. A gateway's refusal has none of MLflow's error codes."""
     if refusal := {400: RefusedError, 413: TooLargeError}.get(response.status_code):
-        raise refusal(complaint(response))
+        raise refusal(describe_response(response))
 
 
-def complaint(response: requests.Response) -> str:
+def describe_response(response: requests.Response) -> str:
     return f"HTTP {response.status_code} {' '.join(response.text.split())[:160]}".strip()
 
 

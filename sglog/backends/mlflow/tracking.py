@@ -46,11 +46,11 @@ def live_run(store: Any, run_id: str) -> Any:
 
 def run_for(store: Any, experiment: str, own_id: str, name: str, user: str, start_ms: int) -> Any:
     """The run that mirrors `own_id`. A kill may have come before its id was written down."""
-    mark = re.sub(r"[^\w-]", "_", own_id)  # it goes into a filter, which has no escapes
-    query = f"tags.`{_ID_TAG}` = '{mark}'"
+    safe_id = re.sub(r"[^\w-]", "_", own_id)  # it goes into a filter, which has no escapes
+    query = f"tags.`{_ID_TAG}` = '{safe_id}'"
     if found := store.search_runs([experiment], query, ViewType.ACTIVE_ONLY, 1):
         return found[0]
-    tags = [RunTag(_ID_TAG, mark), RunTag("mlflow.user", user)]
+    tags = [RunTag(_ID_TAG, safe_id), RunTag("mlflow.user", user)]
     return store.create_run(experiment, user, start_ms, tags, fitted(name, 250))
 
 

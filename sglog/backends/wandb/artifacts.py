@@ -18,8 +18,8 @@ from typing import Any
 import wandb
 
 from sglog._util import atomic, describe_error, safe_join
-from sglog.backends.wandb.client import Client, allows_chmod
-from sglog.backends.wandb.server import Address, WandbServerApi
+from sglog.backends.wandb.client import WandbClient, allows_chmod
+from sglog.backends.wandb.server import RunAddress, WandbServerApi
 from sglog.checkpoints import fingerprint
 from sglog.format import Record, layout
 
@@ -27,14 +27,14 @@ _LONGEST_PAUSE_SECONDS = 600.0
 _FAILURES_AT_CLOSE = 3
 
 
-def reference(address: Address, name: str) -> str:
+def reference(address: RunAddress, name: str) -> str:
     """The `collection:alias` under which the file `name` of that run is found."""
     collection = f"{re.sub(r'[^A-Za-z0-9._-]', '-', address.id)[:100]}-checkpoint"
     is_alias = layout.is_checkpoint(name) and not re.search("[/:]", name)
     return f"{collection}:{name if is_alias else layout.slug(name)}"
 
 
-def download(server: WandbServerApi, address: Address, name: str, target: Path) -> None:
+def download(server: WandbServerApi, address: RunAddress, name: str, target: Path) -> None:
     api = wandb.Api(overrides={"base_url": server.url}, timeout=30, api_key=server.api_key)
     artifact = api.artifact(f"{address.entity}/{address.project}/{reference(address, name)}")
     # Beside the target if the client can work there: the system's folder may be small.
@@ -44,7 +44,7 @@ def download(server: WandbServerApi, address: Address, name: str, target: Path) 
 
 
 @dataclass(frozen=True)
-class Upload:
+class ArtifactUpload:
     """One version to send."""
 
     name: str
@@ -54,7 +54,7 @@ class Upload:
     """A checkpoint's meta. Without it, the file goes as it is by then."""
 
     @classmethod
-    def of_checkpoint(cls, record: Record) -> Upload:
+    def of_checkpoint(cls, record: Record) -> ArtifactUpload:
         metadata = {"axis": record.axis, "step": record.step, "time": record.time}
         return cls(record.tag, metadata, record.meta)
 
@@ -67,11 +67,11 @@ class Upload:
 class ArtifactUploader:
     """Sends uploads in order on a thread of its own, so that no row waits behind one."""
 
-    def __init__(self, client: Client, folder: Path) -> None:
+    def __init__(self, client: WandbClient, folder: Path) -> None:
         self.sent = 0
         self.failure: str | None = None
         self._client, self._folder = client, folder
-        self._waiting: dict[str, Upload] = {}
+        self._waiting: dict[str, ArtifactUpload] = {}
         self._failures: dict[str, tuple[int, float]] = {}  # by name: how many, and the next try
         self._changed = threading.Condition()
         self._is_stopped = False
@@ -82,14 +82,14 @@ class ArtifactUploader:
     def is_pending(self) -> bool:
         return bool(self._waiting) and self._client.is_online
 
-    def add(self, upload: Upload) -> None:
+    def add(self, upload: ArtifactUpload) -> None:
         """A save with no link of its own gives way to the next one of its name."""
         with self._changed:
             self._waiting.pop(upload.name, None)
             self._waiting[upload.version or upload.name] = upload
             self._changed.notify_all()
 
-    def release(self, upload: Upload) -> None:
+    def release(self, upload: ArtifactUpload) -> None:
         if upload.version:
             safe_join(self._folder, upload.version).unlink(missing_ok=True)
 
@@ -139,7 +139,7 @@ class ArtifactUploader:
                     self.sent += 1
                     self._changed.notify_all()
 
-    def _next(self) -> Upload | None:
+    def _next(self) -> ArtifactUpload | None:
         """The oldest whose name has not just failed. A name's versions keep their order."""
         with self._changed:
             while not self._is_stopped:
@@ -149,7 +149,7 @@ class ArtifactUploader:
                 self._changed.wait(0.25 if self._waiting else None)
         return None
 
-    def _send(self, upload: Upload) -> None:
+    def _send(self, upload: ArtifactUpload) -> None:
         source = safe_join(self._folder, upload.version or upload.name)
         if not self._is_save(source, upload):
             source = safe_join(self._folder, upload.name)
@@ -162,15 +162,15 @@ class ArtifactUploader:
                 self._log(upload, frozen, "immutable").wait()
 
     @staticmethod
-    def _is_save(path: Path, upload: Upload) -> bool:
+    def _is_save(path: Path, upload: ArtifactUpload) -> bool:
         return path.is_file() if upload.save is None else fingerprint.is_save(path, upload.save)
 
-    def _is_held(self, upload: Upload) -> bool:
+    def _is_held(self, upload: ArtifactUpload) -> bool:
         server, address = self._client.server, self._client.address
         held = server and server.artifact_metadata(address, reference(address, upload.name))
         return bool(held and held.get("time", 0) >= upload.metadata["time"])
 
-    def _log(self, upload: Upload, path: Path, policy: Any) -> Any:
+    def _log(self, upload: ArtifactUpload, path: Path, policy: Any) -> Any:
         collection, alias = reference(self._client.address, upload.name).split(":", 1)
         artifact = wandb.Artifact(collection, type="model", metadata=dict(upload.metadata))
         artifact.add_file(str(path), name=upload.name, skip_cache=True, policy=policy)

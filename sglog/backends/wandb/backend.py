@@ -7,14 +7,14 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from sglog._util import LoggerError, optional, read_option, to_bool, to_text
-from sglog.backends.access import despite_short_refusal
+from sglog.backends.access import retry_once_if_refused
 from sglog.backends.base import Backend, RunInfo
 from sglog.backends.wandb import arguments
 from sglog.format import Position, Record
 
 if TYPE_CHECKING:
-    from sglog.backends.wandb.client import Client
-    from sglog.backends.wandb.connection import Connection
+    from sglog.backends.wandb.client import WandbClient
+    from sglog.backends.wandb.connection import WandbConnection
 
 
 class WandbBackend(Backend):
@@ -24,8 +24,8 @@ class WandbBackend(Backend):
 
     # Defaults of the class, since a pickle holds the options alone.
     _is_sync = False
-    _client: Client | None = None
-    _connection: Connection | None = None
+    _client: WandbClient | None = None
+    _connection: WandbConnection | None = None
     _outage: OSError | None = None
 
     def __init__(
@@ -104,25 +104,25 @@ class WandbBackend(Backend):
         self._is_sync = self._arguments.get("mode") != "disabled"
 
     def check(self) -> None:
-        from sglog.backends.wandb.client import Client
+        from sglog.backends.wandb.client import WandbClient
 
-        self._client = client = Client(self._arguments, self._api_server, self._is_sync)
+        self._client = client = WandbClient(self._arguments, self._api_server, self._is_sync)
         self._connection = None
         if client.lacks_login and self._is_sync:
             raise LoggerError("there is no W&B API key. Set WANDB_API_KEY, or run: wandb login")
         if client.server is None or client.joined is not None:
             return
         try:
-            despite_short_refusal(client.server.probe, LoggerError)
+            retry_once_if_refused(client.server.probe, LoggerError)
         except OSError as error:
             self._outage = error
 
     def open(self, run: RunInfo) -> None:
-        from sglog.backends.wandb.connection import Connection
+        from sglog.backends.wandb.connection import WandbConnection
 
         assert self._client is not None, "check() comes first"
         if self._connection is None:
-            self._connection = Connection(
+            self._connection = WandbConnection(
                 self._client,
                 run,
                 arguments.recorded(self._arguments),
@@ -135,7 +135,7 @@ class WandbBackend(Backend):
         self._releases_versions = self._client.mode != "disabled"
 
     @property
-    def _opened(self) -> Connection:
+    def _opened(self) -> WandbConnection:
         assert self._connection is not None, "open() comes first"
         return self._connection
 

@@ -23,10 +23,10 @@ from sglog._util import TEMPORARY_PREFIX, LoggerError, describe_error
 from sglog._util.secrets import mask_console_line
 from sglog.backends.access import SHORT_REFUSAL_SECONDS
 from sglog.backends.wandb import internals, metadata
-from sglog.backends.wandb.internals import Run
+from sglog.backends.wandb.internals import ClientRun
 from sglog.backends.wandb.login import apply_login
 from sglog.backends.wandb.metrics import MetricDefinitions
-from sglog.backends.wandb.server import Address, WandbServerApi
+from sglog.backends.wandb.server import RunAddress, WandbServerApi
 from sglog.backends.wandb.user_calls import UserCalls
 
 # After a timeout the run's id stays "in use" in the process, so never time out.
@@ -44,8 +44,8 @@ _SYNC_SETTINGS = {
 }
 _NOT_SOURCE = ("wandb", "site-packages", "node_modules")
 
-_taken: weakref.WeakSet[Run] = weakref.WeakSet()  # runs that have a logger
-_abandoned: dict[str, Client] = {}  # by the id of a run that the service may still hold open
+_taken: weakref.WeakSet[ClientRun] = weakref.WeakSet()  # runs that have a logger
+_abandoned: dict[str, WandbClient] = {}  # by the id of a run that the service may still hold open
 _starting = threading.RLock()
 
 
@@ -70,16 +70,16 @@ def finish_abandoned(run_id: str) -> None:
         earlier.finish_if_open()
 
 
-class Client:
+class WandbClient:
     """One logger's use of the wandb client."""
 
     def __init__(self, arguments: dict[str, Any], api_server: str | None, is_sync: bool) -> None:
         """Raises for settings that can never work. Does not touch the network."""
-        self.run: Run = None
+        self.run: ClientRun = None
         self.metrics = MetricDefinitions()
         self.user_calls = UserCalls(self.metrics)
-        self._placeholder: Run = None
-        self._replaced: list[Run] = []  # which the user may still hold
+        self._placeholder: ClientRun = None
+        self._replaced: list[ClientRun] = []  # which the user may still hold
         self._secret_config: dict[str, Any] = {}  # what a restarted run is opened without
         self._is_starting = self._is_abandoned = False
         self._run_id: str | None = None
@@ -136,15 +136,15 @@ class Client:
         return self._arguments.get("resume") == "must"
 
     @property
-    def address(self) -> Address:
-        return Address(self.run.entity or None, self.run.project, self.run.id)
+    def address(self) -> RunAddress:
+        return RunAddress(self.run.entity or None, self.run.project, self.run.id)
 
     @property
-    def visible_run(self) -> Run:
+    def visible_run(self) -> ClientRun:
         return self.run or self._placeholder
 
     @staticmethod
-    def _users_run(wanted_id: str | None) -> Run:
+    def _users_run(wanted_id: str | None) -> ClientRun:
         run = wandb.run
         is_free = run is not None and run not in _taken and not internals.is_finished(run)
         return run if run is not None and is_free and wanted_id in (None, run.id) else None

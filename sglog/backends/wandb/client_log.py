@@ -10,13 +10,13 @@ import json
 from pathlib import Path
 
 from sglog.backends.wandb import internals
-from sglog.backends.wandb.internals import Run
+from sglog.backends.wandb.internals import ClientRun
 
 
 class ClientLog:
     """What one client run has logged, as of the last `read`."""
 
-    def __init__(self, run: Run) -> None:
+    def __init__(self, run: ClientRun) -> None:
         self.is_readable = True
         self.stream_failure: str | None = None
         """Why the client has stopped sending rows."""
@@ -41,7 +41,7 @@ class ClientLog:
             self.is_readable = False
             if isinstance(error, AttributeError):
                 cost = "a failed upload is noticed only at close"
-                internals.note_lack("log", cost, error)
+                internals.warn_missing_internal("log", cost, error)
             return
         self._offset += len(data)
         for line in data.decode(errors="replace").splitlines():

@@ -20,13 +20,13 @@ from sglog._util.secrets import mask_text
 from sglog.backends.base import BusyError, RunInfo, StartOver
 from sglog.backends.wandb import files, history, internals
 from sglog.backends.wandb.artifacts import ArtifactUploader
-from sglog.backends.wandb.client import Client
+from sglog.backends.wandb.client import WandbClient
 from sglog.backends.wandb.client_log import ClientLog
 from sglog.backends.wandb.ingestion import Ingestion
-from sglog.backends.wandb.opener import Opener
+from sglog.backends.wandb.opener import RunOpener
 from sglog.backends.wandb.progress import UploadWatcher
 from sglog.backends.wandb.sender import WandbSender
-from sglog.backends.wandb.server import PROBE_SECONDS, Address
+from sglog.backends.wandb.server import PROBE_SECONDS, RunAddress
 from sglog.backends.wandb.transport import ServiceDiedError
 from sglog.format import Position, Record
 
@@ -44,7 +44,7 @@ class _Backoff:
     def __init__(self, longest: float = 600.0) -> None:
         self._longest, self._pause, self._last = longest, 0.0, -math.inf
 
-    def take_turn(self) -> bool:
+    def try_attempt(self) -> bool:
         """Whether an attempt is due. If so, it is taken to be made."""
         since = time.monotonic() - self._last
         if since < self._pause:
@@ -55,12 +55,12 @@ class _Backoff:
         return True
 
 
-class Connection:
+class WandbConnection:
     """Called from the mirror's thread, but for `download`, `progress` and `stop`."""
 
     def __init__(
         self,
-        client: Client,
+        client: WandbClient,
         info: RunInfo,
         given: Mapping[str, Any],
         *,
@@ -73,10 +73,10 @@ class Connection:
         """The server has shown everything."""
         self.shortfall: str | None = None
         """Why it has not."""
-        self._client, self._opener = client, Opener(client, info, given, is_sync)
+        self._client, self._opener = client, RunOpener(client, info, given, is_sync)
         self._as_artifacts, self._save_code, self._is_sync = as_artifacts, save_code, is_sync
         self._uploader, self._watcher = ArtifactUploader(client, info.folder), UploadWatcher(client)
-        self._feed: WandbSender | None = None
+        self._sender: WandbSender | None = None
         self._log = ClientLog(None)
         self._earlier_metrics: list[Any] = []
         self._is_shared = self._code_is_due = False
@@ -99,7 +99,7 @@ class Connection:
             )
 
     @property
-    def address(self) -> Address | None:
+    def address(self) -> RunAddress | None:
         return self._opener.address
 
     @property
@@ -135,8 +135,8 @@ class Connection:
         if self._is_superseded is None:
             self._is_superseded = held > self.info.launch_start
         self._opener.writes_from_start = False
-        earlier, self._feed = (
-            self._feed,
+        earlier, self._sender = (
+            self._sender,
             WandbSender(
                 client,
                 self.info,
@@ -148,8 +148,8 @@ class Connection:
             ),
         )
         if earlier is not None:
-            self._feed.files.max_bytes = earlier.files.max_bytes
-        return self._feed.held_rows
+            self._sender.files.max_bytes = earlier.files.max_bytes
+        return self._sender.held_rows
 
     def _start(self, outage: OSError | None) -> None:
         is_first = self.address is None
@@ -177,14 +177,14 @@ class Connection:
             self._has_warned = True
             message = "sglog: the wandb client has stopped sending (%s). The run is reopened, and"
             log.warning(message + " what is missing is sent again.", mask_text(failure[:300]))
-        if self._feed is not None and not self._must_restart and self._client.run is not None:
-            self._note_handed(self._feed)
+        if self._sender is not None and not self._must_restart and self._client.run is not None:
+            self._record_handed(self._sender)
         self._must_restart = self._opener.writes_from_start = True
         raise StartOver
 
-    def _note_handed(self, feed: WandbSender) -> None:
-        if self._client.is_online and feed.run is self._client.run:
-            self._opener.ingestion.note_handed(feed.history.end)
+    def _record_handed(self, sender: WandbSender) -> None:
+        if self._client.is_online and sender.run is self._client.run:
+            self._opener.ingestion.record_handed(sender.history.end)
             if self._log.stream_failure and self._log.shows_no_accepted_rows:
                 self._opener.ingestion = Ingestion()
 
@@ -196,13 +196,13 @@ class Connection:
         if not self._client.service_is_alive():
             self._start_over("its service has died")
 
-    def _restart_failed_stream(self, feed: WandbSender) -> None:
-        self._read_log(feed)
-        if self._log.stream_failure and self._restarts.take_turn():
+    def _restart_failed_stream(self, sender: WandbSender) -> None:
+        self._read_log(sender)
+        if self._log.stream_failure and self._restarts.try_attempt():
             self._start_over(self._log.stream_failure)
 
     @contextlib.contextmanager
-    def _mending(self) -> Iterator[None]:
+    def _restarting_if_dead(self) -> Iterator[None]:
         """A dead or finished client raises all kinds of errors. Ask it whether that is why."""
         try:
             yield
@@ -213,78 +213,78 @@ class Connection:
             raise
 
     def write(self, record: Record) -> None:
-        if self._feed is not None:
+        if self._sender is not None:
             if record.position > self._written:
                 self._written = record.position
             try:  # not `with`, which would cost more than the record itself
-                self._feed.write(record)
+                self._sender.write(record)
             except Exception:
                 self._require_live_client()
-                self._restart_failed_stream(self._feed)  # nothing polls while a write fails
+                self._restart_failed_stream(self._sender)  # nothing polls while a write fails
                 raise
 
     def flush(self) -> None:
-        if self._feed is not None:
-            if self._feed.is_pending:
+        if self._sender is not None:
+            if self._sender.is_pending:
                 self._require_live_client()
-                with self._mending():
-                    self._feed.flush()
+                with self._restarting_if_dead():
+                    self._sender.flush()
                 self._opener.write_id_file(self._client.address)  # in case the folder was deleted
-            self._note_handed(self._feed)
+            self._record_handed(self._sender)
 
     def send_logs(self, paths: Sequence[Path]) -> None:
-        if self._feed is not None:
+        if self._sender is not None:
             self._require_live_client()
-            with self._mending():
-                self._feed.send_logs(paths)
-                self._feed.files.try_events()
+            with self._restarting_if_dead():
+                self._sender.send_logs(paths)
+                self._sender.files.try_events()
 
     def poll(self) -> float | None:
         """Look whether the client still delivers, and mend it if not."""
-        feed, client = self._feed, self._client
-        if feed is None or (internals.is_finished(client.run) and not self._uploader.is_pending):
+        sender, client = self._sender, self._client
+        if sender is None or (internals.is_finished(client.run) and not self._uploader.is_pending):
             return None
         if time.monotonic() - self._polled >= _POLL_SECONDS:
             self._polled = time.monotonic()
             self._require_live_client()
-            with self._mending():
+            with self._restarting_if_dead():
                 client.metrics.publish()
                 if client.is_online:
-                    self._watch_delivery(feed)
+                    self._watch_delivery(sender)
         return _POLL_SECONDS
 
-    def _watch_delivery(self, feed: WandbSender) -> None:
-        self._restart_failed_stream(feed)
+    def _watch_delivery(self, sender: WandbSender) -> None:
+        self._restart_failed_stream(sender)
         if self._log.stream_failure:
             return
-        if feed.files.has_due_events and self._event_uploads.take_turn():
-            feed.files.try_events()
+        if sender.files.has_due_events and self._event_uploads.try_attempt():
+            sender.files.try_events()
         with contextlib.suppress(OSError, LoggerError):  # an outage, which the client sits out
-            if self._log.upload_failure and self._resends.take_turn():
-                feed.send_again()
+            if self._log.upload_failure and self._resends.try_attempt():
+                sender.send_again()
                 self._log.upload_failure = None
             ingestion = self._opener.ingestion
             is_due = ingestion.is_unmeasured and time.time() - ingestion.first_time > _POLL_SECONDS
-            if is_due and self._lag_checks.take_turn():
-                ingestion.note_shown(self._shown_rows(PROBE_SECONDS))
+            if is_due and self._lag_checks.try_attempt():
+                ingestion.record_shown(self._shown_rows(PROBE_SECONDS))
 
-    def _read_log(self, feed: WandbSender) -> None:
+    def _read_log(self, sender: WandbSender) -> None:
         self._log.read()
-        feed.files.note_oversized(self._log.oversized)
+        sender.files.lower_size_limit(self._log.oversized)
         self._log.oversized.clear()
 
     def _shown_rows(self, *timeout: float) -> Position:
         server = self._client.server
         assert server is not None
-        return server.last_marker(server.run(self._client.address, *timeout), self.info.id)
+        return server.last_cursor(server.run(self._client.address, *timeout), self.info.id)
 
     def close(self, status: str) -> None:
         """Finish the run, and ask the server whether it has everything."""
-        client, feed = self._client, self._feed
+        client, sender = self._client, self._sender
         if not self._has_finished:
-            if feed is not None and not internals.is_finished(client.run):
-                self._hand_over_the_rest(feed)
-            elif feed is not None and (feed.is_pending or self._uploader.is_pending):
+            if sender is not None and not internals.is_finished(client.run):
+                self._hand_over_the_rest(sender)
+            elif sender is not None and (sender.is_pending or self._uploader.is_pending):
                 self._require_live_client()
             try:
                 client.finish(_EXIT_CODES[status])
@@ -292,28 +292,28 @@ class Connection:
                 self._restart_at_close(describe_error(error))
                 raise
             self._has_finished = True
-        if feed is None:
+        if sender is None:
             self.is_confirmed = True
         elif client.is_online and not client.is_users:
-            self._confirm(feed)
+            self._confirm(sender)
         self.stop()
         if self._opener.scratch is not None and self.is_confirmed:
             self._opener.scratch.cleanup()
 
-    def _hand_over_the_rest(self, feed: WandbSender) -> None:
+    def _hand_over_the_rest(self, sender: WandbSender) -> None:
         self._require_live_client()
-        with self._mending():
+        with self._restarting_if_dead():
             if self._client.is_online:
-                self._read_log(feed)
+                self._read_log(sender)
                 if self._log.stream_failure:
                     self._restart_at_close(self._log.stream_failure)
-            feed.flush()
-            self._note_handed(feed)
+            sender.flush()
+            self._record_handed(sender)
             self._client.user_calls.commit()
             self._client.metrics.publish(now=True)
             if self._client.is_online:
                 # The user's run is confirmed by a later sync, so it need not sit out an outage.
-                (feed.files.try_events if self._client.is_users else feed.files.send_events)()
+                (sender.files.try_events if self._client.is_users else sender.files.send_events)()
                 self._uploader.wait()
             else:
                 self._uploader.leave_offline()
@@ -325,15 +325,15 @@ class Connection:
             self._restarts_at_close += 1
             self._start_over(failure)
 
-    def _confirm(self, feed: WandbSender) -> None:
-        self._read_log(feed)
-        self._note_handed(feed)
+    def _confirm(self, sender: WandbSender) -> None:
+        self._read_log(sender)
+        self._record_handed(sender)
         failure = self._log.stream_failure or self._log.upload_failure
         if failure:
             self._restart_at_close(self._log.stream_failure)
-        failure = failure or feed.files.failure
+        failure = failure or sender.files.failure
         deadline = time.monotonic() + (0 if failure else _CONFIRM_SECONDS)
-        while (lacking := self._lacking(feed)) and time.monotonic() < deadline:
+        while (lacking := self._lacking(sender)) and time.monotonic() < deadline:
             time.sleep(1)
         if self._uploader.is_pending:
             self.shortfall = self._uploader.failure
@@ -348,10 +348,10 @@ class Connection:
             if failure:
                 self.info._report_refusal("the config or the client's files", OSError(failure))
 
-    def _lacking(self, feed: WandbSender) -> str:
+    def _lacking(self, sender: WandbSender) -> str:
         """What the server does not show, in words."""
-        names = feed.files.missing(feed.history.media_ids)
-        if any(feed.history.end) and self._shown_rows() < feed.history.end:
+        names = sender.files.missing(sender.history.media_ids)
+        if any(sender.history.end) and self._shown_rows() < sender.history.end:
             names.insert(0, "rows")
         return ", ".join(names[:4]) + ", ..." * (len(names) > 4)
 
@@ -368,7 +368,7 @@ class Connection:
         return files.download(client.server, remote.address, name, target, self._as_artifacts)
 
     def progress(self) -> object:
-        events = self._feed and self._feed.files.progress()
+        events = self._sender and self._sender.files.progress()
         return self._watcher.progress(), self._uploader.sent, self._restarts_at_close, events
 
     def stop(self) -> None:

@@ -13,9 +13,9 @@ from typing import Any
 
 from sglog._util import LoggerError, atomic, describe_error, safe_join
 from sglog.backends.wandb import artifacts, internals, media
-from sglog.backends.wandb.artifacts import ArtifactUploader, Upload
-from sglog.backends.wandb.client import Client
-from sglog.backends.wandb.server import SLOWEST_BYTES_A_SECOND, Address, WandbServerApi
+from sglog.backends.wandb.artifacts import ArtifactUpload, ArtifactUploader
+from sglog.backends.wandb.client import WandbClient
+from sglog.backends.wandb.server import SLOWEST_BYTES_A_SECOND, RunAddress, WandbServerApi
 from sglog.backends.wandb.transport import ServiceDiedError, StatusError
 from sglog.checkpoints import folders
 from sglog.format import layout
@@ -38,7 +38,7 @@ def _is_held(path: Path, held: Mapping[str, Any] | None) -> bool:
 
 
 def download(
-    server: WandbServerApi, address: Address, name: str, target: Path, prefer_artifact: bool
+    server: WandbServerApi, address: RunAddress, name: str, target: Path, prefer_artifact: bool
 ) -> bool:
     """Fetch the later of the run file and the artifact of that name. False if there is neither."""
     file = server.files(address, name_in_run(name)).get(name_in_run(name))
@@ -63,7 +63,7 @@ def remove_event_file_links(folder: Path) -> None:
 class RunFiles:
     """The files that one client run is to send, and those that it has been handed."""
 
-    def __init__(self, client: Client, uploader: ArtifactUploader, folder: Path) -> None:
+    def __init__(self, client: WandbClient, uploader: ArtifactUploader, folder: Path) -> None:
         self.failure: str | None = None
         """Why an event file has not arrived."""
         self.max_bytes = MAX_FILE_BYTES
@@ -121,7 +121,7 @@ class RunFiles:
             self._sent.pop(name, None)
             earlier = server.files(self._client.address, name_in_run(name)).get(name_in_run(name))
             metadata = {"time": status.st_mtime, "replaces": earlier and earlier["md5"]}
-            self._uploader.add(Upload(name, metadata))
+            self._uploader.add(ArtifactUpload(name, metadata))
             return
         try:  # a link is enough: sglog replaces a checkpoint, and never writes into one
             with atomic.staged(target) as temporary:
@@ -200,7 +200,7 @@ class RunFiles:
                 internals.publish_file(self._client.run, name)
         self.flush()
 
-    def note_oversized(self, names: Collection[str]) -> None:
+    def lower_size_limit(self, names: Collection[str]) -> None:
         """The server has refused these for their size, so its limit is below the usual one."""
         for name in self._sent:
             if name_in_run(name) in names:

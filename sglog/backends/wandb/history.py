@@ -13,11 +13,11 @@ from typing import Any
 
 import wandb
 
-from sglog.backends.remote_cursor import mark
+from sglog.backends.remote_cursor import format_cursor
 from sglog.backends.wandb import internals, media
-from sglog.backends.wandb.internals import Run
+from sglog.backends.wandb.internals import ClientRun
 from sglog.backends.wandb.metrics import MetricDefinitions, escaped
-from sglog.backends.wandb.server import MARKER
+from sglog.backends.wandb.server import CURSOR_KEY
 from sglog.format import Position, Record, layout
 
 # The client silently drops a row of over 10 MB. JSON takes up to 12 bytes a character of a key.
@@ -46,7 +46,7 @@ def defined_axes(axes: Mapping[str, str]) -> dict[str, str]:
 class HistoryWriter:
     """Gathers records into rows, and hands them to one client run."""
 
-    def __init__(self, run: Run, metrics: MetricDefinitions, sglog_id: str) -> None:
+    def __init__(self, run: ClientRun, metrics: MetricDefinitions, sglog_id: str) -> None:
         self.end = Position()
         """How far the rows reach that the client has been handed."""
         self.media_ids: set[str] = set()
@@ -101,12 +101,12 @@ class HistoryWriter:
             self.media_ids.add(media.media_id(record))
         elif not _SAFE_AS_PATH.fullmatch(key):
             key = layout.slug(key)
-        type(self._run).log(self._run, self._marked({key: value}, axis, record))
+        type(self._run).log(self._run, self._with_cursor({key: value}, axis, record))
         self.end = record.position
 
     def _end_row(self) -> None:
         if self._row and self._place and self._latest:
-            self._whole_rows.append(self._marked(self._row, self._place[0], self._latest))
+            self._whole_rows.append(self._with_cursor(self._row, self._place[0], self._latest))
             self._row, self._size = {}, 0
 
     def flush(self) -> None:
@@ -119,6 +119,6 @@ class HistoryWriter:
             internals.log_rows(self._run, self._whole_rows)
             self.end = self._latest.position
 
-    def _marked(self, values: dict[str, Any], axis: str, last: Record) -> dict[str, Any]:
-        marker = mark(self._sglog_id, last.position)
-        return {**values, axis: last.step, "_timestamp": last.time, MARKER: marker}
+    def _with_cursor(self, values: dict[str, Any], axis: str, last: Record) -> dict[str, Any]:
+        cursor = format_cursor(self._sglog_id, last.position)
+        return {**values, axis: last.step, "_timestamp": last.time, CURSOR_KEY: cursor}

@@ -12,8 +12,8 @@ from sglog._util.secrets import mask
 from sglog.backends.base import RunInfo
 from sglog.backends.id_file import read_ids
 from sglog.backends.wandb import arguments
-from sglog.backends.wandb.client import Client
-from sglog.backends.wandb.server import Address, RemoteRun, WandbServerApi
+from sglog.backends.wandb.client import WandbClient
+from sglog.backends.wandb.server import RunAddress, ServerRun, WandbServerApi
 from sglog.format import layout
 
 _LABELS = ("name", "group", "job_type", "tags", "notes")
@@ -21,7 +21,7 @@ _SUCCESSOR = "-redo"  # and a number: ends the id of a run that replaces a delet
 _MAX_SUCCESSORS = 20
 
 
-def labels(client: Client, info: RunInfo, given: Mapping[str, Any]) -> dict[str, Any]:
+def labels(client: WandbClient, info: RunInfo, given: Mapping[str, Any]) -> dict[str, Any]:
     """The project, entity, name, group and so on with which a new W&B run is to be made.
 
     Arguments come first, then the client's settings and variables, then sglog's defaults.
@@ -56,12 +56,12 @@ def warn_of_unused_names(info: RunInfo, wanted: Mapping[str, Any], kept: Mapping
 
 
 def choose_address(
-    client: Client, info: RunInfo, given: Mapping[str, Any], new_run: Mapping[str, Any]
-) -> Address:
+    client: WandbClient, info: RunInfo, given: Mapping[str, Any], new_run: Mapping[str, Any]
+) -> RunAddress:
     """The run that the arguments or the folder name. One that is continued stays where it is."""
     settings, earlier = client.settings, info.earlier_options
     if settings.sweep_id and settings.run_id and settings.project:  # these override any argument
-        return Address(settings.entity, settings.project, settings.run_id)
+        return RunAddress(settings.entity, settings.project, settings.run_id)
     ids = read_ids(info.folder, layout.WANDB_ID_PREFIX)
     stored = earlier.get("id") if earlier.get("id") in ids else next(iter(ids), None)
     rewound = settings.resume_from and settings.resume_from.run
@@ -69,14 +69,14 @@ def choose_address(
     is_continued = _stem(str(earlier.get("id"))) == _stem(run_id)
     place = {**(earlier if is_continued and earlier.get("project") else new_run), **given}
     project = place.get("project") or arguments.project(info.project_name)
-    return Address(place.get("entity"), project, run_id)
+    return RunAddress(place.get("entity"), project, run_id)
 
 
 def _stem(run_id: str) -> str:
     return re.sub(rf"{_SUCCESSOR}\d+$", "", run_id)
 
 
-def claim(server: WandbServerApi, address: Address) -> tuple[Address, RemoteRun | None]:
+def claim(server: WandbServerApi, address: RunAddress) -> tuple[RunAddress, ServerRun | None]:
     """Create the run that the server lacks. If it was deleted, find or create its successor.
 
     A successor's id follows from the deleted one, so a job that is given that id finds it again.
@@ -97,7 +97,7 @@ def claim(server: WandbServerApi, address: Address) -> tuple[Address, RemoteRun 
 
 
 def naming_arguments(
-    remote: RemoteRun | None,
+    remote: ServerRun | None,
     new_run: Mapping[str, Any],
     given: Mapping[str, Any],
     earlier: Mapping[str, Any],

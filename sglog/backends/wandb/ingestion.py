@@ -56,13 +56,13 @@ class Ingestion:
     def is_unmeasured(self) -> bool:
         return self.lag is None and any(self.first)
 
-    def note_handed(self, end: Position) -> None:
+    def record_handed(self, end: Position) -> None:
         if end > self.last:
             self.last, self.last_time = end, time.time()
             if not any(self.first):
                 self.first, self.first_time = end, self.last_time
 
-    def note_shown(self, end: Position) -> None:
+    def record_shown(self, end: Position) -> None:
         """From a watch that began at the hand-over, so that it tells how late the server is."""
         if self.is_unmeasured and end >= self.first:
             self.lag = time.time() - self.first_time

@@ -26,7 +26,7 @@ import wandb
 from sglog._util import describe_error, log
 from sglog.backends.wandb.transport import HttpTransport, ServiceDiedError, StatusError, Transport
 
-Run = Any  # wandb.Run, whose annotations differ from version to version
+ClientRun = Any  # wandb.Run, whose annotations differ from version to version
 LogEvent = Literal["sending", "sending rows", "sent", "stream failed", "upload failed", ""]
 
 _P = ParamSpec("_P")
@@ -35,7 +35,7 @@ _VERSION = tuple(map(int, re.findall(r"\d+", wandb.__version__)[:2]))
 _lacking: set[str] = set()
 
 
-def note_lack(what: str, cost: str, error: Exception) -> None:
+def warn_missing_internal(what: str, cost: str, error: Exception) -> None:
     """Warn once that this client has no `what`."""
     if what not in _lacking:
         _lacking.add(what)
@@ -55,7 +55,7 @@ def _or_else(
                 try:
                     return private(*args, **kwargs)
                 except (AttributeError, ImportError, TypeError) as error:
-                    note_lack(private.__name__, cost, error)
+                    warn_missing_internal(private.__name__, cost, error)
             result: _R = public(*args, **kwargs)
             return result
 
@@ -72,7 +72,7 @@ def _proto(name: str) -> Any:
     return importlib.import_module(f"wandb.proto.wandb_{name}_pb2")
 
 
-def _interface(run: Run) -> Any:
+def _interface(run: ClientRun) -> Any:
     has_own = "_interface" in vars(run)  # 0.25 keeps it in the backend
     return run._interface if has_own else run._backend.interface
 
@@ -106,7 +106,7 @@ class _ServiceTransport(Transport):
         # Looked up now, so that a client that lacks one is noticed before any request.
         self._execute, self._send = api.execute_graphql, api.send_api_request
         feature = _proto("internal").MARK_RUN_FILES_UPLOADED
-        self._server_wants_marks = functools.partial(api.feature_enabled, feature)
+        self._needs_upload_notice = functools.partial(api.feature_enabled, feature)
         self._request = _proto("api").ApiRequest
         self._failure: Any = WandbApiFailedError
         _ = self._request().download_file_request, self._request().upload_file_request
@@ -124,9 +124,9 @@ class _ServiceTransport(Transport):
         with self._plain_errors():
             self._send(self._request(upload_file_request=upload), timeout)
 
-    def server_wants_marks(self) -> bool:
+    def needs_upload_notice(self) -> bool:
         with self._plain_errors():
-            return bool(self._server_wants_marks())
+            return bool(self._needs_upload_notice())
 
     @contextlib.contextmanager
     def _plain_errors(self) -> Iterator[None]:
@@ -155,7 +155,7 @@ def transport(settings: Any) -> Transport:
 # The life of a run
 
 
-def _refuses_calls(run: Run) -> bool:
+def _refuses_calls(run: ClientRun) -> bool:
     try:
         run.status()
     except wandb.errors.UsageError:
@@ -164,16 +164,16 @@ def _refuses_calls(run: Run) -> bool:
 
 
 @_or_else(_refuses_calls, "it asks the client's service whether a run is finished")
-def is_finished(run: Run) -> bool:
+def is_finished(run: ClientRun) -> bool:
     return run._is_finished is True
 
 
 @_or_else(lambda: wandb.run, "it may miss a run that is open beside wandb.run")
-def latest_open_run() -> Run:
+def latest_open_run() -> ClientRun:
     return wandb.setup().most_recent_active_run
 
 
-def _wrap_finish(run: Run, callback: Callable[[], None]) -> None:
+def _wrap_finish(run: ClientRun, callback: Callable[[], None]) -> None:
     def finish(*args: Any, **kwargs: Any) -> None:
         callback()
         type(run).finish(run, *args, **kwargs)
@@ -182,7 +182,7 @@ def _wrap_finish(run: Run, callback: Callable[[], None]) -> None:
 
 
 @_or_else(_wrap_finish, "the end of a `with wandb.init()` block does not wait for the logger")
-def before_finish(run: Run, callback: Callable[[], None]) -> None:
+def before_finish(run: ClientRun, callback: Callable[[], None]) -> None:
     from wandb.sdk.wandb_run import TeardownHook, TeardownStage
 
     run._teardown_hooks.append(TeardownHook(callback, TeardownStage.EARLY))
@@ -200,13 +200,13 @@ def release_id(run_id: str) -> None:
 
 
 @_or_else(_nothing, "console lines can reach W&B twice after its service has died")
-def stop_console(run: Run) -> None:
+def stop_console(run: ClientRun) -> None:
     """What `finish` would do, if it did not fail first for want of the service."""
     run._console_stop()
 
 
 @_or_else(lambda run: (0, []), "a long upload at close can look stuck")
-def upload_state(run: Run) -> tuple[int, list[str]]:
+def upload_state(run: ClientRun) -> tuple[int, list[str]]:
     """The bytes that the client has uploaded, and what it is working on."""
     if (interface := _interface(run)) is None:  # the run is disabled
         return 0, []
@@ -288,13 +288,13 @@ def replace_arguments(arguments: list[str]) -> Callable[[], None] | None:
 
 
 @_or_else(_nothing, "secrets that are printed reach W&B's copy of the console")
-def filter_console(run: Run, change: Callable[[str], str]) -> None:
+def filter_console(run: ClientRun, change: Callable[[str], str]) -> None:
     send = run._console_raw_callback
     run._console_raw_callback = lambda name, text: send(name, change(text))
 
 
 @_or_else(_nothing, "secrets that are put into wandb.config reach W&B")
-def filter_config(run: Run, change: Callable[[dict[str, Any]], dict[str, Any]]) -> None:
+def filter_config(run: ClientRun, change: Callable[[dict[str, Any]], dict[str, Any]]) -> None:
     """Pass each update of `run.config` through `change` on its way to the server."""
     send = run.config._callback
 
@@ -308,7 +308,7 @@ def filter_config(run: Run, change: Callable[[dict[str, Any]], dict[str, Any]]) 
 
 
 @_or_else(_nothing, "definitions made before a run is joined are asked of the server", (0, 32))
-def metric_table(run: Run) -> list[Any] | None:
+def metric_table(run: ClientRun) -> list[Any] | None:
     """The run's definitions so far, as its config holds them."""
     interface = _interface(run)
     interface.deliver_network_status().wait_or(timeout=10)  # answered behind the definitions
@@ -318,14 +318,14 @@ def metric_table(run: Run) -> list[Any] | None:
 
 
 @_or_else(lambda run, table: False, "many metrics take long to define", since=(0, 32))
-def replace_metric_table(run: Run, table: list[Any]) -> bool:
+def replace_metric_table(run: ClientRun, table: list[Any]) -> bool:
     """Set all definitions at once, until the next `define_metric`. Older clients undo this."""
     run._config_callback(key=("_wandb", "m"), val=table)
     return True
 
 
 @_or_else(_nothing, "a tag with * in it gets no axis")
-def define_literal_metric(run: Run, name: str, step_metric: str | None) -> None:
+def define_literal_metric(run: ClientRun, name: str, step_metric: str | None) -> None:
     """`run.define_metric` for a name with a *, which that call reads as a pattern."""
     run._metric_callback(_proto("internal").MetricRecord(name=name, step_metric=step_metric))
 
@@ -333,14 +333,14 @@ def define_literal_metric(run: Run, name: str, step_metric: str | None) -> None:
 # Rows and files
 
 
-def _log_one_by_one(run: Run, rows: collections.deque[dict[str, Any]]) -> None:
+def _log_one_by_one(run: ClientRun, rows: collections.deque[dict[str, Any]]) -> None:
     while rows:
         type(run).log(run, rows[0])  # `run.log` is sglog's wrapper for the user's own rows
         rows.popleft()
 
 
 @_or_else(_log_one_by_one, "rows take three times as long to send")
-def log_rows(run: Run, rows: collections.deque[dict[str, Any]]) -> None:
+def log_rows(run: ClientRun, rows: collections.deque[dict[str, Any]]) -> None:
     """`run.log` for rows of plain JSON, at a third of the cost: it switches threads for each.
 
     Takes each row out as it is handed over, so those that are left can be tried again.
@@ -374,7 +374,7 @@ def log_rows(run: Run, rows: collections.deque[dict[str, Any]]) -> None:
     run_in_loop(publish_all)
 
 
-def _save(run: Run, name: str) -> None:
+def _save(run: ClientRun, name: str) -> None:
     path = os.path.join(run.dir, name)
     if "glob" in inspect.signature(run.save).parameters:
         run.save(path, base_path=run.dir, policy="now", glob=False)
@@ -383,7 +383,7 @@ def _save(run: Run, name: str) -> None:
 
 
 @_or_else(_save, "the client prints a notice for each file")
-def publish_file(run: Run, name: str) -> None:
+def publish_file(run: ClientRun, name: str) -> None:
     """Upload a file that lies in `run.dir`, without reading its name as a pattern."""
     if "glob" in inspect.signature(run.save).parameters:
         _save(run, name)
@@ -392,7 +392,7 @@ def publish_file(run: Run, name: str) -> None:
 
 
 @_or_else(lambda *arguments: False, "media goes under tags that are safe as file names")
-def bind_media(run: Run, media: Any, name: str, step: int, media_id: str) -> bool:
+def bind_media(run: ClientRun, media: Any, name: str, step: int, media_id: str) -> bool:
     """Upload media as `run.log` would, but under `name`: that call makes a path of the tag."""
     from wandb.sdk.data_types.utils import _log_table_artifact
 

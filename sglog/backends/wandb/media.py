@@ -11,7 +11,7 @@ import wandb
 
 from sglog._util import describe_error
 from sglog.backends.wandb import internals
-from sglog.backends.wandb.internals import Run
+from sglog.backends.wandb.internals import ClientRun
 from sglog.format import Record, layout
 
 KINDS = ("image", "video", "audio", "text", "graph", "table")
@@ -29,7 +29,7 @@ def id_of_file(name: str) -> str | None:
     return match and match[1]
 
 
-def upload(run: Run, record: Record) -> tuple[Any, bool]:
+def upload(run: ClientRun, record: Record) -> tuple[Any, bool]:
     """The record as a value for a row, and whether its file is on its way under its id.
 
     Raises ValueError if the client cannot make anything of it, which no retry would change.

@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 
 from sglog._util import log
 from sglog.backends.wandb import internals
-from sglog.backends.wandb.internals import Run
+from sglog.backends.wandb.internals import ClientRun
 
 # The client encodes all definitions anew for each one that it is given, which takes quadratic
 # time. Past the first limit they are set all at once, and where that fails, up to the second.
@@ -74,7 +74,7 @@ class MetricDefinitions:
         self._lock = threading.RLock()
         self.attach(None)
 
-    def attach(self, run: Run, earlier: Iterable[Any] = ()) -> None:
+    def attach(self, run: ClientRun, earlier: Iterable[Any] = ()) -> None:
         """Go on with another client run, or with none. `earlier` is an encoded table."""
         with self._lock:
             self._run = run

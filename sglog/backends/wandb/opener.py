@@ -12,23 +12,23 @@ from sglog._util import LoggerError, fits
 from sglog.backends.base import BusyError, RunInfo, StartOver
 from sglog.backends.id_file import write_id
 from sglog.backends.wandb import identity, internals
-from sglog.backends.wandb.client import Client, allows_chmod, finish_abandoned
+from sglog.backends.wandb.client import WandbClient, allows_chmod, finish_abandoned
 from sglog.backends.wandb.ingestion import Ingestion
-from sglog.backends.wandb.server import PROBE_SECONDS, Address, RemoteRun, WandbServerApi
+from sglog.backends.wandb.server import PROBE_SECONDS, RunAddress, ServerRun, WandbServerApi
 from sglog.format import Position, layout
 
 _STILL_INGESTING = "W&B does not yet show all the rows that it was sent"
 
 
-class Opener:
+class RunOpener:
     """Opens each client run of one launch or sync, and keeps what the next one must know."""
 
     def __init__(
-        self, client: Client, info: RunInfo, given: Mapping[str, Any], is_sync: bool
+        self, client: WandbClient, info: RunInfo, given: Mapping[str, Any], is_sync: bool
     ) -> None:
         """`given` holds the arguments that name the run."""
         state = info._earlier_state
-        self.address: Address | None = None
+        self.address: RunAddress | None = None
         """Of the run, once it has been open."""
         self.ingestion = Ingestion.restored(state.get("ingestion"))
         self.scratch: tempfile.TemporaryDirectory[str] | None = None
@@ -56,7 +56,7 @@ class Opener:
             "was_online": self._was_online,
         }
 
-    def wanted_address(self) -> Address:
+    def wanted_address(self) -> RunAddress:
         choose = identity.choose_address
         return self.address or choose(self._client, self._info, self._given, self._labels)
 
@@ -64,7 +64,7 @@ class Opener:
         """Whether W&B can have the run. It cannot if the id is new, or was only used offline."""
         return self._was_online or self.wanted_address().id != self._info.id
 
-    def write_id_file(self, address: Address) -> None:
+    def write_id_file(self, address: RunAddress) -> None:
         write_id(self._info.folder, layout.WANDB_ID_PREFIX, address.id)
 
     def start(self, written: Position, save_code: bool, outage: OSError | None) -> list[Any]:
@@ -93,7 +93,7 @@ class Opener:
         table = internals.metric_table(run) if server else []
         if table is None and server:
             with contextlib.suppress(OSError):  # the run is open, and its rows matter more
-                remote = server.run(Address(run.entity, run.project, run.id), PROBE_SECONDS)
+                remote = server.run(RunAddress(run.entity, run.project, run.id), PROBE_SECONDS)
                 table = remote.metric_table if remote else None
         self._client.join()
         return table or []
@@ -135,8 +135,8 @@ class Opener:
         return Path(self.scratch.name) if self.scratch else self._info.folder
 
     def _find(
-        self, server: WandbServerApi, address: Address, written: Position
-    ) -> tuple[Address, RemoteRun | None]:
+        self, server: WandbServerApi, address: RunAddress, written: Position
+    ) -> tuple[RunAddress, ServerRun | None]:
         settings = self._client.settings
         if (remote := server.run(address)) is not None:
             return address, remote
@@ -149,12 +149,12 @@ class Opener:
         return (address, None) if settings.sweep_id else identity.claim(server, address)
 
     def _look_at_rows(
-        self, server: WandbServerApi, remote: RemoteRun | None, written: Position
+        self, server: WandbServerApi, remote: ServerRun | None, written: Position
     ) -> None:
         if remote is None:
             self.ingestion = Ingestion()
         is_asked = self._is_sync or any(written)
-        shown = server.last_marker(remote, self._info.id) if is_asked else Position()
+        shown = server.last_cursor(remote, self._info.id) if is_asked else Position()
         if self._is_sync and shown > self._info.launch_start:
             raise LoggerError("the run has been continued from another folder, so it is left alone")
         # A launch does not wait here: its user expects `wandb.run` once the logger is made.
@@ -168,7 +168,7 @@ class Opener:
         if client.server is None or not any(written):
             return written
         if shown is None or self.ingestion.may_be_on_its_way(shown):
-            shown = client.server.last_marker(client.server.run(client.address), self._info.id)
+            shown = client.server.last_cursor(client.server.run(client.address), self._info.id)
             if self.ingestion.may_be_on_its_way(shown):
                 raise BusyError(_STILL_INGESTING)
             if self._shown_at_start not in (None, shown):

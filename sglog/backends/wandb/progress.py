@@ -6,13 +6,13 @@ import contextlib
 import threading
 
 from sglog.backends.wandb import internals
-from sglog.backends.wandb.client import Client
+from sglog.backends.wandb.client import WandbClient
 
 
 class UploadWatcher:
     """Asks the client how far it is, on a thread of its own, once anyone wants to know."""
 
-    def __init__(self, client: Client) -> None:
+    def __init__(self, client: WandbClient) -> None:
         self._client = client
         self._bytes = 0
         self._tasks: set[str] = set()

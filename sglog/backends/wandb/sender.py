@@ -9,8 +9,8 @@ from typing import Any
 from sglog.backends.added_files import added_files, is_last_save
 from sglog.backends.base import RunInfo
 from sglog.backends.wandb import history, media
-from sglog.backends.wandb.artifacts import ArtifactUploader, Upload
-from sglog.backends.wandb.client import Client
+from sglog.backends.wandb.artifacts import ArtifactUpload, ArtifactUploader
+from sglog.backends.wandb.client import WandbClient
 from sglog.backends.wandb.files import RunFiles
 from sglog.format import Position, Record, merged
 
@@ -20,7 +20,7 @@ class WandbSender:
 
     def __init__(
         self,
-        client: Client,
+        client: WandbClient,
         info: RunInfo,
         uploader: ArtifactUploader,
         *,
@@ -77,7 +77,7 @@ class WandbSender:
             self.history.media_ids.add(media_id)
 
     def _write_checkpoint(self, record: Record, is_earlier: bool, may_be_held: bool) -> None:
-        upload = Upload.of_checkpoint(record)
+        upload = ArtifactUpload.of_checkpoint(record)
         if not self._info.save_checkpoints or (is_earlier and self._is_superseded):
             self._uploader.release(upload)
         elif self._as_artifacts:

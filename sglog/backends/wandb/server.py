@@ -15,12 +15,12 @@ from typing import Any, NamedTuple
 
 from sglog._util import LoggerError
 from sglog.backends.base import BusyError
-from sglog.backends.remote_cursor import marked_position
+from sglog.backends.remote_cursor import parse_cursor
 from sglog.backends.wandb import internals
 from sglog.backends.wandb.transport import STALL_SECONDS, StatusError
 from sglog.format import Position
 
-MARKER = "_sglog"
+CURSOR_KEY = "_sglog"
 """The key under which each row says how far in the records it reaches."""
 
 PROBE_SECONDS = 5.0
@@ -70,7 +70,7 @@ _ARTIFACT = """query ArtifactByName($entity: String!, $project: String!, $name: 
 }"""
 
 
-class Address(NamedTuple):
+class RunAddress(NamedTuple):
     """Where a run is in W&B. No entity means the login's default."""
 
     entity: str | None
@@ -82,10 +82,10 @@ class Address(NamedTuple):
 
 
 @dataclass(frozen=True)
-class RemoteRun:
+class ServerRun:
     """A run as the server shows it, which can be seconds or minutes behind what it was sent."""
 
-    address: Address
+    address: RunAddress
     name: str | None
     metric_table: list[Any]
     last_row: dict[str, Any]
@@ -108,14 +108,14 @@ class WandbServerApi:
         except BusyError:
             pass  # it is up, and the client waits out a rate limit by itself
 
-    def run(self, address: Address, timeout: float = _QUERY_SECONDS) -> RemoteRun | None:
+    def run(self, address: RunAddress, timeout: float = _QUERY_SECONDS) -> ServerRun | None:
         """None if the server has no such run."""
         project = self._query(_RUN, address.variables(), timeout).get("model") or {}
         if not (run := project.get("bucket")):
             return None
         config = json.loads(run.get("config") or "{}")
         tail = json.loads(run.get("historyTail") or "[]")
-        return RemoteRun(
+        return ServerRun(
             address._replace(entity=project["entity"]["name"]),
             run.get("displayName"),
             config.get("_wandb", {}).get("value", {}).get("m") or [],
@@ -123,7 +123,7 @@ class WandbServerApi:
             json.loads(run.get("summaryMetrics") or "{}"),
         )
 
-    def claim(self, address: Address) -> bool:
+    def claim(self, address: RunAddress) -> bool:
         """Create an empty run. False if the id is that of a deleted run, which W&B never reuses."""
         try:
             self._query(_CREATE_RUN, address.variables())
@@ -133,26 +133,26 @@ class WandbServerApi:
             return error.status not in (409, 410)  # `wandb.init` words other refusals better
         return True
 
-    def last_marker(self, run: RemoteRun | None, sglog_id: str) -> Position:
+    def last_cursor(self, run: ServerRun | None, sglog_id: str) -> Position:
         """How far the rows of that sglog run reach, behind whatever others have logged since."""
         if run is None or not run.last_row:
             return Position()
-        if any(found := marked_position(run.last_row.get(MARKER), sglog_id)):
+        if any(found := parse_cursor(run.last_row.get(CURSOR_KEY), sglog_id)):
             return found
-        if run.summary and MARKER not in run.summary and MARKER not in run.last_row:
+        if run.summary and CURSOR_KEY not in run.summary and CURSOR_KEY not in run.last_row:
             return Position()
         # Not the summary's marker: that can be ahead of the rows, or another job's.
         for end in range(int(run.last_row.get("_step", 0)) + 1, 0, -_ROWS_A_PAGE):
             steps = {"minStep": max(0, end - _ROWS_A_PAGE), "maxStep": end}
-            spec = {"keys": ["_step", MARKER], "samples": 2 * _ROWS_A_PAGE, **steps}
+            spec = {"keys": ["_step", CURSOR_KEY], "samples": 2 * _ROWS_A_PAGE, **steps}
             answer = self._query(_ROWS, {**run.address.variables("run"), "spec": json.dumps(spec)})
             rows = answer["project"]["run"]["sampledHistory"][0]
-            markers = (marked_position(row.get(MARKER), sglog_id) for row in rows)
-            if any(found := max(markers, default=Position())):
+            cursors = (parse_cursor(row.get(CURSOR_KEY), sglog_id) for row in rows)
+            if any(found := max(cursors, default=Position())):
                 return found
         return Position()
 
-    def files(self, address: Address, *names: str) -> dict[str, dict[str, Any]]:
+    def files(self, address: RunAddress, *names: str) -> dict[str, dict[str, Any]]:
         """The `md5`, `sizeBytes` and `url` of the named files of a run, or of all, by name."""
         found, cursor = {}, None
         while True:
@@ -166,7 +166,7 @@ class WandbServerApi:
                 return found
             cursor = page["pageInfo"]["endCursor"]
 
-    def artifact_metadata(self, address: Address, name: str) -> dict[str, Any] | None:
+    def artifact_metadata(self, address: RunAddress, name: str) -> dict[str, Any] | None:
         """Of the artifact `collection:alias` in the run's project. None if there is none."""
         try:
             answer = self._query(_ARTIFACT, {**address.variables(), "name": name})
@@ -177,7 +177,7 @@ class WandbServerApi:
         artifact = (answer.get("project") or {}).get("artifact")
         return artifact and dict(json.loads(artifact["metadata"] or "{}"))
 
-    def upload(self, address: Address, name: str, path: Path) -> None:
+    def upload(self, address: RunAddress, name: str, path: Path) -> None:
         """Send a run file from outside the client's folder, and wait for it."""
         variables = {**address.variables("run"), "files": [name]}
         created = self._query(_CREATE_FILES, variables)["createRunFiles"]
@@ -187,7 +187,7 @@ class WandbServerApi:
         headers = dict(header.split(":", 1) for header in created["uploadHeaders"])
         timeout = STALL_SECONDS + path.stat().st_size / SLOWEST_BYTES_A_SECOND
         self._transport.upload(self.url + url if url[0] == "/" else url, headers, path, timeout)
-        if self._transport.server_wants_marks():
+        if self._transport.needs_upload_notice():
             self._query(_MARK_FILES, variables)
 
     def download(self, file: dict[str, Any], target: Path) -> None:

@@ -49,7 +49,7 @@ class Transport(abc.ABC):
     def upload(self, url: str, headers: Mapping[str, str], path: Path, timeout: float) -> None:
         """Send a file in one PUT, as long as it is now."""
 
-    def server_wants_marks(self) -> bool:
+    def needs_upload_notice(self) -> bool:
         """Whether the server shows an uploaded file only once it is told of it."""
         return False
 

@@ -18,7 +18,7 @@ from typing import Any
 
 import wandb
 
-from sglog.backends.wandb.internals import Run
+from sglog.backends.wandb.internals import ClientRun
 from sglog.backends.wandb.metrics import Definition, MetricDefinitions, Name, escaped
 
 _AXIS = "step"
@@ -30,7 +30,7 @@ class UserCalls:
 
     def __init__(self, metrics: MetricDefinitions) -> None:
         self._metrics = metrics
-        self._run: Run = None
+        self._run: ClientRun = None
         self._is_live = False
         self._step: int | None = None  # the user's, from the first `step=` on
         self._uncommitted: dict[str, Any] = {}
@@ -39,13 +39,13 @@ class UserCalls:
         )
         self._lock, self._pid = threading.RLock(), os.getpid()
 
-    def attach(self, run: Run, is_live: bool) -> None:
+    def attach(self, run: ClientRun, is_live: bool) -> None:
         """Take over the calls on `run`. Rows wait for a live run while it is a placeholder."""
         with self._lock:
             self._run, self._is_live = run, is_live
-            owners: list[Any] = [run, wandb] if wandb.run is run else [run]
-            for owner in owners:
-                owner.log, owner.define_metric = self.log, self.define_metric
+            targets: list[Any] = [run, wandb] if wandb.run is run else [run]
+            for target in targets:
+                target.log, target.define_metric = self.log, self.define_metric
             self._send_waiting()
 
     def pause(self) -> None:

@@ -64,17 +64,17 @@ def test_a_config_over_the_quota_of_params(limit, held, warnings):
 @pytest.mark.parametrize("in_a_database", [False, True])
 def test_a_param_that_the_store_itself_refuses(in_a_database, client, held, warnings, monkeypatch):
     """Someone else sets it between sglog's look at the run and its write."""
-    from sglog.backends.mlflow.run import Run
+    from sglog.backends.mlflow.run import MLflowRunWriter
 
     uri = "sqlite:///own.db" if in_a_database else None
     client = mlflow.MlflowClient(uri) if uri else client
-    log_params = Run.log_params
+    log_params = MLflowRunWriter.log_params
 
     def after_another_writer(run, params):
         client.log_param(run.id, "b", "theirs")
         log_params(run, params)
 
-    monkeypatch.setattr(Run, "log_params", after_another_writer)
+    monkeypatch.setattr(MLflowRunWriter, "log_params", after_another_writer)
     with sglog.MLflowLogger(tracking_uri=uri) as logger:
         logger.add_config("config", {"a": 1, "b": 2, "c": 3})
         log_all(logger)

@@ -36,7 +36,7 @@ def logger():
 def test_any_name_becomes_one_that_mlflow_accepts(name):
     key = names.key(name)
     validation._validate_metric(key, 0, 0, 0)
-    validation._validate_tag(names.note_key("name", key), "")
+    validation._validate_tag(names.tag_key("name", key), "")
     assert names.key(key) != key or key == name  # else the two would merge
     file = "/".join(part for part in name.split("/") if part) or "x"
     for path in (f"media/{names.series(name)}", names.artifact(file)):
