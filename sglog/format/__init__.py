@@ -12,6 +12,7 @@ from sglog.format.previous import move_into, new_previous_folder, unnamed_label
 from sglog.format.recency import is_written_since
 from sglog.format.records import Position, Record, ScalarPoint, parse
 from sglog.format.rolling import RollingLog
+from sglog.format.scanner import scan, segments
 
 __all__ = [
     "BASIC_KINDS",
@@ -44,6 +45,8 @@ __all__ = [
     "move_into",
     "new_previous_folder",
     "parse",
+    "scan",
+    "segments",
     "unnamed_label",
     "with_fallback",
 ]

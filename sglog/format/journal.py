@@ -1,17 +1,17 @@
-"""The records of a run: JSON lines, in segments that are only ever appended to."""
+"""The journal: all of a run's records, as JSON lines in files (segments) that only ever grow."""
 
 from __future__ import annotations
 
 import contextlib
-import os
+import itertools
 import time
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import BinaryIO
 
 from sglog.format import layout, records
 from sglog.format.records import Position, Record, ScalarPoint
 from sglog.format.rolling import RollingLog
+from sglog.format.scanner import scan, segments
 
 # A finished segment is uploaded once, so this bounds what an upload sends again.
 SEGMENT_BYTES = 8 * 2**20
@@ -19,27 +19,16 @@ _START = Position()
 _SCALAR = b'{"kind":"scalar"'
 
 
-def segments(folder: Path) -> list[int]:
-    matches = map(layout.SEGMENT.fullmatch, os.listdir(folder))
-    return sorted(int(match[1]) for match in matches if match)
-
-
-def _opened(folder: Path, after: Position) -> Iterator[tuple[int, int, BinaryIO]]:
-    """Each segment from a position on: its number, the offset, and its file at that offset."""
-    for segment in segments(folder):
-        if segment >= after.segment:
-            with (folder / layout.segment_name(segment)).open("rb") as file:
-                yield segment, file.seek(after.offset if segment == after.segment else 0), file
-
-
 def read(
     folder: Path, after: Position = _START, scalars_after: Position = _START
 ) -> Iterator[Record]:
-    """The records past a position. A torn or damaged line is skipped."""
-    for segment, offset, file in _opened(folder, after):
-        for line in file:
-            if not line.endswith(b"\n"):
-                break
+    """Yield the records past `after`, in order. A torn or damaged line is skipped.
+
+    Scalars that end at or before `scalars_after` are left out, without the cost of parsing them.
+    """
+    for block in scan(folder, after):
+        segment, offset = block.segment, block.offset
+        for line in block.lines():
             offset += len(line)
             if (segment, offset) <= scalars_after and line.startswith(_SCALAR):
                 continue
@@ -50,26 +39,36 @@ def read(
 
 
 def skim(folder: Path, after: Position) -> Iterator[Record]:
-    """As `read`, but of each scalar only the last record in a segment: many times faster."""
-    for segment, start, file in _opened(folder, after):
-        lines = file.readlines()
-        if lines and not lines[-1].endswith(b"\n"):
-            lines.pop()
-        end, found, seen = start + sum(map(len, lines)), [], set()
-        for line in reversed(lines):
-            # A series is known by the text before its step. Only `meta` ends in two braces.
-            series = line.partition(b',"step":')[0], line[-3:] == b"}}\n"
-            if series not in seen:
-                with contextlib.suppress(ValueError):
-                    found.append(records.from_line(line, folder, Position(segment, end)))
-                    if line.startswith(_SCALAR):
-                        seen.add(series)
-            end -= len(line)
+    """Yield what `read` does, but of each scalar series only its last record in each segment.
+
+    That is all that the index needs, and many times faster.
+    """
+    for segment, blocks in itertools.groupby(scan(folder, after), lambda block: block.segment):
+        found, seen = [], set()
+        for block in reversed(list(blocks)):
+            end = block.offset + len(block.data)
+            for line in reversed(block.lines()):
+                # A series is known by the text before its step. Only `meta` ends in two braces.
+                series = line.partition(b',"step":')[0], line[-3:] == b"}}\n"
+                if series not in seen:
+                    with contextlib.suppress(ValueError):
+                        found.append(records.from_line(line, folder, Position(segment, end)))
+                        if line.startswith(_SCALAR):
+                            seen.add(series)
+                end -= len(line)
         yield from reversed(found)
 
 
+def count(folder: Path, after: Position = _START) -> int:
+    """Return how many records lie past `after`. Nothing is parsed, so a damaged line counts."""
+    return sum(block.data.count(b"\n") for block in scan(folder, after))
+
+
 class Journal(RollingLog):
-    """Appends records. Each launch has segments of its own, so none follows a torn line."""
+    """Appends records to the journal. They wait in memory until `flush`.
+
+    Each launch has segments of its own, so no record follows a torn line.
+    """
 
     def __init__(self, folder: Path, end: Position) -> None:
         self.end = end
@@ -92,14 +91,17 @@ class Journal(RollingLog):
         return self._unwritten
 
     def write(self, record: Record) -> None:
+        """Queue one record of any kind."""
         self._file.add(records.to_line(record, self._folder))
         self._unwritten += 1
 
     def write_points(self, points: Sequence[ScalarPoint]) -> None:
+        """Queue one or more scalars, much faster than `write` would."""
         self._file.add(self._point_lines(points))
         self._unwritten += len(points)
 
     def flush(self, durable: bool) -> None:
+        """Write the queued records and advance `end`. If `durable`, wait for the disk."""
         self._file.flush(durable)
         if self._unwritten:
             self._unwritten = 0

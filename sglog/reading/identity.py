@@ -6,8 +6,7 @@ import os
 from typing import Literal
 
 from sglog._util import LoggerError
-from sglog.format import DamagedManifestError, Manifest, is_locked, layout
-from sglog.reading import journal
+from sglog.format import DamagedManifestError, Manifest, is_locked, layout, segments
 from sglog.reading.source import Source
 
 Status = Literal["running", "finished", "failed", "interrupted", "unknown"]
@@ -27,7 +26,7 @@ def read_manifest(source: Source) -> Manifest | None:
 
 def is_sglogs(source: Source) -> bool:
     """Other tools, such as Sacred, write a run.json too."""
-    if journal.segments(source):
+    if segments(source):
         return True
     try:
         return layout.MANIFEST in source.files and read_manifest(source) is not None

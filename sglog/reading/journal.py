@@ -3,16 +3,15 @@
 from __future__ import annotations
 
 import contextlib
+import itertools
 import math
 import re
 import struct
-from collections.abc import Iterator
-from typing import BinaryIO
 
 import orjson
 
 from sglog._util import DAMAGE_ERRORS, is_safe_path
-from sglog.format import IndexSummary, Position, layout, parse
+from sglog.format import IndexSummary, Position, layout, parse, scan, segments
 from sglog.reading import damage
 from sglog.reading.history import History, pack_point
 from sglog.reading.source import Source
@@ -22,7 +21,6 @@ _VALUE_TYPES = {"config": dict, "histogram": dict, "text": str, "graph": str}
 MEDIA_KINDS = (*_FILE_KINDS, "text", "histogram", "graph")
 _KINDS = ("scalar", "config", "checkpoint", *MEDIA_KINDS)
 _NOT_FINITE = {"NaN": math.nan, "Infinity": math.inf, "-Infinity": -math.inf}
-_BLOCK_BYTES = 2**16  # what is made of it stays in the CPU's cache
 
 # Nearly every line is a finite point of a known curve: the same head as before, and this end.
 # Parsing only the three numbers is much faster than parsing the line.
@@ -31,12 +29,6 @@ _POINT_END = re.compile(
     rb'(?:\}\n|(?:,"name":"[^"\\\n]*")?(?:,"meta":\{"next_log_step":[0-9]+\})?\}\n)'
 )
 _Curves = dict[bytes, bytearray]  # each scalar's `Series.packed`, by the head of its lines
-
-
-def segments(source: Source) -> dict[int, str]:
-    """The names of the record files, by number and in order."""
-    matches = map(layout.SEGMENT.fullmatch, source.files)
-    return dict(sorted((int(match[1]), match[0]) for match in matches if match))
 
 
 def read(source: Source) -> History:
@@ -68,25 +60,22 @@ def read_end(source: Source) -> History | None:
 
 def _read_on(source: Source, history: History, start: Position) -> History:
     curves: _Curves = {}
-    for segment, name in segments(source).items():
-        if Position(segment, source.files[name]) <= start:
-            continue
-        with source.open(name) as file:
-            offset = start.offset if segment == start.segment else 0
-            before, damaged = file.read(offset).count(b"\n"), []
-            for block in _blocks(file, source.files[name] - offset):
-                count, damaged_here = _add_block(history, block, curves)
-                damaged += [before + at + 1 for at in damaged_here]
-                before += count
-        damage.report(source.url_of(name), "line", damaged)
+    names = segments(source)
+    for segment, blocks in itertools.groupby(scan(source, start), lambda block: block.segment):
+        name, lines_read, damaged = names[segment], 0, []
+        for block in blocks:
+            count, damaged_here = _add_block(history, block.data, curves)
+            damaged += [lines_read + at for at in damaged_here]
+            lines_read += count
+        if damaged:
+            first = _line_number(source, name, start.offset) if segment == start.segment else 1
+            damage.report(source.url_of(name), "line", [first + at for at in damaged])
     return history
 
 
-def _blocks(file: BinaryIO, size: int) -> Iterator[bytes]:
-    """Whole lines. What follows the last newline is being written, or was torn by a kill."""
-    while size > 0 and (block := (file.read(_BLOCK_BYTES) + file.readline())[:size]):
-        size -= len(block)
-        yield block[: block.rfind(b"\n") + 1]
+def _line_number(source: Source, name: str, offset: int) -> int:
+    with source.open(name) as file:
+        return file.read(offset).count(b"\n") + 1
 
 
 def _add_block(history: History, block: bytes, curves: _Curves) -> tuple[int, list[int]]:

@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sglog._util import MissingFileError, log
-from sglog.format import Manifest, layout, parse
+from sglog.format import Manifest, layout, parse, segments
 from sglog.reading import checkpoints, events, identity, journal
 from sglog.reading.history import History, Series
 from sglog.reading.results import Best, Checkpoint, Media, Scalars
@@ -37,7 +37,7 @@ class Run:
         self._manifest = identity.read_manifest(source)
         # Before the files are listed, so that a run that reads as finished is also whole.
         self.status: identity.Status = identity.status(source, self._manifest)
-        self._has_records = bool(journal.segments(source))
+        self._has_records = bool(segments(source))
         if not (self._manifest or self._has_records or events.is_a_run(source)):
             raise MissingFileError(
                 f"{source.url} is not a run: it has no {layout.MANIFEST} of sglog's, records or "

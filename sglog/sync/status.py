@@ -5,7 +5,7 @@ from __future__ import annotations
 from pathlib import Path
 
 from sglog._util import DAMAGE_ERRORS, LoggerError, describe_error, log
-from sglog.format import Index, Manifest, Position, journal, layout
+from sglog.format import Index, Manifest, journal, layout
 from sglog.storage import open_store
 from sglog.sync.ledger import Ledger
 from sglog.sync.mirror_state import damaged_mirror_states, read_mirror_states
@@ -31,19 +31,10 @@ def _backend_debts(folder: Path) -> dict[str, str | None]:
         raise ValueError(f"a note in {layout.MIRRORS} is damaged")
     debts = {}
     for note in read_mirror_states(folder):
-        count = _records_after(folder, note.position)
+        count = journal.count(folder, note.position)
         ending = None if note.closed else "the end of the run"
         debts[note.name] = _counted(count, "record") if count else ending
     return debts
-
-
-def _records_after(folder: Path, position: Position) -> int:
-    count = 0
-    for segment in journal.segments(folder):
-        if segment >= position.segment:
-            data = (folder / layout.segment_name(segment)).read_bytes()
-            count += data.count(b"\n", position.offset if segment == position.segment else 0)
-    return count
 
 
 def _storage_debt(folder: Path) -> dict[str, str | None]:

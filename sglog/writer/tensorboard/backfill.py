@@ -14,7 +14,7 @@ from google.protobuf.message import DecodeError
 from tensorboard.compat.proto.event_pb2 import Event
 from tensorboard.plugins.hparams.metadata import SESSION_START_INFO_TAG
 
-from sglog.format import FILE_KINDS, Position, journal, layout
+from sglog.format import FILE_KINDS, Position, journal, layout, segments
 from sglog.writer.tensorboard import wire
 from sglog.writer.tensorboard.events import EventFile
 
@@ -28,7 +28,7 @@ def backfill(folder: Path, events: EventFile) -> None:
     if not paths:  # they were not wanted in storage
         return
     drawn_until = next(filter(None, map(_last_time, reversed(paths))), 0.0)
-    begun = [stamp for stamp in journal.segments(folder) if stamp <= 1000 * drawn_until]
+    begun = [stamp for stamp in segments(folder) if stamp <= 1000 * drawn_until]
     records = journal.read(folder, Position(max(begun, default=0)))
     for record in itertools.dropwhile(lambda record: record.time < drawn_until, records):
         if record.kind == "config":  # its hparams come after its text, so they may be missing
