@@ -47,6 +47,7 @@ __all__ = [
     "parse",
     "scan",
     "segments",
+    "tfrecord",  # loaded on demand, with its checksum library
     "unnamed_label",
     "with_fallback",
 ]

@@ -12,8 +12,8 @@ from tensorboard.compat.proto import types_pb2
 from tensorboard.compat.proto.event_pb2 import Event
 from tensorboard.plugins.hparams.plugin_data_pb2 import HParamsPluginData
 
-from sglog.format import layout
-from sglog.reading import damage, identity, lone_scalars, tfrecords
+from sglog.format import layout, tfrecord
+from sglog.reading import damage, identity, lone_scalars
 from sglog.reading.history import History, pack_point
 from sglog.reading.source import Source
 from sglog.values import DEFAULT_AXIS
@@ -79,7 +79,7 @@ class _FolderReader:
     def read(self, source: Source, name: str) -> None:
         damaged: list[int] = []
         with source.open(name) as file:
-            for offsets, payloads in tfrecords.batches(file, source.files[name], damaged):
+            for offsets, payloads in tfrecord.read_batches(file, source.files[name], damaged):
                 middles, points = lone_scalars.split(payloads)
                 for at, packed in enumerate(map(self._by_middle.get, middles)):
                     if packed is not None:

@@ -14,8 +14,7 @@ from google.protobuf.message import DecodeError
 from tensorboard.compat.proto.event_pb2 import Event
 from tensorboard.plugins.hparams.metadata import SESSION_START_INFO_TAG
 
-from sglog.format import FILE_KINDS, Position, journal, layout, segments
-from sglog.writer.tensorboard import wire
+from sglog.format import FILE_KINDS, Position, journal, layout, segments, tfrecord
 from sglog.writer.tensorboard.events import EventFile
 
 _BYTES_A_FLUSH = 2**20
@@ -42,7 +41,7 @@ def backfill(folder: Path, events: EventFile) -> None:
 
 def _last_time(path: Path) -> float | None:
     """Of an event that stands for a record. The others have the time when they were written."""
-    for data in reversed(wire.unframed(path.read_bytes())):
+    for data in reversed(tfrecord.unchecked_payloads(path.read_bytes())):
         with contextlib.suppress(DecodeError):
             event = Event.FromString(data)
             if any(value.tag != SESSION_START_INFO_TAG for value in event.summary.value):

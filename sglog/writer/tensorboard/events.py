@@ -13,7 +13,7 @@ from typing import Any
 from tensorboard.compat.proto.event_pb2 import Event
 
 from sglog._util import atomic
-from sglog.format import Index, Record, RollingLog, ScalarPoint, layout, merged
+from sglog.format import Index, Record, RollingLog, ScalarPoint, layout, merged, tfrecord
 from sglog.values import STEP_LIMIT
 from sglog.writer.tensorboard import summaries, wire
 
@@ -136,4 +136,4 @@ def _version(number: int) -> bytes:
 
 
 def _framed(event: Any) -> bytes:
-    return wire.framed(event.SerializeToString())
+    return tfrecord.frame(event.SerializeToString())
