@@ -13,8 +13,8 @@ from typing import Any
 
 from sglog._util import json_number
 from sglog.cli import choosing, output
+from sglog.format import KINDS
 from sglog.reading import read_run
-from sglog.reading.journal import MEDIA_KINDS
 from sglog.reading.run import Run
 
 SUMMARY = "write a run's values as CSV, or with --json as JSON Lines"
@@ -35,6 +35,7 @@ Chunk = tuple[str, str, Iterator[tuple[int, float, Any]]]  # a tag, an axis, and
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
+    media = [kind.name for kind in KINDS.values() if kind.role == "media"]
     parser.epilog = _EXAMPLES
     parser.add_argument("run", metavar="RUN", help=choosing.RUN_HELP)
     parser.add_argument(
@@ -42,10 +43,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument(
         "--kind",
-        choices=("scalar", *MEDIA_KINDS),
+        choices=("scalar", *media),
         default="scalar",
         metavar="KIND",
-        help=f"scalar (the default), {', '.join(MEDIA_KINDS)}; a file's value is its name",
+        help=f"scalar (the default), {', '.join(media)}; a file's value is its name",
     )
     parser.add_argument(
         "-o",

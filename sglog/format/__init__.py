@@ -5,7 +5,7 @@ from sglog.format.append_file import AppendFile
 from sglog.format.configs import Configs, leaves, merged
 from sglog.format.index import Index, IndexSummary, as_added
 from sglog.format.journal import Journal
-from sglog.format.kinds import BASIC_KINDS, FILE_KINDS, KINDS, MEDIA_KINDS, with_fallback
+from sglog.format.kinds import BASIC_KINDS, FILE_KINDS, KINDS, with_fallback
 from sglog.format.lock import FolderBusyError, FolderLock, is_locked
 from sglog.format.manifest import REMOTE_FLAGS, DamagedManifestError, Manifest, Status, SyncSettings
 from sglog.format.previous import move_into, new_previous_folder, unnamed_label
@@ -18,7 +18,6 @@ __all__ = [
     "BASIC_KINDS",
     "FILE_KINDS",
     "KINDS",
-    "MEDIA_KINDS",
     "REMOTE_FLAGS",
     "AppendFile",
     "Configs",

@@ -36,11 +36,11 @@ class Kind:
 _TABLE = (
     Kind("scalar", role="scalar"),
     Kind("config", value_type=dict, role="config"),
-    Kind("text", value_type=str),
     Kind("image", has_file=True),
     Kind("video", has_file=True),
     Kind("audio", has_file=True),
     Kind("table", has_file=True),
+    Kind("text", value_type=str),
     Kind("histogram", value_type=dict),
     Kind("graph", value_type=str),
     Kind("checkpoint", role="file"),
@@ -50,9 +50,9 @@ _TABLE = (
 
 KINDS = {kind.name: kind for kind in _TABLE}
 BASIC_KINDS = frozenset(kind.name for kind in _TABLE if kind.fallback is None)
-"""Those that every backend is given as they are, and so needs an answer for."""
-MEDIA_KINDS = tuple(kind.name for kind in _TABLE if kind.role == "media")
+"""The kinds that every backend is given as they are, and so needs an answer for."""
 FILE_KINDS = tuple(kind.name for kind in _TABLE if kind.role == "file")
+"""The kinds whose records tell of a file, and belong to no series."""
 
 
 def with_fallback(record: Record, native_kinds: Container[str], folder: Path) -> Record:

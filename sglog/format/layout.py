@@ -116,8 +116,12 @@ def slug(text: str) -> str:
 
 
 def media_name(kind: str, series: str, step: int, data: bytes, suffix: str) -> str:
-    """Named by content, so that a step logged again never overwrites an earlier file."""
-    return f"{MEDIA}/{kind}-{slug(series)}/{step}-{_digest(data)}{suffix}"
+    """Return the name of a media file in the run folder.
+
+    It depends on the contents, so that a step logged again never overwrites an earlier file.
+    """
+    letters = re.sub("[^a-z]", "", kind)  # every release knows its media by `MEDIA_FOLDER`
+    return f"{MEDIA}/{letters}-{slug(series)}/{step}-{_digest(data)}{suffix}"
 
 
 def highest_checkpoint_step(names: Iterable[str]) -> int:

@@ -11,15 +11,11 @@ import struct
 import orjson
 
 from sglog._util import DAMAGE_ERRORS, is_safe_path
-from sglog.format import IndexSummary, Position, layout, parse, scan, segments
+from sglog.format import KINDS, IndexSummary, Position, layout, parse, scan, segments
 from sglog.reading import damage
 from sglog.reading.history import History, pack_point
 from sglog.reading.source import Source
 
-_FILE_KINDS = ("image", "video", "audio", "table")
-_VALUE_TYPES = {"config": dict, "histogram": dict, "text": str, "graph": str}
-MEDIA_KINDS = (*_FILE_KINDS, "text", "histogram", "graph")
-_KINDS = ("scalar", "config", "checkpoint", *MEDIA_KINDS)
 _NOT_FINITE = {"NaN": math.nan, "Infinity": math.inf, "-Infinity": -math.inf}
 
 # Nearly every line is a finite point of a known curve: the same head as before, and this end.
@@ -122,13 +118,14 @@ def _add_line(history: History, line: bytes, curves: _Curves) -> None:
         return
     record = parse(line)
     _require(str, kind := record["kind"])
-    if kind not in _KINDS:
+    declared = KINDS.get(kind)  # None for a kind of a later release
+    if declared is None or (declared.role == "file" and kind != "checkpoint"):
         return
     tag, axis, value = record["tag"], record["axis"], record.get("value")
     _require(str, name := record.get("name", tag), tag, axis)
     _require(dict, record.get("meta", {}))
-    _require(_VALUE_TYPES.get(kind, object), value)
-    if (kind in _FILE_KINDS or "path" in record) and not is_safe_path(record["path"]):
+    _require(declared.value_type, value)
+    if (declared.has_file or "path" in record) and not is_safe_path(record["path"]):
         raise ValueError("the path leads out of the run")
     number = _NOT_FINITE.get(value, value) if kind == "scalar" else 0
     if bool in (type(record["step"]), type(number)):

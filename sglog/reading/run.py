@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sglog._util import MissingFileError, log
-from sglog.format import Manifest, layout, parse, segments
+from sglog.format import KINDS, Manifest, layout, parse, segments
 from sglog.reading import checkpoints, events, identity, journal
 from sglog.reading.history import History, Series
 from sglog.reading.results import Best, Checkpoint, Media, Scalars
@@ -21,8 +21,6 @@ from sglog.reading.source import Source
 
 if TYPE_CHECKING:
     import pandas as pd  # type: ignore[import-untyped,unused-ignore]
-
-_SCALAR = ("scalar",)
 
 
 class Run:
@@ -91,7 +89,7 @@ class Run:
 
     def scalars(self, tag: str, *, axis: str | None = None) -> Scalars:
         """Every point of a curve, less those that a restart from an earlier step superseded."""
-        return _curve(self._series(tag, axis, _SCALAR))
+        return _curve(self._series(tag, axis, "scalar"))
 
     def best(self, tag: str, mode: Literal["min", "max"], *, axis: str | None = None) -> Best:
         """The first point with the lowest or the highest value. NaN is never the best."""
@@ -109,13 +107,13 @@ class Run:
 
     def steps(self, tag: str, *, axis: str | None = None) -> list[int]:
         """The steps that `media` has a value for, or those of a scalar."""
-        series = self._series(tag, axis, journal.MEDIA_KINDS, _SCALAR)
+        series = self._series(tag, axis, "media", "scalar")
         steps: list[int] = series.points["step"][series.kept].tolist()
         return steps
 
     def media(self, tag: str, step: int | None = None, *, axis: str | None = None) -> Media:
         """An image, video, audio clip, table, text, histogram or graph; by default the last."""
-        series = self._series(tag, axis, journal.MEDIA_KINDS)
+        series = self._series(tag, axis, "media")
         line = series.lines[-1] if step is None else series.lines_by_step.get(step)
         if line is None:
             raise ValueError(
@@ -167,16 +165,16 @@ class Run:
     def _curves(self) -> list[Series]:
         return [item for _, item in sorted(self._history.series.items()) if item.kind == "scalar"]
 
-    def _series(self, tag: str, axis: str | None, *choices: tuple[str, ...]) -> Series:
-        """The series of this name, or else the first of this tag, in the first kinds with one."""
+    def _series(self, tag: str, axis: str | None, *roles: str) -> Series:
+        """Return the series of this name, or else the first of this tag. Earlier roles win."""
         everything = self._history.series
         named = everything.get(tag)
-        if named and axis in (None, named.axis) and any(named.kind in kinds for kinds in choices):
+        if named and axis in (None, named.axis) and KINDS[named.kind].role in roles:
             return named
         tagged = [item for item in everything.values() if item is named or item.tag == tag]
-        for kinds in choices:
+        for role in roles:
             for series in tagged:
-                if series.kind in kinds and axis in (None, series.axis):
+                if KINDS[series.kind].role == role and axis in (None, series.axis):
                     return series
         if tagged:
             held = " and ".join(f"as {item.kind} on the axis {item.axis!r}" for item in tagged)

@@ -13,12 +13,13 @@ from unittest import SkipTest
 
 from sglog._util import unknown_name_message
 from sglog.backends import Backend, RunInfo
-from sglog.format import Record, journal, layout
+from sglog.format import BASIC_KINDS, KINDS, Record, journal, layout
 from sglog.loggers import BaseLogger, TensorBoardLogger
 from sglog.testing.expected import Point, difference, point_of, run_info
 from sglog.values import EpochNumber, Step
 
-_KINDS = ("scalar", "text", "image", "video", "audio", "histogram", "table")
+# Those that the tests log and compare. A graph would need a model.
+_KINDS = {name for name in BASIC_KINDS if KINDS[name].role in ("scalar", "media")} - {"graph"}
 _NUMBERS = (0.1, 0.0, -2.5, 1 / 3, 1e-30, 2.0**53 - 1, math.nan, math.inf, -math.inf)
 # In groups that a careless backend would take for one tag.
 _TAGS = (

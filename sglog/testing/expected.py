@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from sglog.backends import RunInfo
-from sglog.format import Manifest, Position, Record
+from sglog.format import KINDS, Manifest, Position, Record
 
 Point = tuple[int, float | None, Any]
 """A step, a time in seconds if the backend keeps one, and a value."""
@@ -43,7 +43,7 @@ def point_of(record: Record, as_stored: Callable[[float], float]) -> Point:
     elif record.kind == "table" and record.path:
         table = json.loads(record.path.read_bytes())
         value = (table["columns"], table["rows"])
-    elif record.kind in ("image", "video", "audio") and record.path:
+    elif KINDS[record.kind].has_file and record.path:
         value = record.path.read_bytes()
     return record.step, record.time, value
 

@@ -12,10 +12,10 @@ from pathlib import Path
 
 from google.protobuf.message import DecodeError
 from tensorboard.compat.proto.event_pb2 import Event
-from tensorboard.plugins.hparams.metadata import SESSION_START_INFO_TAG
 
 from sglog.format import FILE_KINDS, Position, journal, layout, segments, tfrecord
 from sglog.writer.tensorboard.events import EventFile
+from sglog.writer.tensorboard.summaries import HPARAMS_TAG
 
 _BYTES_A_FLUSH = 2**20
 
@@ -44,6 +44,6 @@ def _last_time(path: Path) -> float | None:
     for data in reversed(tfrecord.unchecked_payloads(path.read_bytes())):
         with contextlib.suppress(DecodeError):
             event = Event.FromString(data)
-            if any(value.tag != SESSION_START_INFO_TAG for value in event.summary.value):
+            if any(value.tag != HPARAMS_TAG for value in event.summary.value):
                 return float(event.wall_time)
     return None

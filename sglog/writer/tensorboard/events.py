@@ -52,7 +52,7 @@ class EventFile(RollingLog):
     def write(self, record: Record, data: bytes | None) -> None:
         self._latest_kind = record.kind
         self._hparams_due |= record.kind == "config"
-        values = summaries.summary_values(record, data)
+        values = summaries.summary_values(record, data, self._folder)
         if not values:
             return
         self.start()

@@ -1,57 +1,79 @@
-"""Records as TensorBoard summaries."""
+"""How each kind of record is shown in TensorBoard: as the values of a `Summary`."""
 
 from __future__ import annotations
 
+import dataclasses
 import html
 import json
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from pathlib import Path
 from typing import Any
 
 from tensorboard.compat.proto import summary_pb2, tensor_pb2, types_pb2
-from tensorboard.plugins.hparams import metadata as hparams_metadata
 from tensorboard.plugins.hparams import plugin_data_pb2
 
-from sglog.format import Record, leaves
+from sglog.format import Record, leaves, with_fallback
 
 Value = Any  # summary_pb2.Summary.Value, which has no type information
 _Summary = summary_pb2.Summary
 _MAX_TABLE_ROWS = 1000  # the browser lays out all of them, for every step
+# From `tensorboard.plugins.hparams.metadata`, which is slow to import and loads boto3.
+HPARAMS_TAG = "_hparams_/session_start_info"
 
 
-def summary_values(record: Record, data: bytes | None) -> list[Value]:
+def summary_values(record: Record, data: bytes | None, folder: Path) -> list[Value]:
+    """Return the values that show a record of the run in `folder`. `data` is its file's contents.
+
+    A kind without a row in `RENDERERS` is shown as its fallback, and an unknown kind not at all.
+    """
+    shown = with_fallback(record, RENDERERS, folder)
+    if shown.kind == "file" and record.kind != "file":  # TensorBoard has no panel for files
+        text = f"Saved in the run folder as {shown.name}"
+        shown = dataclasses.replace(record, kind="text", value=text, meta={})
+    return RENDERERS.get(shown.kind, _nothing)(shown, data)
+
+
+def _render_scalar(record: Record, data: bytes | None) -> list[Value]:
+    # Not a float64 tensor: the Rust loader shows no points for those.
+    return [_Summary.Value(tag=record.name, simple_value=record.value)]
+
+
+def _render_picture(record: Record, data: bytes | None) -> list[Value]:
     name, meta = record.name, record.meta
-    match record.kind:
-        case "scalar":
-            # Not a float64 tensor: the Rust loader shows no points for those.
-            return [_Summary.Value(tag=name, simple_value=record.value)]
-        case "image" | "video":
-            picture = {"height": meta["height"], "width": meta["width"]}
-            values = [_Summary.Value(tag=name, image={**picture, "encoded_image_string": data})]
-            if "caption" in meta:
-                values.append(_text(f"{name} (caption)", _verbatim(meta["caption"])))
-            return values
-        case "audio":
-            audio = _Summary.Audio(
-                sample_rate=meta["sample_rate"],
-                num_channels=meta["channels"],
-                length_frames=meta["frames"],
-                encoded_audio_string=data,
-                content_type="audio/wav",
-            )
-            return [_Summary.Value(tag=name, audio=audio)]
-        case "histogram":
-            return _histogram(name, record.value)
-        case "text" | "graph":
-            return [_text(name, record.value if meta.get("markdown") else _verbatim(record.value))]
-        case "config":
-            return [_text(name, _verbatim(json.dumps(record.value, indent=2, ensure_ascii=False)))]
-        case "table":
-            return [_text(name, _table(json.loads(data or b"")))]
-    return []
+    image = {"height": meta["height"], "width": meta["width"], "encoded_image_string": data}
+    values = [_Summary.Value(tag=name, image=image)]
+    if "caption" in meta:
+        values.append(_text(f"{name} (caption)", _verbatim(meta["caption"])))
+    return values
 
 
-def _histogram(name: str, bins: Mapping[str, Any]) -> list[Value]:
+def _render_audio(record: Record, data: bytes | None) -> list[Value]:
+    audio = _Summary.Audio(
+        sample_rate=record.meta["sample_rate"],
+        num_channels=record.meta["channels"],
+        length_frames=record.meta["frames"],
+        encoded_audio_string=data,
+        content_type="audio/wav",
+    )
+    return [_Summary.Value(tag=record.name, audio=audio)]
+
+
+def _render_text(record: Record, data: bytes | None) -> list[Value]:
+    markdown = record.value if record.meta.get("markdown") else _verbatim(record.value)
+    return [_text(record.name, markdown)]
+
+
+def _render_config(record: Record, data: bytes | None) -> list[Value]:
+    return [_text(record.name, _verbatim(json.dumps(record.value, indent=2, ensure_ascii=False)))]
+
+
+def _render_table(record: Record, data: bytes | None) -> list[Value]:
+    return [_text(record.name, _html_table(json.loads(data or b"")))]
+
+
+def _render_histogram(record: Record, data: bytes | None) -> list[Value]:
+    name, bins = record.name, record.value
     values = []
     if bins["count"]:
         edges, counts = bins["edges"], bins["counts"]
@@ -73,6 +95,27 @@ def _histogram(name: str, bins: Mapping[str, Any]) -> list[Value]:
     return values
 
 
+def _nothing(record: Record, data: bytes | None) -> list[Value]:
+    return []
+
+
+RENDERERS: dict[str, Callable[[Record, bytes | None], list[Value]]] = {
+    "scalar": _render_scalar,
+    "config": _render_config,  # `EventFile` adds the hparams
+    "image": _render_picture,
+    "video": _render_picture,  # a GIF
+    "audio": _render_audio,
+    "table": _render_table,
+    "text": _render_text,
+    "histogram": _render_histogram,
+    "graph": _render_text,  # the printed model; `EventFile` adds the traced graph
+    "checkpoint": _nothing,
+    "file": _nothing,
+    "removal": _nothing,
+}
+"""What TensorBoard shows for each kind. Every kind without a fallback needs a row."""
+
+
 def _text(name: str, markdown: str) -> Value:
     tensor = tensor_pb2.TensorProto(dtype=types_pb2.DT_STRING, string_val=[markdown.encode()])
     return _Summary.Value(
@@ -81,12 +124,12 @@ def _text(name: str, markdown: str) -> Value:
 
 
 def _verbatim(text: str) -> str:
-    """TensorBoard renders text as Markdown. Only a fenced block shows it as typed."""
+    """Return the text as a fenced block: TensorBoard renders any other as Markdown."""
     fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", text))])
     return f"{fence}\n{text}\n{fence}"
 
 
-def _table(table: Mapping[str, Any]) -> str:
+def _html_table(table: Mapping[str, Any]) -> str:
     def row(element: str, cells: list[Any]) -> str:
         texts = (c if isinstance(c, str) else "" if c is None else json.dumps(c) for c in cells)
         # Backticks too: a fence inside a cell would end the HTML block.
@@ -102,7 +145,10 @@ def _table(table: Mapping[str, Any]) -> str:
 
 
 def hparams_value(config: Mapping[str, Any]) -> Value:
-    """Only `session_start_info`: an experiment summary would hide other runs' columns."""
+    """Return the value that shows a config in the HParams dashboard.
+
+    It is only a `session_start_info`: an experiment summary would hide other runs' columns.
+    """
     session = plugin_data_pb2.SessionStartInfo()
     for path, value in leaves(config):
         name = "/".join(path)
@@ -112,9 +158,9 @@ def hparams_value(config: Mapping[str, Any]) -> Value:
             session.hparams[name].number_value = value
         else:
             session.hparams[name].string_value = value if type(value) is str else json.dumps(value)
-    plugin_data = plugin_data_pb2.HParamsPluginData(session_start_info=session)
+    content = plugin_data_pb2.HParamsPluginData(session_start_info=session).SerializeToString()
     return _Summary.Value(
-        tag=hparams_metadata.SESSION_START_INFO_TAG,
+        tag=HPARAMS_TAG,
         tensor=tensor_pb2.TensorProto(dtype=types_pb2.DT_FLOAT, float_val=[0]),
-        metadata=hparams_metadata.create_summary_metadata(plugin_data),
+        metadata={"plugin_data": {"plugin_name": "hparams", "content": content}},
     )
