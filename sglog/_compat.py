@@ -11,6 +11,8 @@ import sys
 import types
 from typing import Any
 
+from sglog.distributed import RankGate
+
 # By old module and old name: the new place, as `pkgutil.resolve_name` takes it.
 _MOVED: dict[str, dict[str, str]] = {
     "sglog.errors": {
@@ -19,7 +21,7 @@ _MOVED: dict[str, dict[str, str]] = {
     },
     "sglog.metrics_callback": {"MetricsCallback": "sglog:MetricsCallback"},
     "sglog.options": {
-        "Options": "sglog.session.options:Options",
+        "Options": "sglog._compat:_Attributes",
         "_DefaultName": "sglog.session.options:_DefaultName",
     },
     "sglog.ranks": {
@@ -35,8 +37,8 @@ _MOVED: dict[str, dict[str, str]] = {
         "link": "sglog.checkpoints.trainer_checkpoints:link",
     },
     "sglog.session.handle": {
-        "FirstLaunch": "sglog.session:FirstLaunch",
-        "Handle": "sglog.session:SessionRef",
+        "FirstLaunch": "sglog._compat:_Attributes",
+        "Handle": "sglog._compat:_Attributes",
     },
     "sglog.trouble": {"Trouble": "sglog._util:ErrorReporter"},
 }
@@ -55,3 +57,31 @@ def register_moved_modules() -> None:
     """Make the old modules importable. `pickle` imports `sglog` before it looks for one."""
     for name in _MOVED:
         sys.modules[name] = _MovedModule(name)
+
+
+class _Attributes(types.SimpleNamespace):
+    """Takes the attributes of an old private class, for `upgrade_logger` to read."""
+
+
+def is_version_1_logger(attributes: dict[str, Any]) -> bool:
+    """Whether a logger's attributes come from a pickle of the first release."""
+    return isinstance(attributes.get("_handle"), _Attributes)
+
+
+def upgrade_logger(attributes: dict[str, Any]) -> Any:
+    """Take version 1's private objects out of a logger's attributes, and return today's state."""
+    handle = vars(attributes.pop("_handle"))
+    options = {"default_names": (), **vars(handle["_options"])}
+    gate = handle.get("gate") or RankGate(options["main_rank"])
+    first = handle["_first"]
+    return {
+        "options": {**options, "folder": str(options["folder"])},
+        "run_id": handle["_run_id"],
+        "rank": gate.__getstate__(),
+        "first_launch": first
+        and {
+            "backends": first.further,
+            "training_params": first.config and first.config.value,
+            "created_ns": vars(first).get("created_ns"),
+        },
+    }

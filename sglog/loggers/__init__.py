@@ -7,7 +7,8 @@ from sglog.loggers.create import create_logger
 from sglog.loggers.metrics_callback import MetricsCallback
 from sglog.loggers.mlflow import MLflowLogger
 from sglog.loggers.reduce import reduce_metrics
-from sglog.loggers.registry import check_parameters, register_logger
+from sglog.loggers.registry import register_logger
+from sglog.loggers.signatures import check_parameters
 from sglog.loggers.tensorboard import TensorBoardLogger
 from sglog.loggers.wandb import WandbLogger
 

@@ -3,24 +3,30 @@
 from __future__ import annotations
 
 import abc
+import functools
 import os
 import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, TypeVar
+from types import TracebackType
+from typing import TYPE_CHECKING, Any, ClassVar, SupportsIndex, TypeVar
+
+from typing_extensions import Unpack
 
 from sglog._util import describe_value, optional, read_option, with_subject
 from sglog._util.secrets import mask_tagged
 from sglog.backends import Backend
-from sglog.distributed import RankGated, multi_process_safe
+from sglog.distributed import RankGate, RankGated, multi_process_safe
 from sglog.format import layout
-from sglog.loggers import registry
+from sglog.loggers import overrides, pickling, registry
+from sglog.loggers.signatures import check_parameters, lists_options
 from sglog.session import (
     DEFAULT_EXPERIMENT,
     DEFAULT_PROJECT,
     FirstLaunch,
-    Options,
+    LoggerOptions,
     Session,
     SessionRef,
+    check_options,
 )
 from sglog.values import (
     Call,
@@ -31,7 +37,7 @@ from sglog.values import (
     fields_of,
     flatten,
     is_omegaconf,
-    kind_of,
+    method_for,
     to_scalar,
     to_step,
     to_tag,
@@ -40,7 +46,12 @@ from sglog.values.encoders.config import config_payload
 from sglog.values.encoders.text import text_payload
 
 if TYPE_CHECKING:
-    pass
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
+    from torch import nn
+    from torch.optim import Optimizer
+
+    from sglog.values.types import ImageLike, ScalarLike, TableLike, TensorLike
 
 _Self = TypeVar("_Self", bound="BaseLogger")
 
@@ -48,136 +59,184 @@ _Self = TypeVar("_Self", bound="BaseLogger")
 class BaseLogger(RankGated, registry.RegistrableLogger, abc.ABC):
     """Writes a run folder with TensorBoard files, and keeps remote storage and backends in step.
 
-    `docs/configuration.md` explains the options, and `docs/api.md` the methods.
+    Type your trainer against this class, and pass it any logger. The logging methods return at
+    once, take a snapshot of their value, and do nothing off the main rank. Bad input raises
+    TypeError or ValueError at the call. Any other failure warns once and is retried.
+
+    A subclass implements `create_backends`, and may override any method. Its `add_*` overrides
+    also see what `log` is given, and its `close` also runs when the process ends.
     """
 
+    _overridden_methods: ClassVar[Mapping[str, frozenset[str]]] = {}
+
+    def __init_subclass__(cls, **kwargs: Any) -> None:
+        super().__init_subclass__(**kwargs)
+        cls._overridden_methods = overrides.find_overrides(cls, BaseLogger)
+
+    @lists_options
     def __init__(
         self,
         project_name: str = DEFAULT_PROJECT,
         experiment_name: str = DEFAULT_EXPERIMENT,
         storage_location: str | os.PathLike[str] = "local",
         resumed: bool = False,
-        training_params: Any = None,
-        *,
-        checkpoints_dir_path: str | os.PathLike[str] | None = None,
-        tb_files_user_prompt: bool = False,
-        launch_tensorboard: bool = False,
-        tensorboard_port: int | None = None,
-        save_checkpoints_remote: bool = True,
-        save_tensorboard_remote: bool = True,
-        save_logs_remote: bool = True,
-        monitor_system: bool = False,
-        capture_console: bool = False,
-        keep_last: int | None = None,
-        keep_best: int | None = None,
-        best_metric: str | None = None,
-        best_mode: str = "min",
-        backends: Iterable[str | Backend] = (),
-        main_rank: int = 0,
-        strict: bool = False,
-        close_timeout: float = 60.0,
-        handle_signals: bool = True,
+        training_params: object = None,
+        **options: Unpack[LoggerOptions],
     ) -> None:
-        options = Options.checked(
-            project_name=project_name,
-            experiment_name=experiment_name,
-            storage_location=storage_location,
-            resumed=resumed,
-            checkpoints_dir_path=checkpoints_dir_path,
-            tb_files_user_prompt=tb_files_user_prompt,
-            launch_tensorboard=launch_tensorboard,
-            tensorboard_port=tensorboard_port,
-            save_checkpoints_remote=save_checkpoints_remote,
-            save_tensorboard_remote=save_tensorboard_remote,
-            save_logs_remote=save_logs_remote,
-            monitor_system=monitor_system,
-            capture_console=capture_console,
-            keep_last=keep_last,
-            keep_best=keep_best,
-            best_metric=best_metric,
-            best_mode=best_mode,
-            main_rank=main_rank,
-            strict=strict,
-            close_timeout=close_timeout,
-            handle_signals=handle_signals,
-        )
-        self.project_name = options.project_name
-        self.experiment_name = options.experiment_name
-        self.storage_location = options.storage_location
-        self.resumed = options.resumed
+        """Open the run, on the main rank.
+
+        Args:
+            project_name: The project in W&B, and the experiment in MLflow.
+            experiment_name: The name of the run and of its folder. It may have parts: "sweep/3".
+            storage_location: "local", or where to keep a copy: "s3://bucket/prefix" or a folder.
+            resumed: Continue the run in the folder or in storage, if there is one. Otherwise an
+                earlier run of this name is moved under `previous/`.
+            training_params: A config to log under the tag "training_params".
+            **options: Such as `checkpoints_dir_path`, `keep_last` and `strict`.
+
+        Raises:
+            TypeError, ValueError: An option is unknown, or its value is bad.
+            LoggerError: The folder is in use, or storage or a backend rejects the credentials.
+        """
+        check_parameters(BaseLogger, options, type(self).__name__)
+        checked = check_options(project_name, experiment_name, storage_location, resumed, options)
+        self.project_name = checked["project_name"]
+        self.experiment_name = checked["experiment_name"]
+        self.storage_location = checked["storage_location"]
+        self.resumed = checked["resumed"]
         params = read_option("training_params", optional(config_payload), training_params)
-        first = FirstLaunch(self.create_backends, registry.to_backends(backends), params)
-        self._handle = SessionRef(options, first, registry.recorded_backends)
-        self._gate = self._handle.gate
+        backends = registry.to_backends(checked.pop("backends"))
+        first = FirstLaunch(self.create_backends, backends, params.value if params else None)
+        gate = RankGate(checked["main_rank"])
+        self._bind(SessionRef(checked, gate, first, registry.recorded_backends))
         if self._on_main_rank():
-            self._handle.open()
+            self._session_ref.open()
 
     @abc.abstractmethod
     def create_backends(self) -> Sequence[Backend]:
-        """The backends to mirror to, beside TensorBoard. Called once, on the main rank."""
+        """Return the backends to mirror the run to, beside TensorBoard.
+
+        It is called once, on the main rank, from `BaseLogger.__init__`.
+        """
 
     @multi_process_safe
-    def add_config(self, tag: str, config: Any) -> None:
-        """A mapping, dataclass, Namespace, pydantic model or OmegaConf. Secrets are masked."""
+    def add_config(self, tag: str, config: object) -> None:
+        """Log hyperparameters, with their secrets masked.
+
+        Args:
+            tag: The config's name. Logging a tag again updates its keys.
+            config: A mapping, dataclass, Namespace, pydantic model or OmegaConf.
+        """
         self._add("add_config", tag, None, config_payload, config)
 
     @multi_process_safe
-    def add_scalar(self, tag: str, scalar_value: Any, global_step: GlobalStep = None) -> None:
-        """One number: a Python, numpy, torch or array-like value with one element."""
+    def add_scalar(
+        self, tag: str, scalar_value: ScalarLike, global_step: GlobalStep = None
+    ) -> None:
+        """Log one number.
+
+        Args:
+            tag: The curve's name, such as "train/loss".
+            scalar_value: A number, or a tensor or array with one element. The call does not wait
+                for a CUDA tensor.
+            global_step: An integer, or a time unit such as `EpochNumber(3)`. None means one past
+                the tag's last step.
+        """
         try:
             name, (axis, step), value = to_tag(tag), to_step(global_step), to_scalar(scalar_value)
         except (TypeError, ValueError) as error:
             raise with_subject(_subject("add_scalar", tag), error) from None
-        if type(value) is float:
-            self._handle.session().submit_number((name, value, axis, step, time.time()))
+        if type(value) is float and not self._overridden_methods:
+            self._session_ref.session().submit_number((name, value, axis, step, time.time()))
         else:
-            self._session().submit(Call([(name, value)], axis, step, time.time()))
+            self._submit_call(Call([(name, value)], axis, step, time.time()))
 
     @multi_process_safe
     def add_scalars(
-        self, tag_scalar_dict: Mapping[Any, Any], global_step: GlobalStep = None
+        self,
+        tag_scalar_dict: Mapping[Any, ScalarLike | Mapping[Any, Any]],
+        global_step: GlobalStep = None,
     ) -> None:
-        """A chart for each tag, and one line in the text log. Nested keys are joined by "/"."""
+        """Log several numbers, each as a curve of its own, and write one line in the text log.
+
+        Args:
+            tag_scalar_dict: The numbers by tag. The keys of nested dicts are joined by "/".
+            global_step: An integer or a time unit. None means one past each tag's last step.
+
+        Raises:
+            TypeError, ValueError: A value is not one number. The others are logged first.
+        """
         self._add_many("add_scalars", tag_scalar_dict, global_step, to_scalar, "scalars")
 
     @multi_process_safe
     def add_image(
         self,
         tag: str,
-        image: Any,
+        image: ImageLike,
         data_format: str = "CHW",
         global_step: GlobalStep = None,
         *,
         value_range: tuple[float, float] | None = None,
         caption: str | None = None,
     ) -> None:
-        """A tensor, array or PIL image with 1, 3 or 4 channels: integers to 255, floats to 1."""
+        """Log a picture.
+
+        Args:
+            tag: The name of the series.
+            image: A PIL image, or a tensor or array of shape (H, W), or with 1, 3 or 4 channels.
+                Integers run from 0 to 255, and floats from 0 to 1. Other values are rescaled,
+                with a warning.
+            data_format: The order of the dimensions, such as "CHW" or "HWC". It is never guessed.
+            global_step: An integer or a time unit. None means one past the tag's last step.
+            value_range: The values that stand for black and for white.
+            caption: Text to show with the picture.
+        """
         from sglog.values.encoders.images import image_payload
 
-        encode = image_payload
-        self._add("add_image", tag, global_step, encode, image, data_format, value_range, caption)
+        arguments = image, data_format, value_range, caption
+        self._add("add_image", tag, global_step, image_payload, *arguments)
 
     @multi_process_safe
     def add_images(
         self,
         tag: str,
-        images: Any,
+        images: TensorLike | Sequence[ImageLike],
         data_format: str = "NCHW",
         global_step: GlobalStep = None,
         *,
         value_range: tuple[float, float] | None = None,
     ) -> None:
-        """A batch, or a list of images, as one grid with eight to a row."""
+        """Log a batch of pictures as one grid, eight to a row.
+
+        Args:
+            tag: The name of the series.
+            images: A batch, or a list of pictures of one shape, with values as in `add_image`.
+            data_format: The order of the dimensions, such as "NCHW" or "NHWC".
+            global_step: An integer or a time unit. None means one past the tag's last step.
+            value_range: The values that stand for black and for white.
+        """
         from sglog.values.encoders.images import grid_payload
 
-        encode = grid_payload
-        self._add("add_images", tag, global_step, encode, images, data_format, value_range)
+        self._add("add_images", tag, global_step, grid_payload, images, data_format, value_range)
 
     @multi_process_safe
     def add_video(
-        self, tag: str, video: Any, global_step: GlobalStep = None, *, fps: float = 4
+        self,
+        tag: str,
+        video: TensorLike | Sequence[ImageLike],
+        global_step: GlobalStep = None,
+        *,
+        fps: float = 4,
     ) -> None:
-        """Shape (T, C, H, W). A batch (N, T, C, H, W) gives the tags `tag_0`, `tag_1` and so on."""
+        """Log a clip, as a GIF.
+
+        Args:
+            tag: The name of the series. A batch gets the tags `tag_0`, `tag_1` and so on.
+            video: Shape (T, C, H, W), a batch (N, T, C, H, W), or a list of PIL images. The
+                values are as in `add_image`.
+            global_step: An integer or a time unit. None means one past the tag's last step.
+            fps: Frames a second.
+        """
         from sglog.values.encoders.video import video_payloads
 
         try:
@@ -185,22 +244,45 @@ class BaseLogger(RankGated, registry.RegistrableLogger, abc.ABC):
             clips = video_payloads(to_tag(tag), video, fps)
         except (TypeError, ValueError) as error:
             raise with_subject(_subject("add_video", tag), error) from None
-        self._session().submit(Call(clips, axis, step, time.time()))
+        self._submit_call(Call(clips, axis, step, time.time()))
 
     @multi_process_safe
     def add_audio(
-        self, tag: str, audio: Any, global_step: GlobalStep = None, *, sample_rate: int = 44100
+        self,
+        tag: str,
+        audio: TensorLike,
+        global_step: GlobalStep = None,
+        *,
+        sample_rate: int = 44100,
     ) -> None:
-        """Shape (T,), (C, T) or (T, C): floats from -1 to 1, or 16-bit integers."""
+        """Log a sound, as a WAV file.
+
+        Args:
+            tag: The name of the series.
+            audio: Shape (T,), (C, T) or (T, C), of floats from -1 to 1 or of 16-bit integers.
+            global_step: An integer or a time unit. None means one past the tag's last step.
+            sample_rate: Samples a second.
+        """
         from sglog.values.encoders.audio import audio_payload
 
         self._add("add_audio", tag, global_step, audio_payload, audio, sample_rate)
 
     @multi_process_safe
     def add_histogram(
-        self, tag: str, values: Any, bins: Any = 64, global_step: GlobalStep = None
+        self,
+        tag: str,
+        values: TensorLike,
+        bins: int | str | TensorLike = 64,
+        global_step: GlobalStep = None,
     ) -> None:
-        """`bins` is a count, a list of edges, a numpy rule such as "auto", or "tensorflow"."""
+        """Log the distribution of some values.
+
+        Args:
+            tag: The name of the series. `<tag>/non_finite` counts NaN and infinite values.
+            values: Real numbers, in any shape. A CUDA tensor is binned on its GPU.
+            bins: A count up to 512, a list of edges, a numpy rule such as "auto", or "tensorflow".
+            global_step: An integer or a time unit. None means one past the tag's last step.
+        """
         from sglog.values.encoders.histograms import histogram_payload
 
         self._add("add_histogram", tag, global_step, histogram_payload, values, bins)
@@ -209,14 +291,28 @@ class BaseLogger(RankGated, registry.RegistrableLogger, abc.ABC):
     def add_text(
         self, tag: str, text_string: str, global_step: GlobalStep = None, *, markdown: bool = False
     ) -> None:
-        """Shown as typed, unless `markdown` is set."""
+        """Log a piece of text.
+
+        Args:
+            tag: The name of the series.
+            text_string: The text. Secrets that sglog has seen in a config are masked in it.
+            global_step: An integer or a time unit. None means one past the tag's last step.
+            markdown: Let TensorBoard render it as Markdown, instead of showing it as typed.
+        """
         self._add("add_text", tag, global_step, text_payload, text_string, markdown)
 
     @multi_process_safe
     def add_figure(
-        self, tag: str, figure: Any, global_step: GlobalStep = None, *, close: bool = True
+        self, tag: str, figure: Figure | Axes, global_step: GlobalStep = None, *, close: bool = True
     ) -> None:
-        """A matplotlib figure, as a picture."""
+        """Log a matplotlib figure as a picture. It is drawn on the calling thread.
+
+        Args:
+            tag: The name of the series.
+            figure: A figure, or axes of one.
+            global_step: An integer or a time unit. None means one past the tag's last step.
+            close: Close the figure afterwards, so that pyplot frees it.
+        """
         from sglog.values.encoders.figures import figure_payload
 
         self._add("add_figure", tag, global_step, figure_payload, figure, close)
@@ -225,19 +321,32 @@ class BaseLogger(RankGated, registry.RegistrableLogger, abc.ABC):
     def add_table(
         self,
         tag: str,
-        rows: Any,
+        rows: TableLike,
         global_step: GlobalStep = None,
         *,
         columns: Sequence[str] | None = None,
     ) -> None:
-        """A list of rows or of dicts, a dict of columns, a 2-D array or a DataFrame."""
+        """Log a table of up to 200,000 rows.
+
+        Args:
+            tag: The name of the series.
+            rows: A list of rows or of dicts, a dict of columns, a 2-D array or a DataFrame.
+            global_step: An integer or a time unit. None means one past the tag's last step.
+            columns: The columns' names. Where `rows` names its own, which of them to take.
+        """
         from sglog.values.encoders.tables import table_payload
 
         self._add("add_table", tag, global_step, table_payload, rows, columns)
 
     @multi_process_safe
-    def add_model_graph(self, tag: str, model: Any, dummy_input: Any) -> None:
-        """Traces the model in eval mode, and leaves it and the random state as they were."""
+    def add_model_graph(self, tag: str, model: nn.Module, dummy_input: object) -> None:
+        """Log a model's graph. One that cannot be traced is logged as text, with a warning.
+
+        Args:
+            tag: The graph's name.
+            model: It is traced in eval mode. It and the random state are left as they were.
+            dummy_input: What to call the model with: a tensor, or a tuple of arguments.
+        """
         from sglog.values.encoders.graphs import graph_payload
 
         self._add("add_model_graph", tag, None, graph_payload, model, dummy_input)
@@ -246,12 +355,25 @@ class BaseLogger(RankGated, registry.RegistrableLogger, abc.ABC):
     def add_checkpoint(
         self,
         tag: str | None,
-        state_dict: Any,
+        state_dict: object,
         global_step: GlobalStep = None,
         *,
         blocking: bool = True,
     ) -> None:
-        """Save `<tag>.pth` atomically; with no tag, `ckpt_<step>.pth`. It uploads meanwhile."""
+        """Save a checkpoint in the run folder, atomically, and upload it in the background.
+
+        Args:
+            tag: The file is `<tag>.pth`. With None it is `ckpt_<step>.pth`, and the options
+                `keep_last` and `keep_best` apply to it.
+            state_dict: Anything that `torch.save` takes.
+            global_step: An integer or a time unit. With no tag, None means one past the last.
+            blocking: If False, return once the state is copied to the CPU. A failure then raises
+                LoggerError at the next save or at `close`.
+
+        Raises:
+            OSError: The file cannot be written. The one that it would replace stays whole.
+            ValueError: The state holds only this rank's shard of a tensor.
+        """
         try:
             name = None if tag is None else layout.checkpoint_name(to_tag(tag))
             axis, step = to_step(global_step)
@@ -261,49 +383,87 @@ class BaseLogger(RankGated, registry.RegistrableLogger, abc.ABC):
 
     @multi_process_safe
     def add_file(self, file_name: str | os.PathLike[str]) -> None:
-        """A file or folder in the run folder. One that lies elsewhere is copied in."""
+        """Send a file or folder to storage and to the backends, whatever the `save_*` flags say.
+
+        Args:
+            file_name: A path in the run folder, or else any path. One from elsewhere is copied in.
+
+        Raises:
+            FileNotFoundError: There is no such file or folder.
+        """
         self._session().add_file(file_name)
 
     @multi_process_safe
-    def add(self, tag: str, obj: Any, global_step: GlobalStep = None) -> None:
-        """Log `obj` by the method that its type calls for."""
+    def add(self, tag: str, obj: object, global_step: GlobalStep = None) -> None:
+        """Log any value, by the method that its type calls for.
+
+        Args:
+            tag: The name of the series.
+            obj: Any value that `log` takes, a dict of them, or a config that is not a dict.
+            global_step: An integer or a time unit. None means one past the tag's last step.
+        """
         if isinstance(obj, Mapping) and not is_omegaconf(obj):
             self._add_many("add", {tag: obj}, global_step, any_payload, "add")
         elif fields_of(obj) is not None:
             self.add_config(tag, obj)
         else:
             try:
-                kind = kind_of(obj)
+                method = method_for(obj)
             except TypeError as error:
                 raise with_subject(_subject("add", tag), error) from None
-            getattr(self, f"add_{kind}")(tag, obj, global_step=global_step)
+            if self._overridden_methods:
+                overrides.call_method(self, method, (tag, obj), global_step)
+            else:
+                getattr(self, method)(tag, obj, global_step=global_step)
 
     @multi_process_safe
     def log(
-        self, data: Mapping[Any, Any], global_step: GlobalStep = None, *, commit: bool = True
+        self, data: Mapping[Any, object], global_step: GlobalStep = None, *, commit: bool = True
     ) -> None:
-        """A nested dict of mixed kinds. With no step, one counter advances at each commit."""
-        self._add_many(
-            "log", data, global_step, any_payload, "log" if commit else "log_uncommitted"
-        )
+        """Log a dict of values of mixed kinds at one step, as `wandb.log` does.
+
+        Args:
+            data: The values by tag. The keys of nested dicts are joined by "/", and None is
+                skipped. A number is a scalar, a str is text, a PIL image or a figure is a picture,
+                a DataFrame or a list of dicts is a table, and any other array is a histogram.
+            global_step: An integer or a time unit. None means the step of `log`'s own counter.
+            commit: Advance that counter. With False, the next call adds to the same step.
+
+        Raises:
+            TypeError, ValueError: A value is of none of those types. The others are logged first.
+        """
+        source: CallSource = "log" if commit else "log_uncommitted"
+        self._add_many("log", data, global_step, any_payload, source)
 
     def watch(
         self,
-        models: Any,
-        criterion: Any = None,
+        models: nn.Module | Iterable[nn.Module],
+        criterion: object = None,
         log: str | None = "gradients",
         log_freq: int = 1000,
         idx: int | None = None,
         log_graph: bool = False,
         *,
-        optimizer: Any = None,
+        optimizer: Optimizer | Iterable[Optimizer] | None = None,
         include: str | Iterable[str] | None = None,
         collective: bool = False,
     ) -> None:
-        """Log histograms and norms of one model or a list, every `log_freq` optimizer steps.
+        """Log histograms and norms of models as they train.
 
-        Gradients are those that the optimizer is about to use. For sharded parameters, call it
-        on every rank with `collective=True`.
+        The gradients are those that the optimizer is about to use: after accumulation, DDP's
+        averaging, unscaling and clipping.
+
+        Args:
+            models: A module, or a list of them.
+            criterion: The loss. It is watched too, if it has parameters.
+            log: "gradients", "parameters" or "all". None logs no histograms and no norms.
+            log_freq: Optimizer steps between samples. The first step is sampled.
+            idx: Log the model under `graph_<idx>/`.
+            log_graph: Also log the graph, traced with the inputs of the next forward pass.
+            optimizer: Follow only this one, or this list. It is needed only if it does not hold
+                the model's own parameters.
+            include: A glob, or a list, that a parameter's name must match to get histograms.
+            collective: Set it for sharded parameters, and then call `watch` on every rank.
         """
         if not (collective or self._on_main_rank()):
             return
@@ -316,92 +476,162 @@ class BaseLogger(RankGated, registry.RegistrableLogger, abc.ABC):
         except (TypeError, ValueError) as error:
             raise with_subject("watch", error) from None
         graph = log_graph and self._on_main_rank()
-        self._handle.watcher().watch(listed, criterion, idx, graph, settings)
+        self._session_ref.watcher().watch(listed, criterion, idx, graph, settings)
 
-    def unwatch(self, models: Any = None) -> None:
-        """Stop watching one model, a list, or all."""
-        if self._handle.active_watcher or (models is not None and self._on_main_rank()):
+    def unwatch(self, models: nn.Module | Iterable[nn.Module] | None = None) -> None:
+        """Stop watching models.
+
+        Args:
+            models: A module, or a list of them. None means all that are watched.
+        """
+        if self._session_ref.active_watcher or (models is not None and self._on_main_rank()):
             from sglog.watching import to_models
 
-            self._handle.watcher().unwatch(None if models is None else to_models(models))
+            self._session_ref.watcher().unwatch(None if models is None else to_models(models))
 
     @multi_process_safe
     def flush(self) -> None:
-        """Put all that was logged on the local disk. Never waits for a network."""
-        if watcher := self._handle.active_watcher:
+        """Put all that was logged on the local disk. It never waits for a network."""
+        if watcher := self._session_ref.active_watcher:
             watcher.flush()
         self._session().flush()
 
     @multi_process_safe
     def upload(self) -> None:
-        """Flush, then start sending what changed. Cheap enough to call every epoch."""
+        """Flush, then start sending the files that changed. It is cheap enough for every epoch."""
         self._session().upload()
 
     def close(self) -> None:
-        """Flush, upload, wait and finish. Safe to call twice; also done by `with` and at exit."""
-        self._handle.warn_if_silent_task()
-        if (owner := self._handle.owner()) is not None:
-            owner.close()
-        elif watcher := self._handle.active_watcher:
+        """Flush, upload, wait until all has arrived, and end the run.
+
+        It is safe to call twice, and `with` and the end of the process call it too. It gives up
+        on a destination after `close_timeout` seconds without progress, and says how to send the
+        rest later.
+
+        Raises:
+            LoggerError: A save with `blocking=False` failed, or anything did under `strict=True`.
+        """
+        overrides.submit_gathered(self)
+        self._session_ref.warn_if_silent_task()
+        if (primary := self._session_ref.primary()) is not None:
+            primary.close()
+        elif watcher := self._session_ref.active_watcher:
             watcher.unwatch()
 
     def local_dir(self) -> str:
-        """The run folder, as an absolute path that is the same on every rank."""
-        return str(self._handle.folder)
+        """Return the run folder, as an absolute path that is the same on every rank."""
+        return str(self._session_ref.folder)
 
     @multi_process_safe
-    def download_remote_ckpt(self, ckpt_name: str = "ckpt_latest.pth") -> str:
-        """Fetch the run's latest copy of a checkpoint, file or folder, and return its path."""
+    def download_remote_ckpt(self, ckpt_name: str | os.PathLike[str] = "ckpt_latest.pth") -> str:
+        """Return the local path of the run's latest copy of a checkpoint, fetching it if need be.
+
+        Args:
+            ckpt_name: A checkpoint's tag or file name, or the name of any other file or added
+                folder in the run folder.
+
+        Raises:
+            FileNotFoundError: The run has nothing of that name.
+            LoggerError: There is no local copy, and an outage hides whether there is a remote one.
+        """
         name = to_tag(os.fspath(ckpt_name), "ckpt_name")
         return str(self._session().download(name))
 
     def __enter__(self: _Self) -> _Self:
-        if (owner := self._handle.owner()) is not None:
-            owner.note_block(None)
+        if (primary := self._session_ref.primary()) is not None:
+            primary.on_with_block(None)
         return self
 
-    def __exit__(self, *exception: Any) -> None:
-        if (owner := self._handle.owner()) is not None:
-            owner.note_block(exception[1] if exception else None)
+    def __exit__(
+        self,
+        kind: type[BaseException] | None = None,
+        error: BaseException | None = None,
+        traceback: TracebackType | None = None,
+    ) -> None:
+        if (primary := self._session_ref.primary()) is not None:
+            primary.on_with_block(error)
+            primary.close_override = None  # it is called here, even if it leaves the run open
         self.close()
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state)
-        if "_gate" not in state:  # as in `SessionRef`
-            self._gate = self._handle.gate
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}({self.local_dir()!r})"
 
+    # Not `__getstate__`, which a subclass may replace by one that copies `__dict__`.
+    def __reduce_ex__(self, protocol: SupportsIndex) -> Any:
+        self._restore()
+        return pickling.pack(super().__reduce_ex__(protocol))
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        self._restore()
+
+    # These two are plain attributes, unless a subclass's `__setstate__` has not called ours.
+    @functools.cached_property
+    def _session_ref(self) -> SessionRef:
+        return self._bind(pickling.unpack(vars(self), self.create_backends))
+
+    @functools.cached_property
+    def _gate(self) -> RankGate:  # type: ignore[override]
+        return self._session_ref.gate
+
+    def _restore(self) -> None:
+        """Rebuild an unpickled logger. One from a later release raises only when it is used."""
+        if pickling.can_unpack(vars(self)):
+            self._bind(pickling.unpack(vars(self), self.create_backends))
+
+    def _bind(self, ref: SessionRef) -> SessionRef:
+        self._session_ref, self._gate = ref, ref.gate
+        if type(self).close is not BaseLogger.close:
+            ref.close_override = self.close
+        return ref
+
     def _session(self) -> Session:
-        return self._handle.session()
+        if self._overridden_methods:
+            overrides.submit_gathered(self)
+        return self._session_ref.session()
+
+    def _submit_call(self, call: Call) -> None:
+        if not self._overridden_methods:
+            self._session_ref.session().submit(call)
+        elif not overrides.gather(self, call):
+            self._session().submit(call)
 
     def _add(
-        self, method: str, tag: Any, global_step: Any, encode: Callable[..., Payload], *given: Any
+        self,
+        method: str,
+        tag: object,
+        global_step: GlobalStep,
+        encode: Callable[..., Payload],
+        *arguments: object,
     ) -> None:
+        """Log one value: `encode(*arguments)` checks and snapshots it."""
         try:
             name, (axis, step) = to_tag(tag), to_step(global_step)
-            payload = encode(*given)
+            payload = encode(*arguments)
         except (TypeError, ValueError) as error:
             raise with_subject(_subject(method, tag), error) from None
-        self._session().submit(Call([(name, payload)], axis, step, time.time()))
+        self._submit_call(Call([(name, payload)], axis, step, time.time()))
 
     def _add_many(
         self,
         method: str,
-        data: Any,
-        global_step: Any,
+        data: object,
+        global_step: GlobalStep,
         encode: Callable[[Any], Payload],
         source: CallSource,
     ) -> None:
-        """One bad value raises, but only after its good neighbours are logged."""
+        """Log a nested dict. A bad value raises, but only after the others are logged."""
         try:
             flat, (axis, step) = flatten(data), to_step(global_step)
         except (TypeError, ValueError) as error:
             raise with_subject(method, error) from None
+        call = Call(flat.items(), axis, step, time.time(), source)
+        if method in self._overridden_methods and not overrides.is_called_by_override(self):
+            names, submit = self._overridden_methods[method], self._session().submit
+            return overrides.log_through_overrides(self, method, names, call, global_step, submit)
         if set(map(type, flat.values())) == {float}:
-            return self._session().submit(Call(flat.items(), axis, step, time.time(), source))
-        payloads, complaint = [], None
+            return self._submit_call(call)
+        payloads, first_error = [], None
         for tag, value in flat.items():
             try:
                 if isinstance(value, str):
@@ -409,13 +639,15 @@ class BaseLogger(RankGated, registry.RegistrableLogger, abc.ABC):
                 if value is not None or source == "scalars":
                     payloads.append((tag, encode(value)))
             except (TypeError, ValueError) as error:
-                complaint = complaint or with_subject(_subject(method, tag), error)
-        self._session().submit(Call(payloads, axis, step, time.time(), source))
-        if complaint is not None:
-            raise complaint
+                first_error = first_error or with_subject(_subject(method, tag), error)
+        call.values, call.time = payloads, time.time()
+        self._submit_call(call)
+        if first_error is not None:
+            raise first_error
 
 
 def to_logger(logger: object) -> BaseLogger:
+    """Return `logger` if it is one of sglog's, and else raise a TypeError with an example."""
     if not isinstance(logger, BaseLogger):
         raise TypeError(
             f"expected a logger, such as sglog.create_logger('wandb'), got {describe_value(logger)}"

@@ -10,6 +10,7 @@ from sglog._util import describe_value, log, to_list, unknown_name_message
 from sglog.backends import Backend
 from sglog.loggers import registry
 from sglog.loggers.base import BaseLogger
+from sglog.loggers.signatures import check_parameters, parameters
 from sglog.loggers.tensorboard import TensorBoardLogger
 
 _KEY_NAMES = ("logger", "sg_logger")
@@ -43,8 +44,8 @@ def create_logger(
     taken = {item: _own_parameters(item, main) for item in further if isinstance(item, str)}
     for name in set().union(*taken.values()):
         options.pop(name, None)
-    _drop_foreign_sections(options, registry.parameters(main) | known)
-    registry.check_parameters(main, options)
+    _drop_foreign_sections(options, parameters(main) | known)
+    check_parameters(main, options)
 
     def backend_for(key: str) -> Backend | None:
         top, given = ({n: layer[n] for n in taken[key] if n in layer} for layer in (config, params))
@@ -59,7 +60,7 @@ def create_logger(
 
 def _own_parameters(key: str, main: type) -> set[str]:
     """Those that a further backend takes and the logger does not. They need no section."""
-    return registry.parameters(registry.lookup(key)) - registry.parameters(main)
+    return parameters(registry.lookup(key)) - parameters(main)
 
 
 def _normalised(config: Mapping[Any, Any]) -> dict[str, Any]:

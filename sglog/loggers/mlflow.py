@@ -3,53 +3,64 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any
 
-from sglog.backends import Backend
+from typing_extensions import Unpack
+
 from sglog.backends.mlflow import MLflowBackend
-from sglog.loggers.base import BaseLogger
-from sglog.loggers.registry import check_parameters, register_logger
-from sglog.session import DEFAULT_EXPERIMENT, DEFAULT_PROJECT
+from sglog.loggers.registry import register_logger
+from sglog.loggers.service import ServiceLogger
+from sglog.loggers.signatures import check_parameters, lists_options
+from sglog.session import DEFAULT_EXPERIMENT, DEFAULT_PROJECT, LoggerOptions
 
 
 @register_logger("mlflow")
-class MLflowLogger(BaseLogger):
-    """Also mirrors every call to MLflow. Further keywords are `BaseLogger`'s options.
-
-    `project_name` is MLflow's experiment, and `experiment_name` the name of its run.
-    """
+class MLflowLogger(ServiceLogger):
+    """Does all that `TensorBoardLogger` does, and mirrors the run to MLflow."""
 
     _backend_class = MLflowBackend
 
+    @lists_options
     def __init__(
         self,
         project_name: str = DEFAULT_PROJECT,
         experiment_name: str = DEFAULT_EXPERIMENT,
         storage_location: str | os.PathLike[str] = "local",
         resumed: bool = False,
-        training_params: Any = None,
+        training_params: object = None,
         *,
         tracking_uri: str | os.PathLike[str] | None = None,
         mlflow_id: str | None = None,
         tags: Mapping[str, Any] | None = None,
-        **kwargs: Any,
+        **kwargs: Unpack[LoggerOptions],
     ) -> None:
+        """Open the run and its MLflow run, on the main rank.
+
+        Args:
+            project_name: MLflow's experiment. It is created if need be.
+            experiment_name: The name of the run, of its folder and of MLflow's run.
+            storage_location: "local", or where to keep a copy: "s3://bucket/prefix" or a folder.
+            resumed: Continue the earlier run of this name, in the folder and in MLflow.
+            training_params: A config to log under the tag "training_params".
+            tracking_uri: A server's URL, or a database such as "sqlite:///mlflow.db". By default
+                it is MLflow's own setting.
+            mlflow_id: The id of an existing MLflow run to write to.
+            tags: Tags for the MLflow run.
+            **kwargs: The options of `BaseLogger`.
+
+        Raises:
+            TypeError, ValueError: An option is unknown, or its value is bad.
+            LoggerError: The folder is in use, or storage or MLflow rejects the credentials.
+        """
         check_parameters(MLflowLogger, kwargs)
-        self._new_backend: MLflowBackend | None = MLflowBackend(
-            tracking_uri=tracking_uri, mlflow_id=mlflow_id, tags=tags
-        )
+        self._new_backend = MLflowBackend(tracking_uri=tracking_uri, mlflow_id=mlflow_id, tags=tags)
         super().__init__(
             project_name, experiment_name, storage_location, resumed, training_params, **kwargs
         )
 
-    def create_backends(self) -> Sequence[Backend]:
-        backend, self._new_backend = self._new_backend, None  # once open, it cannot be pickled
-        return [] if backend is None else [backend]
-
     @property
     def mlflow_id(self) -> str | None:
         """The MLflow run's id. None until MLflow has answered, and outside the main process."""
-        owner = self._handle.owner()
-        backends = owner.backends if owner is not None else ()
-        return next((b.run_id for b in backends if isinstance(b, MLflowBackend)), None)
+        backend = self._open_backend(MLflowBackend)
+        return backend.run_id if backend else None

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, TypeVar
 
 from sglog._util import describe_value, log, unknown_name_message
 from sglog.backends import Backend
+from sglog.loggers.signatures import check_parameters
 
 if TYPE_CHECKING:
     from sglog.sync import MirrorState
@@ -77,39 +78,25 @@ def is_key_of(key: str, cls: type) -> bool:
     return _classes.get(key) is cls  # without loading a plug-in that is not in use
 
 
-def parameters(cls: type) -> set[str]:
-    """The keywords that a constructor takes, following `**kwargs` up to its base classes."""
-    names = set(getattr(cls, "_further_parameters", ()))
-    for base in cls.__mro__[:-1]:
-        if "__init__" in vars(base):
-            own = list(inspect.signature(vars(base)["__init__"]).parameters.values())[1:]
-            names.update(p.name for p in own if p.kind not in (p.VAR_KEYWORD, p.VAR_POSITIONAL))
-            if not any(p.kind == p.VAR_KEYWORD for p in own):
-                break
-    return names
-
-
-def check_parameters(cls: type, given: Iterable[str]) -> None:
-    valid = parameters(cls)
-    for name in given:
-        if name not in valid:
-            raise TypeError(unknown_name_message(f"{cls.__name__} parameter", name, valid))
-
-
-def to_backend(key: object, options: Mapping[str, Any]) -> Backend | None:
-    """The backend behind a key. None for TensorBoard, which every run has."""
+def backend_class(key: object) -> type | None:
+    """Return the backend class behind a key, or None for TensorBoard, which every run has."""
     cls = lookup(key)
-    backend_class: type | None = cls._backend_class if issubclass(cls, RegistrableLogger) else cls
-    if backend_class is None and cls is not _classes["tensorboard"]:
+    found: type | None = cls._backend_class if issubclass(cls, RegistrableLogger) else cls
+    if found is None and cls is not _classes["tensorboard"]:
         raise ValueError(
             f"{normal(key)!r} is a logger class, and a run has only one: list it first, "
             "or register a Backend under that key"
         )
-    if backend_class is None:
+    return found
+
+
+def to_backend(key: object, options: Mapping[str, Any]) -> Backend | None:
+    """Build the backend behind a key. Returns None for TensorBoard."""
+    if (cls := backend_class(key)) is None:
         return None
-    if inspect.getfullargspec(backend_class).varkw is None:
-        check_parameters(backend_class, options)
-    backend: Backend = backend_class(**options)
+    if inspect.getfullargspec(cls).varkw is None:
+        check_parameters(cls, options)
+    backend: Backend = cls(**options)
     return backend
 
 

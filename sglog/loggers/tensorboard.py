@@ -12,7 +12,8 @@ from sglog.loggers.registry import register_logger
 @register_logger("tensorboard")
 @register_logger("base_sg_logger")
 class TensorBoardLogger(BaseLogger):
-    """Local files and TensorBoard, and remote storage if it is set. Needs no account."""
+    """Writes the run folder and TensorBoard's files, and uploads them. It needs no account."""
 
     def create_backends(self) -> Sequence[Backend]:
+        """Return no backends: every run has TensorBoard's files."""
         return ()

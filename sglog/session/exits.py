@@ -5,6 +5,7 @@ from __future__ import annotations
 import atexit
 import contextlib
 import functools
+import math
 import os
 import sys
 from typing import Protocol
@@ -22,7 +23,7 @@ class Closable(Protocol):
 
     def drain(self, timeout: float = ...) -> None: ...
 
-    def close(self, status: Status | None = ..., timeout: float = ...) -> None: ...
+    def close_at_exit(self, timeout: float = ...) -> None: ...
 
 
 _open: dict[Closable, ExitState] = {}
@@ -41,7 +42,7 @@ class ExitState:
         self._unrelated = sys.exc_info()[1]
         self._earlier_crash = uncaught_exception()
 
-    def note_block(self, raised: BaseException | None) -> None:
+    def on_with_block(self, raised: BaseException | None) -> None:
         """The logger's `with` block begins or ends, and `raised` has left it.
 
         If nothing has, an exception that is being handled belongs to the code around the block.
@@ -142,7 +143,7 @@ def _at_exit() -> None:
     for run, exit_state in list(_open.items()):
         exit_state.is_exiting = True
         run.drain()  # first, so that a signal that has just come is counted
-        _close(run, None)
+        _close(run)
 
 
 def _before_other_handler() -> None:
@@ -152,12 +153,13 @@ def _before_other_handler() -> None:
 
 
 def _before_dying() -> None:
-    for run in list(_open):
-        _close(run, "interrupted", _SIGNAL_TIMEOUT_SECONDS)
+    for run, exit_state in list(_open.items()):
+        exit_state.was_terminated = True
+        _close(run, _SIGNAL_TIMEOUT_SECONDS)
 
 
-def _close(run: Closable, status: Status | None, *timeout: float) -> None:
+def _close(run: Closable, timeout: float = math.inf) -> None:
     try:
-        run.close(status, *timeout)
+        run.close_at_exit(timeout)
     except Exception as error:  # there is nobody left to catch it
         log.error("sglog: %s", describe_error(error))

@@ -1,12 +1,13 @@
-"""A logger's options, checked, and read the way people type them in config files."""
+"""The options that every logger takes, each declared once with its default, reader and help."""
 
 from __future__ import annotations
 
+import os
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any, TypedDict, cast, get_type_hints
 
 from sglog._util import (
     choice,
@@ -18,11 +19,79 @@ from sglog._util import (
     to_text,
     whole_number,
 )
+from sglog.backends import Backend
 from sglog.checkpoints import Retention
-from sglog.format import REMOTE_FLAGS, SyncSettings
 from sglog.storage import storage_location
 
-_NAMES = ("project_name", "experiment_name")
+
+@dataclass(frozen=True)
+class Option:
+    """An option's default, and the function that checks and converts what the user gave."""
+
+    default: object
+    reader: Callable[[Any], object] = to_bool
+
+
+class LoggerOptions(TypedDict, total=False):
+    """The keyword options of `BaseLogger`. Editors complete them from here on every logger."""
+
+    checkpoints_dir_path: Annotated[
+        str | os.PathLike[str] | None, Option(None, optional(to_local_path))
+    ]
+    """The run folder. By default it is `runs/<experiment_name>`."""
+    tb_files_user_prompt: Annotated[bool, Option(False)]
+    """On a terminal, ask whether to delete an earlier run's event files."""
+    launch_tensorboard: Annotated[bool, Option(False)]
+    """Serve the run on 127.0.0.1 until `close()`, and print the URL."""
+    tensorboard_port: Annotated[int | None, Option(None, optional(whole_number(0, 65535)))]
+    """The port for `launch_tensorboard`. By default it is 6006, or else any free one."""
+    save_checkpoints_remote: Annotated[bool, Option(True)]
+    """Upload checkpoints to storage and to the backends."""
+    save_tensorboard_remote: Annotated[bool, Option(True)]
+    """Upload TensorBoard's event files."""
+    save_logs_remote: Annotated[bool, Option(True)]
+    """Upload the records, media, text logs and other files of the run folder."""
+    monitor_system: Annotated[bool, Option(False)]
+    """Log CPU, memory, disk and NVIDIA GPUs under `system/` every 10 s."""
+    capture_console: Annotated[bool, Option(False)]
+    """Copy what Python writes to stdout and stderr into `console.log`."""
+    keep_last: Annotated[int | None, Option(None, optional(whole_number(1)))]
+    """Keep only the last so many checkpoints of those saved with the tag None."""
+    keep_best: Annotated[int | None, Option(None, optional(whole_number(1)))]
+    """Also keep the best so many of those checkpoints, by `best_metric`."""
+    best_metric: Annotated[str | None, Option(None, optional(to_text))]
+    """The tag of the scalar whose latest value a checkpoint is judged by."""
+    best_mode: Annotated[str, Option("min", choice("mode", ("min", "max")))]
+    """Whether the "min" or the "max" of `best_metric` is best."""
+    backends: Annotated[Iterable[str | Backend], Option((), lambda given: given)]
+    """More backends to mirror the run to, as config keys or as `Backend` instances."""
+    main_rank: Annotated[int, Option(0, whole_number(0))]
+    """The global rank that writes. On every other rank the logging methods do nothing."""
+    strict: Annotated[bool, Option(False)]
+    """Raise `LoggerError` at the next call after a failure, instead of only warning."""
+    close_timeout: Annotated[float, Option(60.0, to_seconds)]
+    """Seconds without progress before `close()` gives up on a backend or on storage."""
+    handle_signals: Annotated[bool, Option(True)]
+    """Close the run when SIGTERM or a similar signal ends the process."""
+
+
+OPTIONS: dict[str, Option] = {
+    name: hint.__metadata__[0]
+    for name, hint in get_type_hints(LoggerOptions, include_extras=True).items()
+}
+
+
+class Options(LoggerOptions):
+    """All of a logger's options after checking, with the defaults filled in. It is plain data."""
+
+    project_name: str
+    experiment_name: str
+    storage_location: str
+    resumed: bool
+    folder: str
+    """The absolute path of the run folder."""
+    default_names: tuple[str, ...]
+    """Which of "project_name" and "experiment_name" were not passed."""
 
 
 class _DefaultName(str):
@@ -32,66 +101,52 @@ class _DefaultName(str):
 DEFAULT_PROJECT, DEFAULT_EXPERIMENT = _DefaultName("sglog"), _DefaultName("experiment")
 
 
-@dataclass(frozen=True)
-class Options:
-    project_name: str
-    experiment_name: str
-    storage_location: str
-    resumed: bool
-    folder: Path
-    tb_files_user_prompt: bool
-    launch_tensorboard: bool
-    tensorboard_port: int | None
-    save_checkpoints_remote: bool
-    save_tensorboard_remote: bool
-    save_logs_remote: bool
-    monitor_system: bool
-    capture_console: bool
-    keep_last: int | None
-    keep_best: int | None
-    best_metric: str | None
-    best_mode: str
-    main_rank: int
-    strict: bool
-    close_timeout: float
-    # Loggers in older pickles lack the fields from here on, and get these defaults.
-    handle_signals: bool = True
-    default_names: tuple[str, ...] = ()
-    """Which of `project_name` and `experiment_name` were not passed."""
-
-    @classmethod
-    def checked(cls, checkpoints_dir_path: Any, **given: Any) -> Options:
-        values = {
-            name: read_option(name, _READERS.get(name, to_bool), given[name]) for name in given
-        }
-        folder = read_option("checkpoints_dir_path", optional(to_local_path), checkpoints_dir_path)
-        values["default_names"] = tuple(name for name in _NAMES if _is_default(given[name]))
-        options = cls(
-            folder=folder or to_local_path(Path("runs", values["experiment_name"])), **values
-        )
-        if options.keep_best and not options.best_metric:
-            raise ValueError("keep_best needs best_metric, the tag of the scalar to judge by")
-        return options
-
-    @property
-    def retention(self) -> Retention:
-        return Retention(self.keep_last, self.keep_best, self.best_metric, self.best_mode)
-
-    def settings(self) -> SyncSettings:
-        """What `sglog sync` needs to know, as it is kept in run.json."""
-        names = ("storage_location", *REMOTE_FLAGS)
-        return SyncSettings(**{name: getattr(self, name) for name in names})
+def check_options(
+    project_name: object,
+    experiment_name: object,
+    location: object,
+    resumed: object,
+    keywords: Mapping[str, object],
+) -> Options:
+    """Read a constructor's arguments. Raises TypeError or ValueError, naming the bad option."""
+    checked = {
+        "project_name": read_option("project_name", _project_name, project_name),
+        "experiment_name": read_option("experiment_name", _experiment_name, experiment_name),
+        "storage_location": read_option("storage_location", storage_location, location),
+        "resumed": read_option("resumed", to_bool, resumed),
+    }
+    for name, option in OPTIONS.items():
+        checked[name] = read_option(name, option.reader, keywords.get(name, option.default))
+    if checked["keep_best"] and not checked["best_metric"]:
+        raise ValueError("keep_best needs best_metric, the tag of the scalar to judge by")
+    default_folder = Path("runs", str(checked["experiment_name"]))
+    checked["folder"] = str(checked.pop("checkpoints_dir_path") or to_local_path(default_folder))
+    names = {"project_name": project_name, "experiment_name": experiment_name}
+    checked["default_names"] = tuple(key for key, name in names.items() if _is_default(name))
+    return cast(Options, checked)
 
 
-def _is_default(name: Any) -> bool:
+def with_defaults(stored: Mapping[str, object]) -> Options:
+    """Complete a pickled logger's options with those that were added to sglog after it."""
+    return cast(Options, {name: option.default for name, option in OPTIONS.items()} | {**stored})
+
+
+def retention_of(options: Options) -> Retention:
+    """Gather the options that decide which checkpoints to keep."""
+    return Retention(
+        options["keep_last"], options["keep_best"], options["best_metric"], options["best_mode"]
+    )
+
+
+def _is_default(name: object) -> bool:
     return name is None or isinstance(name, _DefaultName) or not to_text(name)
 
 
-def _project_name(value: Any) -> str:
+def _project_name(value: object) -> str:
     return to_text(DEFAULT_PROJECT if _is_default(value) else value)  # SuperGradients passes ""
 
 
-def _experiment_name(value: Any) -> str:
+def _experiment_name(value: object) -> str:
     name = to_text(value)
     parts = re.split(r"[/\\]", name.rstrip("/"))
     if Path(name).anchor or any(part in ("", ".", "..") for part in parts):
@@ -102,17 +157,3 @@ def _experiment_name(value: Any) -> str:
     if any(len(part.encode()) > 255 for part in parts):
         raise ValueError(f"expected at most 255 bytes, the limit of a folder's name: {name[:40]!r}")
     return name.rstrip("/")
-
-
-_READERS: dict[str, Callable[[Any], Any]] = {
-    "project_name": _project_name,
-    "experiment_name": _experiment_name,
-    "storage_location": storage_location,
-    "tensorboard_port": optional(whole_number(0, 65535)),
-    "keep_last": optional(whole_number(1)),
-    "keep_best": optional(whole_number(1)),
-    "best_metric": optional(to_text),
-    "best_mode": choice("mode", ("min", "max")),
-    "main_rank": whole_number(0),
-    "close_timeout": to_seconds,
-}

@@ -6,17 +6,18 @@ import contextlib
 import math
 import threading
 import time
-from collections.abc import Callable, Sequence
+import weakref
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-from sglog._util import ErrorReporter, LoggerError, describe_error
+from sglog._util import ErrorReporter, LoggerError, describe_error, log
 from sglog.backends import Backend
 from sglog.checkpoints import attachments, saving
 from sglog.format import FolderLock, Index, Status, layout
 from sglog.session import exits, opening
 from sglog.session.console import ConsoleLog
-from sglog.session.options import Options
+from sglog.session.options import Options, retention_of
 from sglog.storage import open_store
 from sglog.sync import SyncManager, download, unique_names
 from sglog.values import Call, Encoded, ScalarCall
@@ -27,10 +28,13 @@ _DEVICE_TIMEOUT_SECONDS = 60.0
 
 class PrimarySession:
     def __init__(self, options: Options, backends: Sequence[Backend], new_id: str) -> None:
-        self.backends, self.folder = backends, options.folder
+        self.backends, self.folder = backends, Path(options["folder"])
         self.is_open = False
-        self._options = options
-        self._reporter = ErrorReporter(options.strict)
+        self.close_override: Callable[[], None] | None = None
+        """The logger's `close` if a subclass overrides it, to be called when the process ends."""
+        self._options, self._strict = options, options["strict"]
+        self._close_timeout = options["close_timeout"]
+        self._reporter = ErrorReporter(options["strict"])
         self._saver = saving.BackgroundSaver()
         self._saving = threading.RLock()
         self._closing = threading.RLock()
@@ -39,30 +43,28 @@ class PrimarySession:
         self._resources = contextlib.ExitStack()  # and these after the last upload
 
         # Whatever can be refused is asked first, while the earlier run is still in its place.
-        store = open_store(options.storage_location, options.experiment_name, options.folder)
+        store = open_store(options["storage_location"], options["experiment_name"], self.folder)
         if store is not None:
             store.check()
         for backend in backends:
             backend.check()
-        self._console = ConsoleLog(options.folder)
+        self._console = ConsoleLog(self.folder)
         with contextlib.ExitStack() as on_failure:
             try:
-                lock = FolderLock(options.folder)
+                lock = FolderLock(self.folder)
                 on_failure.callback(lock.release)
                 manifest, stored = opening.begin_launch(options, store, new_id)
                 self._local = OpenRunFolder(
-                    options.folder,
+                    self.folder,
                     lock,
                     manifest,
                     self._reporter,
-                    options.retention,
+                    retention_of(options),
                     [self._console],
                     follows_a_kill=manifest.follows_a_kill,
                 )
             except OSError as error:
-                raise LoggerError(
-                    f"cannot open {options.folder}: {describe_error(error)}"
-                ) from error
+                raise LoggerError(f"cannot open {self.folder}: {describe_error(error)}") from error
             self._resources.push(on_failure.pop_all())
 
         self.run_id = manifest.id
@@ -71,7 +73,7 @@ class PrimarySession:
         self._local.events.start()
         self._sync = SyncManager(self._local, unique_names(backends), store)
         self._writer = self._local.start(self._sync.advance, self._sync.upload_after_next_flush)
-        self._exit_state = exits.watch(self, options.handle_signals)
+        self._exit_state = exits.watch(self, options["handle_signals"])
         self.is_open = True
         try:
             self._sync.start()
@@ -85,20 +87,20 @@ class PrimarySession:
 
     def _start_extras(self) -> None:
         options = self._options
-        if options.capture_console:
+        if options["capture_console"]:
             self._console.start()
             self._extras.callback(self._console.stop)
-        if options.monitor_system:
+        if options["monitor_system"]:
             from sglog.session.system import SystemMonitor
 
-            self._extras.callback(SystemMonitor(options.folder, self._writer.submit).close)
-        if options.launch_tensorboard:
+            self._extras.callback(SystemMonitor(self.folder, self._writer.submit).close)
+        if options["launch_tensorboard"]:
             from sglog.session.tensorboard_server import TensorBoardServer
 
             try:
-                server = TensorBoardServer(options.folder, options.tensorboard_port)
+                server = TensorBoardServer(self.folder, options["tensorboard_port"])
             except OSError as error:
-                where = f"on port {options.tensorboard_port}"
+                where = f"on port {options['tensorboard_port']}"
                 self._reporter.fail(
                     "server", f"cannot launch TensorBoard {where}: {describe_error(error)}"
                 )
@@ -112,7 +114,7 @@ class PrimarySession:
 
     def submit_number(self, number: ScalarCall) -> None:
         self._writer.submit_number(number)
-        if self._options.strict:
+        if self._strict:
             self._reporter.raise_pending()
 
     def save_checkpoint(
@@ -121,13 +123,13 @@ class PrimarySession:
         with self._saving:
             self._saver.wait()
             index, meta = self._local.index, {"numbered": name is None}
-            if self._options.best_metric and not blocking:  # the metric will have moved on
+            if self._options["best_metric"] and not blocking:  # the metric will have moved on
                 self._writer.flush(durable=False)
-                meta.update(self._options.retention.score(index.scalars))
+                meta.update(retention_of(self._options).score(index.scalars))
             if name is None:
                 step = index.numbered_step + 1 if step is None else step
             file_name = name or layout.numbered_checkpoint_name(step or 0)
-            hold = self._options.save_checkpoints_remote and any(
+            hold = self._options["save_checkpoints_remote"] and any(
                 backend.keeps_checkpoint_versions for backend in self.backends
             )
 
@@ -189,19 +191,42 @@ class PrimarySession:
         """How a trainer's last run ended, in case its exception never reaches `close`."""
         self._exit_state.reported = failure
 
-    def note_block(self, raised: BaseException | None) -> None:
+    def on_with_block(self, raised: BaseException | None) -> None:
         """The logger's `with` block begins or ends, and `raised` has left it."""
         if self.is_open:
-            self._exit_state.note_block(raised)
+            self._exit_state.on_with_block(raised)
 
     def before_close(self, callback: Callable[[], None]) -> None:
         self._pre_close_hooks.callback(callback)
+
+    @contextlib.contextmanager
+    def not_keeping_logger_alive(self) -> Iterator[None]:
+        """Let the garbage collector take the logger, which `close_override` otherwise holds."""
+        method = weakref.WeakMethod(self.close_override) if self.close_override else lambda: None
+        self.close_override = None
+        try:
+            yield
+        finally:
+            self.close_override = method()
+
+    def close_at_exit(self, timeout: float = math.inf) -> None:
+        """Close the run as the process ends, through a subclass's `close` if there is one."""
+        self._close_timeout = min(self._close_timeout, timeout)
+        override, self.close_override = self.close_override, None
+        try:
+            if override is not None and self.is_open:
+                override()
+        except Exception as error:  # the run's status is that of the program, not of this hook
+            log.error("sglog: the logger's close() failed (%s)", describe_error(error))
+        finally:
+            self.close()
 
     def close(self, status: Status | None = None, timeout: float = math.inf) -> None:
         with exits.deferring_signals(), self._closing:
             if not self.is_open:
                 return
             cause = self._exit_state.exception()
+            self.close_override = None
             self._resources.callback(exits.forget, self)
             with self._resources:
                 try:
@@ -232,6 +257,6 @@ class PrimarySession:
         self._local.manifest.end_launch(status)
         self._local.write_manifest()
         try:
-            self._sync.finish(status, min(timeout, self._options.close_timeout))
+            self._sync.finish(status, min(timeout, self._close_timeout))
         finally:
             self._sync.report()

@@ -35,8 +35,8 @@ class MemoryLogger(BaseLogger):
         except BaseException:
             remove()
             raise
-        if owner := self._handle.owner():  # which copies of this logger share
-            weakref.finalize(owner, remove).atexit = False
+        if primary := self._session_ref.primary():  # which copies of this logger share
+            weakref.finalize(primary, remove).atexit = False
 
     def create_backends(self) -> Sequence[Backend]:
         return ()
@@ -45,9 +45,9 @@ class MemoryLogger(BaseLogger):
         """All that was logged so far, in order, or those of one kind or tag."""
         if not self._on_main_rank():
             return []
-        if (owner := self._handle.owner()) and owner.is_open:
+        if (primary := self._session_ref.primary()) and primary.is_open:
             self.flush()
-        records = journal.read(self._handle.folder)
+        records = journal.read(self._session_ref.folder)
         return [r for r in records if kind in (None, r.kind) and tag in (None, r.tag)]
 
     def points(self, tag: str) -> list[tuple[int, float]]:
@@ -72,7 +72,7 @@ class MemoryLogger(BaseLogger):
     @property
     def status(self) -> str | None:
         """One of "running", "finished", "failed" and "interrupted". None off the main rank."""
-        manifest = Manifest.read(self._handle.folder) if self._on_main_rank() else None
+        manifest = Manifest.read(self._session_ref.folder) if self._on_main_rank() else None
         return manifest.status if manifest else None
 
 

@@ -3,7 +3,7 @@
 This package's own names need neither numpy nor torch, so logging plain numbers loads neither.
 """
 
-from sglog.values.dispatch import any_payload, kind_of
+from sglog.values.dispatch import any_payload, mark_placeholder, method_for
 from sglog.values.foreign import is_figure, is_instance, is_omegaconf, is_tensor
 from sglog.values.payload import (
     Call,
@@ -53,7 +53,8 @@ __all__ = [
     "is_omegaconf",
     "is_tensor",
     "is_time_unit",
-    "kind_of",
+    "mark_placeholder",
+    "method_for",
     "to_float",
     "to_scalar",
     "to_step",

@@ -1,4 +1,4 @@
-"""The kind of a value, from its type alone, for `add` and `log`."""
+"""Choosing how `add` and `log` treat a value, from its type alone."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ from sglog.values.encoders.text import text_payload
 from sglog.values.payload import Encoded, Payload
 from sglog.values.scalars import to_scalar
 
-Kind = Literal["scalar", "text", "image", "figure", "table", "histogram"]
+Method = Literal["add_scalar", "add_text", "add_image", "add_figure", "add_table", "add_histogram"]
 
 # What loops log until a number exists, without case, spaces or punctuation: "N.A.", "n/a", "--".
 _PLACEHOLDERS = frozenset(
@@ -40,23 +40,26 @@ _PLACEHOLDERS = frozenset(
 )
 
 
-def kind_of(value: Any) -> Kind:
-    """An array of many numbers is a histogram: its shape cannot tell an image from a weight."""
+def method_for(value: Any) -> Method:
+    """Return the name of the logger's method for a value. Raises TypeError if there is none.
+
+    An array of many numbers is a histogram, since its shape cannot tell an image from a weight.
+    """
     if isinstance(value, str):
-        return "text"
+        return "add_text"
     if isinstance(value, numbers.Number):
-        return "scalar"
+        return "add_scalar"
     if foreign.is_pil_image(value):
-        return "image"
+        return "add_image"
     if foreign.is_figure(value) or foreign.is_figure(getattr(value, "figure", None)):
-        return "figure"
+        return "add_figure"
     if foreign.is_data_frame(value):
-        return "table"
+        return "add_table"
     if isinstance(value, list | tuple):
-        return "table" if value and isinstance(value[0], Mapping) else "histogram"
+        return "add_table" if value and isinstance(value[0], Mapping) else "add_histogram"
     if hasattr(value, "__array__"):
         shape = value.shape if hasattr(value, "shape") else value.__array__().shape
-        return "scalar" if math.prod(shape) == 1 else "histogram"
+        return "add_scalar" if math.prod(shape) == 1 else "add_histogram"
     raise TypeError(
         "expected a number, str, array, PIL image, matplotlib figure, DataFrame or list of dicts, "
         f"got {describe_value(value)}; other kinds have an add_* method of their own"
@@ -64,33 +67,36 @@ def kind_of(value: Any) -> Kind:
 
 
 def any_payload(value: Any) -> Payload:
+    """Check and snapshot a value as its method would, with that method's defaults."""
     if type(value) is float:
         return value
-    match kind_of(value):
-        case "scalar":
+    match method_for(value):
+        case "add_scalar":
             return to_scalar(value)
-        case "text":
-            return _text_or_placeholder(value)
-        case "image":
+        case "add_text":
+            return mark_placeholder(text_payload(value))
+        case "add_image":
             from sglog.values.encoders.images import image_payload
 
             return image_payload(value)
-        case "figure":
+        case "add_figure":
             from sglog.values.encoders.figures import figure_payload
 
             return figure_payload(value)
-        case "table":
+        case "add_table":
             from sglog.values.encoders.tables import table_payload
 
             return table_payload(value)
-        case "histogram":
+        case "add_histogram":
             from sglog.values.encoders.histograms import histogram_payload
 
             return histogram_payload(value)
 
 
-def _text_or_placeholder(text: str) -> Encoded:
-    payload = text_payload(text)
-    if len(text) < 20 and "".join(filter(str.isalnum, text)).lower() in _PLACEHOLDERS:
-        payload.meta["placeholder"] = True
+def mark_placeholder(payload: Payload) -> Payload:
+    """Mark a text such as "n/a", so that it leaves its tag to the numbers that will follow."""
+    if isinstance(payload, Encoded) and payload.kind == "text":
+        text = payload.value
+        if len(text) < 20 and "".join(filter(str.isalnum, text)).lower() in _PLACEHOLDERS:
+            payload.meta["placeholder"] = True
     return payload

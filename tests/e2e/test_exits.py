@@ -234,7 +234,7 @@ def test_handle_signals_off_installs_no_handler(key):
 
 def test_a_logger_pickled_without_handle_signals_handles_them(logger):
     logger.close()
-    del vars(logger._handle._options)["handle_signals"]
+    del logger._session_ref.options["handle_signals"]
     Path("logger.pickle").write_bytes(pickle.dumps(logger))
     run("""
         import pickle

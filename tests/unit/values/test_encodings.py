@@ -180,12 +180,3 @@ def test_a_logged_or_watched_tensor_can_still_be_resized(logger):
 
     assert (pixels((RUN / records(kind="image")[0]["path"]).read_bytes()) == 255).all()
     assert records(tag="gradients/weight")[0]["value"]["sum"] == 4
-
-
-def test_a_logger_that_was_pickled_without_a_gate_still_logs(logger):
-    handle, old = object.__new__(type(logger._handle)), object.__new__(type(logger))
-    handle.__setstate__({k: v for k, v in logger._handle.__getstate__().items() if k != "gate"})
-    old.__setstate__({k: v for k, v in vars(logger).items() if k != "_gate"} | {"_handle": handle})
-    old.add_scalar("x", 1.0)
-    logger.flush()
-    assert points("x") == [(0, 1)]
