@@ -11,7 +11,7 @@ from typing_extensions import Unpack
 from sglog.backends.mlflow import MLflowBackend
 from sglog.loggers.registry import register_logger
 from sglog.loggers.service import ServiceLogger
-from sglog.loggers.signatures import check_parameters, lists_options
+from sglog.loggers.signatures import check_parameters
 from sglog.session import DEFAULT_EXPERIMENT, DEFAULT_PROJECT, LoggerOptions
 
 
@@ -21,7 +21,6 @@ class MLflowLogger(ServiceLogger):
 
     _backend_class = MLflowBackend
 
-    @lists_options
     def __init__(
         self,
         project_name: str = DEFAULT_PROJECT,

@@ -19,14 +19,11 @@ _OPTION_PARAMETERS = [
 
 
 def lists_options(init: _Init) -> _Init:
-    """Spell out the base options in a constructor's signature, for `help()` and for notebooks.
-
-    A parameter named `**options` stands for those alone. A `**kwargs` takes more, and stays.
-    """
+    """Put the options in place of `**options` in a signature, for `help()` and for notebooks."""
     signature = inspect.signature(init)
-    *named, rest = signature.parameters.values()
-    listed = [*named, *_OPTION_PARAMETERS, *([] if rest.name == "options" else [rest])]
-    init.__signature__ = signature.replace(parameters=listed)  # type: ignore[attr-defined]
+    *named, _ = signature.parameters.values()
+    listed = signature.replace(parameters=[*named, *_OPTION_PARAMETERS])
+    init.__signature__ = listed  # type: ignore[attr-defined]
     return init
 
 

@@ -10,7 +10,7 @@ from typing_extensions import Unpack
 from sglog.backends.wandb import INIT_ARGUMENTS, WandbBackend, WandbInitArguments
 from sglog.loggers.registry import register_logger
 from sglog.loggers.service import ServiceLogger
-from sglog.loggers.signatures import check_parameters, lists_options
+from sglog.loggers.signatures import check_parameters
 from sglog.session import DEFAULT_EXPERIMENT, DEFAULT_PROJECT, LoggerOptions
 
 if TYPE_CHECKING:
@@ -29,7 +29,6 @@ class WandbLogger(ServiceLogger):
     _backend_class = WandbBackend
     _further_parameters = INIT_ARGUMENTS
 
-    @lists_options
     def __init__(
         self,
         project_name: str = DEFAULT_PROJECT,

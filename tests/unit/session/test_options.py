@@ -4,6 +4,7 @@ import inspect
 import re
 import typing
 
+import jsonargparse
 import pytest
 from paths import ROOT
 
@@ -13,9 +14,8 @@ from sglog.session import OPTIONS, LoggerOptions
 LOGGERS = [sglog.BaseLogger, sglog.TensorBoardLogger, sglog.WandbLogger, sglog.MLflowLogger]
 
 
-@pytest.mark.parametrize("cls", LOGGERS)
-def test_every_loggers_signature_lists_every_option(cls):
-    parameters = inspect.signature(cls).parameters
+def test_the_signature_lists_every_option():
+    parameters = inspect.signature(sglog.TensorBoardLogger).parameters
     assert {name: parameters[name].default for name in OPTIONS} == {
         name: option.default for name, option in OPTIONS.items()
     }
@@ -26,6 +26,14 @@ def test_editors_find_every_option_in_the_annotations(cls):
     hints = typing.get_type_hints(cls.__init__)
     (keywords,) = typing.get_args(hints.get("options") or hints["kwargs"])
     assert keywords.__optional_keys__ >= OPTIONS.keys()
+
+
+@pytest.mark.parametrize("cls", LOGGERS[1:])
+def test_a_config_as_lightning_cli_reads_it_can_give_the_options(cls):
+    parser = jsonargparse.ArgumentParser(exit_on_error=False)
+    parser.add_argument("--logger", type=sglog.BaseLogger)
+    config = {"class_path": f"sglog.{cls.__name__}", "init_args": {"keep_last": "2"}}
+    assert parser.parse_object({"logger": config}).logger.init_args.keep_last == 2
 
 
 @pytest.mark.parametrize("name", OPTIONS)
