@@ -1,7 +1,7 @@
 """The `sglog` command.
 
-Each command is a module with a `SUMMARY`, `add_arguments(parser)` and `run(given) -> int`.
-`given.json` is there for all of them.
+Each command is a module with a `SUMMARY`, `add_arguments(parser)` and `run(args) -> int`.
+`args.json` is there for all of them.
 """
 
 from __future__ import annotations
@@ -24,21 +24,21 @@ _INTERRUPTED, _BROKEN_PIPE = 130, 141  # as a shell reports those signals
 
 class _Parser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
-        output.complain(f"{message} (see {self.prog} --help)")
+        output.print_error(f"{message} (see {self.prog} --help)")
         self.exit(2)
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
     if isinstance(sys.stdout, io.TextIOWrapper):  # not every locale can spell every tag
         sys.stdout.reconfigure(errors="backslashreplace")
-    warnings = output.Warnings()
+    warnings = output.WarningHandler()
     logging.getLogger("sglog").addHandler(warnings)
     try:
         words = sys.argv[1:] if arguments is None else arguments
         # Importing the other commands would double the time that this one takes to start.
         names = [name for name in words[:1] if name in _COMMANDS] or _COMMANDS
-        given = _parser(names).parse_args(words)
-        code: int = given.command(given)
+        args = _parser(names).parse_args(words)
+        code: int = args.command(args)
         sys.stdout.flush()
         return code
     except KeyboardInterrupt:
@@ -48,7 +48,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return _BROKEN_PIPE
     except output.EXPECTED_ERRORS as error:
-        output.complain(error)
+        output.print_error(error)
         return 2
     finally:
         logging.getLogger("sglog").removeHandler(warnings)

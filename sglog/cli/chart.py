@@ -33,11 +33,11 @@ _PATTERNS = (("-", "o"), ("--", "s"), (":", "^"), ("-.", "D"))  # a lone point s
 
 def draw(panels: list[Panel], runs: list[str], path: Path, log_y: bool) -> None:
     picture = io.BytesIO()  # so that a failure leaves no half of a file
-    with matplotlib.rc_context(_SETTINGS), warnings.catch_warnings(record=True) as met:
+    with matplotlib.rc_context(_SETTINGS), warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
         _figure(panels, runs, log_y).savefig(picture, format=path.suffix[1:].lower(), dpi=150)
-    if any("missing from" in str(warning.message) for warning in met):
-        output.complain("the font lacks some characters; set font.family in your matplotlibrc")
+    if any("missing from" in str(warning.message) for warning in caught):
+        output.print_error("the font lacks some characters; set font.family in your matplotlibrc")
     path.parent.mkdir(parents=True, exist_ok=True)
     path.write_bytes(picture.getvalue())
 

@@ -13,7 +13,7 @@ from sglog.reading.results import Scalars
 Points = tuple[NDArray[np.int64], NDArray[np.float64]]
 
 _BUCKETS = 2000  # more than a chart has pixels across
-_MARKS = 40  # as many as fit side by side
+_GAP_MARKERS = 40  # as many as fit side by side
 _LARGEST = 1e150  # matplotlib overflows when it scales values near the float64 limit
 
 
@@ -40,7 +40,7 @@ def line_of(run: str, curve: Scalars, weight: float) -> Line:
     raw = thinned(curve.steps, values)
     smooth = thinned(curve.steps, smoothed(values, weight)) if weight else None
     gaps = curve.steps[np.isnan(values)]
-    spacing = (int(curve.steps[-1]) - int(curve.steps[0])) // _MARKS + 1
+    spacing = (int(curve.steps[-1]) - int(curve.steps[0])) // _GAP_MARKERS + 1
     _, first_of_each = np.unique(gaps // spacing, return_index=True)
     return Line(run, curve.tag, curve.axis, raw, smooth, gaps[first_of_each])
 

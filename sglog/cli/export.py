@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from sglog._util import json_number
-from sglog.cli import choosing, output
+from sglog.cli import output, tag_filter
 from sglog.format import KINDS
 from sglog.reading import read_run
 from sglog.reading.run import Run
@@ -37,7 +37,7 @@ Chunk = tuple[str, str, Iterator[tuple[int, float, Any]]]  # a tag, an axis, and
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     media = [kind.name for kind in KINDS.values() if kind.role == "media"]
     parser.epilog = _EXAMPLES
-    parser.add_argument("run", metavar="RUN", help=choosing.RUN_HELP)
+    parser.add_argument("run", metavar="RUN", help=output.RUN_HELP)
     parser.add_argument(
         "--tag", action="append", metavar="GLOB", help="only these tags; can be repeated"
     )
@@ -57,17 +57,17 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
 
 
-def run(given: argparse.Namespace) -> int:
-    exported = read_run(given.run)
-    tags = choosing.tags_of(exported, given.kind)
-    names = choosing.matching(given.tag, tags, given.kind) if given.tag else list(tags)
+def run(args: argparse.Namespace) -> int:
+    exported = read_run(args.run)
+    tags = tag_filter.tags_of(exported, args.kind)
+    names = tag_filter.matching(args.tag, tags, args.kind) if args.tag else list(tags)
     if not names:
-        output.complain(f"{given.run} has no {given.kind}; --kind chooses another kind")
-    chunks = _chunks(exported, given.kind, names)
-    is_json = given.json or (given.output and given.output.suffix.lower() in (".json", ".jsonl"))
+        output.print_error(f"{args.run} has no {args.kind}; --kind chooses another kind")
+    chunks = _chunks(exported, args.kind, names)
+    is_json = args.json or (args.output and args.output.suffix.lower() in (".json", ".jsonl"))
     texts = _json_lines(chunks) if is_json else _csv(chunks)
-    if given.output is not None:
-        with open(os.path.expanduser(given.output), "wb") as file:
+    if args.output is not None:
+        with open(os.path.expanduser(args.output), "wb") as file:
             file.writelines(map(_encoded, texts))
     elif sys.stdout.isatty():
         for text in texts:
@@ -125,4 +125,4 @@ def _json_lines(chunks: Iterator[Chunk]) -> Iterator[str]:
 def _json(value: Any) -> str:
     if isinstance(value, float) and isinstance(json_number(value), float):
         return repr(value)  # what json.dumps gives, in a fraction of the time
-    return json.dumps(output.strict(value), separators=(",", ":"))
+    return json.dumps(output.to_strict_json(value), separators=(",", ":"))

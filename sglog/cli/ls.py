@@ -12,9 +12,9 @@ from collections.abc import Iterable, Iterator
 from dataclasses import asdict, dataclass
 from typing import Any
 
-from sglog.cli import choosing, describing, output
+from sglog.cli import output, overview, tag_filter
 from sglog.reading.run import Run
-from sglog.reading.search import find_runs, natural
+from sglog.reading.search import find_runs, natural_sort_key
 from sglog.reading.source import Source
 
 SUMMARY = "list runs, with their metrics and the config values that differ"
@@ -63,27 +63,29 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--all", action="store_true", help="include the runs under previous/")
 
 
-def run(given: argparse.Namespace) -> int:
-    roots = given.roots or ["runs" if os.path.isdir("runs") else "."]
+def run(args: argparse.Namespace) -> int:
+    roots = args.roots or ["runs" if os.path.isdir("runs") else "."]
     rows, code = [], 0
-    for name, source in _sources(roots, given.all):
+    for name, source in _sources(roots, args.all):
         try:
-            rows.append(_row(name, Run(source), given))
+            rows.append(_row(name, Run(source), args))
         except output.EXPECTED_ERRORS as error:  # one bad run must not hide the others
-            output.complain(error)
+            output.print_error(error)
             code = 1
-    rows.sort(key=lambda row: natural(row.name), reverse=given.reverse and given.sort is None)
-    columns = _columns(rows, given) if rows else []
-    if rows and given.sort is not None:
-        column = _sort_column(given.sort, rows, columns)
+    rows.sort(
+        key=lambda row: natural_sort_key(row.name), reverse=args.reverse and args.sort is None
+    )
+    columns = _columns(rows, args) if rows else []
+    if rows and args.sort is not None:
+        column = _sort_column(args.sort, rows, columns)
         columns = columns if column in columns else [*columns, column]
-        rows.sort(key=lambda row: _rank(row, column, given.reverse))
-    if given.json:
-        output.print_json([_as_json(row, columns, bool(given.metric)) for row in rows])
+        rows.sort(key=lambda row: _rank(row, column, args.reverse))
+    if args.json:
+        output.print_json([_as_json(row, columns, bool(args.metric)) for row in rows])
     elif rows:
         _print(rows, columns)
     elif not code:
-        output.complain(f"no runs in {', '.join(roots)}")
+        output.print_error(f"no runs in {', '.join(roots)}")
     return code
 
 
@@ -94,31 +96,31 @@ def _sources(roots: list[str], with_previous: bool) -> Iterator[tuple[str, Sourc
             yield full_name if len(roots) > 1 else path or source.parts[-1], source
 
 
-def _row(name: str, run: Run, given: argparse.Namespace) -> Row:
+def _row(name: str, run: Run, args: argparse.Namespace) -> Row:
     best: dict[str, dict[str, float]] = {"min": {}, "max": {}}
     for mode, values in best.items():
         for metric in run.last_values:
-            if any(choosing.matches(glob, metric) for glob in getattr(given, mode)):
-                point = describing.point(run.scalars(metric), mode)  # this reads all of the run
+            if any(tag_filter.matches(glob, metric) for glob in getattr(args, mode)):
+                point = overview.point(run.scalars(metric), mode)  # this reads all of the run
                 values[metric] = point["value"] if point else math.nan
     place = name, run.location, run.status, run.last_steps
-    return Row(*place, run.last_values, best["min"], best["max"], describing.settings(run))
+    return Row(*place, run.last_values, best["min"], best["max"], overview.settings(run))
 
 
-def _columns(rows: list[Row], given: argparse.Namespace) -> list[Column]:
+def _columns(rows: list[Row], args: argparse.Namespace) -> list[Column]:
     counts = collections.Counter(name for row in rows for name in row.last)
-    globs = {"last": given.metric, "min": given.min, "max": given.max}
+    globs = {"last": args.metric, "min": args.min, "max": args.max}
     columns = [(which, name) for which in globs for name in _matching(globs[which], counts)]
     if not columns:
-        common = choosing.metrics_among([name for name, _ in counts.most_common()])
-        common.sort(key=lambda name: (-counts[name], not choosing.is_a_result(name)))
+        common = tag_filter.metrics_among([name for name, _ in counts.most_common()])
+        common.sort(key=lambda name: (-counts[name], not tag_filter.is_result(name)))
         columns = [("last", name) for name in sorted(common[:_DEFAULT_METRICS])]
     return columns
 
 
 def _matching(globs: list[str], names: Iterable[str]) -> list[str]:
     """By name alone, so that a glob without a wildcard is one column."""
-    return choosing.matching(globs, {name: name for name in names})
+    return tag_filter.matching(globs, {name: name for name in names})
 
 
 def _sort_column(metric: str, rows: list[Row], columns: list[Column]) -> Column:
@@ -151,9 +153,9 @@ def _print(rows: list[Row], columns: list[Column]) -> None:
     table = [["RUN", "STATUS", "STEP", *titles, *keys]]
     for row in rows:
         metrics = [output.number(getattr(row, which).get(name)) for which, name in columns]
-        texts = (describing.setting_text(row.config[k]) if k in row.config else "-" for k in keys)
+        texts = (overview.setting_text(row.config[k]) if k in row.config else "-" for k in keys)
         settings = [output.shortened(text, _SETTING_LENGTH) for text in texts]
-        step = describing.progress(row.last_steps)
+        step = overview.progress(row.last_steps)
         table.append([row.name, row.status, step, *metrics, *settings])
     output.print_table(table, right=range(3, 3 + len(columns)))
     if differing != keys:

@@ -11,11 +11,12 @@ from typing import Any
 
 from sglog._util import LoggerError, json_number
 
+RUN_HELP = "a run folder, s3://bucket/prefix/name, or a TensorBoard folder"
 EXPECTED_ERRORS = (LoggerError, OSError, ValueError)
 """These get one line. Any other is a bug, and keeps its traceback."""
 
 
-class Warnings(logging.Handler):
+class WarningHandler(logging.Handler):
     """Shows sglog's warnings, which can quote a run's tags and file names."""
 
     def __init__(self) -> None:
@@ -25,7 +26,7 @@ class Warnings(logging.Handler):
         print(printable(record.getMessage()), file=sys.stderr)
 
 
-def complain(problem: object) -> None:
+def print_error(problem: object) -> None:
     print(f"sglog: {printable(str(problem))}", file=sys.stderr)
 
 
@@ -63,13 +64,13 @@ def _width(text: str) -> int:
 
 def print_json(value: Any) -> None:
     """Strict, and in ASCII, so that it is the same in every locale."""
-    print(json.dumps(strict(value), indent=2, allow_nan=False))
+    print(json.dumps(to_strict_json(value), indent=2, allow_nan=False))
 
 
-def strict(value: Any) -> Any:
+def to_strict_json(value: Any) -> Any:
     """With NaN and the infinities as text, as in the records."""
     if isinstance(value, dict):
-        return {key: strict(item) for key, item in value.items()}
+        return {key: to_strict_json(item) for key, item in value.items()}
     if isinstance(value, list):
-        return [strict(item) for item in value]
+        return [to_strict_json(item) for item in value]
     return json_number(value) if isinstance(value, float) else value

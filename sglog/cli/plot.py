@@ -7,7 +7,7 @@ import contextlib
 import os
 from pathlib import Path
 
-from sglog.cli import choosing, output
+from sglog.cli import output, tag_filter
 from sglog.cli.curves import Line, Panel, line_of
 from sglog.reading.run import Run
 from sglog.reading.search import find_runs
@@ -25,7 +25,7 @@ _MAX_PANELS = 36
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.epilog = _EXAMPLES
     parser.add_argument(
-        "runs", nargs="+", metavar="RUN", help=f"{choosing.RUN_HELP}; or a folder of runs"
+        "runs", nargs="+", metavar="RUN", help=f"{output.RUN_HELP}; or a folder of runs"
     )
     parser.add_argument(
         "--tag",
@@ -59,28 +59,28 @@ def _weight(text: str) -> float:
     raise argparse.ArgumentTypeError(f"expected a number from 0 to below 1, got {text!r}")
 
 
-def run(given: argparse.Namespace) -> int:
+def run(args: argparse.Namespace) -> int:
     from sglog.cli.chart import draw  # matplotlib is slow to import
 
-    sources, globs = _sources(given.runs), given.tag or ["*"]
+    sources, globs = _sources(args.runs), args.tag or ["*"]
     labels = _labels(list(sources))
     lines: list[Line] = []
     tags: dict[str, str] = {}
     for label, source in zip(labels, sources.values(), strict=True):
         plotted = Run(source)  # one in memory at a time: a line keeps few points
-        tags.update(scalars := choosing.tags_of(plotted, "scalar"))
+        tags.update(scalars := tag_filter.tags_of(plotted, "scalar"))
         chosen = [
             name
-            for name in (scalars if given.tag else choosing.metrics_among(list(scalars)))
-            if any(choosing.matches(glob, name, scalars[name]) for glob in globs)
+            for name in (scalars if args.tag else tag_filter.metrics_among(list(scalars)))
+            if any(tag_filter.matches(glob, name, scalars[name]) for glob in globs)
         ]
-        lines += [line_of(label, plotted.scalars(name), given.smooth) for name in chosen]
+        lines += [line_of(label, plotted.scalars(name), args.smooth) for name in chosen]
     if not tags:
         raise ValueError("there are no scalars to draw")
-    if not given.tag:  # a run that has just begun can have nothing but diagnostics
-        metrics = set(choosing.metrics_among([line.tag for line in lines]))
+    if not args.tag:  # a run that has just begun can have nothing but diagnostics
+        metrics = set(tag_filter.metrics_among([line.tag for line in lines]))
         lines = [line for line in lines if line.tag in metrics]
-    panels = _panels(lines, [tags[name] for name in choosing.matching(globs, tags)])
+    panels = _panels(lines, [tags[name] for name in tag_filter.matching(globs, tags)])
     if len(panels) > _MAX_PANELS:
         raise ValueError(
             f"{len(panels)} charts are too many; choose up to {_MAX_PANELS} with --tag"
@@ -88,14 +88,14 @@ def run(given: argparse.Namespace) -> int:
     drawn = {line.run for line in lines}
     for label in labels:
         if label not in drawn:
-            output.complain(f"{label} has none of these scalars")
-    draw(panels, [label for label in labels if label in drawn], given.output, given.log_y)
-    if given.json:
+            output.print_error(f"{label} has none of these scalars")
+    draw(panels, [label for label in labels if label in drawn], args.output, args.log_y)
+    if args.json:
         charts = [
             {"tag": item.tag, "axis": item.axis, "runs": [line.run for line in item.lines]}
             for item in panels
         ]
-        output.print_json({"output": str(given.output), "charts": charts})
+        output.print_json({"output": str(args.output), "charts": charts})
     return 0
 
 

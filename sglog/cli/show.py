@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from sglog._util import sync_command
-from sglog.cli import choosing, describing, output
+from sglog.cli import output, overview, tag_filter
 from sglog.reading import read_run
 from sglog.reading.run import Run
 from sglog.sync import unsynced
@@ -21,22 +21,22 @@ _SETTING_LENGTH, _MEDIA_LINES = 200, 20
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("run", metavar="RUN", help=choosing.RUN_HELP)
+    parser.add_argument("run", metavar="RUN", help=output.RUN_HELP)
     parser.add_argument(
         "--tag", action="append", metavar="GLOB", help="only these tags; can be repeated"
     )
 
 
-def run(given: argparse.Namespace) -> int:
-    shown = read_run(given.run)
-    tags = choosing.tags_of(shown)
-    metrics_first = sorted(tags, key=choosing.is_a_diagnostic)
-    names = choosing.matching(given.tag, tags, "tag") if given.tag else metrics_first
+def run(args: argparse.Namespace) -> int:
+    shown = read_run(args.run)
+    tags = tag_filter.tags_of(shown)
+    metrics_first = sorted(tags, key=tag_filter.is_diagnostic)
+    names = tag_filter.matching(args.tag, tags, "tag") if args.tag else metrics_first
     report = _report(shown, names)
-    if given.json:
+    if args.json:
         output.print_json(report)
     else:
-        _print(shown, report, folds=not given.tag)
+        _print(shown, report, folds=not args.tag)
     return 0
 
 
@@ -45,7 +45,7 @@ def _report(shown: Run, names: list[str]) -> dict[str, Any]:
     for name in names:
         if kinds[name] == "scalar":
             curve = shown.scalars(name)
-            points = {which: describing.point(curve, which) for which in _POINTS}
+            points = {which: overview.point(curve, which) for which in _POINTS}
             scalars[name] = {"axis": curve.axis, "count": len(curve.steps), **points}
         else:
             last, count = shown.media(name), len(shown.steps(name))
@@ -65,21 +65,22 @@ def _report(shown: Run, names: list[str]) -> dict[str, Any]:
 
 
 def _print(shown: Run, report: dict[str, Any], folds: bool) -> None:
-    step = describing.progress(shown.last_steps)
+    step = overview.progress(shown.last_steps)
     output.print_table([["Run", shown.location], ["Status", shown.status], ["Step", step]])
     settings = [
-        [key, output.shortened(describing.setting_text(value), _SETTING_LENGTH)]
-        for key, value in describing.settings(shown).items()
+        [key, output.shortened(overview.setting_text(value), _SETTING_LENGTH)]
+        for key, value in overview.settings(shown).items()
     ]
     _section("Config", settings)
     _print_scalars(report["scalars"])
     _print_media(report["media"], folds)
     _section("Checkpoints", list(map(_checkpoint_row, report["checkpoints"])), right={1})
-    debts = report["unsynced"] or {}
+    pending = report["unsynced"] or {}
     _section(
-        "Sync", [[to, f"lacks {debt}" if debt else "up to date"] for to, debt in debts.items()]
+        "Sync",
+        [[to, f"lacks {missing}" if missing else "up to date"] for to, missing in pending.items()],
     )
-    if any(debts.values()) and shown.status != "running":
+    if any(pending.values()) and shown.status != "running":
         print(output.printable(f"  To send it: {sync_command(Path(shown.location))}"))
 
 

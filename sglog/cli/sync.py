@@ -72,11 +72,11 @@ def _send_and_report(
     try:
         unsynced = send(folder.expanduser().absolute())
     except output.EXPECTED_ERRORS as error:
-        output.complain(error)
+        output.print_error(error)
         return {"run": str(folder), "unsynced": [], "error": str(error) or type(error).__name__}
     set_aside = sending.set_aside(folder.expanduser())
     for line in [*set_aside, *unsynced]:
-        output.complain(f"{folder}: {line}")
+        output.print_error(f"{folder}: {line}")
     if not unsynced and not is_json:
         print(output.printable(f"{folder}: everything{' else' * bool(set_aside)} has arrived"))
     return {"run": str(folder), "unsynced": unsynced, "error": None}

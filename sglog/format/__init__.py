@@ -10,7 +10,7 @@ from sglog.format.lock import FolderBusyError, FolderLock, is_locked
 from sglog.format.manifest import REMOTE_FLAGS, DamagedManifestError, Manifest, Status, SyncSettings
 from sglog.format.previous import move_into, new_previous_folder, unnamed_label
 from sglog.format.recency import is_written_since
-from sglog.format.records import Position, Record, ScalarPoint, parse
+from sglog.format.records import Position, Record, ScalarPoint, parse_line
 from sglog.format.rolling import RollingLog
 from sglog.format.scanner import scan, segments
 
@@ -43,7 +43,7 @@ __all__ = [
     "merged",
     "move_into",
     "new_previous_folder",
-    "parse",
+    "parse_line",
     "scan",
     "segments",
     "tfrecord",  # loaded on demand, with its checksum library

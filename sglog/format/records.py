@@ -99,7 +99,7 @@ def _template(tag: str, name: str, axis: str) -> bytes:
     return head + b',"step":%b,"time":%b,"value":%b' + tail + b"\n"
 
 
-def parse(line: bytes) -> Any:
+def parse_line(line: bytes) -> Any:
     """orjson would round a config's large integers, and refuses a file name that is not UTF-8."""
     try:
         record = orjson.loads(line)
@@ -111,7 +111,7 @@ def parse(line: bytes) -> Any:
 def from_line(line: bytes, folder: Path, position: Position) -> Record:
     """Raises ValueError for a line that is not a record."""
     try:
-        fields = parse(line)
+        fields = parse_line(line)
         kind, tag, path = fields["kind"], fields["tag"], fields.get("path")
         value = float(fields["value"]) if kind == "scalar" else fields.get("value")
         return Record(

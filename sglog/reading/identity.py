@@ -9,8 +9,8 @@ from sglog._util import LoggerError
 from sglog.format import DamagedManifestError, Manifest, is_locked, layout, segments
 from sglog.reading.source import Source
 
-Status = Literal["running", "finished", "failed", "interrupted", "unknown"]
-_ENDED: tuple[Status, ...] = ("finished", "failed", "interrupted")
+RunStatus = Literal["running", "finished", "failed", "interrupted", "unknown"]
+_ENDED: tuple[RunStatus, ...] = ("finished", "failed", "interrupted")
 
 
 def read_manifest(source: Source) -> Manifest | None:
@@ -24,7 +24,7 @@ def read_manifest(source: Source) -> Manifest | None:
         return None
 
 
-def is_sglogs(source: Source) -> bool:
+def is_sglog_run(source: Source) -> bool:
     """Other tools, such as Sacred, write a run.json too."""
     if segments(source):
         return True
@@ -34,7 +34,7 @@ def is_sglogs(source: Source) -> bool:
         return True
 
 
-def status(source: Source, manifest: Manifest | None) -> Status:
+def status(source: Source, manifest: Manifest | None) -> RunStatus:
     """run.json says "running" after a kill too. Only the lock can tell the two apart."""
     if manifest is None or manifest.status != "running":
         return _ended(manifest)
@@ -48,5 +48,5 @@ def status(source: Source, manifest: Manifest | None) -> Status:
     return "interrupted" if latest == manifest else _ended(latest)
 
 
-def _ended(manifest: Manifest | None) -> Status:
+def _ended(manifest: Manifest | None) -> RunStatus:
     return next((end for end in _ENDED if manifest and manifest.status == end), "unknown")

@@ -13,8 +13,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sglog._util import MissingFileError, log
-from sglog.format import KINDS, Manifest, layout, parse, segments
-from sglog.reading import checkpoints, events, identity, journal
+from sglog.format import KINDS, Manifest, layout, parse_line, segments
+from sglog.reading import checkpoints, event_reader, identity, journal_reader
 from sglog.reading.history import History, Series
 from sglog.reading.results import Best, Checkpoint, Media, Scalars
 from sglog.reading.source import Source
@@ -34,9 +34,9 @@ class Run:
         self._source = source
         self._manifest = identity.read_manifest(source)
         # Before the files are listed, so that a run that reads as finished is also whole.
-        self.status: identity.Status = identity.status(source, self._manifest)
+        self.status: identity.RunStatus = identity.status(source, self._manifest)
         self._has_records = bool(segments(source))
-        if not (self._manifest or self._has_records or events.is_a_run(source)):
+        if not (self._manifest or self._has_records or event_reader.is_tensorboard_run(source)):
             raise MissingFileError(
                 f"{source.url} is not a run: it has no {layout.MANIFEST} of sglog's, records or "
                 "event files. `sglog ls` lists the runs in a folder."
@@ -119,7 +119,7 @@ class Run:
             raise ValueError(
                 f"{tag!r} has nothing at step {step!r}; steps({series.name!r}) lists its steps"
             )
-        record = parse(line)
+        record = parse_line(line)
         place = series.tag, series.kind, series.axis, record["step"], record["time"]
         content = record.get("value"), record.get("path"), record.get("meta", {})
         return Media(*place, *content, self._source)
@@ -148,8 +148,8 @@ class Run:
     @functools.cached_property
     def _history(self) -> History:
         if self._has_records:
-            return journal.read(self._source)
-        history = events.read(self._source, with_subfolders=not self._manifest)
+            return journal_reader.read(self._source)
+        history = event_reader.read(self._source, with_subfolders=not self._manifest)
         if self._manifest and history.series:
             message = "sglog: %s has no records, so only its event files' scalars can be read"
             log.warning(message, self.location)
@@ -158,7 +158,7 @@ class Run:
     @functools.cached_property
     def _end(self) -> History:
         """As much of the history as says where the run stands."""
-        if "_history" not in vars(self) and (end := journal.read_end(self._source)):
+        if "_history" not in vars(self) and (end := journal_reader.read_end(self._source)):
             return end
         return self._history
 
@@ -179,10 +179,10 @@ class Run:
         if tagged:
             held = " and ".join(f"as {item.kind} on the axis {item.axis!r}" for item in tagged)
             raise ValueError(f"{self.location} has {tag!r} only {held}")
-        raise ValueError(f"{self.location} has no tag {tag!r}{suggestion(str(tag), everything)}")
+        raise ValueError(f"{self.location} has no tag {tag!r}{did_you_mean(str(tag), everything)}")
 
 
-def suggestion(misspelt: str, names: Iterable[str]) -> str:
+def did_you_mean(misspelt: str, names: Iterable[str]) -> str:
     """To end a message with. A run can have too many tags to list them."""
     nearest = difflib.get_close_matches(misspelt, names, n=1, cutoff=0.5)
     return f". Did you mean {nearest[0]!r}?" if nearest else ""

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 
 from sglog._util import describe_error, log
 from sglog.format import layout
-from sglog.reading import events, identity
+from sglog.reading import event_reader, identity
 from sglog.reading.source import Source
 
 _PARTS_OF_A_RUN = (layout.MEDIA, layout.FILES, layout.CHECKPOINTS, layout.WANDB_CLIENT)
@@ -24,11 +24,15 @@ def find_runs(root: Source, with_previous: bool) -> Iterator[tuple[str, Source]]
             return
         seen.add(place)
         # Event files below a run are part of it, but `sweep/3` in `sweep` is a run of its own.
-        is_run = identity.is_sglogs(source) or (not is_in_a_run and events.is_a_run(source))
+        is_run = identity.is_sglog_run(source) or (
+            not is_in_a_run and event_reader.is_tensorboard_run(source)
+        )
         if is_run:
             yield path, source
         children = {name: source.child(name) for name in source.folders}
-        for name in sorted(children, key=lambda name: (children[name].is_link, natural(name))):
+        for name in sorted(
+            children, key=lambda name: (children[name].is_link, natural_sort_key(name))
+        ):
             is_previous = is_run and name == layout.PREVIOUS
             if (is_run and name in _PARTS_OF_A_RUN) or (is_previous and not with_previous):
                 continue
@@ -41,6 +45,6 @@ def find_runs(root: Source, with_previous: bool) -> Iterator[tuple[str, Source]]
     return search(root, "", False)
 
 
-def natural(name: str) -> str:
+def natural_sort_key(name: str) -> str:
     """A key that sorts version_2 before version_10, and still lr0.15 before lr0.2."""
     return re.sub(r"(?<![.\d])\d+", lambda number: number[0].zfill(20), name)

@@ -15,7 +15,7 @@ from sglog._util import unknown_name_message
 from sglog.backends import Backend, RunInfo
 from sglog.format import BASIC_KINDS, KINDS, Record, journal, layout
 from sglog.loggers import BaseLogger, TensorBoardLogger
-from sglog.testing.expected import Point, difference, point_of, run_info
+from sglog.testing.expected import Point, first_difference, point_of, run_info
 from sglog.values import EpochNumber, Step
 
 # Those that the tests log and compare. A graph would need a model.
@@ -112,9 +112,9 @@ class BackendContract:
 
     def test_resuming_continues_the_run_without_duplicates(self, tmp_path: Path) -> None:
         with self._launch(tmp_path) as logger:
-            notes = {path: path.read_bytes() for path in (tmp_path / layout.MIRRORS).glob("[!.]*")}
+            states = {path: path.read_bytes() for path in (tmp_path / layout.MIRRORS).glob("[!.]*")}
             _log_every_kind(logger, 0)
-        for path, content in notes.items():  # as a kill leaves them: sent, but not noted as sent
+        for path, content in states.items():  # as a kill leaves them: sent, but not saved as sent
             path.write_bytes(content)
         with self._launch(tmp_path, resumed=True) as logger:
             _log_every_kind(logger, 1)
@@ -230,7 +230,7 @@ class BackendContract:
                 series.setdefault((record.kind, record.name), []).append(point)
         run = run_info(folder)
         for (kind, name), points in series.items():
-            problem = difference(points, self.read(run, kind, name))
+            problem = first_difference(points, self.read(run, kind, name))
             _check(problem is None, f"{kind} {name!r:.80}: {problem}")
 
 
@@ -251,6 +251,6 @@ def _log_every_kind(logger: BaseLogger, step: int) -> None:
     logger.add_checkpoint("ckpt_latest", {"step": step})
 
 
-def _check(holds: bool, complaint: str) -> None:
+def _check(holds: bool, message: str) -> None:
     if not holds:  # pytest explains no `assert` outside a test file, and -O would drop it
-        raise AssertionError(complaint)
+        raise AssertionError(message)

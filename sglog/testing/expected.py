@@ -48,7 +48,7 @@ def point_of(record: Record, as_stored: Callable[[float], float]) -> Point:
     return record.step, record.time, value
 
 
-def difference(expected: Iterable[Point], found: Iterable[Point]) -> str | None:
+def first_difference(expected: Iterable[Point], found: Iterable[Point]) -> str | None:
     """The first, in words. The order of the steps is the backend's own affair."""
     wanted, held = (sorted(points, key=lambda point: point[0]) for points in (expected, found))
     steps = [[point[0] for point in points] for points in (wanted, held)]

@@ -26,7 +26,7 @@ def event_files(source: Source) -> list[str]:
     return sorted(n for n in source.files if "tfevents" in n and not n.endswith(".profile-empty"))
 
 
-def is_a_run(source: Source) -> bool:
+def is_tensorboard_run(source: Source) -> bool:
     """Whether it has event files, or keeps them as Keras does: in `train` and `validation`.
 
     Only those names tell the parts of one run from a folder of several runs.
@@ -62,10 +62,10 @@ def _subfolders(source: Source) -> Iterator[tuple[str, Source]]:
         if name == layout.WANDB_CLIENT or child.is_link:
             continue
         try:
-            is_a_run_itself = identity.is_sglogs(child)
+            is_separate_run = identity.is_sglog_run(child)
         except OSError:  # deleted meanwhile, or another user's
             continue
-        if not is_a_run_itself:
+        if not is_separate_run:
             yield name, child
 
 

@@ -11,7 +11,7 @@ import struct
 import orjson
 
 from sglog._util import DAMAGE_ERRORS, is_safe_path
-from sglog.format import KINDS, IndexSummary, Position, layout, parse, scan, segments
+from sglog.format import KINDS, IndexSummary, Position, layout, parse_line, scan, segments
 from sglog.reading import damage
 from sglog.reading.history import History, pack_point
 from sglog.reading.source import Source
@@ -116,7 +116,7 @@ def _split(block: bytes) -> tuple[list[bytes], list[bytes]]:
 def _add_line(history: History, line: bytes, curves: _Curves) -> None:
     if not line.strip():
         return
-    record = parse(line)
+    record = parse_line(line)
     _require(str, kind := record["kind"])
     declared = KINDS.get(kind)  # None for a kind of a later release
     if declared is None or (declared.role == "file" and kind != "checkpoint"):

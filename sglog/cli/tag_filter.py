@@ -6,9 +6,8 @@ import fnmatch
 import re
 from collections.abc import Iterable, Mapping, Sequence
 
-from sglog.reading.run import Run, suggestion
+from sglog.reading.run import Run, did_you_mean
 
-RUN_HELP = "a run folder, s3://bucket/prefix/name, or a TensorBoard folder"
 _RESULT = re.compile(r"(?i)(^|[^a-z])(val|valid|validation|eval|test|loss)($|[^a-z])")
 
 
@@ -26,7 +25,7 @@ def matching(globs: Iterable[str], tags: Mapping[str, str], what: str = "scalar"
     for glob in globs:
         found = [name for name in sorted(tags) if matches(glob, name, tags[name])]
         if not found:
-            raise ValueError(f"no {what} matches {glob!r}{suggestion(glob, tags)}")
+            raise ValueError(f"no {what} matches {glob!r}{did_you_mean(glob, tags)}")
         chosen += found
     return list(dict.fromkeys(chosen))
 
@@ -40,15 +39,15 @@ def tags_of(run: Run, kind: str | None = None) -> dict[str, str]:
     }
 
 
-def is_a_diagnostic(name: str) -> bool:
+def is_diagnostic(name: str) -> bool:
     """Whether the system monitor or `watch` logged it. These would crowd out the metrics."""
     return name.startswith(("system/", "gradients/", "parameters/", "norms/"))
 
 
 def metrics_among(names: Sequence[str]) -> list[str]:
-    return [name for name in names if not is_a_diagnostic(name)] or list(names)
+    return [name for name in names if not is_diagnostic(name)] or list(names)
 
 
-def is_a_result(name: str) -> bool:
+def is_result(name: str) -> bool:
     """Whether it is named like a loss or a validation metric, rather than a learning rate."""
     return bool(_RESULT.search(name))
