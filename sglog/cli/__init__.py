@@ -29,6 +29,7 @@ class _Parser(argparse.ArgumentParser):
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
+    """Run the command with these arguments, by default the process's, and return its exit code."""
     if isinstance(sys.stdout, io.TextIOWrapper):  # not every locale can spell every tag
         sys.stdout.reconfigure(errors="backslashreplace")
     warnings = output.WarningHandler()

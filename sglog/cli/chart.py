@@ -32,6 +32,7 @@ _PATTERNS = (("-", "o"), ("--", "s"), (":", "^"), ("-.", "D"))  # a lone point s
 
 
 def draw(panels: list[Panel], runs: list[str], path: Path, log_y: bool) -> None:
+    """Draw a chart for each panel, under a legend of `runs`, in the format of `path`'s suffix."""
     picture = io.BytesIO()  # so that a failure leaves no half of a file
     with matplotlib.rc_context(_SETTINGS), warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")

@@ -1,4 +1,4 @@
-"""A curve of any length as the few points that a chart can show."""
+"""Reducing a curve of any length to the few points that a chart can show."""
 
 from __future__ import annotations
 
@@ -19,23 +19,28 @@ _LARGEST = 1e150  # matplotlib overflows when it scales values near the float64 
 
 @dataclass
 class Line:
+    """One run's curve of one tag, ready to draw."""
+
     run: str
     tag: str
     axis: str
     raw: Points
     smoothed: Points | None
     not_finite: NDArray[np.int64]
-    """Where to mark a NaN or an infinity. The points have a gap there."""
+    """The steps at which to draw a marker for a NaN or an infinity. The points have a gap there."""
 
 
 @dataclass
 class Panel:
+    """One chart: the lines of all runs for one tag on one axis."""
+
     tag: str
     axis: str
     lines: list[Line]
 
 
 def line_of(run: str, curve: Scalars, weight: float) -> Line:
+    """Return a curve as a line, with a smoothed copy unless the smoothing `weight` is 0."""
     values = np.where(np.abs(curve.values) < _LARGEST, curve.values, np.nan)
     raw = thinned(curve.steps, values)
     smooth = thinned(curve.steps, smoothed(values, weight)) if weight else None
@@ -46,7 +51,7 @@ def line_of(run: str, curve: Scalars, weight: float) -> Line:
 
 
 def smoothed(values: NDArray[np.float64], weight: float) -> NDArray[np.float64]:
-    """TensorBoard's moving average: exponential, without a bias to 0 at the start, and past NaN."""
+    """Return TensorBoard's moving average: exponential, not biased to 0, and skipping NaN."""
     is_finite, result = np.isfinite(values), values.copy()
     numbers = values[is_finite]
     sums = itertools.accumulate(numbers.data, lambda total, number: total * weight + number)
@@ -56,7 +61,7 @@ def smoothed(values: NDArray[np.float64], weight: float) -> NDArray[np.float64]:
 
 
 def thinned(steps: NDArray[np.int64], values: NDArray[np.float64]) -> Points:
-    """The lowest and the highest point of each stretch, so that no spike is lost."""
+    """Keep only the lowest and the highest point of each stretch, so that no spike is lost."""
     size = len(steps) // _BUCKETS
     if size <= 2:
         return steps, values

@@ -58,6 +58,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
+    """Write the chosen values to a file or to standard output, and return the exit code."""
     exported = read_run(args.run)
     tags = tag_filter.tags_of(exported, args.kind)
     names = tag_filter.matching(args.tag, tags, args.kind) if args.tag else list(tags)

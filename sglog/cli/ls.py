@@ -27,7 +27,7 @@ _DEFAULT_METRICS, _SETTINGS, _SETTING_LENGTH = 3, 6, 24
 
 @dataclass
 class Row:
-    """All that is kept of a run, so that only one is in memory at a time."""
+    """What `ls` keeps of a run, so that only one whole run is in memory at a time."""
 
     name: str
     location: str
@@ -64,6 +64,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
+    """List the runs. The exit code is 1 if one of them could not be read."""
     roots = args.roots or ["runs" if os.path.isdir("runs") else "."]
     rows, code = [], 0
     for name, source in _sources(roots, args.all):
@@ -119,7 +120,7 @@ def _columns(rows: list[Row], args: argparse.Namespace) -> list[Column]:
 
 
 def _matching(globs: list[str], names: Iterable[str]) -> list[str]:
-    """By name alone, so that a glob without a wildcard is one column."""
+    """Match the globs against names and not tags, so that one without a wildcard is one column."""
     return tag_filter.matching(globs, {name: name for name in names})
 
 
@@ -133,7 +134,7 @@ def _sort_column(metric: str, rows: list[Row], columns: list[Column]) -> Column:
 
 
 def _rank(row: Row, column: Column, reverse: bool) -> tuple[bool, float]:
-    """Runs without a value come last in either order."""
+    """Return a row's sort key. Runs without a value come last in either order."""
     which, name = column
     value = getattr(row, which).get(name, math.nan)
     if math.isnan(value):
@@ -163,7 +164,7 @@ def _print(rows: list[Row], columns: list[Column]) -> None:
 
 
 def _differing(configs: list[dict[str, Any]]) -> list[str]:
-    """The keys whose values differ, and then those that only some configs have."""
+    """Return the keys whose values differ, and then those that only some configs have."""
     configs = [config for config in configs if config]  # having none is no difference
     values = collections.defaultdict(list)
     for config in configs:

@@ -13,11 +13,11 @@ from sglog._util import LoggerError, json_number
 
 RUN_HELP = "a run folder, s3://bucket/prefix/name, or a TensorBoard folder"
 EXPECTED_ERRORS = (LoggerError, OSError, ValueError)
-"""These get one line. Any other is a bug, and keeps its traceback."""
+"""The errors that are printed as one line. Any other is a bug, and keeps its traceback."""
 
 
 class WarningHandler(logging.Handler):
-    """Shows sglog's warnings, which can quote a run's tags and file names."""
+    """Prints sglog's warnings safely, since they can quote a run's tags and file names."""
 
     def __init__(self) -> None:
         super().__init__(logging.WARNING)
@@ -27,26 +27,28 @@ class WarningHandler(logging.Handler):
 
 
 def print_error(problem: object) -> None:
+    """Print a problem as one line on standard error."""
     print(f"sglog: {printable(str(problem))}", file=sys.stderr)
 
 
 def printable(text: str) -> str:
-    """One line, with escape sequences and other invisible characters spelled out."""
+    """Return the text as one line, with escape sequences and invisible characters spelled out."""
     return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
 
 
 def shortened(text: str, length: int) -> str:
-    """Cut in the middle, because paths and tags tend to differ at their ends."""
+    """Cut a text to `length` in the middle, because paths and tags tend to differ at their ends."""
     half = (length - 3) // 2
     return text if len(text) <= length else f"{text[:half]}...{text[-half:]}"
 
 
 def number(value: float | None) -> str:
+    """Format a number with five significant digits, and None as "-"."""
     return "-" if value is None else f"{value:.5g}"
 
 
 def print_table(rows: Sequence[Sequence[str]], right: Container[int] = (), indent: int = 0) -> None:
-    """`right` holds the numbers of the columns to align on the right."""
+    """Print rows in aligned columns. `right` has the indices of those to align on the right."""
     cells = [[printable(cell) for cell in row] for row in rows]
     widths = [max(map(_width, column)) for column in zip(*cells, strict=True)]
     for row in cells:
@@ -63,12 +65,12 @@ def _width(text: str) -> int:
 
 
 def print_json(value: Any) -> None:
-    """Strict, and in ASCII, so that it is the same in every locale."""
+    """Print a value as strict JSON, in ASCII so that it is the same in every locale."""
     print(json.dumps(to_strict_json(value), indent=2, allow_nan=False))
 
 
 def to_strict_json(value: Any) -> Any:
-    """With NaN and the infinities as text, as in the records."""
+    """Return a value with each NaN and infinity in it replaced by text, as in the records."""
     if isinstance(value, dict):
         return {key: to_strict_json(item) for key, item in value.items()}
     if isinstance(value, list):

@@ -1,4 +1,4 @@
-"""A run's config, progress and best points, as `ls` and `show` both put them."""
+"""A run's config, progress and best points, in the form that `ls` and `show` both print."""
 
 from __future__ import annotations
 
@@ -13,18 +13,19 @@ from sglog.values import DEFAULT_AXIS, SYSTEM_AXIS
 
 
 def settings(run: Run) -> dict[str, Any]:
-    """The leaves of all of a run's configs, under the keys that TensorBoard's hparams have."""
+    """Return all of a run's configs as one flat dict, with the keys of TensorBoard's hparams."""
     return {"/".join(path): value for path, value in leaves(merged(run.config))}
 
 
 def setting_text(value: Any) -> str:
+    """Return a config value as JSON, or as it is if it is a text that is not empty."""
     return value if isinstance(value, str) and value else json.dumps(value, ensure_ascii=False)
 
 
 def progress(last_steps: Mapping[str, int]) -> str:
-    """Such as "epoch 9, global_batch_step 940"."""
+    """Return how far a run has come, such as "epoch 9, global_batch_step 940"."""
     steps = {axis: step for axis, step in last_steps.items() if axis != SYSTEM_AXIS}
-    if len(steps) > 1 and steps.get(DEFAULT_AXIS) == 0:  # only a graph or a note, with no step
+    if len(steps) > 1 and steps.get(DEFAULT_AXIS) == 0:  # only a graph or a text, with no step
         del steps[DEFAULT_AXIS]
     if steps.keys() == {DEFAULT_AXIS}:
         return str(steps[DEFAULT_AXIS])
@@ -32,6 +33,9 @@ def progress(last_steps: Mapping[str, int]) -> str:
 
 
 def point(curve: Scalars, which: str) -> dict[str, Any] | None:
-    """The "last", "min" or "max" point. A curve of only NaN has neither of the last two."""
+    """Return the step and value of a curve's "last", "min" or "max" point.
+
+    A curve of only NaN has no "min" or "max", which gives None.
+    """
     at = -1 if which == "last" else best_index(curve.values, which)
     return None if at is None else {"step": int(curve.steps[at]), "value": float(curve.values[at])}

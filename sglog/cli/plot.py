@@ -60,6 +60,7 @@ def _weight(text: str) -> float:
 
 
 def run(args: argparse.Namespace) -> int:
+    """Draw the chosen curves into a file, and return the exit code."""
     from sglog.cli.chart import draw  # matplotlib is slow to import
 
     sources, globs = _sources(args.runs), args.tag or ["*"]
@@ -100,7 +101,7 @@ def run(args: argparse.Namespace) -> int:
 
 
 def _sources(locations: list[str]) -> dict[str, Source]:
-    """By path as typed. A folder that is no run stands for the runs in it."""
+    """Return the runs by their paths as typed. A folder that is no run stands for those in it."""
     sources: dict[str, tuple[str, Source]] = {}
     for location in locations:
         root = Source.at(location)
@@ -113,7 +114,7 @@ def _sources(locations: list[str]) -> dict[str, Source]:
 
 
 def _labels(paths: list[str]) -> list[str]:
-    """Without the folders that all of them begin with."""
+    """Return the paths without the folders that all of them begin with."""
     parts = [path.split("/") for path in paths]
     while all(len(item) > 1 and item[0] == parts[0][0] for item in parts):
         parts = [item[1:] for item in parts]
@@ -121,7 +122,7 @@ def _labels(paths: list[str]) -> list[str]:
 
 
 def _panels(lines: list[Line], order: list[str]) -> list[Panel]:
-    """One for each tag and axis, since epochs and batches do not belong on one scale."""
+    """Group the lines by tag and axis, since epochs and batches do not belong on one scale."""
     panels: dict[tuple[str, str], Panel] = {}
     for line in sorted(lines, key=lambda line: line.axis == DEFAULT_AXIS):
         axis = line.axis

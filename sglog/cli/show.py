@@ -1,4 +1,4 @@
-"""`sglog show`: one run."""
+"""`sglog show`: one run's config, values, checkpoints, and what is not yet synced."""
 
 from __future__ import annotations
 
@@ -28,6 +28,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
+    """Print the report on a run, and return the exit code."""
     shown = read_run(args.run)
     tags = tag_filter.tags_of(shown)
     metrics_first = sorted(tags, key=tag_filter.is_diagnostic)
@@ -94,7 +95,10 @@ def _print_scalars(scalars: dict[str, Any]) -> None:
 
 
 def _print_media(media: dict[str, Any], folds: bool) -> None:
-    """A watched model has hundreds of histograms, so many of a kind share a line."""
+    """Print a line for each tag. With `folds`, many tags of one kind share a line.
+
+    A watched model has hundreds of histograms.
+    """
     rows, counts = [], collections.Counter(item["kind"] for item in media.values())
     folded = {kind: count for kind, count in counts.items() if folds and count > _MEDIA_LINES}
     for name, item in media.items():

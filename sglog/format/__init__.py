@@ -1,4 +1,8 @@
-"""The run folder's format: its layout, manifest, records and index."""
+"""The run folder's format: its file names, manifest, records, index and lock.
+
+A record is one logged value. The journal is all of a run's records, in files called segments. A
+launch is one process's time with a run, which has several if it was resumed.
+"""
 
 from sglog.format import journal, layout
 from sglog.format.append_file import AppendFile

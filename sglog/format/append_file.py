@@ -1,4 +1,4 @@
-"""An append-only file that rides out a full disk and a deleted folder."""
+"""An append-only file that survives a full disk and a deleted folder."""
 
 from __future__ import annotations
 
@@ -10,23 +10,30 @@ from sglog._util import atomic
 
 
 class AppendFile:
-    """Bytes wait in memory until `flush` has written them, so a failed write tears nothing."""
+    """A file that is appended to through a buffer, and created by the first bytes flushed.
+
+    Bytes stay in memory until `flush` has written them, so a failed write tears nothing.
+    """
 
     def __init__(self, path: Path) -> None:
         self.path = path
         self.written = 0
+        """How many bytes have been flushed."""
         self._waiting = bytearray()
         self._file: io.FileIO | None = None
         self._synced = 0
 
     @property
     def backlog(self) -> int:
+        """How many bytes wait in memory."""
         return len(self._waiting)
 
     def add(self, data: bytes) -> None:
+        """Queue bytes for the next `flush`."""
         self._waiting += data
 
     def flush(self, durable: bool = False) -> None:
+        """Write the queued bytes, and if `durable` wait for the disk. Retry it after an OSError."""
         if self._waiting and self._file is None:
             # Unbuffered: a forked child must not inherit bytes that it would write again.
             self._file = io.FileIO(self.path, "a+")
@@ -50,6 +57,7 @@ class AppendFile:
             self._file = io.FileIO(self.path, "a+")
 
     def close(self) -> None:
+        """Close the file, without flushing it."""
         if self._file is not None:
             self._file.close()
             self._file = None

@@ -6,10 +6,11 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 Configs = Mapping[str, Mapping[str, Any]]
+"""A run's configs, each under the tag that it was logged with."""
 
 
 def merged(configs: Configs) -> dict[str, Any]:
-    """The configs of all tags as one, for backends that have one config a run.
+    """Merge the configs of all tags into one, for backends that have one config a run.
 
     A key that an earlier tag holds with another value goes under `<tag>/<key>`.
     """
@@ -21,7 +22,7 @@ def merged(configs: Configs) -> dict[str, Any]:
 
 
 def leaves(config: Mapping[str, Any]) -> Iterator[tuple[tuple[str, ...], Any]]:
-    """Each value with the keys that lead to it. An empty dict counts as a value."""
+    """Yield each value of a nested config with its path of keys. An empty dict is a value."""
     for key, value in config.items():
         if isinstance(value, dict) and value:
             yield from (((key, *path), leaf) for path, leaf in leaves(value))

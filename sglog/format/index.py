@@ -1,4 +1,8 @@
-"""What the records so far add up to: all that a launch must know about the earlier ones."""
+"""The index: what a run's records add up to, which is all that a launch must know of them.
+
+A series is the values of one tag and kind on one axis. The index gives each series its name and
+next step, and keeps track of the run's configs, checkpoints and added files.
+"""
 
 from __future__ import annotations
 
@@ -75,13 +79,13 @@ class IndexSummary:
 
 
 def _curves(kind: str, name: str) -> list[str]:
-    """All the names that a series takes up in a backend."""
+    """Return all the names that a series takes up in a backend."""
     return [name, f"{name}/non_finite"] if kind == "histogram" else [name]
 
 
 @dataclass(slots=True)
 class SeriesState:
-    """The values of one tag and kind on one axis."""
+    """The name, axis and last step of one series."""
 
     name: str
     axis: str
@@ -90,8 +94,11 @@ class SeriesState:
 
 @dataclass
 class Index:
+    """The state of a run after its records up to `end`. Only the writer thread changes it."""
+
     end: Position = field(default_factory=Position)
     log_step: int = 0
+    """The step that the next `log()` without a step gets."""
     numbered_step: int = -1
     """The step of the last checkpoint that was named by its step."""
     configs: dict[str, dict[str, Any]] = field(default_factory=dict)
@@ -100,12 +107,15 @@ class Index:
     checkpoints: dict[str, dict[str, Any]] = field(default_factory=dict)
     """The meta of each checkpoint by file name, in the order of saving."""
     checkpoints_saved: int = 0
+    """How many saves there have been, including those since replaced or removed."""
     removed: list[str] = field(default_factory=list)
+    """The checkpoints that were removed, and not saved again since."""
     files: dict[str, str | None] = field(default_factory=dict)
     """The names given to `add_file`, each with the path that it was copied from."""
     folders: dict[str, dict[str, Any]] = field(default_factory=dict)
-    """Those of them that are folders, each with its state and the time when it was added."""
+    """The names in `files` that are folders, each with its "state" and the "time" it was added."""
     media_files: int = 0
+    """How many media files the records name."""
     _series: dict[tuple[str, str, str], SeriesState] = field(default_factory=dict)
     _latest: dict[str, dict[str, SeriesState]] = field(default_factory=lambda: defaultdict(dict))
     """By kind and tag: the series on the axis that the tag was last on."""
@@ -114,7 +124,11 @@ class Index:
     def place(
         self, kind: str, tag: str, axis: str | None, step: int | None, is_placeholder: bool = False
     ) -> tuple[str, str, int]:
-        """The name, axis and step of a new value. A placeholder leaves the tag to the numbers."""
+        """Return the name, axis and step that a new value gets, without changing the index.
+
+        Without an axis it goes where its tag last was, and without a step after the last one. A
+        placeholder, a text such as "n/a", leaves the plain tag to the numbers that will follow.
+        """
         if kind in FILE_KINDS:
             return tag, axis or DEFAULT_AXIS, step or 0
         latest = self._latest[kind].get(tag)
@@ -124,7 +138,7 @@ class Index:
         return series.name, axis, series.step + 1 if step is None else step
 
     def add_numbers(self, numbers: Iterable[ScalarCall]) -> list[ScalarPoint]:
-        """`place` and `apply` in one, for scalars."""
+        """Give each scalar its name, axis and step, and add it: a fast `place` and `apply`."""
         points, latest, scalars = [], self._latest["scalar"], self.scalars
         for tag, value, axis, step, time in numbers:
             series = latest.get(tag)
@@ -137,7 +151,10 @@ class Index:
         return points
 
     def _free_name(self, kind: str, tag: str, axis: str, is_placeholder: bool) -> str:
-        """Backends hold one series a name, so a tag's second kind or axis needs another."""
+        """Return an unused name for a new series, such as "loss" or else "loss (epoch)".
+
+        Backends hold one series a name, so a tag's second kind or axis needs another.
+        """
         if not is_placeholder and self._names.isdisjoint(_curves(kind, tag)):
             return tag
         qualified = f"{tag} ({axis if tag in self._latest[kind] else kind})"
@@ -146,16 +163,17 @@ class Index:
         return next(name for name in names if self._names.isdisjoint(_curves(kind, name)))
 
     def last_steps(self, axis: str) -> dict[str, int]:
-        """Of each tag on this axis."""
+        """Return the last step of each tag on this axis. Any thread may call it."""
         series = list(self._series.items())  # the writer may be adding to it
         return {tag: item.step for (_, tag, on), item in series if on == axis}
 
     def axes(self) -> dict[str, str]:
-        """The axis of each series that is drawn, by its name."""
+        """Return the axis of each series other than a config's, by the series' name."""
         series = self._series.items()
         return {item.name: item.axis for (kind, _, _), item in series if kind != "config"}
 
     def apply(self, record: Record) -> None:
+        """Update the index with one more record. The caller advances `end`."""
         kind, tag = record.kind, record.tag
         if kind in FILE_KINDS:
             self._apply_file(record)
@@ -200,7 +218,7 @@ class Index:
             self.numbered_step = record.step
 
     def save(self, folder: Path) -> None:
-        """Keep a summary, so that resuming a long run need not read all of its records."""
+        """Write the summary file, so that resuming a long run need not read all of its records."""
         # The axis that a tag was last on goes last, which is how `_from_summary` finds it.
         latest = {id(item) for by_tag in self._latest.values() for item in by_tag.values()}
         series = sorted(self._series.items(), key=lambda item: id(item[1]) in latest)
@@ -229,5 +247,5 @@ class Index:
 
 
 def as_added(record: Record) -> dict[str, Any] | None:
-    """None for the record of a single file."""
+    """Return the "state" and "time" of the folder that a "file" record adds, or None for a file."""
     return {"state": record.meta["state"], "time": record.time} if "state" in record.meta else None

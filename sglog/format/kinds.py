@@ -49,6 +49,7 @@ _TABLE = (
 )
 
 KINDS = {kind.name: kind for kind in _TABLE}
+"""Each kind by its name. A run that a later release wrote can hold others."""
 BASIC_KINDS = frozenset(kind.name for kind in _TABLE if kind.fallback is None)
 """The kinds that every backend is given as they are, and so needs an answer for."""
 FILE_KINDS = tuple(kind.name for kind in _TABLE if kind.role == "file")

@@ -1,4 +1,7 @@
-"""The names of things in a run folder."""
+"""The names of the files in a run folder, and what a name says about its file.
+
+A name is a path relative to the run folder, with forward slashes.
+"""
 
 from __future__ import annotations
 
@@ -43,18 +46,22 @@ _WINDOWS_DEVICE = re.compile(r"(con|prn|aux|nul|com\d|lpt\d)(\.|$)", re.IGNORECA
 
 
 def segment_name(stamp: int) -> str:
+    """Return the name of the record file with this number, which is a time in milliseconds."""
     return f"records.{stamp:013d}.jsonl"
 
 
 def is_event_file(name: str) -> bool:
+    """Whether this is a TensorBoard event file at the top level, whoever wrote it."""
     return name.startswith("events.out.tfevents.") and "/" not in name
 
 
 def is_foreign_event_file(name: str) -> bool:
+    """Whether this is an event file that another writer than sglog made."""
     return is_event_file(name) and not re.search(r"\.(sglog\d{6}|hparams)$", name)
 
 
 def is_checkpoint(name: str) -> bool:
+    """Whether this is a .pth file at the top level, as `add_checkpoint` writes them."""
     return name.endswith(".pth") and "/" not in name
 
 
@@ -70,6 +77,7 @@ def is_identity(name: str) -> bool:
 
 
 def is_log(name: str) -> bool:
+    """Whether this is a record file, config.json or one of the two text logs."""
     return name in (CONFIG, TEXT_LOG, CONSOLE_LOG) or bool(SEGMENT.fullmatch(name))
 
 
@@ -84,7 +92,7 @@ def is_shared_by_launches(name: str) -> bool:
 
 
 def is_history(name: str) -> bool:
-    """Whether sglog writes this file, checkpoints apart."""
+    """Whether sglog itself writes this file as part of the run. Checkpoints do not count."""
     return is_identity(name) or is_log(name) or is_event_file(name) or bool(_MEDIA_FILE.match(name))
 
 
@@ -94,7 +102,7 @@ def is_reserved(name: str) -> bool:
 
 
 def file_names(folder: Path, path: Path) -> list[str]:
-    """The file `path`, or all the files under it, by their names in `folder`."""
+    """Return the names in `folder` of the file `path`, or of all the files under it, sorted."""
     # Not rglob, which raises if a folder is deleted meanwhile.
     below = (Path(root, name) for root, _, names in os.walk(path) for name in names)
     paths = sorted(below) if path.is_dir() else [path]
@@ -102,14 +110,14 @@ def file_names(folder: Path, path: Path) -> list[str]:
 
 
 def containing(name: str, candidates: Container[str]) -> str | None:
-    """The candidate that is this file, or a folder above it."""
+    """Return the candidate that is `name` or the nearest folder above it, or None."""
     while name and name not in candidates:
         name = name.rpartition("/")[0]
     return name or None
 
 
 def slug(text: str) -> str:
-    """A short file name for any text. The digest keeps apart texts that look alike."""
+    """Return a short file name for any text. A digest keeps apart texts that look alike."""
     # TensorBoard reads every file that has "tfevents" in its name.
     readable = re.sub(r"[^A-Za-z0-9_]+|(?<=tf)(?=events)", "-", text).strip("-")[:48]
     return f"{readable}-{_digest(text.encode())}".lstrip("-")
@@ -125,16 +133,18 @@ def media_name(kind: str, series: str, step: int, data: bytes, suffix: str) -> s
 
 
 def highest_checkpoint_step(names: Iterable[str]) -> int:
+    """Return the highest step among the names like ckpt_<step>.pth, or -1 if there is none."""
     matches = map(_NUMBERED_CHECKPOINT.fullmatch, names)
     return max((int(match[1]) for match in matches if match), default=-1)
 
 
 def numbered_checkpoint_name(step: int) -> str:
+    """Return the file name of a checkpoint that is named by its step."""
     return f"ckpt_{step}.pth"
 
 
 def checkpoint_name(tag: str) -> str:
-    """`<tag>.pth`, with percent escapes for what is not safe in a file name on every system."""
+    """Return `<tag>.pth`, with percent escapes for what some system forbids in a file name."""
     stem = _UNSAFE_CHARACTER.sub(lambda match: f"%{ord(match[0]):02X}", tag.removesuffix(".pth"))
     if _WINDOWS_DEVICE.match(stem):
         stem = f"%{ord(stem[0]):02X}{stem[1:]}"

@@ -1,4 +1,4 @@
-"""One live writer for each run folder. The system drops the lock when its process dies.
+"""The lock that gives each run folder one live writer. The system drops it when its process dies.
 
 On a file system without locks, the lock file names its holder instead. That keeps out the other
 processes of the same machine, such as a spawned worker with a copy of the logger.
@@ -31,6 +31,11 @@ class FolderBusyError(LoggerError):
 
 
 class FolderLock:
+    """The lock on a run folder, held from creation until `release`.
+
+    Creating one raises `FolderBusyError` if another logger, in any process, holds the folder.
+    """
+
     def __init__(self, folder: Path) -> None:
         self._folder = folder
         self._key = folder.resolve()
@@ -74,6 +79,7 @@ class FolderLock:
             os.close(descriptor)
 
     def release(self) -> None:
+        """Give up the lock. Does nothing the second time, or in a forked child."""
         if _held.get(self._key) is self:
             del _held[self._key]
             with contextlib.suppress(OSError):
@@ -86,7 +92,10 @@ class FolderLock:
 
 @functools.cache
 def _close_in_forked_children() -> None:
-    """Else a DataLoader worker would keep the folder locked after its parent was killed."""
+    """Make forked children close the lock files that they inherit.
+
+    Otherwise a DataLoader worker would keep the folder locked after its parent was killed.
+    """
 
     def close_all() -> None:
         while _held:
@@ -97,7 +106,7 @@ def _close_in_forked_children() -> None:
 
 
 def is_locked(folder: Path) -> bool | None:
-    """Whether a live process holds the folder. None if the file system cannot tell."""
+    """Return whether a live process holds the folder, or None if the file system cannot tell."""
     try:
         descriptor = os.open(folder / layout.LOCK, os.O_RDONLY)
     except OSError:
@@ -110,7 +119,10 @@ def is_locked(folder: Path) -> bool | None:
 
 
 def _has_holder(descriptor: int, folder: Path) -> bool | None:
-    """By what the lock file says. None if it names no process that runs on this machine."""
+    """Return whether the lock file names a live holder, for a file system without locks.
+
+    The answer is None if the file was not released and names no live process of this machine.
+    """
     identity = _read(descriptor, _NAME_BYTES, _NAME_BYTES)
     pid = identity.partition(" ")[0]
     if pid.isdecimal() and identity == _identity(int(pid), folder):
@@ -119,7 +131,10 @@ def _has_holder(descriptor: int, folder: Path) -> bool | None:
 
 
 def _identity(pid: int, folder: Path) -> str | None:
-    """None for a process that has ended. Differs for a reused pid, and for a copy of the folder."""
+    """Return a text that identifies a live process as the folder's holder, or None if it ended.
+
+    The text differs for a reused pid, and for a copy of the folder.
+    """
     import psutil
 
     try:
@@ -141,7 +156,7 @@ def _read(descriptor: int, start: int, length: int) -> str:
 
 
 def _refuses_every_lock(folder: Path) -> bool:
-    """EACCES can mean that the lock is held, or that the mount allows none. A new file tells."""
+    """Whether even a new file cannot be locked. EACCES can mean that, or that a lock is held."""
     try:
         with tempfile.TemporaryFile(dir=folder, prefix=atomic.TEMPORARY_PREFIX) as probe:
             return _try_lock(probe.fileno()) is False
@@ -150,7 +165,7 @@ def _refuses_every_lock(folder: Path) -> bool:
 
 
 def _try_lock(descriptor: int, mode: Literal["exclusive", "shared"] = "exclusive") -> bool | None:
-    """None on a file system without locks."""
+    """Try to lock without waiting. Returns whether it worked, or None if there are no locks."""
     try:
         _set_lock(descriptor, mode)
     except OSError as error:

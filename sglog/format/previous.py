@@ -1,4 +1,4 @@
-"""The folder `previous/`, which keeps what a run folder held before."""
+"""The folder `previous/`, which keeps the earlier runs that a run folder held."""
 
 from __future__ import annotations
 
@@ -13,12 +13,14 @@ from sglog.format.manifest import Manifest
 
 
 def move_into(folder: Path, name: str, target: Path) -> None:
+    """Move `folder/name` to `target/name`, if it exists."""
     if (folder / name).exists():
         (target / name).parent.mkdir(parents=True, exist_ok=True)
         os.replace(folder / name, target / name)
 
 
 def new_previous_folder(folder: Path) -> Path:
+    """Return an unused path under previous/ for the run now in `folder`, without creating it."""
     try:
         manifest = Manifest.read(folder)
     except LoggerError:
@@ -29,5 +31,5 @@ def new_previous_folder(folder: Path) -> Path:
 
 
 def unnamed_label() -> str:
-    """The folder name for earlier files that came with no readable run.json."""
+    """Return the time now as a folder name, for earlier files that have no readable run.json."""
     return time.strftime("%Y%m%d-%H%M%S", time.gmtime())

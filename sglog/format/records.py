@@ -16,7 +16,10 @@ from sglog._util import json_number, safe_join
 
 
 class Position(NamedTuple):
-    """A place in a run's records. Later records have greater positions."""
+    """A place in a run's records: the number of a record file, and a byte offset in it.
+
+    Later records have greater positions, and `Position()` comes before all of them.
+    """
 
     segment: int = 0
     offset: int = 0
@@ -24,18 +27,41 @@ class Position(NamedTuple):
 
 @dataclass(slots=True)
 class Record:
-    """One logged value. `docs/run-folder.md` lists the kinds and what each one holds."""
+    """One logged value, as it is kept in the run folder and given to `Backend.write`.
+
+    What it holds depends on its kind. Ignore the kinds and the `meta` keys that you do not know.
+
+    - "scalar": `value` is a float, which can be NaN or infinite.
+    - "config": `value` is a dict, whose keys update those of the tag's earlier records.
+    - "text": `value` is a str. `meta` has "markdown" if it is to be rendered as that.
+    - "histogram": `value` is a dict with N + 1 "edges" and N "counts", and with "count",
+      "non_finite", "min", "max", "sum" and "sum_squares".
+    - "image", "video": `path` is a PNG or a GIF. `meta` has "height" and "width", and can have
+      an image's "caption". A video's has "frames" and "fps".
+    - "audio": `path` is a 16-bit WAV. `meta` has "sample_rate", "channels" and "frames".
+    - "table": `path` is a JSON file with "columns" and "rows".
+    - "graph": `value` is the printed model, and `path` a GraphDef file if the model was traced.
+    - "checkpoint", "file": `path` is the saved .pth file, or the added file or folder.
+    - "removal": the checkpoint named `tag` was deleted.
+    """
 
     kind: str
+    """What sort of value it is, such as "scalar" or "image"."""
     tag: str
+    """The tag as it was logged. For a checkpoint or a file, its name in the run folder."""
     name: str
     """What a backend calls the series: the tag, unless another kind or axis had it first."""
     axis: str
+    """What `step` counts, such as "global_step" or "epoch"."""
     step: int
     time: float
+    """When the logging call was made, in seconds since 1970."""
     value: Any = None
+    """The value, unless a file holds it."""
     path: Path | None = None
+    """The value's file, inside the run folder, or None if it has none."""
     meta: Mapping[str, Any] = field(default_factory=dict)
+    """Details that depend on the kind."""
     position: Position = field(default_factory=Position)
     """Where the record ends. A backend can use it to recognise one that it already holds."""
 
@@ -48,6 +74,7 @@ _encode = json.JSONEncoder(allow_nan=False, separators=(",", ":")).encode
 
 
 def to_line(record: Record, folder: Path) -> bytes:
+    """Encode a record as one line of strict JSON, with its path relative to the run `folder`."""
     fields: dict[str, Any] = {
         "kind": record.kind,
         "tag": record.tag,
@@ -75,7 +102,10 @@ def _dump(fields: dict[str, Any]) -> bytes:
 
 
 class ScalarLineEncoder:
-    """The lines that `to_line` would give, with each series' text encoded only once."""
+    """Encodes many scalars as the lines that `to_line` would give, but much faster.
+
+    The constant text of each series is encoded only once.
+    """
 
     def __init__(self) -> None:
         self._templates: dict[str, bytes] = {}
@@ -100,7 +130,11 @@ def _template(tag: str, name: str, axis: str) -> bytes:
 
 
 def parse_line(line: bytes) -> Any:
-    """orjson would round a config's large integers, and refuses a file name that is not UTF-8."""
+    """Parse a record's line as JSON, without checking its fields.
+
+    Where orjson will not do, `json` steps in: orjson would round a config's large integers, and
+    refuses a file name that is not UTF-8.
+    """
     try:
         record = orjson.loads(line)
     except ValueError:
@@ -109,7 +143,7 @@ def parse_line(line: bytes) -> Any:
 
 
 def from_line(line: bytes, folder: Path, position: Position) -> Record:
-    """Raises ValueError for a line that is not a record."""
+    """Decode the line that ends at `position`. Raises ValueError if it is not a record."""
     try:
         fields = parse_line(line)
         kind, tag, path = fields["kind"], fields["tag"], fields.get("path")

@@ -24,11 +24,23 @@ else:
 
 
 def read_run(path_or_url: str | os.PathLike[str]) -> Run:
-    """Open a run folder, its copy at `s3://bucket/prefix/name`, or a plain TensorBoard folder.
+    """Open a run for reading: its configs, curves, media and checkpoints.
 
-    The run can be live: the result holds what was on disk at this call. Raises
-    FileNotFoundError if there is no run, and LoggerError if storage cannot be read or the run's
-    format is newer than this sglog.
+    The run can be live. The result holds what was on disk at this call, so call again for more.
+    Nothing is written to the run, and nothing is unpickled.
+
+    Args:
+        path_or_url: A run folder, its copy at `s3://bucket/prefix/name`, or a plain TensorBoard
+            folder, of which only the scalars and hparams are read.
+
+    Returns:
+        The run. Its logs are parsed when they are first needed.
+
+    Raises:
+        FileNotFoundError: There is no run at that location.
+        LoggerError: Storage cannot be read, or the run's format is newer than this sglog.
+        ValueError: The location is empty, or a URL of another form.
+        TypeError: The location is neither a str nor a path.
     """
     from sglog.reading.run import Run  # imports numpy
     from sglog.reading.source import Source

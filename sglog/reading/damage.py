@@ -1,4 +1,4 @@
-"""Saying what was skipped: once for a file, however damaged it is."""
+"""The warning about skipped parts of a file: one for each file, however damaged it is."""
 
 from __future__ import annotations
 
@@ -8,7 +8,10 @@ _LISTED = 10
 
 
 def report(url: str, what: str, places: list[int]) -> None:
-    """`what` comes before the numbers, as in "line" or "record at byte"."""
+    """Warn that these places in a file were skipped, if there are any.
+
+    `what` says what the numbers are, such as "line" or "record at byte".
+    """
     if places:
         listed = ", ".join(map(str, places[:_LISTED]))
         more = f" and {len(places) - _LISTED} more" if len(places) > _LISTED else ""

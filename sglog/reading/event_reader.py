@@ -1,4 +1,4 @@
-"""The scalars and hparams of TensorBoard's event files as a `History`."""
+"""Reading the scalars and hparams of TensorBoard's event files, for a run without records."""
 
 from __future__ import annotations
 
@@ -22,12 +22,12 @@ _TRAINING, _EVALUATION = "train", {"validation", "valid", "val", "eval", "test"}
 
 
 def event_files(source: Source) -> list[str]:
-    """Those that TensorBoard would read, in its order."""
+    """Return the names of the files that TensorBoard would read in a folder, in its order."""
     return sorted(n for n in source.files if "tfevents" in n and not n.endswith(".profile-empty"))
 
 
 def is_tensorboard_run(source: Source) -> bool:
-    """Whether it has event files, or keeps them as Keras does: in `train` and `validation`.
+    """Whether a folder has event files, or keeps them as Keras does: in `train` and `validation`.
 
     Only those names tell the parts of one run from a folder of several runs.
     """
@@ -40,6 +40,7 @@ def is_tensorboard_run(source: Source) -> bool:
 
 
 def read(source: Source, with_subfolders: bool) -> History:
+    """Read a folder's event files. The tags of a subfolder get its path as a prefix."""
     history = History()
     for path, folder in _walk(source, "") if with_subfolders else [("", source)]:
         reader = _FolderReader(history, path)
@@ -55,7 +56,7 @@ def _walk(source: Source, path: str) -> Iterator[tuple[str, Source]]:
 
 
 def _subfolders(source: Source) -> Iterator[tuple[str, Source]]:
-    """Those that can hold a part of its run."""
+    """Yield the name and source of each subfolder that can hold a part of the folder's run."""
     for name in source.folders:
         child = source.child(name)
         # Links can form a loop, and the wandb client keeps links to the event files.
@@ -70,6 +71,8 @@ def _subfolders(source: Source) -> Iterator[tuple[str, Source]]:
 
 
 class _FolderReader:
+    """Adds the event files of one folder, at `path` within the run, to a `History`."""
+
     def __init__(self, history: History, path: str) -> None:
         self._history, self._path = history, path
         self._curves: dict[str, bytearray] = {}
@@ -121,7 +124,10 @@ class _FolderReader:
         self._curves[tag] += pack_point(event.step, event.wall_time, number)
 
     def _name(self, tag: str) -> str:
-        """`add_scalars(tag, {key: ...})` writes the tag in a subfolder that is named for both."""
+        """Return the name of a tag's curve, which depends on the folder that it is in.
+
+        `add_scalars(tag, {key: ...})` writes the tag in a subfolder that is named for both.
+        """
         path = re.sub(r"(^|/)\d{10}\.\d+$", "", self._path)  # `add_hparams` adds the time
         torchs, tensorboardxs = re.escape(f"{tag.replace('/', '_')}_"), re.escape(f"{tag}/")
         if found := re.search(f"(^|/)(?:{torchs}|{tensorboardxs})", path):

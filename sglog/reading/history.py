@@ -25,39 +25,45 @@ class Series:
     tag: str
     axis: str
     packed: bytearray = field(default_factory=bytearray)
-    """A `pack_point(step, time, value)` for each. Only a scalar's value means anything."""
+    """A `pack_point(step, time, value)` for each point. Only a scalar's value means anything."""
     lines: list[bytes] = field(default_factory=list)
-    """The records of the other kinds, which would take several times the room if parsed."""
+    """Each point's record as JSON, unless it is a scalar. Parsed, it takes far more memory."""
 
     @property
     def points(self) -> NDArray[np.void]:
+        """A view of `packed` with the fields "step", "time" and "value", of shape (N,)."""
         return np.frombuffer(self.packed, POINT)
 
     @functools.cached_property
     def kept(self) -> NDArray[np.bool_]:
-        """Which points no later one has superseded, by going back to their step or before."""
+        """A mask of the points that no later one superseded by going back to or past their step."""
         steps = self.points["step"]
         lowest_from_here = np.minimum.accumulate(steps[::-1])[::-1]
         return np.append(steps[:-1] < lowest_from_here[1:], True)
 
     @functools.cached_property
     def lines_by_step(self) -> dict[int, bytes]:
-        """Of the points that are kept."""
+        """The `lines` of the points that are kept, by step."""
         pairs = zip(self.points["step"].tolist(), self.lines, strict=True)
         return dict(itertools.compress(pairs, self.kept))
 
 
 @dataclass
 class History:
+    """The configs, series and checkpoint records that have been read from a run."""
+
     configs: dict[str, dict[str, Any]] = field(default_factory=dict)
     series: dict[str, Series] = field(default_factory=dict)
-    """By name."""
+    """Each series by its name, which is its tag unless another series had that first."""
     saves: dict[str, dict[str, Any]] = field(default_factory=dict)
     """The latest record of each checkpoint, by file name."""
     _known: dict[tuple[str, str, str], Series] = field(default_factory=dict)
 
     def series_for(self, name: str, kind: str, tag: str, axis: str) -> Series:
-        """The caller must add a point: no series is empty."""
+        """Return the series of this kind, tag and axis, and create it as `name` if it is new.
+
+        The caller must then add a point: no series is empty.
+        """
         if (series := self._known.get((kind, tag, axis))) is None:
             # Two machines that continued one run can each have given this name away.
             names = itertools.chain([name], (f"{name} {n}" for n in itertools.count(2)))

@@ -14,7 +14,7 @@ _ENDED: tuple[RunStatus, ...] = ("finished", "failed", "interrupted")
 
 
 def read_manifest(source: Source) -> Manifest | None:
-    """None if run.json is missing, damaged, or another tool's."""
+    """Return a folder's manifest, or None if run.json is missing, damaged or another tool's."""
     if source.folder and not (source.folder / layout.MANIFEST).is_file():
         return None
     try:
@@ -25,7 +25,7 @@ def read_manifest(source: Source) -> Manifest | None:
 
 
 def is_sglog_run(source: Source) -> bool:
-    """Other tools, such as Sacred, write a run.json too."""
+    """Whether a folder holds an sglog run. Other tools, such as Sacred, write a run.json too."""
     if segments(source):
         return True
     try:
@@ -35,7 +35,10 @@ def is_sglog_run(source: Source) -> bool:
 
 
 def status(source: Source, manifest: Manifest | None) -> RunStatus:
-    """run.json says "running" after a kill too. Only the lock can tell the two apart."""
+    """Return a run's status, asking the folder's lock if the manifest says "running".
+
+    The manifest says that after a kill too, and only the lock can tell the two apart.
+    """
     if manifest is None or manifest.status != "running":
         return _ended(manifest)
     folder = source.folder

@@ -1,4 +1,4 @@
-"""A run's records as a `History`."""
+"""Reading a run's records into a `History`, with a fast path for scalars."""
 
 from __future__ import annotations
 
@@ -28,14 +28,15 @@ _Curves = dict[bytes, bytearray]  # each scalar's `Series.packed`, by the head o
 
 
 def read(source: Source) -> History:
+    """Read all of a run's records. Damaged lines are skipped, with a warning for each file."""
     return _read_on(source, History(), Position())
 
 
 def read_end(source: Source) -> History | None:
-    """The configs and at least each series' last step, and a scalar's last value.
+    """Read where a run stands: its configs, each series' last step and each scalar's last value.
 
     This takes no longer for a long run, because it starts from the index that the writer keeps.
-    None if there is no index that will do.
+    Returns None if there is no index that will do.
     """
     summary = IndexSummary.read(source.folder) if source.folder else None
     if summary is None:
@@ -75,7 +76,7 @@ def _line_number(source: Source, name: str, offset: int) -> int:
 
 
 def _add_block(history: History, block: bytes, curves: _Curves) -> tuple[int, list[int]]:
-    """Returns how many lines it has, and the positions of the damaged ones."""
+    """Add a block of whole lines. Returns their number, and the indices of the damaged ones."""
     heads, points = _split(block)
     lines: list[bytes] = []
     done, damaged = 0, []
@@ -101,7 +102,10 @@ def _add_block(history: History, block: bytes, curves: _Curves) -> tuple[int, li
 
 
 def _split(block: bytes) -> tuple[list[bytes], list[bytes]]:
-    """The ends of lines that hold a point, packed, and all the text before and after them."""
+    """Split a block at each line end that holds a finite point.
+
+    Returns the texts before, between and after those ends, and the packed points.
+    """
     parts = _POINT_END.split(block)
     heads = parts[::4]
     del parts[::4]
@@ -114,6 +118,7 @@ def _split(block: bytes) -> tuple[list[bytes], list[bytes]]:
 
 
 def _add_line(history: History, line: bytes, curves: _Curves) -> None:
+    """Add a record of any kind. Raises one of `DAMAGE_ERRORS` if the line is damaged."""
     if not line.strip():
         return
     record = parse_line(line)

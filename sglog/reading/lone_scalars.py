@@ -1,4 +1,4 @@
-"""Events that hold one scalar, decoded many at a time. Most are, and protobuf is slow for each.
+"""A fast decoder for events that hold one scalar. Most events do, and protobuf is slow for each.
 
 Such an event is laid out as
 
@@ -23,12 +23,13 @@ _LONGEST = 4096  # an image is not worth looking up
 
 
 def middle(tag: str) -> bytes:
+    """Return the bytes between the step and the value in an event of one scalar with this tag."""
     event = Event(summary={"value": [{"tag": tag, "simple_value": 1}]})
     return bytes(event.SerializeToString()[:-4])
 
 
 def split(payloads: list[bytes]) -> tuple[list[bytes], list[bytes]]:
-    """Each one's middle and packed point. The point means nothing unless the middle is known."""
+    """Return each event's middle and its packed point, which is valid only for a known middle."""
     lengths = np.fromiter(map(len, payloads), np.intp, len(payloads))
     ends = np.cumsum(lengths)
     starts = ends - lengths

@@ -1,4 +1,4 @@
-"""What a `Run` hands out."""
+"""The public types that a `Run` returns."""
 
 from __future__ import annotations
 
@@ -13,22 +13,28 @@ from sglog.reading.source import Source
 
 @dataclass(frozen=True, eq=False)
 class Scalars:
-    """One curve. The arrays have one length, and the steps rise."""
+    """One curve, as `Run.scalars` returns it: three arrays with an entry for each of N points."""
 
     tag: str
+    """The tag as it was logged."""
     axis: str
+    """What the steps count, such as "global_step" or "epoch"."""
     steps: NDArray[np.int64]
+    """The steps, rising, of shape (N,)."""
     values: NDArray[np.float64]
+    """The values, of shape (N,). They can be NaN or infinite."""
     times: NDArray[np.float64]
-    """Seconds since 1970."""
+    """When each point was logged, in seconds since 1970, of shape (N,)."""
 
 
 @dataclass(frozen=True)
 class Best:
-    """A curve's best point."""
+    """The point of a curve with the lowest or the highest value, as `Run.best` returns it."""
 
     tag: str
+    """The tag as it was logged."""
     axis: str
+    """What `step` counts, such as "global_step" or "epoch"."""
     step: int
     value: float
     metrics: dict[str, float]
@@ -37,21 +43,37 @@ class Best:
 
 @dataclass(frozen=True)
 class Media:
-    """A logged value that is not a number. `docs/run-folder.md` says what each kind holds."""
+    """A logged value that is not a number, as `Run.media` returns it.
+
+    An image (PNG), video (GIF), audio clip (WAV) or table (JSON) is in a file, which `read`
+    returns. A text, histogram or graph is in `value`. `sglog.Record` lists what each kind holds.
+    """
 
     tag: str
+    """The tag as it was logged."""
     kind: str
+    """What sort of value it is, such as "image" or "text"."""
     axis: str
+    """What `step` counts, such as "global_step" or "epoch"."""
     step: int
     time: float
+    """When it was logged, in seconds since 1970."""
     value: Any
+    """A str for a text or a graph, a dict for a histogram, or None if a file holds it all."""
     file: str | None
-    """Its name in the run, which `Run.download` takes."""
+    """The name of its file in the run, which `Run.download` takes, or None if it has none."""
     meta: dict[str, Any]
+    """Details that depend on the kind, such as an image's "height" and "width"."""
     _source: Source = field(repr=False, compare=False)
 
     def read(self) -> bytes:
-        """The contents of its file."""
+        """Return the contents of its file.
+
+        Raises:
+            ValueError: It has no file, or a link leads from the file's name out of the run.
+            FileNotFoundError: The file is not at the run's location.
+            LoggerError: Remote storage cannot be read.
+        """
         if self.file is None:
             raise ValueError(f"the {self.kind} {self.tag!r} has no file; it is all in .value")
         return self._source.read(self.file)
@@ -59,13 +81,15 @@ class Media:
 
 @dataclass(frozen=True)
 class Checkpoint:
-    """A file or folder that was saved in the run. Its contents are never looked at."""
+    """A checkpoint file or folder, as `Run.checkpoints` lists it. It is never loaded."""
 
     name: str
     """Its name in the run, which `Run.download` takes."""
     size: int
-    """In bytes."""
+    """Its size in bytes. For a folder, that of all its files."""
     time: float
+    """When it was saved, in seconds since 1970."""
     axis: str | None = None
+    """What `step` counts, such as "epoch", or None if the step is unknown."""
     step: int | None = None
-    """None if the records do not say, as for one that a trainer saved by itself."""
+    """The step of the save, or None if no record says, as for one that a trainer saved itself."""

@@ -24,10 +24,12 @@ if TYPE_CHECKING:
 
 
 class Run:
-    """The run as it was when it was opened. Its logs are parsed when first needed.
+    """A logged run as it was when `read_run` opened it. Its logs are parsed when first needed.
 
     A tag that was logged on two axes, or as two kinds, has a name for each, as in TensorBoard:
     `loss` and `loss (epoch)`. The methods take such a name, or a tag and an `axis`.
+
+    After a restart from an earlier step, the points that the restart superseded are left out.
     """
 
     def __init__(self, source: Source) -> None:
@@ -35,6 +37,10 @@ class Run:
         self._manifest = identity.read_manifest(source)
         # Before the files are listed, so that a run that reads as finished is also whole.
         self.status: identity.RunStatus = identity.status(source, self._manifest)
+        """How the run stands: "running", "finished", "failed" or "interrupted" (also if killed).
+
+        It is "unknown" for a TensorBoard folder, and for an unclosed run with no lock to ask.
+        """
         self._has_records = bool(segments(source))
         if not (self._manifest or self._has_records or event_reader.is_tensorboard_run(source)):
             raise MissingFileError(
@@ -46,13 +52,13 @@ class Run:
         self.name: str = source.parts[-1]
         """The name of its folder."""
         self.location: str = source.url
-        """An absolute path, or an s3:// URL."""
+        """Where it is read from: an absolute path, or an s3:// URL."""
 
     def __repr__(self) -> str:
         return f"<Run {self.location!r}, {self.status}>"
 
     def __getstate__(self) -> dict[str, Any]:
-        """A pickle holds the manifest as plain JSON, as in every release."""
+        """Pickle the manifest as plain JSON, as every release does."""
         return vars(self) | {"_manifest": self._manifest and self._manifest.to_json()}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
@@ -61,12 +67,12 @@ class Run:
 
     @property
     def config(self) -> dict[str, dict[str, Any]]:
-        """The configs by tag, as in config.json."""
+        """The current configs, by the tag given to `add_config`, as in config.json."""
         return self._end.configs
 
     @property
     def tags(self) -> dict[str, str]:
-        """The kind of each name, such as "scalar" or "image", in the order of the names."""
+        """The kind of each name, sorted by name: `{"loss": "scalar", "samples": "image"}`."""
         return {name: series.kind for name, series in sorted(self._history.series.items())}
 
     @property
@@ -77,22 +83,45 @@ class Run:
 
     @property
     def last_steps(self) -> dict[str, int]:
-        """How far the run has come on each axis."""
+        """How far the run has come on each axis: `{"epoch": 9, "global_step": 940}`."""
         ends = [(item.axis, int(item.points["step"][-1])) for item in self._end.series.values()]
         return dict(sorted(ends))  # the highest step of an axis comes last, and stays
 
     @property
     def checkpoints(self) -> dict[str, Checkpoint]:
-        """Those that are at this location, by name, the oldest first."""
+        """The checkpoints that are at this location, by name, the oldest first."""
         earlier_ns = self._manifest.earlier_run_ns if self._manifest else 0
         return checkpoints.find(self._source, self._history.saves, earlier_ns)
 
     def scalars(self, tag: str, *, axis: str | None = None) -> Scalars:
-        """Every point of a curve, less those that a restart from an earlier step superseded."""
+        """Return every point of a curve. Nothing is sampled.
+
+        Args:
+            tag: A scalar's tag, or its name in `tags`.
+            axis: The axis, such as "epoch", for a tag that was logged on several.
+
+        Returns:
+            The curve's steps, values and times, as arrays of shape (N,).
+
+        Raises:
+            ValueError: The run has no such scalar, or none on that axis.
+        """
         return _curve(self._series(tag, axis, "scalar"))
 
     def best(self, tag: str, mode: Literal["min", "max"], *, axis: str | None = None) -> Best:
-        """The first point with the lowest or the highest value. NaN is never the best."""
+        """Return the first point of a curve with the lowest or the highest value.
+
+        Args:
+            tag: A scalar's tag, or its name in `tags`.
+            mode: "min" for the lowest value, "max" for the highest. NaN is never the best.
+            axis: The axis, such as "epoch", for a tag that was logged on several.
+
+        Returns:
+            The point, with the values of all scalars at its step.
+
+        Raises:
+            ValueError: There is no such scalar or mode, or all of the values are NaN.
+        """
         if mode not in ("min", "max"):
             raise ValueError(f"expected mode to be 'min' or 'max', got {mode!r}")
         curve = self.scalars(tag, axis=axis)
@@ -106,13 +135,33 @@ class Run:
         return Best(curve.tag, curve.axis, step, float(curve.values[at]), metrics)
 
     def steps(self, tag: str, *, axis: str | None = None) -> list[int]:
-        """The steps that `media` has a value for, or those of a scalar."""
+        """Return the steps, rising, at which a tag has media, or else at which it has a scalar.
+
+        Args:
+            tag: A tag of any kind, or its name in `tags`.
+            axis: The axis, such as "epoch", for a tag that was logged on several.
+
+        Raises:
+            ValueError: The run has no such tag, or not on that axis.
+        """
         series = self._series(tag, axis, "media", "scalar")
         steps: list[int] = series.points["step"][series.kept].tolist()
         return steps
 
     def media(self, tag: str, step: int | None = None, *, axis: str | None = None) -> Media:
-        """An image, video, audio clip, table, text, histogram or graph; by default the last."""
+        """Return a value that is not a number, such as an image, a table, a text or a histogram.
+
+        Args:
+            tag: Its tag, or its name in `tags`.
+            step: One of `steps(tag)`. By default the last.
+            axis: The axis, such as "epoch", for a tag that was logged on several.
+
+        Returns:
+            The value and its details. Its file, if it has one, is not read until `Media.read`.
+
+        Raises:
+            ValueError: The run has no media with that tag, axis or step.
+        """
         series = self._series(tag, axis, "media")
         line = series.lines[-1] if step is None else series.lines_by_step.get(step)
         if line is None:
@@ -125,11 +174,31 @@ class Run:
         return Media(*place, *content, self._source)
 
     def download(self, name: str, folder: str | os.PathLike[str]) -> Path:
-        """Copy a checkpoint, or any file or folder of the run. Returns `folder/name`."""
+        """Copy a checkpoint, or any other file or folder of the run, to a local folder.
+
+        Args:
+            name: Its path in the run, such as a key of `checkpoints` or a `Media.file`.
+            folder: Where to put it. It is created if need be, and files in the way are replaced.
+
+        Returns:
+            The path `folder/name`.
+
+        Raises:
+            FileNotFoundError: The run has nothing of that name at this location.
+            ValueError: The name, or a link, leads out of the run or out of `folder`.
+            LoggerError: Remote storage cannot be read.
+        """
         return self._source.download(name.rstrip("/"), Path(os.path.expanduser(folder)))
 
     def to_dataframe(self) -> pd.DataFrame:
-        """All scalars, a row for each point: `tag`, `axis`, `step`, `time` and `value`."""
+        """Return all scalars as a pandas table, with a row for each point.
+
+        Returns:
+            The columns `tag` and `axis` (categorical), `step`, `time` and `value`.
+
+        Raises:
+            ImportError: pandas is not installed.
+        """
         try:
             import pandas as pd
         except ImportError as error:
@@ -183,13 +252,19 @@ class Run:
 
 
 def did_you_mean(misspelt: str, names: Iterable[str]) -> str:
-    """To end a message with. A run can have too many tags to list them."""
+    """Return the end of a message that suggests the nearest name, or "" if none is near.
+
+    A run can have too many tags to list them.
+    """
     nearest = difflib.get_close_matches(misspelt, names, n=1, cutoff=0.5)
     return f". Did you mean {nearest[0]!r}?" if nearest else ""
 
 
 def best_index(values: NDArray[np.float64], mode: str) -> int | None:
-    """None if all are NaN. Not nanargmin, which can pick a NaN over an infinity."""
+    """Return the index of the first "min" or "max" value, or None if all values are NaN.
+
+    `np.nanargmin` would not do: it can pick a NaN over an infinity.
+    """
     best = (np.fmin if mode == "min" else np.fmax).reduce(values)
     return None if np.isnan(best) else int(np.argmax(values == best))
 

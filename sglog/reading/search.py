@@ -15,7 +15,10 @@ _PARTS_OF_A_RUN = (layout.MEDIA, layout.FILES, layout.CHECKPOINTS, layout.WANDB_
 
 
 def find_runs(root: Source, with_previous: bool) -> Iterator[tuple[str, Source]]:
-    """Each folder that looks like a run, with its path from `root`, which is "" for `root`."""
+    """Yield each folder that looks like a run, with its path from `root` ("" for `root`).
+
+    With `with_previous`, that includes the earlier runs under each run's previous/.
+    """
     seen: set[str] = set()
 
     def search(source: Source, path: str, is_in_a_run: bool) -> Iterator[tuple[str, Source]]:
@@ -46,5 +49,5 @@ def find_runs(root: Source, with_previous: bool) -> Iterator[tuple[str, Source]]
 
 
 def natural_sort_key(name: str) -> str:
-    """A key that sorts version_2 before version_10, and still lr0.15 before lr0.2."""
+    """Return a key that sorts version_2 before version_10, and still lr0.15 before lr0.2."""
     return re.sub(r"(?<![.\d])\d+", lambda number: number[0].zfill(20), name)

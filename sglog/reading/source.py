@@ -23,14 +23,20 @@ from sglog.storage import FolderStore, Store, open_s3
 
 
 class Source:
+    """Read-only access to a local folder or an S3 prefix, whose top level is listed only once.
+
+    A name is a path relative to the folder, with forward slashes.
+    """
+
     def __init__(self, store: Store, folder: Path | None) -> None:
         self._store = store
         self.url = store.url
         self.folder = folder
-        """None in S3."""
+        """The local folder, or None if the source is in S3."""
 
     @classmethod
     def at(cls, location: object) -> Source:
+        """Return the source at a path or an s3:// URL. Raises as `read_run` does for a bad one."""
         text = os.fspath(location) if isinstance(location, os.PathLike) else location
         if not isinstance(text, str):
             raise TypeError(f"expected a path or an s3:// URL, got {describe_value(location)}")
@@ -49,26 +55,31 @@ class Source:
         return cls(FolderStore(folder), folder)
 
     def child(self, name: str) -> Source:
+        """Return the source of a subfolder."""
         return Source(self._store.child(name), self.folder and safe_join(self.folder, name))
 
     def url_of(self, name: str) -> str:
+        """Return the path or URL of a file, for messages."""
         return str(self.folder / name) if self.folder else f"{self.url}/{name}"
 
     @property
     def parts(self) -> tuple[str, ...]:
+        """The parts of its path or URL. The last is the folder's name."""
         return self.folder.parts if self.folder else tuple(self.url.split("/"))
 
     @property
     def is_link(self) -> bool:
+        """Whether the folder is a symbolic link."""
         return self.folder is not None and self.folder.is_symlink()
 
     @property
     def files(self) -> dict[str, int]:
-        """The sizes at the top level, as first seen. Reading stops there, however a log grows."""
+        """The size of each top-level file as first seen. Reading stops there, however it grows."""
         return self._listing[0]
 
     @property
     def folders(self) -> list[str]:
+        """The names of the subfolders that are not hidden, sorted."""
         return sorted(name for name in self._listing[1] if name and not name.startswith("."))
 
     @functools.cached_property
@@ -77,7 +88,7 @@ class Source:
             return self._store.listing()
 
     def sizes(self, name: str) -> dict[str, int]:
-        """Of the file `name`, or of all the files in the folder `name`, by their full names."""
+        """Return the size of the file `name`, or of each file in that folder, by full name."""
         parent, _, last = self._checked(name).rpartition("/")
         with self._explaining_failure(), contextlib.suppress(FileNotFoundError, NotADirectoryError):
             files = (self.child(parent) if parent else self).files
@@ -88,12 +99,13 @@ class Source:
         return {}
 
     def saved_ns(self, name: str) -> int | None:
+        """Return when a file was saved, which its upload does not change, or None if it is gone."""
         with self._explaining_failure():
             return self._store.saved_ns(name)
 
     @contextlib.contextmanager
     def open(self, name: str) -> Iterator[BinaryIO]:
-        """One of sglog's or TensorBoard's own files, to be parsed."""
+        """Open a file whose name sglog or TensorBoard chose. A remote one is downloaded first."""
         if self.folder:
             with (self.folder / name).open("rb") as file:
                 yield file
@@ -105,7 +117,7 @@ class Source:
             yield copy
 
     def read(self, name: str) -> bytes:
-        """A file that the run names, which is no reason to trust the name."""
+        """Return a file's contents. The name may come from the run, so it is checked first."""
         with self._explaining_failure():
             data = self._store.read(self._checked(name))
         if data is None:
@@ -133,7 +145,7 @@ class Source:
 
     @contextlib.contextmanager
     def _explaining_failure(self) -> Iterator[None]:
-        """boto3 has many exceptions, with no base in common."""
+        """Turn remote failures into LoggerError. boto3's exceptions have no base in common."""
         try:
             yield
         except (FileNotFoundError, LoggerError):
@@ -145,6 +157,7 @@ class Source:
 
 
 def _confined(folder: Path, name: str) -> Path:
+    """Return `folder/name`. Raises ValueError if it leads out of `folder` or is a special file."""
     path = safe_join(folder, name)
     if not Path(os.path.realpath(path)).is_relative_to(os.path.realpath(folder)):
         raise ValueError(f"{name!r} leads out of {folder} through a link")

@@ -31,44 +31,75 @@ _TEXT = "<b>not bold</b> *nor this* & 'quotes' é 损失\n\tsecond line"
 
 
 class BackendContract:
-    """Subclass it under a name that starts with `Test`, and write `create_backend` and `read`.
+    """The tests that every `Backend` must pass, for pytest to collect from a subclass.
 
-    Each test logs through a real logger, and compares what the backend then holds with the run
-    folder. The tests that need one of the other methods are skipped without it.
+    Subclass it under a name that starts with `Test`, write `create_backend` and `read`, and set
+    `kinds`. Each test logs through a real logger, and compares what the backend then holds with the
+    run folder.
+
+    The tests that need `read_config`, `read_status` or `outage` are skipped without it. Override
+    `as_stored` if the destination rounds numbers.
     """
 
     kinds: Collection[str] = ("scalar",)
     """Which of scalar, text, image, video, audio, histogram and table the backend keeps."""
 
     def create_backend(self) -> Backend:
-        """A new backend. Within a test, all of them write to the same place."""
+        """Return a new, unopened backend. Within a test, all must write to the same place."""
         raise NotImplementedError(f"{type(self).__name__} needs create_backend()")
 
     def read(self, run: RunInfo, kind: str, name: str) -> Iterable[Point]:
-        """`(step, time, value)` for each value of the series that the destination holds.
+        """Read one series back from the destination.
 
-        The time is in seconds, or None if none is kept. The value is a float, a str, the bytes of
-        a media file, `(edges, counts)` or `(columns, rows)`.
+        Args:
+            run: The run, as `Backend.open` got it. Find it by `run.id` or `run.folder`.
+            kind: One of `kinds`.
+            name: The series' name, as in `Record.name`.
+
+        Returns:
+            `(step, time, value)` for each value that the destination holds, in any order. The time
+            is in seconds since 1970, or None if none is kept. The value is a float, a str, the
+            bytes of a media file, a histogram's `(edges, counts)` or a table's `(columns, rows)`.
         """
         raise NotImplementedError(f"{type(self).__name__} needs read()")
 
     def read_config(self, run: RunInfo) -> Mapping[str, Any]:
-        """The current values of the run's configs, by key. They are compared as text."""
+        """Read a run's configs back from the destination. Optional.
+
+        Args:
+            run: The run, as `Backend.open` got it.
+
+        Returns:
+            The current values of all its configs, by key and without the configs' tags. They are
+            compared as text.
+        """
         raise NotImplementedError
 
     def read_status(self, run: RunInfo) -> str:
-        """How the run ended: "finished", "failed" or "interrupted"."""
+        """Read back from the destination how a run ended. Optional.
+
+        Args:
+            run: The run, as `Backend.open` got it.
+
+        Returns:
+            "finished", "failed" or "interrupted".
+        """
         raise NotImplementedError
 
     def outage(self) -> contextlib.AbstractContextManager[object]:
-        """A block during which the destination fails."""
+        """Return a context manager inside which the destination fails. Optional."""
         raise NotImplementedError
 
     def as_stored(self, number: float) -> float:
-        """What becomes of a number, in a destination that cannot hold every float64."""
+        """Return what becomes of a number in a destination that cannot hold every float64.
+
+        Args:
+            number: A logged scalar, which can be NaN or infinite. By default it is unchanged.
+        """
         return number
 
     def test_numbers_arrive_exactly(self, tmp_path: Path) -> None:
+        """Tiny, huge and non-finite numbers, a large step and a long curve all arrive."""
         with self._launch(tmp_path) as logger:
             for number in _NUMBERS:
                 logger.add_scalar("number", number)
@@ -78,12 +109,14 @@ class BackendContract:
         self._assert_holds(tmp_path)
 
     def test_tags_never_merge(self, tmp_path: Path) -> None:
+        """Tags that differ only in punctuation, case or a late character stay separate series."""
         with self._launch(tmp_path) as logger:
             for number, tag in enumerate(_TAGS):
                 logger.add_scalar(tag, number, 0)
         self._assert_holds(tmp_path)
 
     def test_a_low_step_after_a_high_one_is_kept(self, tmp_path: Path) -> None:
+        """Each series has steps of its own, whatever steps the others have reached."""
         with self._launch(tmp_path) as logger:
             logger.add_scalar("batch", 1, 900)
             logger.add_scalar("epoch", 2, EpochNumber(2))
@@ -92,7 +125,7 @@ class BackendContract:
         self._assert_holds(tmp_path)
 
     def test_a_step_that_is_logged_again_has_its_new_value(self, tmp_path: Path) -> None:
-        """As after a restart from a checkpoint. The superseded points may stay or go."""
+        """After a restart from an earlier step the new points are there. The old may stay or go."""
         if "scalar" not in self.kinds:
             raise SkipTest("the backend keeps no scalars")
         with self._launch(tmp_path) as logger:
@@ -105,12 +138,14 @@ class BackendContract:
         _check(not missing, f"after a restart, these steps and values are missing: {missing}")
 
     def test_every_kind_arrives_or_is_ignored(self, tmp_path: Path) -> None:
+        """The kinds in `kinds` arrive, and the others cause no error."""
         with self._launch(tmp_path) as logger:
             _log_every_kind(logger, 3)
             _log_every_kind(logger, 4)
         self._assert_holds(tmp_path)
 
     def test_resuming_continues_the_run_without_duplicates(self, tmp_path: Path) -> None:
+        """Records that were sent before a kill, and are offered again, are held only once."""
         with self._launch(tmp_path) as logger:
             states = {path: path.read_bytes() for path in (tmp_path / layout.MIRRORS).glob("[!.]*")}
             _log_every_kind(logger, 0)
@@ -121,6 +156,7 @@ class BackendContract:
         self._assert_holds(tmp_path)
 
     def test_a_config_can_change_on_resume(self, tmp_path: Path) -> None:
+        """A resumed launch can change and add config keys, and the other keys stay."""
         self._require("read_config")
         with self._launch(tmp_path) as logger:
             logger.add_config("hyper", {"lr": 0.5, "optimizer": "sgd"})
@@ -132,6 +168,7 @@ class BackendContract:
         _check(found == wanted, f"expected the config {wanted}, found {found}")
 
     def test_two_runs_of_one_name_stay_apart(self, tmp_path: Path) -> None:
+        """A new run with the names of an earlier one neither joins nor replaces it."""
         for value in (1, 2):
             with self._launch(tmp_path) as logger:
                 logger.add_scalar("loss", value, 0)
@@ -139,7 +176,7 @@ class BackendContract:
             self._assert_holds(folder)
 
     def test_a_finished_run_can_be_sent_later(self, tmp_path: Path) -> None:
-        """By a backend that is made from its `options()`, as `sglog sync` makes it."""
+        """A backend that is made from its `options()`, as by `sglog sync`, takes a whole run."""
         with self._launch(tmp_path, backends=[]) as logger:
             _log_every_kind(logger, 0)
         original = self.create_backend()
@@ -149,7 +186,7 @@ class BackendContract:
         self._assert_holds(tmp_path)
 
     def test_what_is_called_delivered_has_arrived(self, tmp_path: Path) -> None:
-        """Before `close`, which a killed process never calls."""
+        """What `delivered` reports is there before `close`, which a killed process never calls."""
         with self._launch(tmp_path, backends=[]) as logger:
             _log_every_kind(logger, 0)
         first, *records = journal.read(tmp_path)
@@ -166,6 +203,7 @@ class BackendContract:
             backend.close("finished")
 
     def test_the_run_ends_with_its_status(self, tmp_path: Path) -> None:
+        """The destination shows how the latest launch ended."""
         self._require("read_status")
         endings = {"failed": RuntimeError(), "interrupted": KeyboardInterrupt(), "finished": None}
         for status, ending in endings.items():
@@ -180,6 +218,7 @@ class BackendContract:
             _check(found == status, f"expected the status {status!r}, found {found!r}")
 
     def test_an_outage_loses_nothing(self, tmp_path: Path) -> None:
+        """What was logged during an outage arrives after it."""
         self._require("outage")
         with self._launch(tmp_path, strict=False) as logger:
             _log_every_kind(logger, 0)
@@ -191,6 +230,7 @@ class BackendContract:
         self._assert_holds(tmp_path)
 
     def test_the_last_checkpoint_comes_back_unless_it_was_to_stay(self, tmp_path: Path) -> None:
+        """`download` gives the last save, and nothing saved with `save_checkpoints_remote` off."""
         if type(self.create_backend()).download is Backend.download:
             raise SkipTest("the backend has no download()")
         kept, private = tmp_path / "kept.pth", tmp_path / "private.pth"

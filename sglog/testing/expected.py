@@ -19,7 +19,7 @@ _SAME_TIME_SECONDS = 0.002
 
 
 def run_info(folder: Path) -> RunInfo:
-    """As a backend gets it at the run's first launch."""
+    """Return the `RunInfo` that a backend gets at the first launch of the run in `folder`."""
     manifest = Manifest.read(folder)
     assert manifest is not None
     return RunInfo(
@@ -35,6 +35,7 @@ def run_info(folder: Path) -> RunInfo:
 
 
 def point_of(record: Record, as_stored: Callable[[float], float]) -> Point:
+    """Return a record as `BackendContract.read` must give it back."""
     value = record.value
     if record.kind == "scalar":
         value = as_stored(value)
@@ -49,7 +50,10 @@ def point_of(record: Record, as_stored: Callable[[float], float]) -> Point:
 
 
 def first_difference(expected: Iterable[Point], found: Iterable[Point]) -> str | None:
-    """The first, in words. The order of the steps is the backend's own affair."""
+    """Describe the first difference between two series, or return None if they match.
+
+    The points may come in any order of steps.
+    """
     wanted, held = (sorted(points, key=lambda point: point[0]) for points in (expected, found))
     steps = [[point[0] for point in points] for points in (wanted, held)]
     if steps[0] != steps[1]:

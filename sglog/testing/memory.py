@@ -19,7 +19,10 @@ from sglog.loggers import BaseLogger, check_parameters
 
 
 class MemoryLogger(BaseLogger):
-    """Checks and encodes every call as any logger does, and gives back what was logged.
+    """A logger for tests: it checks and encodes every call as any logger does, and gives it back.
+
+    Read what was logged from `records`, `points`, `configs` and `status`, before or after `close`.
+    It takes the same arguments as `BaseLogger`.
 
     Trainers need `local_dir()` and real checkpoints, so it has a run folder: a temporary one that
     goes when the closed logger does, unless `checkpoints_dir_path` names another.
@@ -42,7 +45,12 @@ class MemoryLogger(BaseLogger):
         return ()
 
     def records(self, kind: str | None = None, tag: str | None = None) -> list[Record]:
-        """All that was logged so far, in order, or those of one kind or tag."""
+        """Return what has been logged so far, in order. Off the main rank that is nothing.
+
+        Args:
+            kind: Return only the records of this kind, such as "scalar" or "image".
+            tag: Return only the records with this tag.
+        """
         if not self._on_main_rank():
             return []
         if (primary := self._session_ref.primary()) and primary.is_open:
@@ -51,10 +59,16 @@ class MemoryLogger(BaseLogger):
         return [r for r in records if kind in (None, r.kind) and tag in (None, r.tag)]
 
     def points(self, tag: str) -> list[tuple[int, float]]:
-        """The step and value of each call for a scalar. Raises ValueError if there was none.
+        """Return `(step, value)` for each time that a scalar was logged, in order.
 
         Unlike `read_run(...).scalars(tag)`, this keeps a step that was logged twice or out of
         order, which is a fault that a trainer's test should see.
+
+        Args:
+            tag: The scalar's tag.
+
+        Raises:
+            ValueError: No scalar was logged with this tag.
         """
         records = self.records("scalar")
         if points := [(record.step, record.value) for record in records if record.tag == tag]:
@@ -71,7 +85,10 @@ class MemoryLogger(BaseLogger):
 
     @property
     def status(self) -> str | None:
-        """One of "running", "finished", "failed" and "interrupted". None off the main rank."""
+        """The run's status: "running", "finished", "failed" or "interrupted".
+
+        It is None off the main rank.
+        """
         manifest = Manifest.read(self._session_ref.folder) if self._on_main_rank() else None
         return manifest.status if manifest else None
 

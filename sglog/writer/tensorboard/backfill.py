@@ -1,4 +1,4 @@
-"""Drawing the records that the event files lack.
+"""Adding to TensorBoard's event files the records that they lack.
 
 Each log is uploaded at its own pace, so those of a lost machine can end at different points.
 """
@@ -21,7 +21,10 @@ _BYTES_A_FLUSH = 2**20
 
 
 def backfill(folder: Path, events: EventFile) -> None:
-    """Call it before the launch logs. A value that is drawn again only replaces itself."""
+    """Write to `events` the folder's records that are later than its last event.
+
+    Call it before the launch logs anything. A value that is written again only replaces itself.
+    """
     names = filter(layout.is_event_file, os.listdir(folder))
     paths = [folder / name for name in sorted(names) if not layout.is_foreign_event_file(name)]
     if not paths:  # they were not wanted in storage
@@ -40,7 +43,10 @@ def backfill(folder: Path, events: EventFile) -> None:
 
 
 def _last_time(path: Path) -> float | None:
-    """Of an event that stands for a record. The others have the time when they were written."""
+    """Return the time of a file's last event that stands for a record, or None if none does.
+
+    The other events have the time when they were written, which says nothing about the records.
+    """
     for data in reversed(tfrecord.unchecked_payloads(path.read_bytes())):
         with contextlib.suppress(DecodeError):
             event = Event.FromString(data)

@@ -1,4 +1,4 @@
-"""The event file, written so that both of TensorBoard's loaders draw the same curves."""
+"""TensorBoard's event files, written so that its Python and Rust loaders draw the same curves."""
 
 from __future__ import annotations
 
@@ -23,7 +23,7 @@ _STAMP = re.compile(rf"{re.escape(_PREFIX)}(\d{{10}})\.")
 
 
 class EventFile(RollingLog):
-    """A view of the records, kept by the writer thread."""
+    """Writes a launch's records to event files in the run folder, on the writer thread."""
 
     def __init__(self, folder: Path, index: Index) -> None:
         self._folder = folder
@@ -50,6 +50,7 @@ class EventFile(RollingLog):
             self._file.add(_version(2))
 
     def write(self, record: Record, data: bytes | None) -> None:
+        """Queue the events that show a record. `data` is the contents of its file, if any."""
         self._latest_kind = record.kind
         self._hparams_due |= record.kind == "config"
         values = summaries.summary_values(record, data, self._folder)
@@ -62,7 +63,7 @@ class EventFile(RollingLog):
         self._file.add(_superseding(event) if self._rewinds(record.name, record.step) else event)
 
     def write_points(self, points: Sequence[ScalarPoint]) -> None:
-        """The scalars of one call share an event."""
+        """Queue the events of one or more scalars. The scalars of one call share an event."""
         self._latest_kind = "scalar"
         self.start()
         events: list[bytes] = []
@@ -86,11 +87,13 @@ class EventFile(RollingLog):
         self._file.add(b"".join(events))
 
     def _rewinds(self, name: str, step: int) -> bool:
+        """Remember a series' new step, and return whether it may go back over earlier points."""
         last = self._last_steps.get(name)
         self._last_steps[name] = step
         return self._is_resumed if last is None else step <= last
 
     def flush(self, durable: bool) -> None:
+        """Write the queued events and any changed hparams. If `durable`, wait for the disk."""
         # TensorBoard shows only a run's first hparams, so wait for the configs to be complete.
         if self._hparams_due and (durable or self._latest_kind != "config"):
             self._write_hparams()
@@ -112,7 +115,10 @@ class EventFile(RollingLog):
         return _framed(Event(wall_time=time.time(), summary={"value": [value]}))
 
     def override_hparams(self) -> None:
-        """Changed hparams go in a file of their own, named to be read before all others."""
+        """Write the current hparams to a file of their own, named to be read before all others.
+
+        TensorBoard shows only the first hparams that it reads for a run.
+        """
         path = self._folder / f"{_PREFIX}0.{10**17 - time.time_ns() // 1000}.hparams"
         with atomic.replacing(path) as file:
             file.write(_version(2) + self._hparams_event())
