@@ -1,5 +1,13 @@
-"""`Backend`, what the built-in ones share, and a folder for each service."""
+"""`Backend`, the parts that the built-in backends share, and a folder for each service.
 
-from sglog.backends.base import Backend, BusyError, RunInfo, StartOver
+A service's folder builds on these modules, and holds only what is particular to that service:
 
-__all__ = ["Backend", "BusyError", "RunInfo", "StartOver"]
+- `sender`: routes records by a table of kinds, gathers configs, and picks the files to send.
+- `remote_cursor`: resumes from the position that the service says it has reached.
+- `id_file`: remembers which of the service's runs a run folder goes to.
+- `access`: checks the login at the start, and tells a rejected one from an outage.
+"""
+
+from sglog.backends.base import Backend, BusyError, IncompleteRunError, RunInfo, StartOver
+
+__all__ = ["Backend", "BusyError", "IncompleteRunError", "RunInfo", "StartOver"]

@@ -13,7 +13,7 @@ from urllib.error import HTTPError
 
 from sglog._util import ErrorReporter, LoggerError, describe_error
 from sglog.backends import Backend, StartOver
-from sglog.format import Position, Record, journal
+from sglog.format import Position, Record, journal, with_fallback
 from sglog.sync.mirror_state import MirrorState
 
 _ATTEMPTS = 5  # about 4 s with the worker's pauses
@@ -62,9 +62,13 @@ class RecordDispatcher:
 
     def _write(self, record: Record) -> None:
         try:
-            self._backend.write(record)
+            self._write_to_backend(record)
         except (TypeError, ValueError) as error:
             self.report(_describe(record), error)
+
+    def _write_to_backend(self, record: Record) -> None:
+        """Every record goes through here, so that the backend gets only kinds that it knows."""
+        self._backend.write(with_fallback(record, self._backend.native_kinds, self._folder))
 
     def report(self, what: str, error: Exception) -> None:
         """Name something that the backend refused for good."""
@@ -94,7 +98,7 @@ class RecordDispatcher:
                 break
             if other.kind in ("scalar", record.kind):
                 try:
-                    self._backend.write(other)
+                    self._write_to_backend(other)
                 except StartOver:
                     raise
                 except Exception as error:

@@ -14,7 +14,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from sglog._util import ErrorReporter, LoggerError, safe_join
-from sglog.backends import Backend, BusyError, RunInfo, StartOver
+from sglog.backends import Backend, BusyError, IncompleteRunError, RunInfo, StartOver
 from sglog.format import Position, Record, journal
 from sglog.storage import Version, version_of
 from sglog.sync.dispatcher import RecordDispatcher
@@ -47,8 +47,8 @@ class Mirror(Worker):
             run,
             earlier_options=note.options if note else {},
             catch_up=self._catch_up,
-            _earlier_state=note.state if note else {},
-            _report_refusal=self._dispatcher.report,
+            saved_state=note.state if note else {},
+            report_refusal=self._dispatcher.report,
         )
         self._delivered = note.position if note else Position()
         # A note restored from storage can be ahead of the records that came with it.
@@ -56,6 +56,8 @@ class Mirror(Worker):
         self._end = self._announced = run.launch_start
         self._announced_at = -math.inf
         self._awaited = Position()
+        self._held_scalars = Position()  # what `Backend.open` returned
+        self._shortfall: str | None = None  # why the closed backend lacks records
         self._is_open = self._was_open = self._is_closed = False
         self._upload_wanted = self._insist = False
         self._uploaded: dict[Path, Version] = {}
@@ -85,7 +87,7 @@ class Mirror(Worker):
 
     def wait_for_hand_over(self, deadline: float) -> None:
         self.wake()
-        is_quick = self._is_open and not self.backend._flush_is_remote
+        is_quick = self._is_open and not self.backend.flush_waits_for_network
         if is_quick and self._flushed >= self._awaited:  # else it is still behind
             self._awaited = end = self._end
             self.wait_until(lambda: self._flushed >= end, deadline)
@@ -121,11 +123,14 @@ class Mirror(Worker):
         if upload_wanted:
             self._upload_files()
         if status is None:
-            self.poll_in = self.backend._poll_background()
+            self.poll_in = self.backend.poll_background_sending()
             self._save_state()
             return False
         self._dispatcher.retry_postponed()
-        self.backend.close(status)
+        try:
+            self.backend.close(status)
+        except IncompleteRunError as error:
+            self._shortfall = str(error)
         self._is_closed = True
         self._save_state()
         return True
@@ -134,7 +139,8 @@ class Mirror(Worker):
         try:
             if not self._state:  # so that `sglog sync` knows of a backend that never answers
                 self._save_state()
-            self.backend.open(self._run)
+            held = self.backend.open(self._run)
+            self._held_scalars = held if isinstance(held, Position) else Position()
             self._is_open = self._was_open = True
             self._save_state()
         except Exception as error:
@@ -148,7 +154,7 @@ class Mirror(Worker):
     def _send(self) -> None:
         end = self._end
         if self._handed < end:
-            records = journal.read(self._run.folder, self._handed, self.backend._numbers_held_until)
+            records = journal.read(self._run.folder, self._handed, self._held_scalars)
             count = step = 0
             for record in records:
                 if record.position > end or self.stopped:
@@ -168,7 +174,7 @@ class Mirror(Worker):
         self._dispatcher.write(record, self._handed, self._end)
         backend = self.backend
         holds_version = backend.keeps_checkpoint_versions and "version" in record.meta
-        if holds_version and not backend._releases_versions:
+        if holds_version and not backend.deletes_checkpoint_versions:
             safe_join(self._run.folder, record.meta["version"]).unlink(missing_ok=True)
 
     def _flush(self) -> None:
@@ -192,7 +198,7 @@ class Mirror(Worker):
             self._delivered = max(self._delivered, self.backend.delivered(self._flushed))
         options = {**self._run.earlier_options, **self.backend.options()}
         closed = self._is_closed and not self.backend.deferred
-        state = {**self._run._earlier_state, **self.backend._state_to_keep()}
+        state = {**self._run.saved_state, **self.backend.state_for_next_launch()}
         set_aside = self._dispatcher.refused, self._dispatcher.postponed
         note = MirrorState(
             self.name, self.backend.name, options, self._delivered, closed, state, *set_aside
@@ -206,8 +212,8 @@ class Mirror(Worker):
         return f"{self.name} is not receiving the run"
 
     def cause(self) -> str:
-        if self._is_closed and (shortfall := self.backend._describe_shortfall()):
-            return shortfall
+        if self._shortfall:
+            return self._shortfall
         return "offline" if self.backend.deferred else super().cause()
 
     def progress(self) -> object:

@@ -6,18 +6,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from sglog._util import Absent, read_json, write_json
+from sglog._util import load_json, write_json
 from sglog.format import Position, layout
-
-_SHAPE = {
-    "name": str,
-    "backend": str,
-    "options": dict,
-    "position": [int, int],
-    "state": (dict, Absent),
-    "refused": ([str], Absent),
-    "postponed": ([[[int, int], [int, int]]], Absent),
-}
 
 
 @dataclass(frozen=True)
@@ -28,7 +18,8 @@ class MirrorState:
     options: dict[str, Any]
     position: Position
     """How far the backend is known to have the records."""
-    closed: bool
+    closed: bool = False
+    """Whether the backend has also ended the run."""
     state: dict[str, Any] = field(default_factory=dict)
     """The backend's own."""
     refused: tuple[str, ...] = ()
@@ -45,18 +36,7 @@ def mirror_state_path(folder: Path, name: str) -> Path:
 
 
 def read_mirror_state(path: Path) -> MirrorState | None:
-    if not (fields := read_json(path, _SHAPE)):
-        return None
-    return MirrorState(
-        fields["name"],
-        fields["backend"],
-        fields["options"],
-        Position(*fields["position"]),
-        fields.get("closed") is True,
-        fields.get("state", {}),
-        tuple(fields.get("refused", ())),
-        tuple((Position(*after), Position(*end)) for after, end in fields.get("postponed", ())),
-    )
+    return load_json(path, MirrorState)
 
 
 def read_mirror_states(folder: Path) -> list[MirrorState]:

@@ -1,8 +1,10 @@
 """Sending a finished run to a place that it was never logged to."""
 
+import json
 import shutil
 from pathlib import Path
 
+import new_kinds
 import numpy as np
 import pytest
 from paths import FIXTURES
@@ -124,3 +126,15 @@ def test_more_histograms_at_one_step_than_a_row_of_wandb_holds(wandb_server):
 
     keys = {key for row in wandb_server.runs[0].history for key in row}
     assert sum(key.startswith("layer") for key in keys) == 1100
+
+
+def test_new_kinds_reach_wandb_as_their_fallbacks(wandb_server, monkeypatch):
+    new_kinds.leave_run(monkeypatch)
+    assert main(["sync", str(RUN), "--to", "wandb"]) == 0
+
+    (sent,) = wandb_server.runs
+    (table,) = map(json.loads, wandb_media(sent, "newtable"))
+    assert (table["columns"], table["data"]) == (["a"], [[1]])
+    assert wandb_media(sent, "newimage") == [new_kinds.PNG]
+    assert wandb_text(sent, "newtext") == [new_kinds.WORDS]
+    assert sent.files[new_kinds.BLOB_NAME] == new_kinds.BLOB

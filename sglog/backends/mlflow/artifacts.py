@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import functools
 import io
 import os
 import posixpath
@@ -11,7 +10,6 @@ import tempfile
 import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from types import SimpleNamespace
 from typing import Any
 from urllib.parse import quote
 
@@ -21,7 +19,7 @@ from mlflow.store.artifact.s3_artifact_repo import S3ArtifactRepository
 from mlflow.utils.uri import add_databricks_profile_info_to_artifact_uri
 
 from sglog._util import LoggerError, atomic
-from sglog.backends.mlflow import address, server
+from sglog.backends.mlflow import address, internals, server
 from sglog.format import layout
 from sglog.storage import FrozenFile
 
@@ -106,11 +104,10 @@ class S3Artifacts(Artifacts):
             sent += count
             self._reached(sent)
 
-        options = {"Config": TransferConfig(use_threads=False), "Callback": on_bytes}
-        upload = functools.partial(repository._get_s3_client().upload_file, **options)
         bucket, prefix = repository.parse_s3_compliant_uri(repository.artifact_uri)
         key = posixpath.join(prefix, parent, path.name)
-        repository._upload_file(SimpleNamespace(upload_file=upload), str(path), bucket, key)
+        config = TransferConfig(use_threads=False)
+        internals.upload_to_s3(repository, path, bucket, key, Config=config, Callback=on_bytes)
 
 
 class ProxiedArtifacts(Artifacts):

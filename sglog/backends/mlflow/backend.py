@@ -11,10 +11,12 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from sglog._util import LoggerError, describe_value, log, optional, read_option, to_text
-from sglog.backends.access import retry_once_if_refused
+from sglog.backends.access import AccessProbe, retry_once_if_refused
 from sglog.backends.base import Backend, RunInfo
 from sglog.backends.id_file import read_ids, write_id
 from sglog.backends.mlflow import address, cursors, errors, names, origin
+from sglog.backends.mlflow.kinds import KIND_TABLE
+from sglog.backends.remote_cursor import refuse_stale_folder
 from sglog.format import Position, Record, layout
 from sglog.values.encoders.config import config_payload
 
@@ -28,7 +30,8 @@ _RUN_ID = re.compile(r"[A-Za-z0-9][\w-]{0,200}", re.ASCII)
 
 class MLflowBackend(Backend):
     name = "mlflow"
-    _flush_is_remote = True
+    native_kinds = frozenset(KIND_TABLE)
+    flush_waits_for_network = True
     _experiment: Mapping[str, str] = {}  # its "name" or its "id", from `open` on
 
     def __init__(
@@ -43,7 +46,7 @@ class MLflowBackend(Backend):
         self._asked_id: str | None = read_option("mlflow_id", optional(_run_id), mlflow_id)
         self._tags: dict[str, str] = read_option("tags", optional(_tags), tags) or {}
         self._is_sync = self._is_new = False
-        self._outage: OSError | None = None
+        self._probe = AccessProbe()
         self._artifacts: Artifacts | None = None
         self._sender: MLflowSender | None = None
 
@@ -63,7 +66,7 @@ class MLflowBackend(Backend):
         uri = address.public(self._uri) or None
         return {"tracking_uri": uri, "mlflow_id": self._asked_id, "tags": self._tags}
 
-    def _state_to_keep(self) -> dict[str, Any]:
+    def state_for_next_launch(self) -> dict[str, Any]:
         return {"experiment": dict(self._experiment)} if self._experiment else {}
 
     def insist(self) -> None:
@@ -80,14 +83,15 @@ class MLflowBackend(Backend):
                 'pip install ".[mlflow]"'
             ) from error
         default = mlflow.get_tracking_uri()
-        if self._uri in ("", address.public(default).rstrip("/")):  # a note holds no password
+        if self._uri in ("", address.public(default).rstrip("/")):  # stored without password
             self._uri = read_option("MLFLOW_TRACKING_URI", address.checked, default)
-        try:
+
+        def probe() -> None:
             with self._mirror_errors():
-                if address.is_web(self._uri):
-                    retry_once_if_refused(MLflowServerApi(self._uri).probe, errors.AccessError)
-        except OSError as error:
-            self._outage = error
+                MLflowServerApi(self._uri).probe()
+
+        if address.is_web(self._uri):
+            self._probe.check(probe, errors.AccessError)
 
     def open(self, run: RunInfo) -> None:
         self._info = run
@@ -95,8 +99,7 @@ class MLflowBackend(Backend):
         self._is_new = run.launch_start == Position() and not (
             self._given_id() or self._stored_ids()
         )
-        outage, self._outage = self._outage, None
-        if outage is not None:  # so that the constructor does not wait for it twice
+        if outage := self._probe.take_outage():
             raise outage
         retry_once_if_refused(self._connect, errors.AccessError)
 
@@ -107,7 +110,7 @@ class MLflowBackend(Backend):
         named = {"name": self._info.project_name}
         if "project_name" not in self._info.default_names:
             return named
-        earlier = self._info._earlier_state.get("experiment")
+        earlier = self._info.saved_state.get("experiment")
         return earlier or experiments.from_environment() or named
 
     def _connect(self) -> None:
@@ -122,15 +125,15 @@ class MLflowBackend(Backend):
             found = self._find_or_create(store)
             self.run_id, held = found.info.run_id, found.data.tags
             self._write_id_file()
-            if self._is_sync and max(cursors.read_both(held, run.id)) > run.launch_start:
-                raise LoggerError("the run was continued from another folder, so it is left alone")
-            self._run = MLflowRunWriter(store, found.info.run_id, run._report_refusal)
+            if self._is_sync:
+                refuse_stale_folder(max(cursors.read_both(held, run.id)), run)
+            self._writer = MLflowRunWriter(store, found.info.run_id, run.report_refusal)
             if found.info.status != "RUNNING":
-                self._run.set_status("RUNNING")
+                self._writer.set_status("RUNNING")
             source = {k: v for k, v in origin.source_tags(run.folder).items() if k not in held}
-            self._run.set_tags({**source, **{names.key(k): v for k, v in self._tags.items()}})
+            self._writer.set_tags({**source, **{names.key(k): v for k, v in self._tags.items()}})
             self._artifacts = open_artifacts(found.info.artifact_uri, self._uri, run.folder)
-            self._sender = MLflowSender(self._run, self._artifacts, held, run)
+            self._sender = MLflowSender(self._writer, self._artifacts, held, run)
 
     def _find_or_create(self, store: Any) -> Any:
         from sglog.backends.mlflow import tracking
@@ -194,7 +197,7 @@ class MLflowBackend(Backend):
     def close(self, status: str) -> None:
         with self._mirror_errors():
             self._open_sender().finish()
-            self._run.set_status(_STATUSES[status], origin.ended_ms(self._info.folder))
+            self._writer.set_status(_STATUSES[status], origin.ended_ms(self._info.folder))
 
     def download(self, name: str, target: Path) -> bool:
         if self._artifacts is None:

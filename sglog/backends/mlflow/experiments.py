@@ -10,7 +10,7 @@ from mlflow.entities import ExperimentTag
 from mlflow.exceptions import MlflowException
 
 from sglog.backends.mlflow.errors import NoExperimentError
-from sglog.backends.mlflow.tracking import fitted
+from sglog.backends.mlflow.limits import fitted
 
 _MAX_NAME = 500
 # Without it, the UI opens an experiment in its view for language-model apps.

@@ -8,9 +8,10 @@ from pathlib import Path
 
 from sglog._util import safe_join
 from sglog.backends.base import RunInfo
-from sglog.backends.mlflow import kinds, names
+from sglog.backends.mlflow import names
 from sglog.backends.mlflow.artifacts import Artifacts
 from sglog.backends.mlflow.errors import RefusedError
+from sglog.backends.mlflow.kinds import AsArtifacts
 from sglog.backends.mlflow.run import MLflowRunWriter
 from sglog.format import Record, layout
 
@@ -20,12 +21,12 @@ _MAX_WAITING = 2000  # records, where a long text counts as one for each 32 KiB
 class ArtifactQueue:
     def __init__(self, run: MLflowRunWriter, artifacts: Artifacts, info: RunInfo) -> None:
         self._run, self._artifacts, self._folder = run, artifacts, info.folder
-        self._media: collections.deque[Record] = collections.deque()
+        self._media: collections.deque[tuple[Record, AsArtifacts]] = collections.deque()
         self._weight = 0
         self._names: dict[str, None] = {}
         self._tags: dict[str, str] | None = None
         self._due_tags: dict[str, str] = {}
-        self._report = info._report_refusal
+        self._report = info.report_refusal
 
     @property
     def is_pending(self) -> bool:
@@ -35,36 +36,37 @@ class ArtifactQueue:
     def is_full(self) -> bool:
         return self._weight + len(self._names) >= _MAX_WAITING
 
-    def add_media(self, record: Record) -> None:
-        self._media.append(record)
+    def add_media(self, record: Record, kind: AsArtifacts) -> None:
+        self._media.append((record, kind))
         self._weight += _weight(record)
 
-    def add(self, file_names: Iterable[str]) -> None:
-        """A name that already waits moves to the end, and is sent once, as it is by then."""
-        for name in file_names:
-            self._names.pop(name, None)
-            self._names[name] = None
+    def add(self, name: str) -> None:
+        """Queue a file of the run folder. One that already waits only moves to the end."""
+        self._names.pop(name, None)
+        self._names[name] = None
 
     def add_logs(self, paths: Iterable[Path]) -> None:
         """These only grow, so one of the same size is the same."""
         held = self._artifacts.sizes("")
-        logs = (path for path in paths if layout.grows(path.name))
-        self.add(p.name for p in logs if held.get(names.artifact(p.name)) != p.stat().st_size)
+        for path in paths:
+            name = path.name
+            if layout.grows(name) and held.get(names.artifact(name)) != path.stat().st_size:
+                self.add(name)
 
     def send(self) -> None:
         for name in list(self._names):  # first, because a checkpoint is worth the most
             self._put(f"file {name!r}", names.artifact(name), safe_join(self._folder, name))
             del self._names[name]
         while self._media:
-            self._send_media(self._media[0])
-            self._weight -= _weight(self._media.popleft())
+            self._send_media(*self._media[0])
+            self._weight -= _weight(self._media.popleft()[0])
         self._run.set_tags(self._due_tags)
         self._due_tags = {}
 
-    def _send_media(self, record: Record) -> None:
+    def _send_media(self, record: Record, kind: AsArtifacts) -> None:
         subject = f"{record.kind} {record.tag!r}"
         try:
-            artifacts = kinds.artifacts(record)
+            artifacts = kind.files(record)
         except (FileNotFoundError, ValueError) as error:
             self._report(subject, error)
             return
@@ -72,7 +74,7 @@ class ArtifactQueue:
             self._put(subject, name, source)
         if self._tags is None:
             self._tags = dict(self._run.data().tags)
-        changed = dict(kinds.tags(record, self._tags).items() - self._tags.items())
+        changed = dict(kind.tags(record, self._tags).items() - self._tags.items())
         self._tags.update(changed)
         self._due_tags.update(changed)
 

@@ -8,67 +8,100 @@ from __future__ import annotations
 import contextlib
 import io
 import json
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
 from pathlib import Path
 
-from sglog.backends.mlflow import names, tracking
+from sglog.backends.mlflow import limits, names
+from sglog.backends.sender import Route
 from sglog.format import Record, layout
 
-KINDS = ("image", "video", "audio", "text", "graph", "table", "histogram")
 _TABLES_TAG = "mlflow.loggedArtifacts"
 _THUMBNAIL = (256, 256)
 
 
+ArtifactFiles = dict[str, Path | bytes]
+"""The artifacts of one record, by path: each a file of the run folder, or its contents."""
+
+
+@dataclass(frozen=True)
+class AsArtifacts:
+    """How MLflow shows a kind of media: as artifacts, which tags and metrics can go with."""
+
+    files: Callable[[Record], ArtifactFiles]
+    """Raises FileNotFoundError or ValueError if the record's file is gone or damaged."""
+    tags: Callable[[Record, Mapping[str, str]], dict[str, str]] = lambda record, held: {}
+    """The tags which tell the UI that an artifact is more than a file, given the run's tags."""
+    metrics: Callable[[Record], dict[str, float]] = lambda record: {}
+    """Numbers to plot, by name."""
+
+
 def milliseconds(seconds: float) -> int:
+    """Convert a record's time to MLflow's unit."""
     return int(seconds * 1000)
 
 
-def artifacts(record: Record) -> dict[str, Path | bytes]:
-    stem = _stem(record, record.kind)
-    if record.kind in ("text", "graph"):
-        return {f"{stem}.{'md' if record.meta.get('markdown') else 'txt'}": record.value.encode()}
-    if record.kind == "histogram":
-        return {f"{stem}.json": _json(record.value)}
+def _stem(record: Record, kind: str | None = None) -> str:
+    moment = f"{record.step:06d}_{milliseconds(record.time)}_{record.position.offset}"
+    return f"{layout.MEDIA}/{kind or record.kind}/{names.series(record.name)}/{moment}"
+
+
+def _file(record: Record) -> Path:
     if record.path is None or not record.path.is_file():
         raise FileNotFoundError(record.path)
-    if record.kind == "table":  # as `mlflow.load_table` and the UI read it
-        table = json.loads(record.path.read_bytes())
-        return {f"{stem}.json": _json({"columns": table["columns"], "data": table["rows"]})}
-    if record.kind == "image":
-        return _image(record, record.path)
-    return {f"{stem}{record.path.suffix}": record.path}
+    return record.path
 
 
-def tags(record: Record, held: Mapping[str, str]) -> dict[str, str]:
-    """What tells the UI that the record's artifact is more than a file."""
-    if record.kind == "image":
-        return {"mlflow.loggedImages": "True"}
-    if record.kind != "table":
-        return {}
-    entry = {"path": f"{_stem(record, 'table')}.json", "type": "table"}
+def _text(record: Record) -> ArtifactFiles:
+    suffix = "md" if record.meta.get("markdown") else "txt"
+    return {f"{_stem(record)}.{suffix}": record.value.encode()}
+
+
+def _unchanged_file(record: Record) -> ArtifactFiles:
+    path = _file(record)
+    return {f"{_stem(record)}{path.suffix}": path}
+
+
+def _histogram(record: Record) -> ArtifactFiles:
+    return {f"{_stem(record)}.json": _json(record.value)}
+
+
+def _non_finite_count(record: Record) -> dict[str, float]:
+    count = record.value["non_finite"]
+    return {f"{record.name}/non_finite": float(count)} if count else {}
+
+
+def _table(record: Record) -> ArtifactFiles:
+    """Write a table as `mlflow.load_table` and the UI read it."""
+    table = json.loads(_file(record).read_bytes())
+    return {f"{_stem(record)}.json": _json({"columns": table["columns"], "data": table["rows"]})}
+
+
+def _table_tags(record: Record, held: Mapping[str, str]) -> dict[str, str]:
+    entry = {"path": f"{_stem(record)}.json", "type": "table"}
     listed = [*(item for item in json.loads(held.get(_TABLES_TAG, "[]")) if item != entry), entry]
-    while len(json.dumps(listed)) > tracking.MAX_TAG_VALUE:
+    while len(json.dumps(listed)) > limits.MAX_TAG_VALUE:
         del listed[0]
     return {_TABLES_TAG: json.dumps(listed)}
 
 
-def _stem(record: Record, kind: str) -> str:
-    moment = f"{record.step:06d}_{milliseconds(record.time)}_{record.position.offset}"
-    return f"{layout.MEDIA}/{kind}/{names.series(record.name)}/{moment}"
-
-
-def _image(record: Record, path: Path) -> dict[str, Path | bytes]:
-    """Named as by `mlflow.log_image`, which gives the UI's image grid with its step slider."""
+def _image(record: Record) -> ArtifactFiles:
+    """Name a picture as `mlflow.log_image` does, which gives the UI's grid with a step slider."""
+    path = _file(record)
     stem = (
         f"{names.IMAGES}/{names.series(record.name)}+step+{record.step}"
         f"+timestamp+{milliseconds(record.time)}+{record.position.offset}"
     )
-    files: dict[str, Path | bytes] = {f"{stem}.png": path}
+    files: ArtifactFiles = {f"{stem}.png": path}
     with contextlib.suppress(Exception):  # too large for Pillow, or a Pillow without WebP
         files[f"{stem}+compressed.webp"] = _thumbnail(path)
     if "caption" in record.meta:
         files[f"{_stem(record, 'caption')}.txt"] = record.meta["caption"].encode()
     return files
+
+
+def _image_tags(record: Record, held: Mapping[str, str]) -> dict[str, str]:
+    return {"mlflow.loggedImages": "True"}
 
 
 def _thumbnail(path: Path) -> bytes:
@@ -82,3 +115,19 @@ def _thumbnail(path: Path) -> bytes:
 
 def _json(value: object) -> bytes:
     return json.dumps(value, ensure_ascii=False).encode()
+
+
+KIND_TABLE: Mapping[str, Route | AsArtifacts] = {
+    "scalar": Route.SCALAR,
+    "config": Route.CONFIG,
+    "text": AsArtifacts(_text),
+    "image": AsArtifacts(_image, tags=_image_tags),
+    "video": AsArtifacts(_unchanged_file),
+    "audio": AsArtifacts(_unchanged_file),
+    "table": AsArtifacts(_table, tags=_table_tags),
+    "histogram": AsArtifacts(_histogram, metrics=_non_finite_count),
+    "graph": AsArtifacts(_text),
+    "checkpoint": Route.CHECKPOINT,
+    "file": Route.FILE,
+    "removal": Route.IGNORE,  # MLflow keeps a file that retention has deleted from the run folder
+}

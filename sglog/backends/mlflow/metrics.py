@@ -8,7 +8,7 @@ from typing import Any
 
 from mlflow.entities import Metric
 
-from sglog.backends.mlflow import cursors, kinds, names, tracking
+from sglog.backends.mlflow import cursors, kinds, limits, names
 from sglog.backends.mlflow.run import MLflowRunWriter
 from sglog.backends.remote_cursor import format_cursor
 from sglog.format import Position, Record
@@ -28,7 +28,7 @@ class MetricBatcher:
 
     @property
     def is_full(self) -> bool:
-        return len(self._batch) >= tracking.MAX_METRICS or self._bytes >= tracking.MAX_BYTES
+        return len(self._batch) >= limits.MAX_METRICS or self._bytes >= limits.MAX_BYTES
 
     def add(self, name: str, value: float, record: Record) -> None:
         key, weight = self._keys.get(name) or self._choose_key(name, record.axis)

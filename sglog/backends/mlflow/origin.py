@@ -6,28 +6,30 @@ import getpass
 import time
 from datetime import datetime
 from pathlib import Path
-from typing import Any
 
-from sglog._util import read_json
-from sglog.format import layout
+from sglog._util import LoggerError
+from sglog.format import Manifest
 
 
 def started_ms(folder: Path) -> int:
-    return _milliseconds(_manifest(folder).get("created"))
+    """Return when the run was created, in milliseconds. It is now if run.json cannot tell."""
+    manifest = _manifest(folder)
+    return _milliseconds(manifest.created if manifest else None)
 
 
 def ended_ms(folder: Path) -> int:
-    return _milliseconds(_last_launch(folder).get("ended"))
+    """Return when the last launch ended, in milliseconds. It is now if run.json cannot tell."""
+    manifest = _manifest(folder)
+    return _milliseconds(manifest.launches[-1].ended if manifest and manifest.launches else None)
 
 
 def source_tags(folder: Path) -> dict[str, str]:
-    """The tags that `mlflow.start_run` would set."""
-    launch = _last_launch(folder)
-    tags = {
-        "mlflow.source.type": "LOCAL",
-        "mlflow.source.name": next(iter(launch.get("command", ())), None),
-        "mlflow.source.git.commit": (launch.get("git") or {}).get("commit"),
-    }
+    """Return the tags about the script and its commit that `mlflow.start_run` would set."""
+    tags = {"mlflow.source.type": "LOCAL"}
+    if (manifest := _manifest(folder)) and manifest.launches:
+        launch = manifest.launches[-1]
+        tags["mlflow.source.name"] = launch.command[0] if launch.command else ""
+        tags["mlflow.source.git.commit"] = launch.git["commit"] if launch.git else ""
     return {key: value for key, value in tags.items() if value}
 
 
@@ -38,12 +40,11 @@ def user() -> str:
         return "unknown"
 
 
-def _manifest(folder: Path) -> dict[str, Any]:
-    return read_json(folder / layout.MANIFEST)  # empty on a full disk
-
-
-def _last_launch(folder: Path) -> dict[str, Any]:
-    return dict(_manifest(folder).get("launches", [{}])[-1])
+def _manifest(folder: Path) -> Manifest | None:
+    try:
+        return Manifest.read(folder)  # there is none on a full disk
+    except (LoggerError, OSError):
+        return None
 
 
 def _milliseconds(moment: str | None) -> int:

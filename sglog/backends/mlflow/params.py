@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any
 
-from sglog.backends.mlflow import names, tracking
+from sglog.backends.mlflow import limits, names
 from sglog.backends.mlflow.run import MLflowRunWriter
 from sglog.format import Configs, leaves, merged
 
@@ -29,5 +29,5 @@ def _params(config: Mapping[str, Any]) -> dict[str, str]:
         name = "/".join(path)
         if (key := names.key(name)) in params:  # both {"a/b": 1} and {"a": {"b": 2}}
             key = names.with_digest(key[:200], repr(path))
-        params[key] = tracking.fitted(str(value), tracking.MAX_PARAM_VALUE)
+        params[key] = limits.fitted(str(value), limits.MAX_PARAM_VALUE)
     return params

@@ -11,7 +11,7 @@ from mlflow.entities import Param, RunStatus, RunTag
 from mlflow.exceptions import MlflowException
 
 from sglog.backends.base import StartOver
-from sglog.backends.mlflow import tracking
+from sglog.backends.mlflow import limits, tracking
 from sglog.backends.mlflow.errors import RefusedError, TooLargeError
 
 _MAX_PAIRS = 100
@@ -60,7 +60,7 @@ class MLflowRunWriter:
         self._log_pairs("params", Param, params)
 
     def set_tags(self, tags: Mapping[str, str]) -> None:
-        fitted = {key: tracking.fitted(text, tracking.MAX_TAG_VALUE) for key, text in tags.items()}
+        fitted = {key: limits.fitted(text, limits.MAX_TAG_VALUE) for key, text in tags.items()}
         self._log_pairs("tags", RunTag, fitted)
 
     def _log_pairs(self, kind: str, entity: type, pairs: Mapping[str, str]) -> None:
@@ -120,7 +120,7 @@ def _batches(pairs: Mapping[str, str]) -> Iterator[list[tuple[str, str]]]:
     size = 0
     for pair in pairs.items():
         weight = len(json.dumps(pair)) + 32
-        if len(batch) == _MAX_PAIRS or size + weight > tracking.MAX_BYTES:
+        if len(batch) == _MAX_PAIRS or size + weight > limits.MAX_BYTES:
             yield batch
             batch, size = [], 0
         batch.append(pair)

@@ -6,80 +6,66 @@ import json
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 
-from sglog.backends.added_files import added_files, is_last_save
 from sglog.backends.base import RunInfo
-from sglog.backends.mlflow import cursors, kinds, params
+from sglog.backends.mlflow import cursors, params
 from sglog.backends.mlflow.artifacts import Artifacts
 from sglog.backends.mlflow.files import ArtifactQueue
+from sglog.backends.mlflow.kinds import KIND_TABLE, AsArtifacts
 from sglog.backends.mlflow.metrics import MetricBatcher
 from sglog.backends.mlflow.run import MLflowRunWriter
-from sglog.backends.remote_cursor import format_cursor
-from sglog.format import Position, Record, journal, layout
+from sglog.backends.remote_cursor import ResumedRecords, format_cursor
+from sglog.backends.sender import RecordSender
+from sglog.format import Record, layout
 
 
-class MLflowSender:
-    """Metrics go first, and are marked apart, so that they outlive a failing artifact store."""
+class MLflowSender(RecordSender[AsArtifacts]):
+    """Sends each record as metrics, params or artifacts.
+
+    Metrics go first and have a cursor of their own, so that they outlive a failing artifact store.
+    """
 
     def __init__(
-        self, run: MLflowRunWriter, artifacts: Artifacts, tags: Mapping[str, str], info: RunInfo
+        self, writer: MLflowRunWriter, artifacts: Artifacts, tags: Mapping[str, str], run: RunInfo
     ) -> None:
-        self._run, self._artifacts, self._info = run, artifacts, info
-        self._metrics = MetricBatcher(run, info.id)
-        self._files = ArtifactQueue(run, artifacts, info)
-        self._held_metrics, self._held_files = (
-            min(position, info.launch_start) for position in cursors.read_both(tags, info.id)
-        )
-        self._end = min(self._held_metrics, self._held_files)
-        self._is_in_step = False
-        self._configs = {tag: dict(config) for tag, config in info.configs.items()}
-        self._params_are_due = self._config_file_is_due = bool(self._configs)
+        """`tags` are those that the MLflow run has now. Its cursors are among them."""
+        metrics, files = (min(held, run.launch_start) for held in cursors.read_both(tags, run.id))
+        super().__init__(run, KIND_TABLE, held_scalars=metrics, held_files=files)
+        self._writer, self._artifacts = writer, artifacts
+        self._records = ResumedRecords(run, min(metrics, files), KIND_TABLE, self._take)
+        self._metrics = MetricBatcher(writer, run.id)
+        self._files = ArtifactQueue(writer, artifacts, run)
+        self._params_are_due = self._config_file_is_due = bool(self.configs)
 
     def progress(self) -> object:
-        return self._end, self._run.requests, self._artifacts.progress
+        """Return a value that changes whenever the sending gets further."""
+        return self._records.end, self._writer.requests, self._artifacts.progress
 
     def write(self, record: Record) -> None:
-        if not self._is_in_step:
-            self._catch_up(min(record.position, self._info.launch_start))
-        if record.position > self._end:
-            self._take(record)
-
-    def _catch_up(self, end: Position) -> None:
-        """The mirror goes on from where it was, but this run may be new, or on another server."""
-        for record in journal.read(self._info.folder, self._end):
-            if record.position > end:
-                break
-            self._take(record)
-        self._is_in_step = True
+        """Gather a record for `flush`, after any earlier ones that the MLflow run lacks."""
+        self._records.write(record)
 
     def _take(self, record: Record) -> None:
         if self._metrics.is_full or self._files.is_full:  # first: if it fails, nothing piles up
             self._send_metrics()
         if self._files.is_full:
             self._send_files()
-        if record.position > self._held_metrics:
-            self._take_number(record)
-        if record.position > self._held_files:
-            self._take_other(record)
-        self._end = record.position
+        self.route(record)
 
-    def _take_number(self, record: Record) -> None:
-        if record.kind == "scalar":
-            self._metrics.add(record.name, record.value, record)
-        elif record.kind == "histogram" and (count := record.value["non_finite"]):
-            self._metrics.add(f"{record.name}/non_finite", float(count), record)
+    def add_scalar(self, record: Record) -> None:
+        self._metrics.add(record.name, record.value, record)
 
-    def _take_other(self, record: Record) -> None:
-        info, is_new = self._info, record.position > self._info.launch_start
-        if record.kind in kinds.KINDS:
-            self._files.add_media(record)
-        elif record.kind == "config" and is_new:
-            self._configs.setdefault(record.tag, {}).update(record.value)
-            self._params_are_due = self._config_file_is_due = True
-        elif record.kind == "checkpoint" and info.save_checkpoints:
-            if is_new or is_last_save(record, self._info):
-                self._files.add([record.tag])
-        elif record.kind == "file" and (info.save_checkpoints or "checkpoint" not in record.meta):
-            self._files.add(added_files(record, info.folder))
+    def add_media(self, record: Record, converter: AsArtifacts) -> None:
+        if record.position > self.held_scalars:
+            for name, value in converter.metrics(record).items():
+                self._metrics.add(name, value, record)
+        if record.position > self.held_files:
+            self._files.add_media(record, converter)
+
+    def add_file(self, name: str, record: Record) -> None:
+        self._files.add(name)
+
+    def config_changed(self) -> None:
+        self._params_are_due = self._config_file_is_due = True
 
     def upload(self, logs: Iterable[Path]) -> None:
         self._files.add_logs(logs)
@@ -90,23 +76,24 @@ class MLflowSender:
         self._send_files()
 
     def finish(self) -> None:
-        self._catch_up(self._info.launch_start)
+        self._records.finish()
         self.flush()
 
     def _send_metrics(self) -> None:
         self._metrics.send({} if self._files.is_pending else self._files_cursor())
         if self._params_are_due:
-            params.send(self._run, self._configs)
+            params.send(self._writer, self.configs)
             self._params_are_due = False
 
     def _send_files(self) -> None:
         if self._config_file_is_due:
-            text = json.dumps(self._configs, indent=2, ensure_ascii=False)
+            text = json.dumps(self.configs, indent=2, ensure_ascii=False)
             self._artifacts.put(layout.CONFIG, text.encode())
             self._config_file_is_due = False
         if self._files.is_pending:
             self._files.send()
-            self._run.set_tags(self._files_cursor())
+            self._writer.set_tags(self._files_cursor())
 
     def _files_cursor(self) -> dict[str, str]:
-        return {cursors.ARTIFACTS: format_cursor(self._info.id, max(self._end, self._held_files))}
+        end = max(self._records.end, self.held_files)
+        return {cursors.ARTIFACTS: format_cursor(self.run.id, end)}

@@ -7,16 +7,11 @@ from typing import Any
 
 from mlflow.entities import RunTag, ViewType
 from mlflow.exceptions import MlflowException
-from mlflow.tracking._tracking_service.utils import _get_store
 
 from sglog._util import LoggerError
-from sglog.backends.mlflow import address, names
+from sglog.backends.mlflow import address, internals, limits
 from sglog.backends.mlflow.server import MLflowServerApi
 
-MAX_METRICS = 990  # a batch has 1,000 entries, and some must be left for tags
-MAX_BYTES = 900_000  # and 1 MB
-MAX_TAG_VALUE = 5000  # the least that MLflow promises for every store
-MAX_PARAM_VALUE = 6000
 _ID_TAG = "sglog.id"
 
 
@@ -24,7 +19,7 @@ def open_store(uri: str) -> Any:
     if address.is_web(uri):
         return MLflowServerApi(uri)
     try:
-        return _get_store(uri)
+        return internals.tracking_store(uri)
     except ImportError as error:
         raise LoggerError(f"MLflow cannot use {uri}: {error}") from error
     except MlflowException as error:
@@ -51,10 +46,4 @@ def run_for(store: Any, experiment: str, own_id: str, name: str, user: str, star
     if found := store.search_runs([experiment], query, ViewType.ACTIVE_ONLY, 1):
         return found[0]
     tags = [RunTag(_ID_TAG, safe_id), RunTag("mlflow.user", user)]
-    return store.create_run(experiment, user, start_ms, tags, fitted(name, 250))
-
-
-def fitted(text: str, limit: int) -> str:
-    """Cut to a limit, so that texts that differ further on still differ. Databases refuse NUL."""
-    text = text.replace("\0", "\\0")
-    return text if len(text) <= limit else names.with_digest(f"{text[: limit - 13]}...", text)
+    return store.create_run(experiment, user, start_ms, tags, limits.fitted(name, 250))

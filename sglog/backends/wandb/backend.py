@@ -7,9 +7,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from sglog._util import LoggerError, optional, read_option, to_bool, to_text
-from sglog.backends.access import retry_once_if_refused
-from sglog.backends.base import Backend, RunInfo
+from sglog.backends.access import AccessProbe
+from sglog.backends.base import Backend, IncompleteRunError, RunInfo
 from sglog.backends.wandb import arguments
+from sglog.backends.wandb.kinds import KIND_TABLE
 from sglog.format import Position, Record
 
 if TYPE_CHECKING:
@@ -21,12 +22,7 @@ class WandbBackend(Backend):
     """Mirrors a run to W&B. It imports wandb only in `check`, so other ranks never do."""
 
     name = "wandb"
-
-    # Defaults of the class, since a pickle holds the options alone.
-    _is_sync = False
-    _client: WandbClient | None = None
-    _connection: WandbConnection | None = None
-    _outage: OSError | None = None
+    native_kinds = frozenset(KIND_TABLE)
 
     def __init__(
         self,
@@ -49,6 +45,13 @@ class WandbBackend(Backend):
             or wandb_init_kwargs.get("id"),
         }
         self._arguments = arguments.checked({**wandb_init_kwargs, **named})
+        self._start_unconnected()
+
+    def _start_unconnected(self) -> None:
+        self._is_sync = False
+        self._probe = AccessProbe()
+        self._client: WandbClient | None = None
+        self._connection: WandbConnection | None = None
 
     def __getstate__(self) -> dict[str, Any]:
         """Return the options as builtins without secrets: pickles end up in shared checkpoints."""
@@ -65,6 +68,7 @@ class WandbBackend(Backend):
         self.keeps_checkpoint_versions = state["keeps_checkpoint_versions"]
         self._api_server, self._save_code = state["_api_server"], state["_save_code"]
         self._arguments = dict(state["_arguments"])
+        self._start_unconnected()
 
     @property
     def run(self) -> Any:
@@ -110,14 +114,10 @@ class WandbBackend(Backend):
         self._connection = None
         if client.lacks_login and self._is_sync:
             raise LoggerError("there is no W&B API key. Set WANDB_API_KEY, or run: wandb login")
-        if client.server is None or client.joined is not None:
-            return
-        try:
-            retry_once_if_refused(client.server.probe, LoggerError)
-        except OSError as error:
-            self._outage = error
+        if client.server is not None and client.joined is None:
+            self._probe.check(client.server.probe, LoggerError)
 
-    def open(self, run: RunInfo) -> None:
+    def open(self, run: RunInfo) -> Position:
         from sglog.backends.wandb.connection import WandbConnection
 
         assert self._client is not None, "check() comes first"
@@ -130,9 +130,8 @@ class WandbBackend(Backend):
                 save_code=self._save_code,
                 is_sync=self._is_sync,
             )
-        outage, self._outage = self._outage, None  # so that the constructor waits for it only once
-        self._numbers_held_until = self._connection.open(outage)
-        self._releases_versions = self._client.mode != "disabled"
+        self.deletes_checkpoint_versions = self._client.mode != "disabled"
+        return self._connection.open(self._probe.take_outage())
 
     @property
     def _opened(self) -> WandbConnection:
@@ -150,6 +149,8 @@ class WandbBackend(Backend):
 
     def close(self, status: str) -> None:
         self._opened.close(status)
+        if self._opened.shortfall:
+            raise IncompleteRunError(self._opened.shortfall)
 
     def delivered(self, handed: Position) -> Position:
         """Nothing before the server was asked at the close: the client keeps rows in memory."""
@@ -168,11 +169,8 @@ class WandbBackend(Backend):
         if self._client:
             self._client.abandon()
 
-    def _poll_background(self) -> float | None:
+    def poll_background_sending(self) -> float | None:
         return self._opened.poll()
 
-    def _state_to_keep(self) -> dict[str, Any]:
+    def state_for_next_launch(self) -> dict[str, Any]:
         return self._connection.state() if self._connection else {}
-
-    def _describe_shortfall(self) -> str | None:
-        return self._opened.shortfall

@@ -89,7 +89,7 @@ class WandbConnection:
         self._event_uploads, self._lag_checks = _Backoff(60), _Backoff(60)
         self._thread = threading.current_thread()
         client.metrics.add_axes(history.defined_axes(info.axes))
-        if isinstance(table := info._earlier_state.get("metrics"), list):
+        if isinstance(table := info.saved_state.get("metrics"), list):
             client.metrics.restore_users(table)
         files.remove_event_file_links(info.folder)
         if client.lacks_login:
@@ -149,7 +149,7 @@ class WandbConnection:
         )
         if earlier is not None:
             self._sender.files.max_bytes = earlier.files.max_bytes
-        return self._sender.held_rows
+        return self._sender.held_scalars
 
     def _start(self, outage: OSError | None) -> None:
         is_first = self.address is None
@@ -183,7 +183,7 @@ class WandbConnection:
         raise StartOver
 
     def _record_handed(self, sender: WandbSender) -> None:
-        if self._client.is_online and sender.run is self._client.run:
+        if self._client.is_online and sender.client_run is self._client.run:
             self._opener.ingestion.record_handed(sender.history.end)
             if self._log.stream_failure and self._log.shows_no_accepted_rows:
                 self._opener.ingestion = Ingestion()
@@ -346,7 +346,7 @@ class WandbConnection:
         elif not lacking:
             self.shortfall, self.is_confirmed = None, True
             if failure:
-                self.info._report_refusal("the config or the client's files", OSError(failure))
+                self.info.report_refusal("the config or the client's files", OSError(failure))
 
     def _lacking(self, sender: WandbSender) -> str:
         """What the server does not show, in words."""

@@ -11,11 +11,10 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
-import wandb
-
 from sglog.backends.remote_cursor import format_cursor
 from sglog.backends.wandb import internals, media
 from sglog.backends.wandb.internals import ClientRun
+from sglog.backends.wandb.kinds import AsMedia, AsRowValues
 from sglog.backends.wandb.metrics import MetricDefinitions, escaped
 from sglog.backends.wandb.server import CURSOR_KEY
 from sglog.format import Position, Record, layout
@@ -64,22 +63,41 @@ class HistoryWriter:
     def is_pending(self) -> bool:
         return bool(self._row or self._whole_rows)
 
-    def add(self, record: Record) -> None:
-        """Neighbouring numbers of one step share a row: a row costs far more than a key."""
+    def add_scalar(self, record: Record) -> None:
+        """Put a scalar into the row of its step."""
         key, axis = self._keys.get(record.name) or self._choose_keys(record.name, record.axis)
-        if record.kind in media.KINDS:
-            self._send_media(key, axis, record)
-            return
+        self._make_room(key, axis, record, numbers=1)
+        self._row[key] = record.value
+
+    def add_values(self, record: Record, kind: AsRowValues) -> None:
+        """Put the values of a record such as a histogram into the row of its step."""
+        key, axis = self._keys.get(record.name) or self._choose_keys(record.name, record.axis)
+        values, numbers = kind.convert(record)
+        self._make_room(key, axis, record, numbers)
+        for suffix, value in values.items():
+            self._row[key + suffix] = value
+            if suffix:
+                self._new_axes[escaped(key + suffix)] = escaped(axis)
+
+    def add_media(self, record: Record, kind: AsMedia) -> None:
+        """Hand over the waiting rows, and then the record as a row of its own."""
+        key, axis = self._keys.get(record.name) or self._choose_keys(record.name, record.axis)
+        self.flush()
+        value, is_bound = media.upload(self._run, record, kind)
+        if is_bound:
+            self.media_ids.add(media.media_id(record))
+        elif not _SAFE_AS_PATH.fullmatch(key):
+            key = layout.slug(key)
+        type(self._run).log(self._run, self._with_cursor({key: value}, axis, record))
+        self.end = record.position
+
+    def _make_room(self, key: str, axis: str, record: Record, numbers: int) -> None:
+        """Begin a new row if need be. Neighbours of one step share one: a row costs far more."""
         place = axis, record.step
         if place != self._place or key in self._row or self._size > _ROW_BYTES:
             self._end_row()
             if len(self._whole_rows) >= _MOST_WAITING_ROWS:
                 self.flush()
-        if record.kind == "scalar":
-            self._row[key], numbers = record.value, 1
-        else:
-            self._add_histogram(key, axis, record.value)
-            numbers = 2 * len(record.value["edges"])
         self._place, self._latest = place, record
         self._size += _BYTES_A_CHARACTER * len(key) + _BYTES_A_NUMBER * numbers
 
@@ -87,22 +105,6 @@ class HistoryWriter:
         self._keys[name] = key, axis = _keys(name, axis)
         self._new_axes[escaped(key)] = escaped(axis)
         return key, axis
-
-    def _add_histogram(self, key: str, axis: str, bins: Mapping[str, Any]) -> None:
-        self._row[key] = wandb.Histogram(np_histogram=(bins["counts"], bins["edges"])).to_json()
-        if bins["non_finite"]:
-            self._row[f"{key}/non_finite"] = bins["non_finite"]
-            self._new_axes[escaped(f"{key}/non_finite")] = escaped(axis)
-
-    def _send_media(self, key: str, axis: str, record: Record) -> None:
-        self.flush()
-        value, is_bound = media.upload(self._run, record)
-        if is_bound:
-            self.media_ids.add(media.media_id(record))
-        elif not _SAFE_AS_PATH.fullmatch(key):
-            key = layout.slug(key)
-        type(self._run).log(self._run, self._with_cursor({key: value}, axis, record))
-        self.end = record.position
 
     def _end_row(self) -> None:
         if self._row and self._place and self._latest:

@@ -11,19 +11,13 @@ from collections.abc import Mapping
 from dataclasses import asdict, dataclass
 from typing import Any
 
-from sglog._util import NULL, NUMBER, fits
+import msgspec
+
 from sglog.format import Position
 
 _USUAL_WAIT_SECONDS = 30.0
 _SHORTEST_WAIT_SECONDS = 3.0
 _LONGEST_WAIT_SECONDS = 600.0
-
-_SHAPE = {
-    **dict.fromkeys(["first", "last"], [int, int]),  # noqa: RUF024
-    **dict.fromkeys(["first_time", "last_time"], NUMBER),
-    "lag": (NUMBER, NULL),
-    "accepted": bool,
-}
 
 
 @dataclass
@@ -41,13 +35,16 @@ class Ingestion:
     """The client has finished, and the server has taken every request."""
 
     @classmethod
-    def restored(cls, saved: Any) -> Ingestion:
-        if not fits(saved, _SHAPE):
+    def restored(cls, saved: object) -> Ingestion:
+        """Read what `saved` returned in an earlier launch. Anything else gives an empty one."""
+        try:
+            earlier = msgspec.convert(saved, cls)
+        except msgspec.ValidationError:
             return cls()
         now = time.time()  # the clock of the machine that wrote it may be ahead
-        first = Position(*saved["first"]), min(saved["first_time"], now)
-        last = Position(*saved["last"]), min(saved["last_time"], now)
-        return cls(*first, *last, saved["lag"], saved["accepted"])
+        earlier.first_time = min(earlier.first_time, now)
+        earlier.last_time = min(earlier.last_time, now)
+        return earlier
 
     def saved(self) -> Mapping[str, Any]:
         return {**asdict(self), "first": list(self.first), "last": list(self.last)}

@@ -8,9 +8,12 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from sglog._util import LoggerError, fits
+import msgspec
+
+from sglog._util import LoggerError
 from sglog.backends.base import BusyError, RunInfo, StartOver
 from sglog.backends.id_file import write_id
+from sglog.backends.remote_cursor import refuse_stale_folder
 from sglog.backends.wandb import identity, internals
 from sglog.backends.wandb.client import WandbClient, allows_chmod, finish_abandoned
 from sglog.backends.wandb.ingestion import Ingestion
@@ -27,7 +30,7 @@ class RunOpener:
         self, client: WandbClient, info: RunInfo, given: Mapping[str, Any], is_sync: bool
     ) -> None:
         """`given` holds the arguments that name the run."""
-        state = info._earlier_state
+        state = info.saved_state
         self.address: RunAddress | None = None
         """Of the run, once it has been open."""
         self.ingestion = Ingestion.restored(state.get("ingestion"))
@@ -37,12 +40,14 @@ class RunOpener:
         """The mirror will write every record, not only those that its note calls undelivered."""
         self._client, self._info, self._given, self._is_sync = client, info, given, is_sync
         self._labels = identity.labels(client, info, given)
-        if fits(state.get("labels"), dict) and client.joined is None:
+        if isinstance(state.get("labels"), dict) and client.joined is None:
             if not is_sync:
                 identity.warn_of_unused_names(info, self._labels, state["labels"])
             self._labels.update(state["labels"])
-        rewound_at: Any = state.get("rewound_at")
-        self._rewound_at = Position(*rewound_at) if fits(rewound_at, [int, int]) else Position()
+        try:
+            self._rewound_at = msgspec.convert(state.get("rewound_at"), Position)
+        except msgspec.ValidationError:  # none was saved, or it is damaged
+            self._rewound_at = Position()
         self._was_online = bool(
             state.get("was_online", info.earlier_options.get("mode") == "online")
         )
@@ -155,8 +160,8 @@ class RunOpener:
             self.ingestion = Ingestion()
         is_asked = self._is_sync or any(written)
         shown = server.last_cursor(remote, self._info.id) if is_asked else Position()
-        if self._is_sync and shown > self._info.launch_start:
-            raise LoggerError("the run has been continued from another folder, so it is left alone")
+        if self._is_sync:
+            refuse_stale_folder(shown, self._info)
         # A launch does not wait here: its user expects `wandb.run` once the logger is made.
         if (self._is_sync or self.address) and self.ingestion.may_be_on_its_way(shown):
             raise BusyError(_STILL_INGESTING)

@@ -6,17 +6,18 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
-from sglog.backends.added_files import added_files, is_last_save
 from sglog.backends.base import RunInfo
+from sglog.backends.sender import RecordSender
 from sglog.backends.wandb import history, media
 from sglog.backends.wandb.artifacts import ArtifactUpload, ArtifactUploader
 from sglog.backends.wandb.client import WandbClient
 from sglog.backends.wandb.files import RunFiles
+from sglog.backends.wandb.kinds import KIND_TABLE, AsMedia, AsRowValues
 from sglog.format import Position, Record, merged
 
 
-class WandbSender:
-    """Routes each record to the history, the config, the run files or an artifact."""
+class WandbSender(RecordSender[AsMedia | AsRowValues]):
+    """Sends each record to the history, the config, the run files or an artifact."""
 
     def __init__(
         self,
@@ -34,56 +35,58 @@ class WandbSender:
         It does hold the rows up to `held_rows`. If `is_superseded`, the run has gone on from
         another folder, so W&B's checkpoints may be newer than those of earlier launches here.
         """
-        self.run = client.run
+        super().__init__(info, KIND_TABLE, held_scalars=min(held_rows, written_before))
+        self.client_run = client.run
         self.history = history.HistoryWriter(client.run, client.metrics, info.id)
         self.files = RunFiles(client, uploader, info.folder)
-        self.held_rows = min(held_rows, written_before)
-        self._client, self._info, self._uploader = client, info, uploader
+        self._client, self._uploader = client, uploader
         self._as_artifacts, self._is_superseded = as_artifacts, is_superseded
         self._written_before = written_before
-        self._configs = {tag: dict(config) for tag, config in info.configs.items()}
         self._sent_config: dict[str, Any] = {}
-        self._config_is_due = bool(self._configs)
+        self._config_is_due = bool(self.configs)
 
     @property
     def is_pending(self) -> bool:
+        """Whether `flush` has anything to hand to the client."""
         return self.history.is_pending or self._config_is_due or self.files.is_pending
 
     def write(self, record: Record) -> None:
-        is_earlier = record.position <= self._info.launch_start
-        may_be_held = record.position <= self._written_before
-        if may_be_held and not self._client.is_online:
-            return  # it is in an earlier offline folder
-        if record.kind in ("scalar", "histogram", *media.KINDS):
-            if record.position > self.held_rows:
-                self.history.add(record)
-            elif record.kind in media.KINDS:
-                self._restore_media(record)
-        elif record.kind == "config" and not is_earlier:
-            self._configs.setdefault(record.tag, {}).update(record.value)
-            self._config_is_due = True
-        elif record.kind == "checkpoint":
-            self._write_checkpoint(record, is_earlier, may_be_held)
-        elif record.kind == "file" and (
-            self._info.save_checkpoints or "checkpoint" not in record.meta
-        ):
-            for name in added_files(record, self._info.folder):
-                self.files.add(name, may_be_held)
+        """Gather a record for `flush`, unless an earlier offline folder has it."""
+        if record.position > self._written_before or self._client.is_online:
+            self.route(record)
 
-    def _restore_media(self, record: Record) -> None:
-        """W&B has its row, but the client may have died before the file was up."""
-        media_id = media.media_id(record)
-        if not self.files.holds_media(media_id) and media.upload(self._client.run, record)[1]:
+    def add_scalar(self, record: Record) -> None:
+        self.history.add_scalar(record)
+
+    def add_media(self, record: Record, converter: AsMedia | AsRowValues) -> None:
+        has_row = record.position <= self.held_scalars  # one cursor covers all rows
+        if isinstance(converter, AsMedia):
+            (self._restore_media if has_row else self.history.add_media)(record, converter)
+        elif not has_row:
+            self.history.add_values(record, converter)
+
+    def _restore_media(self, record: Record, kind: AsMedia) -> None:
+        """Send the file of a row that W&B has, if the client died before that was up."""
+        media_id, run = media.media_id(record), self._client.run
+        if not self.files.holds_media(media_id) and media.upload(run, record, kind)[1]:
             self.history.media_ids.add(media_id)
 
-    def _write_checkpoint(self, record: Record, is_earlier: bool, may_be_held: bool) -> None:
-        upload = ArtifactUpload.of_checkpoint(record)
-        if not self._info.save_checkpoints or (is_earlier and self._is_superseded):
-            self._uploader.release(upload)
+    def add_file(self, name: str, record: Record) -> None:
+        self.files.add(name, may_be_held=record.position <= self._written_before)
+
+    def config_changed(self) -> None:
+        self._config_is_due = True
+
+    def add_checkpoint(self, record: Record) -> None:
+        if self._is_superseded and self.is_from_earlier_launch(record):
+            self.skip_checkpoint(record)
         elif self._as_artifacts:
-            self._uploader.add(upload)
-        elif not is_earlier or is_last_save(record, self._info):
-            self.files.add(record.tag, may_be_held)
+            self._uploader.add(ArtifactUpload.of_checkpoint(record))
+        else:
+            super().add_checkpoint(record)
+
+    def skip_checkpoint(self, record: Record) -> None:
+        self._uploader.release(ArtifactUpload.of_checkpoint(record))
 
     def send_logs(self, paths: Iterable[Path]) -> None:
         for path in paths:
@@ -103,7 +106,7 @@ class WandbSender:
         self.files.send_again(self.history.media_ids)
 
     def _send_config(self) -> None:
-        config = {history.key_of(key): value for key, value in merged(self._configs).items()}
+        config = {history.key_of(key): value for key, value in merged(self.configs).items()}
         sent = self._sent_config
         changed = {key: value for key, value in config.items() if sent.get(key, ...) != value}
         self._client.run.config.update(_as_text(changed), allow_val_change=True)

@@ -44,7 +44,7 @@ def test_a_lost_answer_does_not_send_a_batch_twice(held, monkeypatch):
         if is_first:
             raise TimeoutError
 
-    monkeypatch.setattr(server.Server, "log_batch", lose_the_first_answer)
+    monkeypatch.setattr(server.MLflowServerApi, "log_batch", lose_the_first_answer)
     with sglog.MLflowLogger() as logger:
         for part in range(3):
             log(logger, part)

@@ -8,6 +8,7 @@ import shutil
 from pathlib import Path
 
 import mlflow
+import new_kinds
 import numpy as np
 import pytest
 import torch
@@ -189,3 +190,15 @@ def test_the_users_own_run_is_left_alone(held):
             assert mlflow.active_run().info.run_id == own.info.run_id != logger.mlflow_id
         assert mlflow.get_run(own.info.run_id).info.status == "RUNNING"
     assert mlflow.get_run(own.info.run_id).data.metrics == {}
+
+
+def test_new_kinds_arrive_as_their_fallbacks(held, monkeypatch):
+    new_kinds.leave_run(monkeypatch)
+    sglog.MLflowLogger(resumed=True, strict=True).close()
+
+    run = held()
+    (picture,) = (name for name in run.names("images") if name.endswith(".png"))
+    (table,), (text,) = run.names("media/table"), run.names("media/text")
+    assert (run.read(picture), run.read(text).decode()) == (new_kinds.PNG, new_kinds.WORDS)
+    assert json.loads(run.read(table)) == {"columns": ["a"], "data": [[1]]}
+    assert run.read(new_kinds.BLOB_NAME) == new_kinds.BLOB

@@ -1,0 +1,121 @@
+"""What every service does with a record before its own code takes over.
+
+A backend declares one table of kinds, and subclasses `RecordSender`:
+
+    KIND_TABLE = {"scalar": Route.SCALAR, "image": to_image, "removal": Route.IGNORE, ...}
+
+    class MyBackend(Backend):
+        native_kinds = frozenset(KIND_TABLE)
+
+The table needs a row for each of `BASIC_KINDS`. Any other kind without one arrives as its fallback.
+"""
+
+from __future__ import annotations
+
+import abc
+import enum
+from collections.abc import Mapping
+from typing import Generic, TypeVar
+
+from sglog.backends.added_files import added_files, is_last_save
+from sglog.backends.base import RunInfo
+from sglog.format import Position, Record
+
+Converter = TypeVar("Converter")
+"""A service's own description of how it shows one kind of media."""
+
+_START = Position()
+
+
+class Route(enum.Enum):
+    """The rows of a table of kinds that mean the same for every service."""
+
+    SCALAR = enum.auto()
+    """The record goes to `add_scalar`."""
+    CONFIG = enum.auto()
+    """Its values are gathered in `configs`, and `config_changed` is called."""
+    CHECKPOINT = enum.auto()
+    """The record goes to `add_checkpoint`, if the user sends checkpoints."""
+    FILE = enum.auto()
+    """The file, or each file of the folder, goes to `add_file`."""
+    IGNORE = enum.auto()
+    """The service has no use for the kind."""
+
+
+class RecordSender(abc.ABC, Generic[Converter]):
+    """Routes records to one run of a service by a table of kinds, leaving out what it holds."""
+
+    def __init__(
+        self,
+        run: RunInfo,
+        kind_table: Mapping[str, Route | Converter],
+        *,
+        held_scalars: Position = _START,
+        held_files: Position = _START,
+    ) -> None:
+        """The service already has the scalars and the files up to these two positions."""
+        self.run = run
+        self.held_scalars, self.held_files = held_scalars, held_files
+        self.configs = {tag: dict(config) for tag, config in run.configs.items()}
+        """The current configs by tag. They begin as those of earlier launches: send those too."""
+        self._kind_table = kind_table
+
+    def route(self, record: Record) -> None:
+        """Hand a record to the method that its kind's row names."""
+        route = self._kind_table.get(record.kind, Route.IGNORE)  # a later release may add kinds
+        if route is Route.SCALAR:
+            if record.position > self.held_scalars:
+                self.add_scalar(record)
+        elif not isinstance(route, Route):
+            self.add_media(record, route)
+        elif route is Route.CONFIG:
+            self._route_config(record)
+        elif route is Route.CHECKPOINT:
+            self._route_checkpoint(record)
+        elif route is Route.FILE:
+            self._route_file(record)
+
+    def _route_config(self, record: Record) -> None:
+        if not self.is_from_earlier_launch(record):
+            self.configs.setdefault(record.tag, {}).update(record.value)
+            self.config_changed()
+
+    def _route_checkpoint(self, record: Record) -> None:
+        if self.run.save_checkpoints and record.position > self.held_files:
+            self.add_checkpoint(record)
+        else:
+            self.skip_checkpoint(record)
+
+    def _route_file(self, record: Record) -> None:
+        is_wanted = self.run.save_checkpoints or "checkpoint" not in record.meta  # a trainer's
+        if is_wanted and record.position > self.held_files:
+            for name in added_files(record, self.run.folder):
+                self.add_file(name, record)
+
+    def is_from_earlier_launch(self, record: Record) -> bool:
+        """Return whether the record was logged before this launch or sync began."""
+        return record.position <= self.run.launch_start
+
+    @abc.abstractmethod
+    def add_scalar(self, record: Record) -> None:
+        """Gather a scalar that the service lacks."""
+
+    @abc.abstractmethod
+    def add_media(self, record: Record, converter: Converter) -> None:
+        """Gather a record with its kind's row of the table. The service may already hold it."""
+
+    @abc.abstractmethod
+    def add_file(self, name: str, record: Record) -> None:
+        """Gather the file at the path `name` within the run folder, which `record` tells of."""
+
+    @abc.abstractmethod
+    def config_changed(self) -> None:
+        """See that `configs` is sent at the next flush."""
+
+    def add_checkpoint(self, record: Record) -> None:
+        """Send a checkpoint as a file, unless the file is no longer that earlier launch's save."""
+        if not self.is_from_earlier_launch(record) or is_last_save(record, self.run):
+            self.add_file(record.tag, record)
+
+    def skip_checkpoint(self, record: Record) -> None:
+        """Clean up after a checkpoint that is not sent. Most services have nothing to do."""
