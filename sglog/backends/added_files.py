@@ -1,4 +1,4 @@
-"""Which files a mirror sends for a `file` or `checkpoint` record."""
+"""Chooses the files that a backend sends for a "file" or "checkpoint" record."""
 
 from __future__ import annotations
 
@@ -11,7 +11,11 @@ from sglog.format import Record, as_added, layout
 
 
 def added_files(record: Record, folder: Path) -> list[str]:
-    """Their names, then the notes that a download checks them by. Empty while half-written."""
+    """Return the files to send for a "file" record, as paths within the run folder.
+
+    The listings that a download checks them against come last. The list is empty while the files
+    are half-written, since a later record tells of them again.
+    """
     name, path = record.tag, safe_join(folder, record.tag)
     names = layout.file_names(folder, path)
     if "checkpoint" in record.meta:
@@ -30,6 +34,6 @@ def added_files(record: Record, folder: Path) -> list[str]:
 
 
 def is_last_save(record: Record, run: RunInfo) -> bool:
-    """Whether the file is still the one that this checkpoint of an earlier launch wrote."""
+    """Return whether the file is still the save that an earlier launch's record tells of."""
     is_last = run.checkpoints.get(record.tag) == record.meta
     return is_last and fingerprint.is_save(run.folder / record.tag, record.meta)

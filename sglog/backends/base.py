@@ -88,7 +88,8 @@ class Backend(abc.ABC):
     keeps_checkpoint_versions = False
     """Whether each save of a checkpoint is to stay on disk after a later one has replaced it.
 
-    The save is then at `run.folder / record.meta["version"]` until `write` has returned.
+    The save is then at `run.folder / record.meta["version"]` until `write` has returned. A record
+    that was logged while no backend asked for this has no "version".
     """
 
     deletes_checkpoint_versions = False

@@ -1,7 +1,7 @@
-"""Tells a record that a backend will not take from an outage, so that it holds up no other.
+"""Writes records to a backend in such a way that one which it will not take holds up no other.
 
-In an outage everything fails, and waiting is right. A bad record fails alone. Where the error
-does not say which it is, a later record decides: if that gets through, the first is set aside.
+In an outage everything fails, and waiting is right. A bad record fails alone. Where the error does
+not say which it is, a later record decides: if that gets through, the first is set aside.
 """
 
 from __future__ import annotations
@@ -71,7 +71,7 @@ class RecordDispatcher:
         self._backend.write(with_fallback(record, self._backend.native_kinds, self._folder))
 
     def report(self, what: str, error: Exception) -> None:
-        """Name something that the backend refused for good."""
+        """Warn of something that the backend has refused for good, and keep it in `refused`."""
         if what not in self.refused and len(self.refused) < _MAX_NAMED:
             self.refused += (what,)
         self._warn(what, error, "and the rest is sent")
@@ -91,7 +91,10 @@ class RecordDispatcher:
         return self._failures >= _ATTEMPTS or (record.kind, type(error)) in self._known_failures
 
     def _another_arrives(self, record: Record, end: Position) -> bool:
-        """Send one later record out of turn. Not of any kind: the backend may ignore most."""
+        """Write one later record out of turn, and return whether it got through.
+
+        It is a scalar or of the same kind, because the backend may ignore most kinds.
+        """
         later = itertools.islice(journal.read(self._folder, record.position), _LOOKAHEAD)
         for other in itertools.takewhile(lambda other: other.position <= end, later):
             if self._written_early is not None:
@@ -112,7 +115,7 @@ class RecordDispatcher:
         return True
 
     def retry_postponed(self) -> None:
-        """Give each record that kept failing one more try: its cause may have been mended."""
+        """Give each record that kept failing one more try: its cause may have been fixed."""
         written = set()
         for record in _records_at(self._folder, self.postponed):
             try:
@@ -126,12 +129,12 @@ class RecordDispatcher:
             self.postponed = tuple(pair for pair in self.postponed if pair[1] not in written)
 
     def start_over(self) -> None:
-        """Every record is about to be written again."""
+        """Forget the record that was written out of turn: all are about to be written again."""
         self._written_early = None
 
 
 def describe_set_aside(folder: Path, state: MirrorState) -> list[str]:
-    """What the note's backend has turned down, a line each."""
+    """Return a line for each thing that the mirror's backend has refused or keeps failing on."""
     failing = _records_at(folder, state.postponed[:_MAX_NAMED])
     return [
         *(f"{state.name} cannot take {what}" for what in state.refused),

@@ -1,7 +1,7 @@
-"""The loop that feeds one backend from the records on disk.
+"""The loop that writes the records on disk to one backend.
 
-It holds only a position. Following a live run, catching up after an outage and `sglog sync`
-are therefore the same thing, and a stuck backend costs no memory.
+It holds only a position. Following a live run, catching up after an outage and `sglog sync` are
+therefore the same thing, and a stuck backend costs no memory.
 """
 
 from __future__ import annotations
@@ -28,6 +28,12 @@ _CATCH_UP_SECONDS = 60.0
 
 
 class Mirror(Worker):
+    """The thread that opens one backend, writes each record to it in order, and closes it.
+
+    Its position goes into the run folder as a `MirrorState`, from which a later launch or sync goes
+    on. `work` runs on the mirror's thread, and other threads call the other public methods.
+    """
+
     def __init__(
         self,
         name: str,
@@ -37,21 +43,23 @@ class Mirror(Worker):
         log_files: Callable[[], list[Path]],
         reporter: ErrorReporter,
     ) -> None:
+        """`drain` writes the logger's queued calls to disk. `log_files` lists what to upload."""
         super().__init__(name, run.folder, reporter)
         self.backend = backend
         self._drain, self._log_files = drain, log_files
         self._state_path = mirror_state_path(run.folder, name)
-        self._state = note = read_mirror_state(self._state_path)
-        self._dispatcher = RecordDispatcher(name, backend, run.folder, note, reporter)
+        self._state = state = read_mirror_state(self._state_path)
+        self._dispatcher = RecordDispatcher(name, backend, run.folder, state, reporter)
         self._run = replace(
             run,
-            earlier_options=note.options if note else {},
+            earlier_options=state.options if state else {},
             catch_up=self._catch_up,
-            saved_state=note.state if note else {},
+            saved_state=state.state if state else {},
             report_refusal=self._dispatcher.report,
         )
-        self._delivered = note.position if note else Position()
-        # A note restored from storage can be ahead of the records that came with it.
+        # How far the records are safe with the backend, written to it, and flushed.
+        self._delivered = state.position if state else Position()
+        # A state restored from storage can be ahead of the records that came with it.
         self._handed = self._flushed = min(self._delivered, run.launch_start)
         self._end = self._announced = run.launch_start
         self._announced_at = -math.inf
@@ -64,28 +72,35 @@ class Mirror(Worker):
         self._status: str | None = None
 
     def advance(self, end: Position) -> None:
-        """There are records on disk up to `end`."""
+        """Announce that the records on disk reach `end`. The thread wakes at most once a second."""
         self._end, now = end, time.monotonic()
         if end != self._announced and now - self._announced_at >= _BATCH_SECONDS:
             self._announced, self._announced_at = end, now
             self.wake()
 
     def upload(self) -> None:
+        """Ask for the event files and logs that have changed to be sent, without waiting."""
         self._upload_wanted = True
         self.wake()
 
     def finish(self, status: str, insist: bool) -> None:
+        """Ask for the rest to be sent and the run to be ended as `status`, without waiting.
+
+        With `insist`, a backend that has never opened is tried again too.
+        """
         self._insist = insist
         self._upload_wanted, self._status = True, status
         self.begin_shutdown()
 
     def wait_until_open(self, deadline: float) -> None:
+        """Wait until the backend is open, or fails. Raises its error if it can never open."""
         self.wait_until(lambda: self._is_open, deadline)
         if isinstance(self.error, LoggerError) and not self._is_open:
             self.stop()  # else closing would ask again, and leave that call running
             raise self.error
 
     def wait_for_hand_over(self, deadline: float) -> None:
+        """Wait until the backend has flushed the records on disk, unless it is slow or behind."""
         self.wake()
         is_quick = self._is_open and not self.backend.flush_waits_for_network
         if is_quick and self._flushed >= self._awaited:  # else it is still behind
@@ -93,6 +108,7 @@ class Mirror(Worker):
             self.wait_until(lambda: self._flushed >= end, deadline)
 
     def _catch_up(self) -> None:
+        """Wait until all that was logged has been written. This is `RunInfo.catch_up`."""
         if self._status is None:  # else this is the backend's own close
             self._drain()
             self.upload()
@@ -136,6 +152,7 @@ class Mirror(Worker):
         return True
 
     def _open(self, closing: bool) -> bool:
+        """Open the backend. Returns False if it is down at the close, and not worth waiting for."""
         try:
             if not self._state:  # so that `sglog sync` knows of a backend that never answers
                 self._save_state()
@@ -194,19 +211,20 @@ class Mirror(Worker):
             raise
 
     def _save_state(self) -> None:
+        """Write the `MirrorState`, if it has changed."""
         if self._is_open and not self.stopped:
             self._delivered = max(self._delivered, self.backend.delivered(self._flushed))
         options = {**self._run.earlier_options, **self.backend.options()}
         closed = self._is_closed and not self.backend.deferred
-        state = {**self._run.saved_state, **self.backend.state_for_next_launch()}
+        own = {**self._run.saved_state, **self.backend.state_for_next_launch()}
         set_aside = self._dispatcher.refused, self._dispatcher.postponed
-        note = MirrorState(
-            self.name, self.backend.name, options, self._delivered, closed, state, *set_aside
+        state = MirrorState(
+            self.name, self.backend.name, options, self._delivered, closed, own, *set_aside
         )
-        if (note != self._state or not self._state_path.exists()) and not self.stopped:
+        if (state != self._state or not self._state_path.exists()) and not self.stopped:
             with contextlib.suppress(OSError):  # the writer reports a full disk
-                note.write(self._run.folder)
-                self._state = note
+                state.write(self._run.folder)
+                self._state = state
 
     def error_message(self) -> str:
         return f"{self.name} is not receiving the run"
@@ -223,7 +241,7 @@ class Mirror(Worker):
         was_stopped = self.stopped
         super().stop()
         if not self._is_closed and not was_stopped:
-            with contextlib.suppress(Exception):  # what it owes is reported either way
+            with contextlib.suppress(Exception):  # what it lacks is reported either way
                 self.backend.abandon()
 
     def pending(self) -> str | None:

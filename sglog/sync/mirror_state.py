@@ -12,39 +12,48 @@ from sglog.format import Position, layout
 
 @dataclass(frozen=True)
 class MirrorState:
+    """How far one mirror has got, and how to make its backend again. Each has a JSON file."""
+
     name: str
-    """Of the mirror: two backends of one name have a note each."""
+    """The mirror's name: the backend's, with a number if an earlier backend has the same."""
     backend: str
+    """The backend's `name`."""
     options: dict[str, Any]
+    """What `Backend.options` returned."""
     position: Position
     """How far the backend is known to have the records."""
     closed: bool = False
     """Whether the backend has also ended the run."""
     state: dict[str, Any] = field(default_factory=dict)
-    """The backend's own."""
+    """What `Backend.state_for_next_launch` returned."""
     refused: tuple[str, ...] = ()
     """What the backend will never take, in words."""
     postponed: tuple[tuple[Position, Position], ...] = ()
     """Records to try again: a position before each, and its own."""
 
     def write(self, folder: Path) -> None:
+        """Write the state to its file in the run folder."""
         write_json(mirror_state_path(folder, self.name), vars(self), durable=False)
 
 
 def mirror_state_path(folder: Path, name: str) -> Path:
+    """Return the path of the state file of the mirror with this name."""
     return folder / layout.MIRRORS / f"{layout.slug(name)}.json"
 
 
 def read_mirror_state(path: Path) -> MirrorState | None:
+    """Read a state file. Returns None if it is missing or damaged."""
     return load_json(path, MirrorState)
 
 
 def read_mirror_states(folder: Path) -> list[MirrorState]:
+    """Return the states of the run's mirrors, sorted by name, without the damaged ones."""
     states = map(read_mirror_state, (folder / layout.MIRRORS).glob("*.json"))
     return sorted(filter(None, states), key=lambda state: state.name)
 
 
 def damaged_mirror_states(folder: Path) -> list[Path]:
+    """Return the paths of the run's state files that cannot be read."""
     return [
         path for path in (folder / layout.MIRRORS).glob("*.json") if not read_mirror_state(path)
     ]

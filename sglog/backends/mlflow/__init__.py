@@ -1,4 +1,4 @@
-"""The MLflow mirror."""
+"""The MLflow backend. Importing this package does not load mlflow."""
 
 from sglog.backends.mlflow.backend import MLflowBackend
 

@@ -1,4 +1,4 @@
-"""Tracking URIs: checking one, and keeping its credentials out of notes and messages."""
+"""Checks MLflow tracking URIs, and keeps their credentials out of stored state and messages."""
 
 from __future__ import annotations
 
@@ -14,7 +14,10 @@ _SQLITE = "sqlite:///"
 
 
 def checked(value: Any) -> str:
-    """Made absolute, so that it means the same to `sglog sync` in another directory."""
+    """Return a tracking URI in its normal form. Raises ValueError if it is not one.
+
+    A path is made absolute, so that it means the same to `sglog sync` in another directory.
+    """
     uri = to_text(value)
     if web := re.fullmatch(r"(?i)(https?):(.*)", uri):
         if re.fullmatch(r"//[^/\s?#]+[^\s?#]*", web[2]):
@@ -32,15 +35,17 @@ def checked(value: Any) -> str:
 
 
 def is_web(uri: str) -> bool:
+    """Return whether the URI names a tracking server, and not a database or a folder."""
     return uri.startswith(("http://", "https://"))
 
 
 def public(uri: str) -> str:
-    """Without the user and password, and without a query, where databases take them too."""
+    """Return the URI without its user, its password and its query, which can hold them too."""
     return _CREDENTIALS.sub("", uri, count=1).partition("?")[0]
 
 
 def scrubbed(message: str, uri: str) -> str:
+    """Return the message without the credentials of `uri`."""
     credentials = _CREDENTIALS.search(uri)
     message = message.replace(uri, public(uri))
     return message.replace(credentials[0], "") if credentials else message

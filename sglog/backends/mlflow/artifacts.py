@@ -1,4 +1,4 @@
-"""A run's artifacts, wherever MLflow keeps them."""
+"""Lists, uploads and downloads an MLflow run's artifacts, wherever MLflow keeps them."""
 
 from __future__ import annotations
 
@@ -28,6 +28,7 @@ _SLOWEST_BYTES_A_SECOND = 2**20  # at which a server passes an upload on, before
 
 
 def open_artifacts(artifact_uri: str, tracking_uri: str, folder: Path) -> Artifacts:
+    """Return the artifacts at a run's `artifact_uri`. `folder` is the run folder, for staging."""
     uri = add_databricks_profile_info_to_artifact_uri(artifact_uri, tracking_uri)
     repository = get_artifact_repository(uri, tracking_uri=tracking_uri)
     url, proxy, _ = repository.artifact_uri.partition(_PROXY)
@@ -38,7 +39,7 @@ def open_artifacts(artifact_uri: str, tracking_uri: str, folder: Path) -> Artifa
 
 
 def _wants_presigned(url: str) -> bool:
-    """Whether the server has files sent past it, to its bucket. Older servers do not say."""
+    """Ask whether the server has files sent straight to its bucket. Older ones do not say."""
     with contextlib.suppress(LoggerError, ValueError):
         info = server.send(url, "GET", "/api/3.0/mlflow/server-info").json()
         return bool(info.get("artifacts_presigned_only"))
@@ -46,7 +47,7 @@ def _wants_presigned(url: str) -> bool:
 
 
 class Artifacts:
-    """In a folder or a bucket, through MLflow's repository for that kind of place."""
+    """A run's artifacts in a folder or a bucket, reached through MLflow's repository for it."""
 
     def __init__(self, repository: Any, folder: Path) -> None:
         self.progress = (0, 0)
@@ -54,11 +55,12 @@ class Artifacts:
         self._repository, self._folder = repository, folder
 
     def sizes(self, parent: str) -> dict[str, int]:
-        """Of the files directly in this folder."""
+        """Return the size of each file directly in the artifact folder `parent`, by its path."""
         listed = self._repository.list_artifacts(parent or None)
         return {item.path: item.file_size for item in listed if not item.is_dir}
 
     def put(self, name: str, source: Path | bytes) -> None:
+        """Upload a file, or bytes, as the artifact at the path `name`."""
         self._put(name, source)
         self.progress = (self.progress[0] + 1, 0)
 
@@ -78,6 +80,7 @@ class Artifacts:
         self.progress = max(self.progress, (self.progress[0], offset))
 
     def get(self, name: str, target: Path) -> None:
+        """Download the artifact at the path `name` to the file `target`."""
         with self._staging() as staging:
             fetched = Path(self._repository.download_artifacts(name, str(staging)))
             atomic.set_mtime(fetched, time.time_ns())  # as any download, not the stored copy's
@@ -85,14 +88,17 @@ class Artifacts:
 
     @contextlib.contextmanager
     def _staging(self) -> Iterator[Path]:
-        """In the run folder, so that a checkpoint is linked and not copied."""
+        """Make a temporary folder within the run folder, so that files are linked, not copied."""
         private = self._folder / layout.PRIVATE
         with tempfile.TemporaryDirectory(prefix=atomic.TEMPORARY_PREFIX, dir=private) as path:
             yield Path(path)
 
 
 class S3Artifacts(Artifacts):
-    """MLflow's upload starts threads, which Python refuses once the process has begun to exit."""
+    """A run's artifacts in S3, uploaded on the calling thread.
+
+    MLflow's own upload starts threads, which Python refuses once the process has begun to exit.
+    """
 
     def _log(self, path: Path, parent: str) -> None:
         from boto3.s3.transfer import TransferConfig
@@ -111,7 +117,10 @@ class S3Artifacts(Artifacts):
 
 
 class ProxiedArtifacts(Artifacts):
-    """Behind the tracking server, as by default. One attempt a call, and uploads show progress."""
+    """A run's artifacts behind the tracking server, which is MLflow's default.
+
+    Each call makes one attempt, and an upload shows its progress.
+    """
 
     def __init__(self, repository: Any, folder: Path) -> None:
         super().__init__(repository, folder)
@@ -146,6 +155,8 @@ class ProxiedArtifacts(Artifacts):
 
 
 class _ProgressFile(FrozenFile):
+    """A file that tells how far an upload has read it."""
+
     def __init__(self, path: Path, on_read: Callable[[int], None]) -> None:
         super().__init__(path, may_grow=layout.grows(path.name))
         self._on_read = on_read

@@ -1,4 +1,4 @@
-"""The MLflow mirror: which run it is, and that run's life."""
+"""The MLflow backend: its options, and how it finds, starts and ends the MLflow run."""
 
 from __future__ import annotations
 
@@ -29,6 +29,12 @@ _RUN_ID = re.compile(r"[A-Za-z0-9][\w-]{0,200}", re.ASCII)
 
 
 class MLflowBackend(Backend):
+    """Mirrors a run to MLflow. It imports mlflow only in `check`, so other ranks never do.
+
+    `MLflowLogger` documents the options, and `Backend` the methods. `MLflowSender` sends the
+    records.
+    """
+
     name = "mlflow"
     native_kinds = frozenset(KIND_TABLE)
     flush_waits_for_network = True
@@ -42,6 +48,7 @@ class MLflowBackend(Backend):
         tags: Mapping[str, Any] | None = None,
     ) -> None:
         self.run_id: str | None = None
+        """The MLflow run's id, once MLflow has answered."""
         self._uri: str = read_option("tracking_uri", optional(address.checked), tracking_uri) or ""
         self._asked_id: str | None = read_option("mlflow_id", optional(_run_id), mlflow_id)
         self._tags: dict[str, str] = read_option("tags", optional(_tags), tags) or {}
@@ -83,7 +90,7 @@ class MLflowBackend(Backend):
                 'pip install ".[mlflow]"'
             ) from error
         default = mlflow.get_tracking_uri()
-        if self._uri in ("", address.public(default).rstrip("/")):  # stored without password
+        if self._uri in ("", address.public(default).rstrip("/")):  # as it was stored
             self._uri = read_option("MLFLOW_TRACKING_URI", address.checked, default)
 
         def probe() -> None:
@@ -104,7 +111,7 @@ class MLflowBackend(Backend):
         retry_once_if_refused(self._connect, errors.AccessError)
 
     def _choose_experiment(self) -> Mapping[str, str]:
-        """An earlier launch's choice holds, so that a sync needs none of the job's variables."""
+        """Keep to an earlier launch's choice, so that a sync needs none of the job's variables."""
         from sglog.backends.mlflow import experiments
 
         named = {"name": self._info.project_name}
@@ -169,7 +176,7 @@ class MLflowBackend(Backend):
         return str(found.experiment_id)
 
     def _given_id(self) -> str | None:
-        """`mlflow run` and some platforms make the run, and name it in the environment."""
+        """Return `mlflow_id`, or the run that `mlflow run` or a platform has made for this job."""
         inherits = not (self._is_sync or self._stored_ids())
         return self._asked_id or (os.environ.get("MLFLOW_RUN_ID") if inherits else None)
 

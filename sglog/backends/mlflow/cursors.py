@@ -1,4 +1,4 @@
-"""The tags that hold a run's marks: one for its metrics, and one for its artifacts."""
+"""The tags that hold an MLflow run's cursors: one for its metrics, and one for its artifacts."""
 
 from __future__ import annotations
 
@@ -12,4 +12,5 @@ ARTIFACTS = "sglog.sent.artifacts"
 
 
 def read_both(tags: Mapping[str, str], run_id: str) -> list[Position]:
+    """Return how far in the records the metrics reach, and the artifacts, by the run's tags."""
     return [parse_cursor(tags.get(name), run_id) for name in (METRICS, ARTIFACTS)]

@@ -1,4 +1,4 @@
-"""The ways in which MLflow says no, and its errors in the form that the mirror reads."""
+"""The errors of the MLflow backend, and MLflow's own errors in the form that the mirror reads."""
 
 from __future__ import annotations
 
@@ -8,11 +8,11 @@ from sglog.backends.mlflow import address
 
 
 class MissingExtraError(LoggerError, ImportError):
-    """What `except ImportError` expects, and what `sglog sync` reports in one line."""
+    """mlflow is not installed. `except ImportError` catches it, and `sglog sync` reports it."""
 
 
 class AccessError(LoggerError):
-    """HTTP 401 or 403."""
+    """The server has rejected the login, as with HTTP 401 or 403."""
 
 
 class NoExperimentError(LoggerError):
@@ -24,11 +24,14 @@ class RefusedError(Exception):
 
 
 class TooLargeError(RefusedError):
-    """HTTP 413. The server may take the same in smaller parts."""
+    """The request is too large (HTTP 413). The server may take the same in smaller parts."""
 
 
 def for_mirror(error: Exception, uri: str) -> Exception:
-    """Without the URI's password, and never a ValueError, which would drop the record."""
+    """Return the error to raise in place of `error`, without the password of `uri`.
+
+    It is never a ValueError, for which the mirror would drop the record.
+    """
     if isinstance(error, StartOver | BusyError):
         return error
     code = getattr(error, "error_code", None)  # only MLflow's own errors have one

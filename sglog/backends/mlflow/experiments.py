@@ -1,4 +1,4 @@
-"""Which MLflow experiment a new run goes to."""
+"""Finds or creates the MLflow experiment that a new run goes to."""
 
 from __future__ import annotations
 
@@ -18,7 +18,10 @@ _FOR_TRAINING = ("mlflow.experimentKind", "custom_model_development")
 
 
 def from_environment() -> dict[str, str]:
-    """{"id": ...}, {"name": ...} or nothing. The id is first: `mlflow.set_experiment` sets it."""
+    """Return the experiment that MLflow's variables name, as {"id": ...}, {"name": ...} or {}.
+
+    The id comes first, because `mlflow.set_experiment` sets it.
+    """
     for key in ("id", "name"):
         if value := os.environ.get(f"MLFLOW_EXPERIMENT_{key.upper()}"):
             return {key: value}
@@ -26,7 +29,10 @@ def from_environment() -> dict[str, str]:
 
 
 def find_or_create(store: Any, wanted: Mapping[str, str]) -> Any:
-    """The live experiment with that "id", or with that "name", which is created if need be."""
+    """Return the experiment with that "id", or with that "name", which is created if need be.
+
+    Raises NoExperimentError if it was deleted, or if no experiment has the id.
+    """
     found = _by_id(store, wanted["id"]) if "id" in wanted else _by_name(store, wanted["name"])
     if found.lifecycle_stage != "active":
         raise NoExperimentError(

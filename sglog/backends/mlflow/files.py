@@ -1,4 +1,4 @@
-"""Media, checkpoints and other files on their way to a run's artifacts."""
+"""Queues media, checkpoints and other files, and uploads them as an MLflow run's artifacts."""
 
 from __future__ import annotations
 
@@ -19,6 +19,8 @@ _MAX_WAITING = 2000  # records, where a long text counts as one for each 32 KiB
 
 
 class ArtifactQueue:
+    """The files and media that wait for the next flush. Those that fail stay in it."""
+
     def __init__(self, run: MLflowRunWriter, artifacts: Artifacts, info: RunInfo) -> None:
         self._run, self._artifacts, self._folder = run, artifacts, info.folder
         self._media: collections.deque[tuple[Record, AsArtifacts]] = collections.deque()
@@ -34,9 +36,11 @@ class ArtifactQueue:
 
     @property
     def is_full(self) -> bool:
+        """Whether so much waits that it should be sent before more is added."""
         return self._weight + len(self._names) >= _MAX_WAITING
 
     def add_media(self, record: Record, kind: AsArtifacts) -> None:
+        """Queue a media record, with its kind's row of `KIND_TABLE`."""
         self._media.append((record, kind))
         self._weight += _weight(record)
 
@@ -46,7 +50,7 @@ class ArtifactQueue:
         self._names[name] = None
 
     def add_logs(self, paths: Iterable[Path]) -> None:
-        """These only grow, so one of the same size is the same."""
+        """Queue the logs that MLflow lacks. They only grow, so their sizes are compared."""
         held = self._artifacts.sizes("")
         for path in paths:
             name = path.name
@@ -54,6 +58,7 @@ class ArtifactQueue:
                 self.add(name)
 
     def send(self) -> None:
+        """Upload all that waits, and then set the tags that go with the media."""
         for name in list(self._names):  # first, because a checkpoint is worth the most
             self._put(f"file {name!r}", names.artifact(name), safe_join(self._folder, name))
             del self._names[name]
@@ -79,7 +84,7 @@ class ArtifactQueue:
         self._due_tags.update(changed)
 
     def _put(self, subject: str, name: str, source: Path | bytes) -> None:
-        """A file that can never arrive must not hold up those behind it."""
+        """Upload one file. One that can never arrive is left out, so that it holds up no other."""
         try:
             self._artifacts.put(name, source)
         except RefusedError as error:

@@ -1,6 +1,6 @@
-"""Records that are not numbers, as artifacts.
+"""MLflow's table of kinds, and how a record of each kind of media becomes artifacts.
 
-A name depends on its record alone, so sending a record again replaces its files.
+An artifact's name depends on its record alone, so sending a record again replaces its files.
 """
 
 from __future__ import annotations

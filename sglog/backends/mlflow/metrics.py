@@ -1,4 +1,4 @@
-"""Numbers on their way to a run, gathered into batches."""
+"""Gathers numbers into batches, and sends them as an MLflow run's metrics."""
 
 from __future__ import annotations
 
@@ -18,6 +18,8 @@ _BYTES_BESIDE_KEY = 128
 
 
 class MetricBatcher:
+    """The metrics that wait for the next request. Each batch moves the metrics' cursor on."""
+
     def __init__(self, run: MLflowRunWriter, own_id: str) -> None:
         self._run, self._own_id = run, own_id
         self._batch: list[tuple[Position, Any]] = []
@@ -28,16 +30,18 @@ class MetricBatcher:
 
     @property
     def is_full(self) -> bool:
+        """Whether the batch has reached MLflow's limits, and must be sent before more is added."""
         return len(self._batch) >= limits.MAX_METRICS or self._bytes >= limits.MAX_BYTES
 
     def add(self, name: str, value: float, record: Record) -> None:
+        """Add a point to the series `name`, at the step and time of `record`."""
         key, weight = self._keys.get(name) or self._choose_key(name, record.axis)
         metric = Metric(key, value, kinds.milliseconds(record.time), record.step)
         self._batch.append((record.position, metric))
         self._bytes += weight
 
     def _choose_key(self, name: str, axis: str) -> tuple[str, int]:
-        """MLflow has one nameless step axis and few characters for keys. Tags say the rest."""
+        """Choose a key. MLflow has one nameless axis and few characters, so tags say the rest."""
         key = names.key(name)
         if key != name:
             self._new_tags[names.tag_key("name", key)] = name
@@ -47,6 +51,7 @@ class MetricBatcher:
         return self._keys[name]
 
     def send(self, further_tags: Mapping[str, str]) -> None:
+        """Send the batch, if there is one, with `further_tags`. A retry sends no point twice."""
         if self._may_have_arrived:  # only the answer may have been lost
             held, _ = cursors.read_both(self._run.data().tags, self._own_id)
             if any(position == held for position, _ in self._batch):

@@ -1,4 +1,4 @@
-"""Any text as a name that MLflow accepts, and no two texts as the same one.
+"""Turns any text into a name that MLflow accepts, and never two texts into the same one.
 
 A name that MLflow can hold is left alone. Any other loses its odd characters and gains a digest.
 """
@@ -26,29 +26,30 @@ _DIGEST = re.compile(r"--[0-9a-f]{8}\Z")
 
 
 def key(name: str) -> str:
-    """For a metric, a param or a tag."""
+    """Return the key of a metric, a param or a tag."""
     return _with_digest_if_changed(name, _PATH_ALIAS.sub("_", _NOT_IN_KEY.sub("_", name)))
 
 
 def tag_key(topic: str, subject: str) -> str:
-    """For the tag in which sglog says something about the metric or param with this key."""
+    """Return the key of the tag that gives the `topic`, such as "axis", of a metric or a param."""
     name = f"sglog.{topic}.{subject}"
     return name if len(name) <= _MAX_KEY else key(name)
 
 
 def series(name: str) -> str:
-    """For a series of media, as part of a file name. The UI shows `~` as `/`."""
+    """Return a media series' name as part of a file name. The UI shows its `~` as `/`."""
     readable = _FILE_ALIAS.sub("_", _NOT_IN_SERIES.sub("_", name))
     return _with_digest_if_changed(name, _cut(readable, _MAX_SERIES_BYTES)).replace("/", "~")
 
 
 def artifact(name: str) -> str:
-    """For a file of the run folder."""
+    """Return the artifact path of the file at the path `name` within the run folder."""
     first, *rest = map(_file, name.split("/"))
     return "/".join([with_digest(first, first) if first.lower() == IMAGES else first, *rest])
 
 
 def with_digest(readable: str, original: str) -> str:
+    """Return `readable` with a short digest of `original` at its end."""
     data = original.encode(errors="surrogatepass")  # a file's name need not be UTF-8
     return f"{readable}--{hashlib.sha256(data).hexdigest()[:8]}"
 

@@ -1,4 +1,7 @@
-"""When and from what a run was made, read from its run.json, which may be long finished."""
+"""Tells MLflow when, by whom and from what a run was made.
+
+The facts come from run.json, because `sglog sync` can send a run long after it has finished.
+"""
 
 from __future__ import annotations
 
@@ -34,6 +37,7 @@ def source_tags(folder: Path) -> dict[str, str]:
 
 
 def user() -> str:
+    """Return the login name of this process's user."""
     try:
         return getpass.getuser()
     except (ImportError, KeyError, OSError):  # a container's user may have no name

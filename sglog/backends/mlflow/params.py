@@ -1,4 +1,4 @@
-"""Configs as a run's params, which MLflow never lets change."""
+"""Sends configs as an MLflow run's params, which MLflow never lets change."""
 
 from __future__ import annotations
 
@@ -11,7 +11,10 @@ from sglog.format import Configs, leaves, merged
 
 
 def send(run: MLflowRunWriter, configs: Configs) -> None:
-    """A param keeps its first value, and a later one goes in the tag `sglog.current.<key>`."""
+    """Send the configs' values that the run lacks.
+
+    A param keeps its first value, and a later one goes in the tag `sglog.current.<key>`.
+    """
     held, new, changed = run.data(), {}, {}
     for key, value in _params(merged(configs)).items():
         tag = names.tag_key("current", key)

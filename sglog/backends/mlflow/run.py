@@ -1,4 +1,4 @@
-"""Writing to one MLflow run, within MLflow's limits and around what the store refuses."""
+"""Writes to one MLflow run, within MLflow's limits and around what the store refuses."""
 
 from __future__ import annotations
 
@@ -21,23 +21,28 @@ _REFUSALS = ("INVALID_PARAMETER_VALUE", "BAD_REQUEST", "RESOURCE_DOES_NOT_EXIST"
 
 
 class MLflowRunWriter:
-    """Raises `StartOver` once the run is deleted, and reports what the store will never take."""
+    """Writes the metrics, params, tags and status of one MLflow run.
+
+    It raises `StartOver` once the run is deleted, and calls `report` for what the store will never
+    take.
+    """
 
     def __init__(self, store: Any, run_id: str, report: Callable[[str, Exception], None]) -> None:
         self.id = run_id
         self.requests = 0
-        """How many got something delivered, or found a key that is refused."""
+        """How many requests got something delivered, or found a key that is refused."""
         self._store, self._report = store, report
         self._refused: dict[str, dict[str, Exception]] = {kind: {} for kind in _SINGLED_OUT_AT_MOST}
         self._reported = dict.fromkeys(self._refused, 0)
 
     def data(self) -> Any:
-        """Its params and tags as the store has them now."""
+        """Fetch the run's params and tags, as MLflow's `RunData`."""
         if (run := tracking.live_run(self._store, self.id)) is None:
             raise StartOver
         return run.data
 
     def set_status(self, status: str, end_ms: int | None = None) -> None:
+        """Set a status such as "RUNNING", and the time at which the run ended, if it has."""
         try:
             self._store.update_run_info(self.id, RunStatus.from_string(status), end_ms, None)
         except MlflowException:
@@ -45,7 +50,7 @@ class MLflowRunWriter:
             raise
 
     def log_metrics(self, metrics: Sequence[Any], tags: Mapping[str, str]) -> None:
-        """In one batch if the store takes it. The tags are set last."""
+        """Send `Metric` objects and then tags, in one batch if the store takes it."""
         refused = self._refused["metrics"]
         if doubtful := [metric for metric in metrics if metric.key in refused]:
             metrics = [metric for metric in metrics if metric.key not in refused]
@@ -57,9 +62,11 @@ class MLflowRunWriter:
             self.set_tags(tags)
 
     def log_params(self, params: Mapping[str, str]) -> None:
+        """Send params, in as many batches as they need."""
         self._log_pairs("params", Param, params)
 
     def set_tags(self, tags: Mapping[str, str]) -> None:
+        """Send tags, each cut to MLflow's limit, in as many batches as they need."""
         fitted = {key: limits.fitted(text, limits.MAX_TAG_VALUE) for key, text in tags.items()}
         self._log_pairs("tags", RunTag, fitted)
 
@@ -69,7 +76,7 @@ class MLflowRunWriter:
         self._report_new(kind)
 
     def _send(self, kind: str, entries: Sequence[Any]) -> None:
-        """A batch that is refused is halved, until the keys at fault stand alone."""
+        """Send a batch. One that is refused is halved, until the keys at fault stand alone."""
         if (refusal := self._attempt(**{kind: entries})) is None:
             return
         self._rule_out_outage()
@@ -102,7 +109,7 @@ class MLflowRunWriter:
         return refusal
 
     def _rule_out_outage(self) -> None:
-        """A refusal is about the entries only if a batch without any is taken."""
+        """Raise unless an empty batch is taken: only then was a refusal about the entries."""
         if error := self._attempt():
             self.data()
             raise error

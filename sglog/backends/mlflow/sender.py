@@ -1,4 +1,4 @@
-"""Sending records to an open MLflow run, leaving out what it already holds."""
+"""Sends records to an open MLflow run, leaving out what it already holds."""
 
 from __future__ import annotations
 
@@ -68,14 +68,17 @@ class MLflowSender(RecordSender[AsArtifacts]):
         self._params_are_due = self._config_file_is_due = True
 
     def upload(self, logs: Iterable[Path]) -> None:
+        """Send the event files and logs that have grown, and all else that waits."""
         self._files.add_logs(logs)
         self.flush()
 
     def flush(self) -> None:
+        """Send all that waits: first the metrics and params, then the artifacts."""
         self._send_metrics()
         self._send_files()
 
     def finish(self) -> None:
+        """Send all that the MLflow run still lacks, before it is ended."""
         self._records.finish()
         self.flush()
 

@@ -1,4 +1,4 @@
-"""Talking to a tracking server, one attempt a call.
+"""Makes requests to an MLflow tracking server, with one attempt a call.
 
 MLflow's own client retries for minutes, which only environment variables can change, and it draws
 from the global random state as it does. Here a failure comes back at once, and the mirror retries.
@@ -39,7 +39,10 @@ _ENDPOINTS = {
 def send(
     url: str, method: str, path: str, timeout: float = TIMEOUT_SECONDS, **options: Any
 ) -> requests.Response:
-    """With the credentials, certificates and headers that MLflow's client would use."""
+    """Make a request with the credentials, certificates and headers of MLflow's own client.
+
+    Raises AccessError for HTTP 401 and 403, and BusyError for 429. Any other answer is returned.
+    """
     response: requests.Response = http_request(
         get_default_host_creds(url),
         path,
@@ -61,29 +64,34 @@ def send(
 
 
 def raise_if_refused(response: requests.Response) -> None:
-    """For a request that writes. A gateway's refusal has none of MLflow's error codes."""
+    """Raise RefusedError if a request that writes was refused for good.
+
+    The HTTP status decides, because a gateway's refusal has none of MLflow's error codes.
+    """
     if refusal := {400: RefusedError, 413: TooLargeError}.get(response.status_code):
         raise refusal(describe_response(response))
 
 
 def describe_response(response: requests.Response) -> str:
+    """Return a response's status and the start of its text, for a message."""
     return f"HTTP {response.status_code} {' '.join(response.text.split())[:160]}".strip()
 
 
 class MLflowServerApi(RestStore):
-    """MLflow's store for a server, for the calls that sglog makes."""
+    """MLflow's store for a server, with the calls that sglog makes going through `send`."""
 
     def __init__(self, url: str) -> None:
         super().__init__(functools.partial(get_default_host_creds, url))
         self._url = url
 
     def probe(self) -> None:
+        """Make a small request, which raises if the server is down or rejects the login."""
         self._request("POST", "experiments/search", {"max_results": 1}, _PROBE_SECONDS)
 
     def log_batch(
         self, run_id: str, metrics: Sequence[Any], params: Sequence[Any], tags: Sequence[Any]
     ) -> None:
-        """Straight to JSON: the way through protobuf would hold the GIL far longer."""
+        """Send a batch as JSON. The way through protobuf would hold the GIL far longer."""
         body = {
             "run_id": run_id,
             "metrics": [

@@ -1,4 +1,4 @@
-"""Finding or starting a run in a tracking store, and the limits of what a store takes."""
+"""Opens an MLflow tracking store, and finds or starts a run in it."""
 
 from __future__ import annotations
 
@@ -16,6 +16,7 @@ _ID_TAG = "sglog.id"
 
 
 def open_store(uri: str) -> Any:
+    """Return the store for a tracking URI. Raises LoggerError if MLflow cannot use the URI."""
     if address.is_web(uri):
         return MLflowServerApi(uri)
     try:
@@ -29,7 +30,7 @@ def open_store(uri: str) -> Any:
 
 
 def live_run(store: Any, run_id: str) -> Any:
-    """None if there is no such run, or it was deleted."""
+    """Fetch a run. Returns None if there is no such run, or if it was deleted."""
     try:
         run = store.get_run(run_id)
     except MlflowException as error:
@@ -40,7 +41,10 @@ def live_run(store: Any, run_id: str) -> Any:
 
 
 def run_for(store: Any, experiment: str, own_id: str, name: str, user: str, start_ms: int) -> Any:
-    """The run that mirrors `own_id`. A kill may have come before its id was written down."""
+    """Return the MLflow run that mirrors the sglog run `own_id`, and create it if there is none.
+
+    It is searched for by a tag, because a kill may have come before its id file was written.
+    """
     safe_id = re.sub(r"[^\w-]", "_", own_id)  # it goes into a filter, which has no escapes
     query = f"tags.`{_ID_TAG}` = '{safe_id}'"
     if found := store.search_runs([experiment], query, ViewType.ACTIVE_ONLY, 1):

@@ -1,4 +1,4 @@
-"""The arguments of `wandb.init`, checked without importing wandb."""
+"""Declares the arguments of `wandb.init`, and checks them without importing wandb."""
 
 from __future__ import annotations
 
@@ -78,6 +78,10 @@ _MODES = ("online", "offline", "disabled", "shared")
 
 
 def checked(given: Mapping[str, Any]) -> dict[str, Any]:
+    """Return the arguments in their normal form, without those that are None.
+
+    Raises TypeError or ValueError for an unknown name or a bad value.
+    """
     arguments = {name: value for name, value in given.items() if value is not None}
     for name, value in arguments.items():
         if name not in INIT_ARGUMENTS:
@@ -98,7 +102,10 @@ def checked(given: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def recorded(arguments: Mapping[str, Any]) -> dict[str, Any]:
-    """What `sglog sync` needs to start the same run. `settings` can hold a key, so it is not."""
+    """Return the arguments that `sglog sync` needs to start the same run.
+
+    They are stored in the run folder, so `settings`, which can hold a key, is not among them.
+    """
     return {name: value for name, value in arguments.items() if name in (*_TEXTS, "tags", "config")}
 
 
@@ -136,7 +143,7 @@ def _as_builtins(value: Any) -> Any:
 
 
 def public_url(url: str | None) -> str | None:
-    """Without a user and a password."""
+    """Return the URL without its user and password."""
     if url is None:
         return None
     parts = urlsplit(url)
@@ -144,11 +151,12 @@ def public_url(url: str | None) -> str | None:
 
 
 def project(name: str) -> str:
-    """The nearest name that W&B accepts."""
+    """Return the nearest project name that W&B accepts."""
     return re.sub(r"[/\\#?%:]", "-", name)[:128]
 
 
 def server_url(value: Any) -> str:
+    """Return the option `api_server` in its normal form. Raises ValueError if it is no URL."""
     url = to_text(value).rstrip("/")
     if not re.fullmatch(r"https?://[^/\s]+(/.*)?", url, re.IGNORECASE):
         raise ValueError(f"expected a URL such as https://wandb.example.com, got {value!r}")
@@ -170,7 +178,7 @@ def _config(value: Any) -> Any:
 
 
 def _read_config_file(path: str) -> dict[str, Any]:
-    """A YAML file in the client's form. It is read here so that its secrets are masked."""
+    """Read a YAML file in the client's form. That is done here so that its secrets are masked."""
     import yaml
 
     try:

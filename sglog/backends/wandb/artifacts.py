@@ -1,7 +1,7 @@
-"""Checkpoints, and files that are too large for a run file, as versions of a W&B artifact.
+"""Sends checkpoints, and files too large for a run file, as versions of a W&B artifact.
 
-They go one at a time, straight from the run folder. Given several, the client would keep a copy
-of each in its data folder until the link caught up.
+They go one at a time, straight from the run folder. Given several, the client would keep a copy of
+each in its data folder until the network caught up.
 """
 
 from __future__ import annotations
@@ -28,13 +28,14 @@ _FAILURES_AT_CLOSE = 3
 
 
 def reference(address: RunAddress, name: str) -> str:
-    """The `collection:alias` under which the file `name` of that run is found."""
+    """Return the `collection:alias` under which the file `name` of that run is found."""
     collection = f"{re.sub(r'[^A-Za-z0-9._-]', '-', address.id)[:100]}-checkpoint"
     is_alias = layout.is_checkpoint(name) and not re.search("[/:]", name)
     return f"{collection}:{name if is_alias else layout.slug(name)}"
 
 
 def download(server: WandbServerApi, address: RunAddress, name: str, target: Path) -> None:
+    """Fetch the latest artifact version of the file `name` to `target`."""
     api = wandb.Api(overrides={"base_url": server.url}, timeout=30, api_key=server.api_key)
     artifact = api.artifact(f"{address.entity}/{address.project}/{reference(address, name)}")
     # Beside the target if the client can work there: the system's folder may be small.
@@ -45,7 +46,7 @@ def download(server: WandbServerApi, address: RunAddress, name: str, target: Pat
 
 @dataclass(frozen=True)
 class ArtifactUpload:
-    """One version to send."""
+    """One file that waits to be sent as a version of the artifact."""
 
     name: str
     metadata: Mapping[str, Any]
@@ -55,6 +56,7 @@ class ArtifactUpload:
 
     @classmethod
     def of_checkpoint(cls, record: Record) -> ArtifactUpload:
+        """Return the upload of the save that a "checkpoint" record tells of."""
         metadata = {"axis": record.axis, "step": record.step, "time": record.time}
         return cls(record.tag, metadata, record.meta)
 
@@ -83,18 +85,19 @@ class ArtifactUploader:
         return bool(self._waiting) and self._client.is_online
 
     def add(self, upload: ArtifactUpload) -> None:
-        """A save with no link of its own gives way to the next one of its name."""
+        """Queue an upload. A waiting save of that name is dropped, unless it has its own link."""
         with self._changed:
             self._waiting.pop(upload.name, None)
             self._waiting[upload.version or upload.name] = upload
             self._changed.notify_all()
 
     def release(self, upload: ArtifactUpload) -> None:
+        """Delete the link that has kept this save on the disk, if there is one."""
         if upload.version:
             safe_join(self._folder, upload.version).unlink(missing_ok=True)
 
     def wait(self, timeout: float | None = None) -> None:
-        """Until all are sent, or those that are left keep failing."""
+        """Wait until all uploads are sent, or those that are left keep failing."""
 
         def is_settled() -> bool:
             names = {upload.name for upload in self._waiting.values()}
@@ -115,6 +118,7 @@ class ArtifactUploader:
         self._waiting.clear()
 
     def stop(self) -> None:
+        """End the thread after the upload that is under way."""
         with self._changed:
             self._is_stopped = True
             self._changed.notify_all()
@@ -140,7 +144,7 @@ class ArtifactUploader:
                     self._changed.notify_all()
 
     def _next(self) -> ArtifactUpload | None:
-        """The oldest whose name has not just failed. A name's versions keep their order."""
+        """Wait for the oldest upload whose name has not just failed, so versions stay in order."""
         with self._changed:
             while not self._is_stopped:
                 for upload in self._waiting.values() if self._client.run is not None else ():

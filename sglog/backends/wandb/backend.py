@@ -1,4 +1,8 @@
-"""The W&B mirror: its options, and what the mirror loop calls."""
+"""The W&B backend: its options, and the methods that the mirror calls.
+
+A record goes from here through `WandbConnection`, which restarts a failed client, to `WandbSender`,
+which routes it by `KIND_TABLE`. `WandbClient` holds the run of the wandb client.
+"""
 
 from __future__ import annotations
 
@@ -19,7 +23,10 @@ if TYPE_CHECKING:
 
 
 class WandbBackend(Backend):
-    """Mirrors a run to W&B. It imports wandb only in `check`, so other ranks never do."""
+    """Mirrors a run to W&B. It imports wandb only in `check`, so other ranks never do.
+
+    `WandbLogger` documents the options, and `Backend` the methods.
+    """
 
     name = "wandb"
     native_kinds = frozenset(KIND_TABLE)
@@ -77,9 +84,10 @@ class WandbBackend(Backend):
 
     @property
     def deferred(self) -> bool:
-        """Also true for what only a later launch or sync can confirm.
+        """Whether the run is offline, or only a later launch or sync can confirm it.
 
-        That is a run that the user will finish, and rows that W&B has taken but does not show yet.
+        The latter is so for a run that the user will finish, and for rows that W&B has taken but
+        does not show yet.
         """
         client, connection = self._client, self._connection
         if client is None or self._is_never_enabled:
@@ -90,7 +98,7 @@ class WandbBackend(Backend):
 
     @property
     def _is_never_enabled(self) -> bool:
-        """Disabled now and in all earlier launches, so that nothing is owed."""
+        """Whether W&B is disabled now and was in all earlier launches, so nothing is pending."""
         earlier = self._connection.info.earlier_options if self._connection else {}
         is_disabled = self._client is not None and self._client.mode == "disabled"
         return is_disabled and earlier.get("mode", "disabled") == "disabled"
@@ -153,7 +161,7 @@ class WandbBackend(Backend):
             raise IncompleteRunError(self._opened.shortfall)
 
     def delivered(self, handed: Position) -> Position:
-        """Nothing before the server was asked at the close: the client keeps rows in memory."""
+        """Count nothing until the server has confirmed the run: the client keeps rows in memory."""
         is_confirmed = self._connection is not None and self._connection.is_confirmed
         return handed if is_confirmed and not self.deferred else Position()
 

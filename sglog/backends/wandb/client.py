@@ -50,7 +50,7 @@ _starting = threading.RLock()
 
 
 def allows_chmod(folder: Path) -> bool:
-    """Whether the client can copy files there, which it does with their permissions and times.
+    """Return whether the client can copy files there, which it does with their mode and times.
 
     Raises OSError on a full disk.
     """
@@ -71,10 +71,14 @@ def finish_abandoned(run_id: str) -> None:
 
 
 class WandbClient:
-    """One logger's use of the wandb client."""
+    """One logger's use of the wandb client: its settings, its login and its client run.
+
+    A client run is what `wandb.init` returns. One W&B run can have several in turn, since a client
+    that has stopped sending is restarted.
+    """
 
     def __init__(self, arguments: dict[str, Any], api_server: str | None, is_sync: bool) -> None:
-        """Raises for settings that can never work. Does not touch the network."""
+        """Read the settings and the login without the network. Raises if they can never work."""
         self.run: ClientRun = None
         self.metrics = MetricDefinitions()
         self.user_calls = UserCalls(self.metrics)
@@ -88,7 +92,7 @@ class WandbClient:
         self._read_settings(api_server, is_sync)
         self.joined = self._users_run(arguments.get("id"))
         self.is_users = self.joined is not None
-        """The user opened the run, and will finish it."""
+        """Whether the user opened the run, and will finish it."""
         if self.joined is not None:
             self.settings = self.joined.settings.model_copy()
         self.mode: str = "online" if is_sync else self.settings.mode
@@ -124,7 +128,7 @@ class WandbClient:
         return key
 
     def setting(self, argument: str) -> Any:
-        """What the arguments, the settings or the variables say for an argument of `wandb.init`."""
+        """Return an argument of `wandb.init`, as the arguments, settings or variables give it."""
         return getattr(self.settings, _SETTING_NAMES[argument])
 
     @property
@@ -137,10 +141,12 @@ class WandbClient:
 
     @property
     def address(self) -> RunAddress:
+        """Where the open run is in W&B."""
         return RunAddress(self.run.entity or None, self.run.project, self.run.id)
 
     @property
     def visible_run(self) -> ClientRun:
+        """The run for the user: the open one, or else the disabled one that holds its place."""
         return self.run or self._placeholder
 
     @staticmethod
@@ -150,11 +156,11 @@ class WandbClient:
         return run if run is not None and is_free and wanted_id in (None, run.id) else None
 
     def id_from_environment(self) -> str | None:
-        """WANDB_RUN_ID, unless another run of this process has taken it."""
+        """Return WANDB_RUN_ID, unless another run of this process has taken it."""
         return None if internals.latest_open_run() else self.settings.run_id
 
     def hold_place(self) -> None:
-        """Until the run is open, users' own `wandb.log` calls must not raise."""
+        """Make a disabled run `wandb.run` until the real one opens, so `wandb.log` works."""
         with _starting:
             if wandb.run is None and internals.latest_open_run() is None:
                 self._put_placeholder(self._arguments.get("config"))
@@ -231,6 +237,7 @@ class WandbClient:
             run.finish = run.finish
 
     def service_is_alive(self) -> bool:
+        """Return whether the client's service process, which does all its sending, answers."""
         try:
             self.run.status()
         except wandb.errors.UsageError:  # the run is finished
@@ -284,7 +291,7 @@ class WandbClient:
             self.server = WandbServerApi(self.settings)
 
     def save_code(self, run_folder: Path) -> None:
-        """The Python files beside and below the running script."""
+        """Upload the Python files beside and below the running script."""
         script = Path(sys.argv[0] if sys.argv else "").resolve()
         root = script.parent if script.suffix == ".py" else Path.cwd()
 

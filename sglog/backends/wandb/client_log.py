@@ -30,9 +30,11 @@ class ClientLog:
 
     @property
     def shows_no_accepted_rows(self) -> bool:
+        """Whether the log shows requests, but none with rows that the server has accepted."""
         return bool(self._request) and not self._rows_were_accepted
 
     def read(self) -> None:
+        """Read the log's new lines, and update the attributes from them."""
         try:
             with Path(self._run.settings.log_internal).open("rb") as file:
                 file.seek(self._offset)

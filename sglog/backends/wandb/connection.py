@@ -1,4 +1,4 @@
-"""One launch's or sync's dealings with W&B: sending, mending a failed client, and confirming.
+"""Sends one launch or sync to W&B, restarts a failed client, and confirms what has arrived.
 
 When the client stops delivering, its run is ended and opened again, and the mirror starts over.
 That is the same path as a resume, which leaves out what the server holds.
@@ -45,7 +45,7 @@ class _Backoff:
         self._longest, self._pause, self._last = longest, 0.0, -math.inf
 
     def try_attempt(self) -> bool:
-        """Whether an attempt is due. If so, it is taken to be made."""
+        """Return whether an attempt is due. If so, it counts as made."""
         since = time.monotonic() - self._last
         if since < self._pause:
             return False
@@ -56,7 +56,10 @@ class _Backoff:
 
 
 class WandbConnection:
-    """Called from the mirror's thread, but for `download`, `progress` and `stop`."""
+    """The connection of one launch or sync to its W&B run, through every restart of the client.
+
+    The mirror's thread calls it, except for `download`, `progress` and `stop`.
+    """
 
     def __init__(
         self,
@@ -70,9 +73,9 @@ class WandbConnection:
     ) -> None:
         self.info = info
         self.is_confirmed = False
-        """The server has shown everything."""
+        """Whether the server has shown everything, when asked at the close."""
         self.shortfall: str | None = None
-        """Why it has not."""
+        """Why the server has not, in words."""
         self._client, self._opener = client, RunOpener(client, info, given, is_sync)
         self._as_artifacts, self._save_code, self._is_sync = as_artifacts, save_code, is_sync
         self._uploader, self._watcher = ArtifactUploader(client, info.folder), UploadWatcher(client)
@@ -100,20 +103,22 @@ class WandbConnection:
 
     @property
     def address(self) -> RunAddress | None:
+        """Where the run is in W&B, or None if it has not been open yet."""
         return self._opener.address
 
     @property
     def is_accepted(self) -> bool:
-        """The server has taken everything, but does not show it all."""
+        """Whether the server has taken everything, but does not show it all."""
         return self.shortfall == _NOT_SHOWN_YET
 
     def state(self) -> dict[str, Any]:
+        """Return what the next launch or sync must know, as JSON."""
         if self._client.mode == "disabled":
             return {}
         return {**self._opener.state(), "metrics": self._client.metrics.users_table()}
 
     def open(self, outage: OSError | None) -> Position:
-        """Start or continue the run. Returns how far it needs no rows."""
+        """Start or continue the run. Returns the position up to which it needs no rows."""
         client = self._client
         try:
             if self._must_restart:
@@ -203,7 +208,7 @@ class WandbConnection:
 
     @contextlib.contextmanager
     def _restarting_if_dead(self) -> Iterator[None]:
-        """A dead or finished client raises all kinds of errors. Ask it whether that is why."""
+        """Start over if an error is due to a dead or finished client, which raises all kinds."""
         try:
             yield
         except StartOver:
@@ -213,6 +218,7 @@ class WandbConnection:
             raise
 
     def write(self, record: Record) -> None:
+        """Gather a record. Raises StartOver if that fails because the client has died."""
         if self._sender is not None:
             if record.position > self._written:
                 self._written = record.position
@@ -224,6 +230,7 @@ class WandbConnection:
                 raise
 
     def flush(self) -> None:
+        """Hand what was gathered to the client, which sends it in the background."""
         if self._sender is not None:
             if self._sender.is_pending:
                 self._require_live_client()
@@ -233,6 +240,7 @@ class WandbConnection:
             self._record_handed(self._sender)
 
     def send_logs(self, paths: Sequence[Path]) -> None:
+        """Send event files and logs. In an outage they stay due, and `poll` tries again."""
         if self._sender is not None:
             self._require_live_client()
             with self._restarting_if_dead():
@@ -240,7 +248,7 @@ class WandbConnection:
                 self._sender.files.try_events()
 
     def poll(self) -> float | None:
-        """Look whether the client still delivers, and mend it if not."""
+        """Restart the client if it no longer delivers. Returns the seconds until the next poll."""
         sender, client = self._sender, self._client
         if sender is None or (internals.is_finished(client.run) and not self._uploader.is_pending):
             return None
@@ -349,13 +357,14 @@ class WandbConnection:
                 self.info.report_refusal("the config or the client's files", OSError(failure))
 
     def _lacking(self, sender: WandbSender) -> str:
-        """What the server does not show, in words."""
+        """Return what the server does not show, in words."""
         names = sender.files.missing(sender.history.media_ids)
         if any(sender.history.end) and self._shown_rows() < sender.history.end:
             names.insert(0, "rows")
         return ", ".join(names[:4]) + ", ..." * (len(names) > 4)
 
     def download(self, name: str, target: Path) -> bool:
+        """Fetch a checkpoint or an added file to `target`. Returns False if W&B has none."""
         client, opener = self._client, self._opener
         if not opener.may_exist() or (client.server is None and not client.lacks_login):
             return False
@@ -368,9 +377,11 @@ class WandbConnection:
         return files.download(client.server, remote.address, name, target, self._as_artifacts)
 
     def progress(self) -> object:
+        """Return a value that changes while uploads get further."""
         events = self._sender and self._sender.files.progress()
         return self._watcher.progress(), self._uploader.sent, self._restarts_at_close, events
 
     def stop(self) -> None:
+        """End the background threads."""
         self._watcher.stop()
         self._uploader.stop()

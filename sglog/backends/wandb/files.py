@@ -1,4 +1,4 @@
-"""Checkpoints and other files as files of a W&B run, and their way back."""
+"""Sends checkpoints and other files as the files of a W&B run, and fetches them back."""
 
 from __future__ import annotations
 
@@ -25,11 +25,12 @@ _CLIENTS_OWN = re.compile(r"config\.yaml|output\.log|requirements\.txt|diff.*\.p
 
 
 def name_in_run(name: str) -> str:
+    """Return a file's name in W&B, which differs only if the client has a file of that name."""
     return f"{layout.FILES}/{name}" if _CLIENTS_OWN.fullmatch(name) else name
 
 
 def _is_held(path: Path, held: Mapping[str, Any] | None) -> bool:
-    """Whether the server's file is this one. Some servers' checksums are not an MD5."""
+    """Return whether the server's file is this one. Some servers' checksums are not an MD5."""
     if held is None or held["sizeBytes"] != path.stat().st_size:
         return False
     if not str(held["md5"]).endswith("=="):
@@ -85,12 +86,14 @@ class RunFiles:
         return bool(self._due_events)
 
     def add(self, name: str, may_be_held: bool) -> None:
+        """Make a file of the run folder due. If `may_be_held`, it goes only if W&B's differs."""
         if not layout.is_event_file(name):
             self._due[name] = may_be_held
         elif self._client.server is not None:
             self._due_events[name] = may_be_held
 
     def holds_media(self, media_id: str) -> bool:
+        """Return whether the server has the file of the media record with this id."""
         self._list_held()
         return media_id in self._held_media
 
@@ -156,7 +159,7 @@ class RunFiles:
             del self._due_events[name]
 
     def try_events(self) -> None:
-        """As `send_events`, but an outage only leaves them due: the client is silent in one too."""
+        """Upload the due event files. An outage leaves them due, as silently as the client is."""
         try:
             self.send_events()
         except ServiceDiedError:
@@ -165,9 +168,10 @@ class RunFiles:
             pass
 
     def progress(self) -> tuple[int, int]:
-        """The event files sent, and the seconds for which the next may well have been on its way.
+        """Return how many event files were sent, and the seconds that the next has been going.
 
-        The client does not tell how far such an upload is. A retry does not count again.
+        The client does not tell how far such an upload is, so the seconds count only for as long as
+        it may well take. A retry does not count again.
         """
         if upload := self._upload:
             seconds = int(min(time.monotonic() - upload[0], upload[1]))
@@ -192,7 +196,7 @@ class RunFiles:
         ]
 
     def send_again(self, media_ids: Collection[str]) -> None:
-        """After the client has given up on some: hand over all that the server lacks."""
+        """Hand over all the files that the server lacks, after the client has given up on some."""
         for name in self.missing(media_ids):
             if name in self._sent:
                 self.add(name, may_be_held=False)
@@ -201,7 +205,7 @@ class RunFiles:
         self.flush()
 
     def lower_size_limit(self, names: Collection[str]) -> None:
-        """The server has refused these for their size, so its limit is below the usual one."""
+        """Lower `max_bytes` below the size of these files, which the server has refused for it."""
         for name in self._sent:
             if name_in_run(name) in names:
                 with contextlib.suppress(FileNotFoundError):

@@ -1,7 +1,7 @@
-"""Records as rows of a W&B run's history.
+"""Writes records as the rows of a W&B run's history.
 
-Rows never use `step=`, which drops a point below the highest step so far. Each carries its own
-axis instead, and a marker of how far in the records it reaches.
+Rows never use `step=`, which drops a point below the highest step so far. Each carries its own axis
+instead, and a cursor that says how far in the records it reaches.
 """
 
 from __future__ import annotations
@@ -27,7 +27,7 @@ _SAFE_AS_PATH = re.compile(r"\w[\w/ -]{0,100}", re.ASCII)
 
 
 def key_of(name: str) -> str:
-    """The name, unless W&B or sglog has a use for it."""
+    """Return the key for a name: the name itself, unless W&B or sglog has a use for it."""
     return f"{name}_" if _RESERVED.fullmatch(name) else name
 
 
@@ -37,7 +37,7 @@ def _keys(name: str, axis: str) -> tuple[str, str]:
 
 
 def defined_axes(axes: Mapping[str, str]) -> dict[str, str]:
-    """The axis of each series, by name, as W&B's definitions spell both."""
+    """Return the axis of each series, by name, as W&B's metric definitions spell both."""
     pairs = (_keys(*pair) for pair in axes.items())
     return {escaped(key): escaped(axis) for key, axis in pairs}
 
@@ -49,7 +49,7 @@ class HistoryWriter:
         self.end = Position()
         """How far the rows reach that the client has been handed."""
         self.media_ids: set[str] = set()
-        """Of the files that those rows name."""
+        """The `media.media_id` of each file that those rows name."""
         self._run, self._metrics, self._sglog_id = run, metrics, sglog_id
         self._whole_rows: collections.deque[dict[str, Any]] = collections.deque()
         self._row: dict[str, Any] = {}

@@ -1,4 +1,4 @@
-"""Which W&B run a run folder goes to, and what that run is called."""
+"""Decides which W&B run a run folder goes to, and what that run is called."""
 
 from __future__ import annotations
 
@@ -22,7 +22,7 @@ _MAX_SUCCESSORS = 20
 
 
 def labels(client: WandbClient, info: RunInfo, given: Mapping[str, Any]) -> dict[str, Any]:
-    """The project, entity, name, group and so on with which a new W&B run is to be made.
+    """Return the project, entity, name, group and so on with which to make a new W&B run.
 
     Arguments come first, then the client's settings and variables, then sglog's defaults.
     """
@@ -58,7 +58,7 @@ def warn_of_unused_names(info: RunInfo, wanted: Mapping[str, Any], kept: Mapping
 def choose_address(
     client: WandbClient, info: RunInfo, given: Mapping[str, Any], new_run: Mapping[str, Any]
 ) -> RunAddress:
-    """The run that the arguments or the folder name. One that is continued stays where it is."""
+    """Return the run that the arguments or the folder name. A continued one keeps its project."""
     settings, earlier = client.settings, info.earlier_options
     if settings.sweep_id and settings.run_id and settings.project:  # these override any argument
         return RunAddress(settings.entity, settings.project, settings.run_id)
@@ -102,7 +102,10 @@ def naming_arguments(
     given: Mapping[str, Any],
     earlier: Mapping[str, Any],
 ) -> dict[str, Any]:
-    """For `wandb.init`. A run that exists keeps its labels, unless an argument has changed."""
+    """Return the labels for `wandb.init`.
+
+    A run that exists keeps its labels, unless an argument has changed since the last launch.
+    """
     if remote is None:
         return {name: given.get(name, new_run.get(name)) for name in _LABELS}
     changed = {name: value for name, value in given.items() if earlier.get(name) != value}

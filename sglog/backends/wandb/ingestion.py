@@ -1,7 +1,7 @@
-"""How long to wait for rows that W&B was sent and does not show yet.
+"""Decides how long to wait for rows that W&B was sent and does not show yet.
 
-The server takes rows at once and shows them later: in seconds as a rule, and sometimes minutes.
-A row that is merely late must not be sent again, and one that was lost must.
+The server takes rows at once and shows them later: in seconds as a rule, and sometimes minutes. A
+row that is merely late must not be sent again, and one that was lost must.
 """
 
 from __future__ import annotations
@@ -22,7 +22,7 @@ _LONGEST_WAIT_SECONDS = 600.0
 
 @dataclass
 class Ingestion:
-    """The rows that one client run was handed. It outlives the process in the mirror's note."""
+    """Which rows one client run was handed, and when. It is saved for the next launch or sync."""
 
     first: Position = Position()  # noqa: RUF009
     """The end of the first batch, by which the lag is measured."""
@@ -32,7 +32,7 @@ class Ingestion:
     lag: float | None = None
     """The seconds from hand-over to being shown, at most."""
     accepted: bool = False
-    """The client has finished, and the server has taken every request."""
+    """Whether the client has finished, and the server has taken every request."""
 
     @classmethod
     def restored(cls, saved: object) -> Ingestion:
@@ -47,25 +47,31 @@ class Ingestion:
         return earlier
 
     def saved(self) -> Mapping[str, Any]:
+        """Return the fields as JSON, which `restored` reads."""
         return {**asdict(self), "first": list(self.first), "last": list(self.last)}
 
     @property
     def is_unmeasured(self) -> bool:
+        """Whether rows were handed over, and the server's lag is still unknown."""
         return self.lag is None and any(self.first)
 
     def record_handed(self, end: Position) -> None:
+        """Record that the client has now been handed the rows up to `end`."""
         if end > self.last:
             self.last, self.last_time = end, time.time()
             if not any(self.first):
                 self.first, self.first_time = end, self.last_time
 
     def record_shown(self, end: Position) -> None:
-        """From a watch that began at the hand-over, so that it tells how late the server is."""
+        """Measure the lag if the server now shows the first batch.
+
+        Call it only while polling since the hand-over, or it does not tell how late the server is.
+        """
         if self.is_unmeasured and end >= self.first:
             self.lag = time.time() - self.first_time
 
     def may_be_on_its_way(self, shown: Position) -> bool:
-        """Whether rows past `shown` could still turn up."""
+        """Return whether rows past `shown` could still turn up."""
         if shown >= self.last:
             return False
         if self.lag is None and shown >= self.first:  # seen only now, so a loose bound

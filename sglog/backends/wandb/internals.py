@@ -36,7 +36,7 @@ _lacking: set[str] = set()
 
 
 def warn_missing_internal(what: str, cost: str, error: Exception) -> None:
-    """Warn once that this client has no `what`."""
+    """Warn once that this client has no `what`, and of the `cost` of doing without it."""
     if what not in _lacking:
         _lacking.add(what)
         message = "sglog: wandb %s is not built as expected (%s), so %s."
@@ -149,6 +149,7 @@ class _ServiceTransport(Transport):
 
 @_or_else(HttpTransport, "its own requests do not go through the client", since=(0, 31))
 def transport(settings: Any) -> Transport:
+    """Return the way by which sglog's own requests reach the server that `settings` name."""
     return _ServiceTransport(settings)
 
 
@@ -165,11 +166,13 @@ def _refuses_calls(run: ClientRun) -> bool:
 
 @_or_else(_refuses_calls, "it asks the client's service whether a run is finished")
 def is_finished(run: ClientRun) -> bool:
+    """Return whether the client run has been finished."""
     return run._is_finished is True
 
 
 @_or_else(lambda: wandb.run, "it may miss a run that is open beside wandb.run")
 def latest_open_run() -> ClientRun:
+    """Return the newest client run of this process that is still open, or None."""
     return wandb.setup().most_recent_active_run
 
 
@@ -183,6 +186,7 @@ def _wrap_finish(run: ClientRun, callback: Callable[[], None]) -> None:
 
 @_or_else(_wrap_finish, "the end of a `with wandb.init()` block does not wait for the logger")
 def before_finish(run: ClientRun, callback: Callable[[], None]) -> None:
+    """Have the run call `callback` first when it is finished."""
     from wandb.sdk.wandb_run import TeardownHook, TeardownStage
 
     run._teardown_hooks.append(TeardownHook(callback, TeardownStage.EARLY))
@@ -201,13 +205,13 @@ def release_id(run_id: str) -> None:
 
 @_or_else(_nothing, "console lines can reach W&B twice after its service has died")
 def stop_console(run: ClientRun) -> None:
-    """What `finish` would do, if it did not fail first for want of the service."""
+    """Stop capturing the console, which `finish` does not get to if the service has died."""
     run._console_stop()
 
 
 @_or_else(lambda run: (0, []), "a long upload at close can look stuck")
 def upload_state(run: ClientRun) -> tuple[int, list[str]]:
-    """The bytes that the client has uploaded, and what it is working on."""
+    """Return the bytes that the client has uploaded, and what it is working on."""
     if (interface := _interface(run)) is None:  # the run is disabled
         return 0, []
     state = interface.deliver_poll_exit().wait_or(timeout=5).response.poll_exit_response
@@ -239,7 +243,7 @@ def listen_through_teardown() -> None:
 
 
 def teardown() -> None:
-    """`wandb.teardown()`, after which pictures can still be logged."""
+    """Call `wandb.teardown()` in such a way that pictures can still be logged afterwards."""
     try:
         wandb.teardown()
     finally:
@@ -249,14 +253,14 @@ def teardown() -> None:
 
 @_or_else(_nothing, "the process waits at its exit until W&B answers")
 def skip_teardown_at_exit() -> None:
-    """The client's exit hook waits without end for a run that cannot finish."""
+    """Remove the client's exit hook, which waits without end for a run that cannot finish."""
     connection: Any = wandb.setup()._connection
     if connection is not None and connection._cleanup is not None:
         connection._cleanup()
 
 
 def log_event(line: str) -> LogEvent:
-    """What a line of the service's log reports. The client has no call that tells of a failure."""
+    """Return what a line of the service's log reports. The client has no call for this."""
     if '"filestream: sending request"' in line:  # 0.25 logs failures only
         return "sending rows" if '"history_lines"' in line else "sending"
     if '"filestream: request sent","status":"2' in line:
@@ -268,7 +272,7 @@ def log_event(line: str) -> LogEvent:
 
 
 def oversized_upload(line: str) -> str | None:
-    """The name of the run file, if this line of the log says that it was refused for its size."""
+    """Return the run file that this line of the log says was refused for its size, if any."""
     task = re.search(r", Name: (.*), Url: ", json.loads(line).get("task", ""))
     return task[1] if task and re.search(r"EntityTooLarge|status: 413", line) else None
 
@@ -289,6 +293,7 @@ def replace_arguments(arguments: list[str]) -> Callable[[], None] | None:
 
 @_or_else(_nothing, "secrets that are printed reach W&B's copy of the console")
 def filter_console(run: ClientRun, change: Callable[[str], str]) -> None:
+    """Pass each piece of console output through `change` on its way to the server."""
     send = run._console_raw_callback
     run._console_raw_callback = lambda name, text: send(name, change(text))
 
@@ -309,7 +314,7 @@ def filter_config(run: ClientRun, change: Callable[[dict[str, Any]], dict[str, A
 
 @_or_else(_nothing, "definitions made before a run is joined are asked of the server", (0, 32))
 def metric_table(run: ClientRun) -> list[Any] | None:
-    """The run's definitions so far, as its config holds them."""
+    """Return the run's metric definitions so far, as its config holds them."""
     interface = _interface(run)
     interface.deliver_network_status().wait_or(timeout=10)  # answered behind the definitions
     attached = interface.deliver_attach(run.id).wait_or(timeout=10).response.attach_response
@@ -326,7 +331,7 @@ def replace_metric_table(run: ClientRun, table: list[Any]) -> bool:
 
 @_or_else(_nothing, "a tag with * in it gets no axis")
 def define_literal_metric(run: ClientRun, name: str, step_metric: str | None) -> None:
-    """`run.define_metric` for a name with a *, which that call reads as a pattern."""
+    """Define a metric whose name has a *, which `run.define_metric` would read as a pattern."""
     run._metric_callback(_proto("internal").MetricRecord(name=name, step_metric=step_metric))
 
 
@@ -341,9 +346,10 @@ def _log_one_by_one(run: ClientRun, rows: collections.deque[dict[str, Any]]) -> 
 
 @_or_else(_log_one_by_one, "rows take three times as long to send")
 def log_rows(run: ClientRun, rows: collections.deque[dict[str, Any]]) -> None:
-    """`run.log` for rows of plain JSON, at a third of the cost: it switches threads for each.
+    """Log rows of plain JSON at a third of the cost of `run.log`.
 
-    Takes each row out as it is handed over, so those that are left can be tried again.
+    That call switches threads for each row. Here each row is taken out as it is handed over, so
+    those that are left can be tried again.
     """
     new_history, new_request = (
         _proto("internal").PartialHistoryRequest,

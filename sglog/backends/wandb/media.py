@@ -1,4 +1,4 @@
-"""Records of pictures, sound, text and tables as W&B's media objects."""
+"""Uploads the files of W&B's media objects, under names by which a missing one is found."""
 
 from __future__ import annotations
 
@@ -15,20 +15,21 @@ _ID_IN_FILE_NAME = re.compile(r"media/.*_(\d+x\d+)\.")
 
 
 def media_id(record: Record) -> str:
-    """Ends the name of the record's file in W&B, so that a missing one can be sent again."""
+    """Return the id that ends the name of the record's file in W&B."""
     return f"{record.position.segment}x{record.position.offset}"
 
 
 def id_of_file(name: str) -> str | None:
-    """The `media_id` in the name of a run file."""
+    """Return the `media_id` in the name of a run file, or None if it has none."""
     match = _ID_IN_FILE_NAME.match(name)
     return match and match[1]
 
 
 def upload(run: ClientRun, record: Record, kind: AsMedia) -> tuple[Any, bool]:
-    """The record as a value for a row, and whether its file is on its way under its id.
+    """Make the record's media object, and start the upload of its file.
 
-    Raises ValueError if the client cannot make anything of it, which no retry would change.
+    Returns the object, for a row, and whether the file is on its way under its `media_id`. Raises
+    ValueError if the client cannot make anything of the record, which no retry would change.
     """
     try:
         media = kind.convert(record)

@@ -16,7 +16,7 @@ from sglog.backends.wandb import internals
 
 @contextlib.contextmanager
 def masked_metadata(settings: Any) -> Iterator[None]:
-    """For `wandb.init(settings=settings)`, which sends the command line and the git remote."""
+    """Mask the command line and the git remote, which `wandb.init(settings=settings)` sends."""
     url = settings.git_remote_url or _git_remote_url(settings)
     if url and (masked_url := mask_text(url)) != url:
         settings.git_remote_url = masked_url
@@ -31,7 +31,7 @@ def masked_metadata(settings: Any) -> Iterator[None]:
 
 
 def masked_config(config: Mapping[str, Any]) -> dict[str, Any]:
-    """`wandb.config` without its secrets. Other values stay the very objects, artifacts too."""
+    """Return `wandb.config` without its secrets. Other values, artifacts too, are not copied."""
     plain = json.loads(json.dumps(dict(config), default=repr, skipkeys=True))
     masked = dict(mask(plain))
     for key, value in config.items():
@@ -51,7 +51,7 @@ def _git_remote_url(settings: Any) -> str:
 
 @contextlib.contextmanager
 def masked_slurm_variables() -> Iterator[None]:
-    """For the start of the client's service, which sends every SLURM_* variable, SLURM_JWT too."""
+    """Mask secrets such as SLURM_JWT while the client's service starts: it sends all SLURM_*."""
     variables = {name: value for name, value in os.environ.items() if name.startswith("SLURM_")}
     masked = {name: value for name, value in mask(variables).items() if value != variables[name]}
     os.environ.update(masked)

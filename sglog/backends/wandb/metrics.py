@@ -45,7 +45,7 @@ class Definition(NamedTuple):
     summary: tuple[str, ...] = ()
 
     def merged(self, later: Definition) -> Definition:
-        """What the client makes of two definitions of one name."""
+        """Return what the client makes of this definition and a later one of the same name."""
         return Definition(
             later.step_metric or self.step_metric,
             later.step_sync or self.step_sync,
@@ -59,7 +59,7 @@ _plotted_against = functools.cache(Definition)
 
 
 def escaped(key: str) -> str:
-    """The defined name of a key that is not nested, such as `mAP@0.50`."""
+    """Return the defined name of a key that is not nested, such as `mAP@0.50`."""
     return key.replace(".", "\\.")
 
 
@@ -84,14 +84,14 @@ class MetricDefinitions:
             self._new = {*self._earlier, *self._users, *map(Name, self._axes)}
 
     def add_axes(self, axes: Mapping[str, str]) -> None:
-        """Plot these defined names against these, unless the user says otherwise."""
+        """Plot each defined name against its axis, unless the user says otherwise."""
         with self._lock:
             for name in axes.keys() - self._axes.keys():
                 self._axes[name] = axes[name]
                 self._new.add(Name(name))
 
     def add_users(self, name: Name, definition: Definition, overwrite: bool) -> None:
-        """Take note of a definition that the user has just given to the client."""
+        """Remember a definition that the user has just given to the client."""
         with self._lock:
             if not overwrite:
                 definition = self._users.get(name, Definition()).merged(definition)
@@ -102,10 +102,11 @@ class MetricDefinitions:
             self._table_is_due, self._table_time = bool(self._table_size), 0.0
 
     def users_table(self) -> list[Any]:
-        """The user's definitions, encoded, for a later launch or sync."""
+        """Return the user's definitions, encoded, for a later launch or sync."""
         return encode(self._users)
 
     def restore_users(self, table: Iterable[Any]) -> None:
+        """Take back what `users_table` returned earlier. This launch's definitions come first."""
         with self._lock:
             self._users = {**decode(table), **self._users}
             self._new.update(self._users)
@@ -169,7 +170,7 @@ class MetricDefinitions:
 
 
 def _lookup(table: Table, name: Name, key: str) -> Definition | None:
-    """The definition of that very key, or else of the longest glob that it matches."""
+    """Return the definition of that very key, or else of the longest glob that it matches."""
     if not table or (found := table.get(name) or table.get(Name(key))):
         return found if table else None
     prefixes = (Name(f"{key[:end]}*", is_glob=True) for end in range(len(key), -1, -1))
@@ -191,7 +192,7 @@ def _warn_of_missing_axes() -> None:
 
 
 def encode(table: Table) -> list[dict[str, Any]]:
-    """Definitions as a run's config holds them under `_wandb.m`."""
+    """Return definitions as a run's config holds them under `_wandb.m`."""
     axes = (Name(item.step_metric) for item in dict.fromkeys(table.values()) if item.step_metric)
     whole = {**dict.fromkeys(axes, Definition()), **table}
     index = {name: number for number, name in enumerate(whole, 1)}
@@ -214,7 +215,7 @@ def encode(table: Table) -> list[dict[str, Any]]:
 
 
 def decode(encoded: Iterable[Any]) -> Table:
-    """The inverse of `encode`, without names that are only an axis or are damaged."""
+    """Read what `encode` gives, leaving out names that are only an axis or are damaged."""
     entries, table = list(encoded), {}
     for entry in entries:
         with contextlib.suppress(AttributeError, LookupError, TypeError):

@@ -32,12 +32,12 @@ class RunOpener:
         """`given` holds the arguments that name the run."""
         state = info.saved_state
         self.address: RunAddress | None = None
-        """Of the run, once it has been open."""
+        """Where the run is in W&B, once it has been open."""
         self.ingestion = Ingestion.restored(state.get("ingestion"))
         self.scratch: tempfile.TemporaryDirectory[str] | None = None
         """The client's folder, where it cannot be in the run folder."""
         self.writes_from_start = False
-        """The mirror will write every record, not only those that its note calls undelivered."""
+        """Whether the mirror will write every record, and not only the undelivered ones."""
         self._client, self._info, self._given, self._is_sync = client, info, given, is_sync
         self._labels = identity.labels(client, info, given)
         if isinstance(state.get("labels"), dict) and client.joined is None:
@@ -54,6 +54,7 @@ class RunOpener:
         self._shown_at_start: Position | None = None
 
     def state(self) -> dict[str, Any]:
+        """Return what the opener of the next launch or sync must know, as JSON."""
         return {
             "labels": self._labels,
             "ingestion": self.ingestion.saved(),
@@ -62,11 +63,12 @@ class RunOpener:
         }
 
     def wanted_address(self) -> RunAddress:
+        """Return the address of the run that is open, or of the one that is to be opened."""
         choose = identity.choose_address
         return self.address or choose(self._client, self._info, self._given, self._labels)
 
     def may_exist(self) -> bool:
-        """Whether W&B can have the run. It cannot if the id is new, or was only used offline."""
+        """Return whether W&B can have the run: not if its id is new, or was only used offline."""
         return self._was_online or self.wanted_address().id != self._info.id
 
     def write_id_file(self, address: RunAddress) -> None:
@@ -147,7 +149,7 @@ class RunOpener:
             return address, remote
         if settings.fork_from or settings.resume_from or self._client.must_resume:
             return address, None
-        # First, so that the note says that nothing was delivered before a new run exists.
+        # First, so that the mirror's state says that nothing was delivered before a new run exists.
         if any(written) and not self.writes_from_start:
             raise StartOver
         self._rewound_at = Position()
@@ -168,7 +170,7 @@ class RunOpener:
         self._shown_at_start = shown
 
     def held_rows(self, written: Position) -> Position:
-        """How far the open run needs no rows. Raises BusyError while more may yet turn up."""
+        """Return how far the open run needs no rows. Raises BusyError while more may turn up."""
         client, shown = self._client, self._shown_at_start
         if client.server is None or not any(written):
             return written

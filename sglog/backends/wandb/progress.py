@@ -21,7 +21,7 @@ class UploadWatcher:
         threading.Thread(target=self._watch, name="sglog-wandb-progress", daemon=True).start()
 
     def progress(self) -> tuple[int, int]:
-        """Two numbers that grow while uploads get somewhere."""
+        """Return two numbers that grow while uploads get further. It does not block."""
         self._wanted.set()
         return self._bytes, len(self._tasks)
 
@@ -39,5 +39,6 @@ class UploadWatcher:
                 self._tasks.update(tasks)
 
     def stop(self) -> None:
+        """End the thread."""
         self._done.set()
         self._wanted.set()

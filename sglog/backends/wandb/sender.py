@@ -89,11 +89,13 @@ class WandbSender(RecordSender[AsMedia | AsRowValues]):
         self._uploader.release(ArtifactUpload.of_checkpoint(record))
 
     def send_logs(self, paths: Iterable[Path]) -> None:
+        """Make event files and logs due, and flush. `files.send_events` sends the former."""
         for path in paths:
             self.files.add(path.name, may_be_held=any(self._written_before))
         self.flush()
 
     def flush(self) -> None:
+        """Hand the rows, the config and the files to the client."""
         self.history.flush()
         if self._config_is_due:
             self._send_config()
@@ -114,7 +116,7 @@ class WandbSender(RecordSender[AsMedia | AsRowValues]):
 
 
 def _as_text(value: Any) -> Any:
-    """The client would look up an artifact for such a string, unless a space leads it."""
+    """Put a space before each "wandb-artifact://" string, or the client would look it up."""
     if isinstance(value, dict):
         return {key: _as_text(item) for key, item in value.items()}
     if isinstance(value, list):

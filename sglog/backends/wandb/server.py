@@ -1,6 +1,6 @@
-"""What sglog asks of the W&B server itself. The client's own calls can block for minutes.
+"""sglog's own requests to the W&B server. The client's calls can block for minutes.
 
-A question that gets no good answer raises OSError. It is never taken for "nothing there".
+A request that gets no good answer raises OSError. It is never taken for "nothing there".
 """
 
 from __future__ import annotations
@@ -78,6 +78,7 @@ class RunAddress(NamedTuple):
     id: str
 
     def variables(self, id_name: str = "name") -> dict[str, Any]:
+        """Return the address as the variables of a query, with the id under `id_name`."""
         return {"entity": self.entity, "project": self.project, id_name: self.id}
 
 
@@ -101,7 +102,7 @@ class WandbServerApi:
         self._transport = internals.transport(settings)
 
     def probe(self) -> None:
-        """Raises LoggerError if the login is rejected, and OSError if there is no good answer."""
+        """Try the login. Raises LoggerError if it is rejected, and OSError in an outage."""
         try:
             if self._query(_VIEWER, {}, PROBE_SECONDS).get("viewer") is None:
                 raise self._rejection()
@@ -109,7 +110,7 @@ class WandbServerApi:
             pass  # it is up, and the client waits out a rate limit by itself
 
     def run(self, address: RunAddress, timeout: float = _QUERY_SECONDS) -> ServerRun | None:
-        """None if the server has no such run."""
+        """Fetch a run. Returns None if the server has no such run."""
         project = self._query(_RUN, address.variables(), timeout).get("model") or {}
         if not (run := project.get("bucket")):
             return None
@@ -134,14 +135,14 @@ class WandbServerApi:
         return True
 
     def last_cursor(self, run: ServerRun | None, sglog_id: str) -> Position:
-        """How far the rows of that sglog run reach, behind whatever others have logged since."""
+        """Return how far the rows of that sglog run reach, behind what others have logged since."""
         if run is None or not run.last_row:
             return Position()
         if any(found := parse_cursor(run.last_row.get(CURSOR_KEY), sglog_id)):
             return found
         if run.summary and CURSOR_KEY not in run.summary and CURSOR_KEY not in run.last_row:
             return Position()
-        # Not the summary's marker: that can be ahead of the rows, or another job's.
+        # Not the summary's cursor: that can be ahead of the rows, or another job's.
         for end in range(int(run.last_row.get("_step", 0)) + 1, 0, -_ROWS_A_PAGE):
             steps = {"minStep": max(0, end - _ROWS_A_PAGE), "maxStep": end}
             spec = {"keys": ["_step", CURSOR_KEY], "samples": 2 * _ROWS_A_PAGE, **steps}
@@ -153,7 +154,7 @@ class WandbServerApi:
         return Position()
 
     def files(self, address: RunAddress, *names: str) -> dict[str, dict[str, Any]]:
-        """The `md5`, `sizeBytes` and `url` of the named files of a run, or of all, by name."""
+        """Fetch the `md5`, `sizeBytes` and `url` of the named run files, or of all, by name."""
         found, cursor = {}, None
         while True:
             variables = {**address.variables(), "fileNames": names, "cursor": cursor}
@@ -167,7 +168,7 @@ class WandbServerApi:
             cursor = page["pageInfo"]["endCursor"]
 
     def artifact_metadata(self, address: RunAddress, name: str) -> dict[str, Any] | None:
-        """Of the artifact `collection:alias` in the run's project. None if there is none."""
+        """Fetch the metadata of the project's artifact `collection:alias`, if there is one."""
         try:
             answer = self._query(_ARTIFACT, {**address.variables(), "name": name})
         except ConnectionError as error:

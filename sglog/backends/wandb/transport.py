@@ -35,11 +35,11 @@ class ServiceDiedError(ConnectionError):
 
 
 class Transport(abc.ABC):
-    """Every call raises OSError unless the server has answered it well."""
+    """A way to reach the server. Each call raises OSError unless it gets a good answer."""
 
     @abc.abstractmethod
     def query(self, text: str, variables: Mapping[str, Any], timeout: float) -> Any:
-        """The data of a GraphQL answer."""
+        """Make a GraphQL request, and return the data of its answer."""
 
     @abc.abstractmethod
     def download(self, url: str, target: Path) -> None:
@@ -50,7 +50,7 @@ class Transport(abc.ABC):
         """Send a file in one PUT, as long as it is now."""
 
     def needs_upload_notice(self) -> bool:
-        """Whether the server shows an uploaded file only once it is told of it."""
+        """Return whether the server shows an uploaded file only once it is told of it."""
         return False
 
 
@@ -65,7 +65,7 @@ class _SystemTrust(HTTPAdapter):
 
 
 class HttpTransport(Transport):
-    """Plain HTTP, set up from the client's public settings."""
+    """Makes the requests itself, as the client's public settings say."""
 
     def __init__(self, settings: Any) -> None:
         self._settings = settings

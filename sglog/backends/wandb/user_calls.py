@@ -26,7 +26,7 @@ _MAX_WAITING_ROWS = 1000  # they can hold pictures
 
 
 class UserCalls:
-    """Stands in for those two methods of each client run that one logger uses."""
+    """Stands in for `log` and `define_metric` of each client run that one logger uses."""
 
     def __init__(self, metrics: MetricDefinitions) -> None:
         self._metrics = metrics
@@ -59,7 +59,7 @@ class UserCalls:
             self.log({})
 
     def log(self, data: Any, step: int | None = None, commit: bool | None = None) -> None:
-        """`wandb.log`, with `step` as an axis, and no row mixed with one of sglog's."""
+        """Do as `wandb.log`, but with `step` as an axis, and in a row apart from sglog's."""
         is_valid = isinstance(data, Mapping) and all(isinstance(key, str) for key in data)
         if os.getpid() != self._pid:
             return type(self._run).log(self._run, data, step, commit)  # type: ignore[no-any-return]
@@ -101,7 +101,7 @@ class UserCalls:
                 self._send(self._waiting.popleft())
 
     def define_metric(self, name: str, *args: Any, **kwargs: Any) -> Any:
-        """`run.define_metric`, which then also governs the keys that sglog has defined."""
+        """Do as `run.define_metric`, also for the keys that sglog has defined."""
         with self._lock:
             metric = None
             with contextlib.suppress(ConnectionError):
