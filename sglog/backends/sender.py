@@ -17,8 +17,9 @@ import enum
 from collections.abc import Mapping
 from typing import Generic, TypeVar
 
-from sglog.backends.added_files import added_files, is_last_save
+from sglog.backends.added_files import is_last_save
 from sglog.backends.base import RunInfo
+from sglog.checkpoints import files_of_record
 from sglog.format import Position, Record
 
 Converter = TypeVar("Converter")
@@ -89,7 +90,7 @@ class RecordSender(abc.ABC, Generic[Converter]):
     def _route_file(self, record: Record) -> None:
         is_wanted = self.run.save_checkpoints or "checkpoint" not in record.meta  # a trainer's
         if is_wanted and record.position > self.held_files:
-            for name in added_files(record, self.run.folder):
+            for name in files_of_record(record, self.run.folder):
                 self.add_file(name, record)
 
     def is_from_earlier_launch(self, record: Record) -> bool:

@@ -1,29 +1,27 @@
-"""Saving checkpoints atomically, on the caller's thread or behind it."""
+"""Writing one checkpoint file with `torch.save`, atomically."""
 
 from __future__ import annotations
 
 import contextlib
 import os
-import threading
 import uuid
-from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
 
-from sglog._util import LoggerError, atomic, describe_error
+from sglog._util import atomic
 from sglog.checkpoints import fingerprint
 from sglog.format import layout
 from sglog.values import Encoded
-
-if TYPE_CHECKING:
-    from sglog.checkpoints.snapshot import Snapshots
 
 # Each held version keeps a replaced checkpoint on the disk, so an outage must not add up.
 _MAX_HELD_VERSIONS = 8
 
 
-def save(folder: Path, name: str, state: Any, hold_version: bool, **meta: Any) -> Encoded:
-    """Write `state` to `name`. If this fails, the file that was there stays whole."""
+def save(folder: Path, name: str, state: object, hold_version: bool, **meta: object) -> Encoded:
+    """Write `state` to `name`. If this fails, the file that was there stays whole.
+
+    Returns the payload of its record. With `hold_version`, a hard link keeps this save readable
+    at `meta["version"]` after the next one has replaced it.
+    """
     path = folder / name
     _write(path, state)
     meta.update(fingerprint.describe(path))
@@ -37,7 +35,7 @@ def save(folder: Path, name: str, state: Any, hold_version: bool, **meta: Any) -
     return Encoded("checkpoint", path=name, meta=meta)
 
 
-def _write(path: Path, state: Any) -> None:
+def _write(path: Path, state: object) -> None:
     import torch
 
     from sglog.checkpoints.shards import CHECKING_PICKLE
@@ -51,43 +49,3 @@ def _write(path: Path, state: Any) -> None:
             if isinstance(error.__context__, OSError):
                 raise error.__context__ from None
             raise
-
-
-class BackgroundSaver:
-    """One save at a time, so that one snapshot exists at a time."""
-
-    def __init__(self) -> None:
-        self._snapshots: Snapshots | None = None
-        self._thread: threading.Thread | None = None
-        self._failure: LoggerError | None = None
-
-    def start(self, path: Path, state: Any, store: Callable[[Any], None]) -> None:
-        """Snapshot `state` now, and pass the snapshot to `store` on another thread."""
-        from sglog.checkpoints.snapshot import Snapshots
-
-        self.wait()
-        self._snapshots = self._snapshots or Snapshots()
-        try:
-            arguments = (path, self._snapshots.take(state), store)
-        except (AssertionError, RuntimeError, TypeError):  # not all that pickles can be copied
-            return store(state)
-        thread = threading.Thread(None, self._save, "sglog-checkpoint", arguments, daemon=True)
-        thread.start()
-        self._thread = thread
-
-    def _save(self, path: Path, snapshot: Any, store: Callable[[Any], None]) -> None:
-        try:
-            store(snapshot)
-        except Exception as error:
-            self._failure = LoggerError(
-                f"the background save of {path} failed: {describe_error(error)}"
-            )
-            self._failure.__cause__ = error
-
-    def wait(self) -> None:
-        if self._thread is not None:
-            self._thread.join()
-
-    def take_failure(self) -> LoggerError | None:
-        failure, self._failure = self._failure, None
-        return failure

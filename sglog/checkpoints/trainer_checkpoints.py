@@ -11,18 +11,23 @@ import shutil
 from collections.abc import Callable
 from pathlib import Path
 
-from sglog._util import NULL, fits, read_json, safe_join, write_json
+import msgspec
+
+from sglog._util import load_json, safe_join, write_json
 from sglog.checkpoints import attachments, folders
 from sglog.format import layout
 
 
 @dataclasses.dataclass
 class Entry:
+    """One checkpoint in the catalogue."""
+
     time: float
     """When the trainer announced it."""
     saver: str
     """Who saved it. Only a later one of the same saver can take its place."""
     rotates: bool
+    """Whether its saver deletes older ones. If not, one that vanishes stays in storage."""
     resumable: bool = True
     best: bool = False
     removed: bool = False
@@ -31,19 +36,30 @@ class Entry:
     sizes: dict[str, int] = dataclasses.field(default_factory=dict)
     """Of a folder's files, or under "." of the one file."""
 
+    @classmethod
+    def from_json(cls, fields: object) -> Entry:
+        """Read an entry. Raises ValueError if it is damaged."""
+        try:
+            return msgspec.convert(fields, cls)
+        except msgspec.ValidationError as error:
+            raise ValueError(str(error)) from None
+
     @property
     def is_folder(self) -> bool:
+        """Whether the trainer saved a folder, rather than one file."""
         return "." not in self.sizes
 
     def is_whole_at(self, path: Path) -> bool:
-        """By sizes, not times, which a copy of the run folder changes. Further files do no harm."""
+        """Whether all its files are at `path`, with their sizes. Further files do no harm.
+
+        Times do not count, since copying a run folder changes them.
+        """
         try:
             return all(_size(path, name) == size for name, size in self.sizes.items())
         except (OSError, ValueError):
             return False
 
 
-_SHAPE = {"time": float, "saver": str, "source": (str, NULL), "sizes": {str: int}}
 Catalogue = dict[str, Entry]  # by name in the run folder
 BringIn = Callable[[Path, Path], None]  # from where the trainer keeps it to the run folder
 
@@ -53,22 +69,22 @@ def _size(path: Path, name: str) -> int:
 
 
 def read(folder: Path) -> Catalogue:
-    """The newest first."""
+    """Return the run folder's catalogue, the newest first. A damaged entry is left out."""
     entries = {}
-    for name, fields in read_json(folder / layout.CATALOGUE).items():
-        with contextlib.suppress(TypeError, ValueError):
+    for name, fields in (load_json(folder / layout.CATALOGUE, dict[str, object]) or {}).items():
+        with contextlib.suppress(ValueError):
             safe_join(folder, name)
-            if fits(fields, _SHAPE):
-                entries[name] = Entry(**fields)
+            entries[name] = Entry.from_json(fields)
     return dict(sorted(entries.items(), key=lambda item: -item[1].time))
 
 
 def write(folder: Path, catalogue: Catalogue) -> None:
+    """Replace the run folder's catalogue."""
     write_json(folder / layout.CATALOGUE, {n: vars(item) for n, item in catalogue.items()})
 
 
 def name_for(folder: Path, source: Path, catalogue: Catalogue) -> str:
-    """Its own path if it is in the run folder, and else a place under checkpoints/."""
+    """Name a checkpoint: by its path if it is in the run folder, and else under checkpoints/."""
     if (name := attachments.name_within(folder, source)) is not None:
         return name
     name = f"{layout.CHECKPOINTS}/{source.name}"
@@ -82,12 +98,12 @@ def name_for(folder: Path, source: Path, catalogue: Catalogue) -> str:
 
 
 def link(source: Path, target: Path) -> None:
-    """Hard links, so that the training thread copies nothing."""
+    """Make `target` hold `source` by hard links, so that the training thread copies nothing."""
     attachments.bring_in(source.resolve(), target, link=True)  # os.link may not follow a symlink
 
 
 def adopt(folder: Path, name: str, source: Path, entry: Entry, bring_in: BringIn) -> Entry:
-    """Give it the place `name`, and return its entry as it then stands."""
+    """Bring a checkpoint into the run folder as `name`, and return its entry with its sizes."""
     path, is_outside = folder / name, attachments.name_within(folder, source) is None
     if is_outside:
         bring_in(source, path)
@@ -96,21 +112,10 @@ def adopt(folder: Path, name: str, source: Path, entry: Entry, bring_in: BringIn
 
 
 def release(folder: Path, name: str) -> None:
-    """The trainer has deleted it, so the run folder's links to it go too."""
+    """Delete the run folder's links to a checkpoint that the trainer has deleted."""
     path = safe_join(folder, name)
     if path.is_dir():
         shutil.rmtree(path)
     else:
         path.unlink(missing_ok=True)
     (folder / folders.listing_name(name)).unlink(missing_ok=True)
-
-
-def write_listing(
-    folder: Path, name: str, entry: Entry, on_progress: folders.OnProgress = lambda: None
-) -> bool:
-    """False for a file, and for a folder that is being changed."""
-    with contextlib.suppress(OSError):  # also a full disk, which the writer reports
-        if entry.is_folder and entry.is_whole_at(folder / name):
-            as_added = {"time": entry.time, "state": folders.state(folder / name)}
-            return folders.write_listing(folder, name, as_added, on_progress)
-    return False

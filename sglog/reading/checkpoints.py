@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextlib
 import json
-import operator
 from collections.abc import Iterator
 from typing import Any
 
@@ -49,11 +48,10 @@ def _saved_by_trainers(source: Source) -> Iterator[Checkpoint]:
         catalogue = {**json.loads(source.read(layout.CATALOGUE))}
     for name, fields in catalogue.items():
         with _skipping_damage(source, repr(name)):
-            entry = Entry(**fields)
-            sizes = {name if n == "." else f"{name}/{n}": size for n, size in entry.sizes.items()}
-            whole = {file: operator.index(size) for file, size in sizes.items()}
+            entry = Entry.from_json(fields)
+            whole = {name if n == "." else f"{name}/{n}": size for n, size in entry.sizes.items()}
             if whole and not entry.removed and whole.items() <= source.sizes(name).items():
-                yield Checkpoint(name, sum(whole.values()), float(entry.time))
+                yield Checkpoint(name, sum(whole.values()), entry.time)
 
 
 @contextlib.contextmanager

@@ -13,7 +13,6 @@ from typing import BinaryIO
 from sglog._util import (
     LoggerError,
     MissingFileError,
-    atomic,
     describe_error,
     describe_value,
     is_safe_path,
@@ -132,8 +131,8 @@ class Source:
         # Every name is checked before the first is written.
         paths = {self._checked(file): _confined(target, file) for file in names}
         for file, path in paths.items():
-            with self._explaining_failure(), atomic.replacing(path, durable=False) as copy:
-                self._store.get(file, copy)
+            with self._explaining_failure():
+                self._store.download(file, path, durable=False)
         return target / name
 
     def _checked(self, name: str) -> str:

@@ -13,13 +13,13 @@ from typing import Any
 
 from sglog._util import ErrorReporter, LoggerError, describe_error, log
 from sglog.backends import Backend
-from sglog.checkpoints import attachments, saving
+from sglog.checkpoints import CheckpointManager, attachments
 from sglog.format import FolderLock, Index, Status, layout
 from sglog.session import exits, opening
 from sglog.session.console import ConsoleLog
 from sglog.session.options import Options, retention_of
 from sglog.storage import open_store
-from sglog.sync import SyncManager, download, unique_names
+from sglog.sync import SyncManager, unique_names
 from sglog.values import Call, Encoded, ScalarCall
 from sglog.writer import OpenRunFolder
 
@@ -35,8 +35,6 @@ class PrimarySession:
         self._options, self._strict = options, options["strict"]
         self._close_timeout = options["close_timeout"]
         self._reporter = ErrorReporter(options["strict"])
-        self._saver = saving.BackgroundSaver()
-        self._saving = threading.RLock()
         self._closing = threading.RLock()
         self._pre_close_hooks = contextlib.ExitStack()  # these can still log
         self._extras = contextlib.ExitStack()  # these end before the last records are written
@@ -73,6 +71,12 @@ class PrimarySession:
         self._local.events.start()
         self._sync = SyncManager(self._local, unique_names(backends), store)
         self._writer = self._local.start(self._sync.advance, self._sync.upload_after_next_flush)
+        hold_versions = options["save_checkpoints_remote"] and any(
+            backend.keeps_checkpoint_versions for backend in backends
+        )
+        self._checkpoints = CheckpointManager(
+            self.folder, index, self._writer, retention_of(options), hold_versions
+        )
         self._exit_state = exits.watch(self, options["handle_signals"])
         self.is_open = True
         try:
@@ -120,35 +124,7 @@ class PrimarySession:
     def save_checkpoint(
         self, name: str | None, state: Any, axis: str | None, step: int | None, blocking: bool
     ) -> None:
-        with self._saving:
-            self._saver.wait()
-            index, meta = self._local.index, {"numbered": name is None}
-            if self._options["best_metric"] and not blocking:  # the metric will have moved on
-                self._writer.flush(durable=False)
-                meta.update(retention_of(self._options).score(index.scalars))
-            if name is None:
-                step = index.numbered_step + 1 if step is None else step
-            file_name = name or layout.numbered_checkpoint_name(step or 0)
-            hold = self._options["save_checkpoints_remote"] and any(
-                backend.keeps_checkpoint_versions for backend in self.backends
-            )
-
-            def store(state: Any) -> None:
-                self._writer.flush()  # a checkpoint is never ahead of the records
-                saved = saving.save(self.folder, file_name, state, hold, **meta)
-                self._writer.submit(Call([(file_name, saved)], axis, step, time.time()))
-                self._writer.flush()
-
-            # Taken now, but raised last: an earlier failure must not cost this checkpoint too.
-            earlier_failure = self._saver.take_failure()
-            try:
-                if blocking:
-                    store(state)
-                else:
-                    self._saver.start(self.folder / file_name, state, store)
-            finally:
-                if earlier_failure:
-                    raise earlier_failure
+        self._checkpoints.save(name, state, axis, step, blocking)
         self._reporter.raise_pending()
 
     def add_file(self, file_name: object) -> None:
@@ -164,10 +140,10 @@ class PrimarySession:
         """The process is ending."""
         self._writer.limit_wait_for_devices(timeout)
         self._writer.flush()
-        self._saver.wait()
+        self._checkpoints.wait()
 
     def flush(self) -> None:
-        self._saver.wait()
+        self._checkpoints.wait()
         self._writer.flush()
         self._sync.wait_for_hand_over()
         self._reporter.raise_pending()
@@ -178,9 +154,9 @@ class PrimarySession:
         self._reporter.raise_pending()
 
     def download(self, name: str) -> Path:
-        self._saver.wait()
+        self._checkpoints.wait()
         self._writer.flush(durable=False)
-        return download(name, self._local, self._sync)
+        return self._sync.download(name)
 
     def index(self) -> Index:
         """Up to date, and the writer's own: read it, but do not iterate over its parts."""
@@ -238,13 +214,13 @@ class PrimarySession:
                 finally:
                     self.is_open = False
                     self._deliver(status or self._exit_state.status(cause), timeout)
-        if failure := self._saver.take_failure():
+        if failure := self._checkpoints.take_failure():
             raise failure
         self._reporter.raise_pending()
 
     def _finish_writing(self, cause: BaseException | None) -> None:
         self._writer.limit_wait_for_devices(_DEVICE_TIMEOUT_SECONDS)
-        self._saver.wait()
+        self._checkpoints.wait()
         with contextlib.suppress(LoggerError):  # when strict; the run must still be closed
             self._pre_close_hooks.close()
         self.is_open = False

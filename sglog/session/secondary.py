@@ -9,8 +9,9 @@ from pathlib import Path
 from typing import Any
 
 from sglog._util import ErrorReporter, MissingFileError, describe_error
-from sglog.checkpoints import attachments, fingerprint, saving
+from sglog.checkpoints import attachments, saving
 from sglog.format import Index, Manifest, Status, layout
+from sglog.sync import Downloader
 from sglog.values import Call, Encoded, ScalarCall
 from sglog.writer import DeviceScalarPoller, InboxSender
 
@@ -91,17 +92,11 @@ class SecondarySession:
             raise MissingFileError(
                 f"this logger's run has been set aside, and {self._folder} holds another"
             )
-        is_added = name in index.files or name == layout.CATALOGUE
-        path = self._folder / (name if is_added else layout.checkpoint_name(name))
-        if not path.exists():
-            problem = "does not exist"
-        elif manifest and not is_added and _is_left_by_earlier_run(path, manifest, index):
-            problem = "is from an earlier run that was set aside"
-        else:
-            return path
-        raise MissingFileError(
-            f"{path} {problem}, and only the process that has the run open can download"
-        )
+        try:
+            return Downloader(self._folder, manifest, index, self._reporter).download(name)
+        except MissingFileError as error:
+            message = f"{error}, and only the process that has the run open can download"
+            raise MissingFileError(message) from None
 
     def index(self) -> Index:
         return Index.load(self._folder)
@@ -111,9 +106,3 @@ class SecondarySession:
 
     def before_close(self, callback: Callable[[], None]) -> None:
         """A guest never closes the run."""
-
-
-def _is_left_by_earlier_run(path: Path, manifest: Manifest, index: Index) -> bool:
-    """A launch that starts anew may use such a checkpoint, but none that resumes."""
-    saved_ns = fingerprint.saved_ns(path, index.checkpoints.get(path.name))
-    return manifest.launches[-1].resumed and saved_ns <= manifest.earlier_run_ns

@@ -5,7 +5,10 @@ from __future__ import annotations
 import abc
 import io
 from collections.abc import Callable
+from pathlib import Path
 from typing import BinaryIO
+
+from sglog._util import atomic
 
 OnBytes = Callable[[int], None]
 
@@ -47,6 +50,11 @@ class Store(abc.ABC):
     @abc.abstractmethod
     def delete(self, name: str) -> None:
         """Does nothing if there is no such file."""
+
+    def download(self, name: str, path: Path, durable: bool = True) -> None:
+        """Replace the local file `path` by a stored one. Raises FileNotFoundError as `get` does."""
+        with atomic.replacing(path, durable) as file:
+            self.get(name, file)
 
     def read(self, name: str) -> bytes | None:
         data = io.BytesIO()

@@ -12,6 +12,7 @@ from sglog._util import log, sync_command
 from sglog.backends import Backend, RunInfo
 from sglog.format import layout
 from sglog.storage import Store
+from sglog.sync.download import BackendCopy, Downloader, RemoteCopy, StoreCopy
 from sglog.sync.mirror import Mirror
 from sglog.sync.stall_watchdog import StallWatchdog
 from sglog.sync.uploader import Uploader
@@ -56,11 +57,8 @@ class SyncManager:
         ]
         self.uploader = None
         if store is not None:
-            logs = [local.recorder.journal, local.events]
-            self.uploader = Uploader(
-                store, folder, manifest, index, logs, local.opened_ns, local.reporter
-            )
-            local.recorder.on_media = self.uploader.note_media
+            self.uploader = Uploader(store, local)
+            local.recorder.on_media = self.uploader.add_media
             local.recorder.is_stored = self.uploader.may_hold
         self._workers: list[Worker] = [*self.mirrors, *filter(None, [self.uploader])]
         self._upload_is_due = False
@@ -138,6 +136,16 @@ class SyncManager:
                 log.info("sglog: %s", message)
             else:
                 self._local.reporter.fail("owed", message)
+
+    def download(self, name: str) -> Path:
+        """Return the local path of a checkpoint's latest copy. Storage is asked before backends."""
+        local = self._local
+        remotes: list[RemoteCopy] = [StoreCopy(self.uploader)] if self.uploader else []
+        remotes += [BackendCopy(mirror.name, mirror.backend) for mirror in self.mirrors]
+        downloader = Downloader(
+            local.folder, local.manifest, local.index, local.reporter, remotes, local.opened_ns
+        )
+        return downloader.download(name)
 
     def _log_files(self) -> list[Path]:
         folder, settings = self._local.folder, self._local.manifest.settings

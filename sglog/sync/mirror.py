@@ -19,6 +19,7 @@ from sglog.format import Position, Record, journal
 from sglog.storage import Version, version_of
 from sglog.sync.dispatcher import RecordDispatcher
 from sglog.sync.mirror_state import MirrorState, mirror_state_path, read_mirror_state
+from sglog.sync.status import unsent_records
 from sglog.sync.worker import Worker
 
 _RECORDS_A_FLUSH = 2000
@@ -245,11 +246,5 @@ class Mirror(Worker):
                 self.backend.abandon()
 
     def pending(self) -> str | None:
-        if self._is_closed and self._delivered >= self._end and not self.backend.deferred:
-            return None
-        deadline, count = time.monotonic() + 1, 0
-        for _ in journal.read(self._run.folder, self._delivered):
-            count += 1
-            if time.monotonic() > deadline:
-                return f"over {count} records"
-        return f"{count} records" if count else "the end of the run"
+        is_closed = self._is_closed and not self.backend.deferred
+        return unsent_records(self._run.folder, self._delivered, self._end, is_closed)

@@ -18,7 +18,7 @@ _SPARE_FOR_EVENTS = 4
 _MAX_EVENT_FILES = 256
 
 
-class Pacing:
+class LogPacing:
     """New bytes earn credit. Sending a log that can still grow pays, ahead, for its next time."""
 
     def __init__(self, logs: list[RollingLog]) -> None:
@@ -38,7 +38,7 @@ class Pacing:
     def _log(self, name: str) -> RollingLog | None:
         return next((log for log in self._logs if log.name == name), None)
 
-    def wait(self, name: str, size: int) -> float:
+    def seconds_to_wait(self, name: str, size: int) -> float:
         """Seconds until a changed file is worth asking about again; 0 to send it now."""
         if name not in self._sent or not self.can_grow(name):
             return 0
@@ -63,7 +63,7 @@ class Pacing:
         waited = time.monotonic() - self._rolled.setdefault(name, time.monotonic())
         return _ROLL_SECONDS if waited < _LONGEST_ROLL_SECONDS else 0
 
-    def note_sent(self, name: str, size: int, can_grow: bool) -> None:
+    def count_sent(self, name: str, size: int, can_grow: bool) -> None:
         sent_size, _ = self._sent.pop(name, (0, 0))
         self._credit += _REPEATS_A_NEW_BYTE * (size - sent_size)
         if can_grow:

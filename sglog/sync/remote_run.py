@@ -6,7 +6,7 @@ import os
 from collections.abc import Callable
 from pathlib import Path
 
-from sglog._util import LoggerError, atomic, describe_error, log, safe_join
+from sglog._util import LoggerError, describe_error, log, safe_join
 from sglog.format import Manifest, layout, unnamed_label
 from sglog.storage import Store, version_of
 from sglog.sync.ledger import Ledger
@@ -52,17 +52,12 @@ def _fetch_history(store: Store, folder: Path, sizes: dict[str, int]) -> None:
             path = safe_join(folder, name)
             is_rewritten = layout.is_identity(name) or name == layout.CONFIG
             if is_rewritten or not path.exists() or path.stat().st_size < size:
-                fetch(store, name, path)
+                store.download(name, path, durable=not name.startswith(f"{layout.MEDIA}/"))
                 ledger.versions[name] = version_of(path.stat())
     ledger.save()
 
 
-def fetch(store: Store, name: str, path: Path) -> None:
-    with atomic.replacing(path, durable=not name.startswith(f"{layout.MEDIA}/")) as file:
-        store.get(name, file)
-
-
-def holder(store: Store) -> Manifest | None:
+def read_manifest(store: Store) -> Manifest | None:
     """The run in the store. None if there is no run.json, or none that can be read."""
     data = store.read(layout.MANIFEST)
     try:
@@ -71,9 +66,9 @@ def holder(store: Store) -> Manifest | None:
         return None
 
 
-def is_own(holder: Manifest | None, manifest: Manifest) -> bool:
+def is_own(remote: Manifest | None, manifest: Manifest) -> bool:
     """Whether a store's files are this run's. One that began by resuming adopts nameless files."""
-    return holder.id == manifest.id if holder else manifest.launches[0].resumed
+    return remote.id == manifest.id if remote else manifest.launches[0].resumed
 
 
 def set_aside(store: Store, earlier: Manifest | None, on_moved: Callable[[], None]) -> None:

@@ -1,54 +1,95 @@
-"""What a run still owes to its backends and its storage, by its own notes and with no network."""
+"""What a run has not yet sent to its backends and its storage.
+
+`close()`, `sglog sync` and `sglog ls` all get their answer here. It comes from the mirrors' saved
+positions and the uploader's ledger, so it needs no network.
+"""
 
 from __future__ import annotations
 
+import functools
+from collections.abc import Callable, Collection, Mapping
 from pathlib import Path
 
 from sglog._util import DAMAGE_ERRORS, LoggerError, describe_error, log
-from sglog.format import Index, Manifest, journal, layout
-from sglog.storage import open_store
+from sglog.checkpoints import CheckpointInventory
+from sglog.format import Index, Manifest, Position, journal, layout
+from sglog.storage import Version, open_store
 from sglog.sync.ledger import Ledger
 from sglog.sync.mirror_state import damaged_mirror_states, read_mirror_states
-from sglog.sync.rotation import Rotation
-from sglog.sync.selection import Selection
+from sglog.sync.selection import FileSelection
+
+END_OF_RUN = "the end of the run"
+
+
+def unsent_records(folder: Path, delivered: Position, end: Position, is_closed: bool) -> str | None:
+    """Say what a backend lacks, such as "12 records". Returns None if it has the whole run.
+
+    It holds the records up to `delivered`, of those up to `end`. `is_closed` says that it has also
+    been told how the run ended.
+    """
+    if delivered < end and (count := journal.count(folder, delivered)):
+        return _counted(count, "record")
+    return None if is_closed and delivered >= end else END_OF_RUN
+
+
+def unsent_files(files: Mapping[str, Version], sent: Mapping[str, Version]) -> dict[str, Version]:
+    """Return those of the selected `files` that a store lacks, or has in another version."""
+    return {name: version for name, version in files.items() if sent.get(name) != version}
+
+
+def describe_files(names: Collection[str]) -> str | None:
+    """Say how many files there are, and name the first few. Returns None for no files."""
+    listed = ", ".join(list(names)[:4]) + (", ..." if len(names) > 4 else "")
+    return f"{_counted(len(names), 'file')} ({listed})" if names else None
+
+
+def unsendable_checkpoints(
+    selection: FileSelection, inventory: CheckpointInventory, stored: Collection[str]
+) -> str | None:
+    """Name the checkpoints that a store lacks and cannot get, since they are no longer whole."""
+    names = [
+        item.name
+        for item in filter(selection.wants, inventory.listed())
+        if item.last_file not in stored and not item.was_whole and item.path.exists()
+    ]
+    return f"{', '.join(names)}, changed since it was added" if names else None
 
 
 def unsynced(folder: Path) -> dict[str, str | None] | None:
-    """In words, by destination, with None for one that has it all. None if nothing can tell."""
-    # The notes stay on the machine that logs: a copy in storage has no index and no lock.
+    """Say what each destination of a run lacks, with None for one that has everything.
+
+    Returns None where that cannot be told, as for a run's copy in storage.
+    """
+    # The positions and the ledger stay on the machine that logs, as the index and the lock do.
     if not ((folder / layout.LOCK).exists() or (folder / layout.INDEX).exists()):
         return None
     try:
-        return _backend_debts(folder) | _storage_debt(folder)
+        index = functools.cache(lambda: Index.load(folder))  # most runs have no destination
+        return _backends_lack(folder, index) | _storage_lacks(folder, index)
     except (LoggerError, OSError, *DAMAGE_ERRORS) as error:
         message = "sglog: %s: cannot tell what is synced from its %s and %s/ (%s)"
         log.warning(message, folder, layout.MANIFEST, layout.PRIVATE, describe_error(error))
         return None
 
 
-def _backend_debts(folder: Path) -> dict[str, str | None]:
-    if damaged_mirror_states(folder):  # else the run would seem to owe that backend nothing
+def _backends_lack(folder: Path, index: Callable[[], Index]) -> dict[str, str | None]:
+    if damaged_mirror_states(folder):  # else that backend would seem to lack nothing
         raise ValueError(f"a note in {layout.MIRRORS} is damaged")
-    debts = {}
-    for note in read_mirror_states(folder):
-        count = journal.count(folder, note.position)
-        ending = None if note.closed else "the end of the run"
-        debts[note.name] = _counted(count, "record") if count else ending
-    return debts
+    return {
+        state.name: unsent_records(folder, state.position, index().end, state.closed)
+        for state in read_mirror_states(folder)
+    }
 
 
-def _storage_debt(folder: Path) -> dict[str, str | None]:
+def _storage_lacks(folder: Path, index: Callable[[], Index]) -> dict[str, str | None]:
     manifest = Manifest.read(folder)
     if manifest is None or (url := _storage_url(folder, manifest)) is None:
         return {}
     sent = Ledger(folder, url).versions
     if not sent:  # a late sync goes under previous/ if a later run has taken the name
         sent = Ledger(folder, f"{url}/{layout.PREVIOUS}/{manifest.label}").versions
-    selection = Selection(folder, manifest, Index.load(folder))
-    files = selection.files(everything=True, rotation=Rotation(folder), afresh=True)
-    names = [name for name, version in files.items() if sent.get(name) != version]
-    listed = ", ".join(names[:4]) + (", ..." if len(names) > 4 else "")
-    return {url: f"{_counted(len(names), 'file')} ({listed})" if names else None}
+    files = FileSelection(folder, manifest, index()).files(CheckpointInventory(folder, index()))
+    return {url: describe_files(unsent_files(files, sent))}
 
 
 def _storage_url(folder: Path, manifest: Manifest) -> str | None:

@@ -8,248 +8,217 @@ from __future__ import annotations
 
 import io
 import math
-from pathlib import Path
 
-from sglog._util import ErrorReporter
-from sglog.checkpoints import listing_name
-from sglog.format import Index, Manifest, RollingLog, layout
+from sglog.checkpoints import CheckpointInventory
+from sglog.format import Manifest, layout
 from sglog.storage import FileChangedError, FrozenFile, Store, Version, version_of
-from sglog.sync import remote_run
+from sglog.sync import remote_run, status
+from sglog.sync.checkpoint_policy import CheckpointPolicy, opened_together, upload_groups
 from sglog.sync.ledger import Ledger
-from sglog.sync.pacing import Pacing
-from sglog.sync.rotation import Rotation
-from sglog.sync.selection import Selection
-from sglog.sync.stored_checkpoints import StoredCheckpoints
+from sglog.sync.pacing import LogPacing
+from sglog.sync.selection import FileSelection
+from sglog.sync.upload_progress import UploadProgress
 from sglog.sync.worker import Worker
-
-_PROGRESS_BYTES = 2**16
+from sglog.writer import OpenRunFolder
 
 
 class Uploader(Worker):
-    def __init__(
-        self,
-        store: Store,
-        folder: Path,
-        manifest: Manifest,
-        index: Index,
-        logs: list[RollingLog],
-        opened_ns: int,
-        reporter: ErrorReporter,
-    ) -> None:
-        super().__init__(store.url, folder, reporter)
+    """Uploads checkpoints whenever it is woken, and all changed files after a call of `upload`."""
+
+    def __init__(self, store: Store, local: OpenRunFolder) -> None:
+        super().__init__(store.url, local.folder, local.reporter)
         self.store = store
-        self._stored: StoredCheckpoints | None = None
-        self._is_behind = False
-        self._in_store: set[str] = set()
-        self._later_launches: set[str] = set()  # the files that are theirs to change
-        self._opened_ns = opened_ns
-        self._counted: set[str] = set()
-        self._manifest, self._index = manifest, index
-        self._selection = Selection(folder, manifest, index)
-        self._ledger = Ledger(folder, store.url)
-        self._requested = self._begun = self._served = 0
-        self._closing = self._finishing = False
-        self._pacing = Pacing(logs)
-        self._failed: dict[str, int] = {}
-        self._steps = self._sent = self._to_send = self._in_flight = self._peak = 0
+        self._manifest, self._index, self._opened_ns = local.manifest, local.index, local.opened_ns
+        self._selection = FileSelection(local.folder, local.manifest, local.index)
+        self._ledger = Ledger(local.folder, store.url)
+        self._pacing = LogPacing([local.recorder.journal, local.events])
+        self._progress = UploadProgress()
+        # These four are set when the store is claimed.
+        self._policy: CheckpointPolicy | None = None
+        self._stored: set[str] = set()
+        self._has_later_launch = False  # then this is a late `sglog sync`, which must undo nothing
+        self._files_of_later_launch: set[str] = set()
+        self._requested = self._begun = self._served = 0  # counts of the calls of `upload`
+        self._is_closing = self._is_finishing = False
+        self._failure_order: dict[str, int] = {}
 
     @property
     def is_claimed(self) -> bool:
-        """Whether the store holds this run, and no other."""
-        return self._stored is not None
+        """Whether the store is known to hold this run, and no other."""
+        return self._policy is not None
 
     def holds_this_run(self) -> bool:
-        """Asks the store, until it is claimed."""
-        return self.is_claimed or remote_run.is_own(remote_run.holder(self.store), self._manifest)
+        """Whether the store's files are this run's. Until it is claimed, this asks the store."""
+        return self.is_claimed or remote_run.is_own(
+            remote_run.read_manifest(self.store), self._manifest
+        )
+
+    def may_hold(self, name: str) -> bool:
+        """Whether a checkpoint is in the store, or might be."""
+        return self._selection.takes_checkpoints and (not self.is_claimed or name in self._stored)
+
+    def add_media(self, name: str) -> None:
+        """Learn that the writer has put a media file on the disk."""
+        self._selection.add_media(name)
+
+    def mark_stored(self, names: list[str]) -> None:
+        """Record that these files have just come from the store, so they need not go back."""
+        for name in names:
+            self._ledger.versions[name] = version_of((self._folder / name).stat())
 
     def upload(self, closing: bool = False) -> None:
-        """Send everything that changed. A bare `wake` sends only checkpoints."""
-        self._closing |= closing
+        """Ask for all changed files to be sent. When `closing`, no log waits for its pacing."""
+        self._is_closing |= closing
         self._requested += 1
         if closing:
-            self._peak, self._counted = 0, set()
+            self._progress.restart()
             self.begin_shutdown()
         self.wake()
 
     def finish(self) -> None:
-        self._finishing = True
+        """Ask for a last upload, after which the thread ends."""
+        self._is_finishing = True
         self.upload(closing=True)
 
     def work(self) -> bool:
-        finishing, requested = self._finishing, self._requested
+        is_finishing, requested = self._is_finishing, self._requested
         self.again_in = None
         if requested > self._begun:
             self._begun = requested
             self._pacing.begin_upload()
         try:
-            self._stored = self._stored or self._claim()
-            is_complete = self._send_round(self._stored, finishing or requested > self._served)
+            self._policy = self._policy or self._claim()
+            is_complete = self._send_round(self._policy, is_finishing or requested > self._served)
         finally:
-            if self._closing and not self.stopped:
+            if self._is_closing and not self.stopped:
                 self._ledger.save()
             elif not self.stopped:
                 self._ledger.save_now_and_then()
         if is_complete:
             self._served = requested
-        return finishing and is_complete
+        return is_finishing and is_complete
 
-    def _claim(self) -> StoredCheckpoints:
-        manifest, holder = self._manifest, remote_run.holder(self.store)
-        if holder and holder.id != manifest.id and self._is_older_than(holder):
+    def _claim(self) -> CheckpointPolicy:
+        """Make the store this run's: an earlier run is set aside, and a later one left alone."""
+        manifest, remote = self._manifest, remote_run.read_manifest(self.store)
+        if remote and remote.id != manifest.id and self._is_older_than(remote):
             self.store = self.store.child(f"{layout.PREVIOUS}/{manifest.label}")
             self._ledger = Ledger(self._folder, self.store.url)
-            holder = remote_run.holder(self.store)
-        if not remote_run.is_own(holder, manifest):
-            remote_run.set_aside(self.store, holder, self._count_step)
-            holder = None
-        if holder is None:
+            remote = remote_run.read_manifest(self.store)
+        if not remote_run.is_own(remote, manifest):
+            remote_run.set_aside(self.store, remote, self._progress.count_step)
+            remote = None
+        if remote is None:
             self._ledger.versions.clear()
             self._put(layout.MANIFEST)
-        contested = holder is not None and bool(holder.launches_unknown_to(manifest))
-        self._is_behind = holder is not None and contested and self._is_older_than(holder)
-        names = self.store.sizes()
-        self._in_store = set(names)
-        if self._is_behind:
-            self._later_launches = set(filter(layout.is_shared_by_launches, names))
-        return StoredCheckpoints(self.store, self._folder, self._index, names, contested)
+        is_contested = remote is not None and bool(remote.launches_unknown_to(manifest))
+        self._has_later_launch = remote is not None and is_contested and self._is_older_than(remote)
+        self._stored = set(self.store.sizes())
+        if self._has_later_launch:
+            self._files_of_later_launch = set(filter(layout.is_shared_by_launches, self._stored))
+        return CheckpointPolicy(self.store, self._stored, self._opened_ns, is_contested)
 
     def _is_older_than(self, other: Manifest) -> bool:
-        """A late `sglog sync` must not undo what a later launch has stored."""
         return other.last_started > self._manifest.last_started
 
-    def _send_round(self, stored: StoredCheckpoints, everything: bool) -> bool:
-        rotation = Rotation(self._folder)
+    def _send_round(self, policy: CheckpointPolicy, everything: bool) -> bool:
+        """Send what is due. Returns whether nothing is left to wait for."""
+        inventory = CheckpointInventory(self._folder, self._index)
         if everything:
-            self._selection.write_listings(self._count_step)
-            if self._selection.takes_checkpoints:
-                rotation.write_listings(self._count_step)
-        changed = self._changed(everything, rotation)
-        due = [name for name, version in changed.items() if self._is_due(name, version)]
-        self._to_send = self._sent + sum(changed[name][0] for name in due)
-        groups = rotation.groups(due)
-        singles = [name for name in due if rotation.checkpoint_of(name) is None]
-        is_sent = True
-        # One file that always fails must not hold up the rest.
-        for name in sorted([*groups, *singles], key=lambda name: self._failed.get(name, 0)):
+            self._selection.write_listings(inventory, self._progress.count_step)
+        changed = self._changed(inventory, everything)
+        due = {name: version for name, version in changed.items() if self._is_due(name, version)}
+        self._progress.expect(sum(size for size, _ in due.values()))
+        groups, is_sent = upload_groups(inventory, due), True
+        # What has failed goes last, so that one file that always fails does not hold up the rest.
+        for key in sorted(groups, key=lambda key: self._failure_order.get(key, 0)):
             if self.stopped:
                 return False
             try:
-                if name in groups:
-                    with rotation.opened(name, groups[name]) as files:
-                        for part, frozen in files.items():
-                            self._put_frozen(part, frozen)
-                elif layout.is_checkpoint(name):
-                    self._send_checkpoint(stored, name, changed[name])
-                else:
-                    self._put(name)
+                self._send_group({name: due[name] for name in groups[key]}, policy, inventory)
             except (FileChangedError, FileNotFoundError):
                 is_sent, self.again_in = False, 0.1
             except Exception:
-                self._failed[name] = max(self._failed.values(), default=0) + 1
+                self._failure_order[key] = max(self._failure_order.values(), default=0) + 1
                 raise
             else:
-                self._failed.pop(name, None)
-        self._follow_retention(stored)
-        if everything and is_sent:
-            self._follow_rotation(rotation)
+                self._failure_order.pop(key, None)
+        self._delete_superseded(policy, inventory, catalogue_is_stored=everything and is_sent)
         return is_sent and self.again_in is None
 
-    def _changed(self, everything: bool, rotation: Rotation) -> dict[str, Version]:
-        files = self._selection.files(everything, rotation, self._closing)
-        changed = {
-            name: version
-            for name, version in files.items()
-            if self._ledger.versions.get(name) != version and name not in self._later_launches
-        }
-        self._selection.settle(files.keys() - changed.keys())
+    def _changed(self, inventory: CheckpointInventory, everything: bool) -> dict[str, Version]:
+        files = self._selection.files(inventory, everything=everything, rescan=self._is_closing)
+        unsent = status.unsent_files(files, self._ledger.versions)
+        changed = {n: item for n, item in unsent.items() if n not in self._files_of_later_launch}
+        self._selection.forget_media(files.keys() - changed.keys())
         return changed
 
-    def note_media(self, name: str) -> None:
-        self._selection.note_media(name)
-
     def _is_due(self, name: str, version: Version) -> bool:
-        wait = 0 if self._closing else self._pacing.wait(name, version[0])
+        wait = 0 if self._is_closing else self._pacing.seconds_to_wait(name, version[0])
         if 0 < wait < math.inf:
             self.again_in = min(wait, self.again_in or wait)
         return not wait
 
-    def _send_checkpoint(self, stored: StoredCheckpoints, name: str, version: Version) -> None:
-        saved_ns = stored.saved_ns(name)
-        if stored.make_way(name, saved_ns, is_from_this_launch=saved_ns >= self._opened_ns):
-            self._put(name, saved_ns)
-            stored.names.add(name)
+    def _send_group(
+        self, files: dict[str, Version], policy: CheckpointPolicy, inventory: CheckpointInventory
+    ) -> None:
+        name = next(iter(files))
+        checkpoint = inventory.owner_of(name)
+        if checkpoint is not None and checkpoint.can_vanish:
+            with opened_together(checkpoint, list(files)) as opened:
+                for name, frozen in opened.items():
+                    self._put_frozen(name, frozen)
+        elif checkpoint is not None and (saved_ns := checkpoint.recorded_save_ns()) is not None:
+            if policy.make_way(name, saved_ns):
+                self._put(name, saved_ns)
+            else:
+                self._ledger.versions[name] = files[name]
+            self._ledger.save()
+            self._delete_superseded(policy, inventory, catalogue_is_stored=False)
         else:
-            self._ledger.versions[name] = version
-        self._ledger.save()
-        self._follow_retention(stored)
+            self._put(name)
 
-    def _follow_retention(self, stored: StoredCheckpoints) -> None:
-        if self._selection.takes_checkpoints and not self._is_behind:
-            stored.delete_removed()
-
-    def _follow_rotation(self, rotation: Rotation) -> None:
-        for name in () if self._is_behind else rotation.superseded(self._in_store):
-            self.store.delete(name)
-            self._in_store.remove(name)
-            self._ledger.versions.pop(name, None)
+    def _delete_superseded(
+        self, policy: CheckpointPolicy, inventory: CheckpointInventory, catalogue_is_stored: bool
+    ) -> None:
+        if self._selection.takes_checkpoints and not self._has_later_launch:
+            for name in policy.delete_superseded(inventory, catalogue_is_stored):
+                self._ledger.versions.pop(name, None)
 
     def _put(self, name: str, saved_ns: int | None = None) -> None:
-        can_grow = self._pacing.can_grow(name)  # asked first: it may end during the upload
+        can_grow = self._pacing.can_grow(name)  # asked first: a log may end during its upload
         frozen = FrozenFile(self._folder / name, may_grow=not layout.is_checkpoint(name))
         self._put_frozen(name, frozen, saved_ns, can_grow)
 
     def _put_frozen(
         self, name: str, frozen: FrozenFile, saved_ns: int | None = None, can_grow: bool = False
     ) -> None:
-        self._in_flight = 0
+        size, changed_ns = frozen.version
+        self._progress.begin_file()
         with io.BufferedReader(frozen) as source:
-            self.store.put(name, source, saved_ns or frozen.version[1], self._count_bytes)
+            self.store.put(name, source, saved_ns or changed_ns, self._count_bytes)
         self._ledger.versions[name] = frozen.version
-        self._pacing.note_sent(name, frozen.version[0], can_grow)
-        self._in_store.add(name)
-        self._sent += frozen.version[0]
-        self._in_flight = 0
-        if name not in self._counted:  # a log that keeps growing must not keep close() waiting
-            self._counted.add(name)
-            self._count_step()
+        self._pacing.count_sent(name, size, can_grow)
+        self._stored.add(name)
+        self._progress.end_file(name, size)
 
     def _count_bytes(self, count: int) -> None:
         if self.stopped:
             raise InterruptedError("the logger has closed")
-        self._in_flight += count
-        # Sending the same bytes again is no progress, so only the furthest point counts.
-        self._peak = max(self._peak, self._in_flight // _PROGRESS_BYTES)
-
-    def _count_step(self) -> None:
-        self._steps += 1
-        self._peak = 0
-
-    def note_fetched(self, names: list[str]) -> None:
-        """These files have just come from the store, so they need not go back."""
-        for name in names:
-            self._ledger.versions[name] = version_of((self._folder / name).stat())
-
-    def may_hold(self, name: str) -> bool:
-        """Whether a checkpoint is in the store, or might be."""
-        stored = self._stored
-        return self._selection.takes_checkpoints and (stored is None or name in stored.names)
+        self._progress.count_bytes(count)
 
     def error_message(self) -> str:
         return f"cannot upload to {self.name}"
 
     def progress(self) -> object:
-        return self._steps, self._peak
+        return self._progress.furthest_point()
 
     def transfer(self) -> tuple[int, int]:
-        return self._sent + self._in_flight, self._to_send
+        return self._progress.transfer()
 
     def pending(self) -> str | None:
+        inventory = CheckpointInventory(self._folder, self._index)
         if self.is_done:
-            stored = self._in_store | self._ledger.versions.keys()
-            lost = [n for n in self._selection.withheld_folders() if listing_name(n) not in stored]
-            if self._selection.takes_checkpoints:
-                lost += Rotation(self._folder).unsendable(stored)
-            return f"{', '.join(lost)}, changed since it was added" if lost else None
-        names = list(self._changed(True, Rotation(self._folder)))
-        listed = ", ".join(names[:4]) + (", ..." if len(names) > 4 else "")
-        return f"{len(names)} files ({listed})" if names else "the end of the run"
+            stored = self._stored | self._ledger.versions.keys()
+            return status.unsendable_checkpoints(self._selection, inventory, stored)
+        return status.describe_files(self._changed(inventory, True)) or status.END_OF_RUN

@@ -71,7 +71,8 @@ class Recorder:
         written = read_json(folder / layout.CONFIG)
         self._config_changed = bool(index.configs) and written != index.configs
         self._blocked = False
-        self._dropped = 0
+        self._dropped = 0  # values that the index counts, but the records lack
+        self._failed = 0  # values that could not be encoded
         self._deleted = False
         self._was_whole = (folder / layout.MANIFEST).exists()
         self._saved_segment = index.end.segment
@@ -129,12 +130,16 @@ class Recorder:
         time: float,
         **meta: object,
     ) -> None:
+        value = None
         try:
             value = self._encoded(tag, payload)
             value.meta = {**value.meta, **meta}
             record = self._record(tag, value, axis, step, time)
         except Exception as error:
-            self._dropped += 1
+            if value is None:
+                self._failed += 1
+            else:
+                self._dropped += 1
             self._reporter.fail(f"encode {tag}", f"{tag!r} is lost: {describe_error(error)}", error)
         else:
             if record.kind == "checkpoint":
@@ -286,5 +291,5 @@ class Recorder:
         for output in self._outputs:
             with self._tolerating_disk_errors():
                 output.close()
-        if lost := self._dropped + self.waiting:
+        if lost := self._dropped + self._failed + self.waiting:
             self._reporter.fail("lost", f"{lost} values could not be kept in {self._folder}.")

@@ -1,0 +1,210 @@
+"""One model of a checkpoint, over the three forms that a run folder keeps them in.
+
+| Form                | Made by              | Listed in         | Whole when                    |
+|---------------------|----------------------|-------------------|-------------------------------|
+| `FileCheckpoint`    | `add_checkpoint`     | the records       | always: it is saved atomically|
+| `FolderCheckpoint`  | `add_file(folder)`   | the records       | its shards are as when added  |
+| `TrainerCheckpoint` | a trainer, by itself | the catalogue     | its files have their sizes    |
+
+Uploads, mirrors and downloads ask a checkpoint the questions of `BaseCheckpoint`, and never which
+form it has. A folder travels with a listing of its files' digests, which is sent last.
+"""
+
+from __future__ import annotations
+
+import abc
+import contextlib
+import functools
+from dataclasses import dataclass
+from pathlib import Path
+
+from sglog._util import safe_join
+from sglog.checkpoints import fingerprint, folders, trainer_checkpoints
+from sglog.checkpoints.trainer_checkpoints import Entry
+from sglog.format import Record, as_added, layout
+
+
+@dataclass(frozen=True)
+class LocalCopy:
+    """What the run folder holds of a checkpoint. The default stands for nothing of this run's."""
+
+    saved_ns: int = 0
+    """When it was saved."""
+    is_latest: bool = False
+    """Whether the records know of no later save. Storage still can, after a machine was lost."""
+    is_final: bool = False
+    """Whether there can be no later save anywhere, so that nothing needs to be asked."""
+
+
+@dataclass
+class BaseCheckpoint(abc.ABC):
+    """A checkpoint by its name in the run folder. It may be only in remote storage."""
+
+    folder: Path
+    name: str
+
+    @property
+    def path(self) -> Path:
+        """Where it is, or would be, on this machine."""
+        return safe_join(self.folder, self.name)
+
+    @property
+    @abc.abstractmethod
+    def is_folder(self) -> bool:
+        """Whether it consists of several files and a listing."""
+
+    @property
+    def last_file(self) -> str:
+        """The file that is uploaded last: a destination that has it has the whole checkpoint."""
+        return folders.listing_name(self.name) if self.is_folder else self.name
+
+    @property
+    def can_vanish(self) -> bool:
+        """Whether its files can be deleted one by one during an upload."""
+        return False
+
+    @abc.abstractmethod
+    def is_whole(self) -> bool:
+        """Whether the local files are safe to send, rather than halfway through a save."""
+
+    @functools.cached_property
+    def was_whole(self) -> bool:
+        """The first answer of `is_whole`, so that all files of one upload are judged alike."""
+        return self.is_whole()
+
+    @abc.abstractmethod
+    def is_wanted(self, save_checkpoints_remote: bool, earlier_run_ns: int) -> bool:
+        """Whether it belongs in remote storage, given the option and the manifest's time."""
+
+    @abc.abstractmethod
+    def local_copy(self, earlier_run_ns: int) -> LocalCopy:
+        """Describe the local files. Those from before `earlier_run_ns` are another run's."""
+
+    def recorded_save_ns(self) -> int | None:
+        """Return when it was saved, in a form whose stored copy carries that time to compare."""
+        return None
+
+    def write_listing(self, on_progress: folders.OnProgress = lambda: None) -> bool:
+        """Write the digests of a folder's files. Returns False for a file, or a changed folder."""
+        return False
+
+    def files_to_send(self) -> list[str]:
+        """Return its files, then those that a download finds and checks it by, if it is whole."""
+        if not self.is_whole():
+            return []
+        names = layout.file_names(self.folder, self.path)
+        return [*names, self.last_file] if self.write_listing() else names
+
+
+@dataclass
+class FileCheckpoint(BaseCheckpoint):
+    """A `.pth` file of `add_checkpoint`, or any other single file that a user asks for."""
+
+    meta: fingerprint.Meta | None = None
+    """Of the record of its last save, if the records have one."""
+    was_added: bool = False
+    """Whether it was given to `add_file`."""
+
+    @property
+    def is_folder(self) -> bool:
+        return False
+
+    def is_whole(self) -> bool:
+        return True
+
+    def is_wanted(self, save_checkpoints_remote: bool, earlier_run_ns: int) -> bool:
+        if self.was_added:
+            return True
+        is_this_runs = self.meta is not None or self.path.stat().st_mtime_ns > earlier_run_ns
+        return save_checkpoints_remote and is_this_runs
+
+    def recorded_save_ns(self) -> int:
+        return fingerprint.saved_ns(self.path, self.meta)
+
+    def local_copy(self, earlier_run_ns: int) -> LocalCopy:
+        saved_ns = self.recorded_save_ns() if self.path.is_file() else 0
+        if saved_ns <= earlier_run_ns:
+            return LocalCopy()
+        return LocalCopy(saved_ns, self.meta is None or saved_ns >= self.meta["mtime_ns"])
+
+
+@dataclass
+class FolderCheckpoint(BaseCheckpoint):
+    """A folder that was given to `add_file`, such as one of `torch.distributed.checkpoint`."""
+
+    added: folders.Added | None = None
+    """Its state and the time when it was added, if the records say."""
+
+    @property
+    def is_folder(self) -> bool:
+        return True
+
+    def is_whole(self) -> bool:
+        return self.added is None or not folders.is_being_rewritten(self.path, self.added)
+
+    def is_wanted(self, save_checkpoints_remote: bool, earlier_run_ns: int) -> bool:
+        return True
+
+    def local_copy(self, earlier_run_ns: int) -> LocalCopy:
+        if self.added is None or folders.state(self.path) != self.added["state"]:
+            return LocalCopy()
+        return LocalCopy(folders.to_ns(self.added["time"]), is_latest=True)
+
+    def write_listing(self, on_progress: folders.OnProgress = lambda: None) -> bool:
+        added = self.added
+        return added is not None and folders.write_listing(
+            self.folder, self.name, added, on_progress
+        )
+
+
+@dataclass
+class TrainerCheckpoint(BaseCheckpoint):
+    """A file or folder that a trainer saves in place, and deletes when it rotates them."""
+
+    entry: Entry
+
+    @property
+    def is_folder(self) -> bool:
+        return self.entry.is_folder
+
+    @property
+    def can_vanish(self) -> bool:
+        return True
+
+    def is_whole(self) -> bool:
+        return not self.entry.removed and self.entry.is_whole_at(self.path)
+
+    def is_wanted(self, save_checkpoints_remote: bool, earlier_run_ns: int) -> bool:
+        return save_checkpoints_remote and not self.entry.removed
+
+    def local_copy(self, earlier_run_ns: int) -> LocalCopy:
+        if not self.is_folder:
+            return FileCheckpoint(self.folder, self.name).local_copy(earlier_run_ns)
+        if not self.is_whole():
+            return LocalCopy()
+        return LocalCopy(folders.to_ns(self.entry.time), is_latest=True, is_final=True)
+
+    def write_listing(self, on_progress: folders.OnProgress = lambda: None) -> bool:
+        with contextlib.suppress(OSError):  # it is being deleted, or the writer reports a full disk
+            if self.is_folder and self.is_whole():
+                as_saved = {"time": self.entry.time, "state": folders.state(self.path)}
+                return folders.write_listing(self.folder, self.name, as_saved, on_progress)
+        return False
+
+    def files_to_send(self) -> list[str]:
+        names = super().files_to_send()
+        return [*names, layout.CATALOGUE] if names else []
+
+
+def files_of_record(record: Record, folder: Path) -> list[str]:
+    """Return the files that a mirror sends for a "file" or "checkpoint" record.
+
+    The list is empty while they are half-written, since a later record tells of them again.
+    """
+    name = record.tag
+    if "checkpoint" in record.meta:
+        entry = trainer_checkpoints.read(folder).get(name)
+        return TrainerCheckpoint(folder, name, entry).files_to_send() if entry else []
+    if added := as_added(record):
+        return FolderCheckpoint(folder, name, added).files_to_send()
+    return FileCheckpoint(folder, name).files_to_send()
