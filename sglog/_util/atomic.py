@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import BinaryIO
 
 TEMPORARY_PREFIX = ".sglog-tmp-"
-_WINDOWS_SECONDS = 60
+_WINDOWS_RETRY_SECONDS = 60
 _UNSUPPORTED = (errno.EINVAL, errno.ENOSYS, errno.ENOTSUP, errno.EOPNOTSUPP)
 
 
@@ -31,7 +31,7 @@ def staged(path: Path) -> Iterator[Path]:
 
 def _replace(source: Path, target: Path) -> None:
     """Windows refuses while the target is open, as it is during an upload."""
-    deadline = time.monotonic() + (_WINDOWS_SECONDS if os.name == "nt" else 0)
+    deadline = time.monotonic() + (_WINDOWS_RETRY_SECONDS if os.name == "nt" else 0)
     while time.monotonic() < deadline:
         with contextlib.suppress(PermissionError):
             return os.replace(source, target)

@@ -10,21 +10,21 @@ class SignalSafeEvent:
     """For one listener. SimpleQueue is the one primitive that is safe in a signal handler."""
 
     def __init__(self) -> None:
-        self._rings: queue.SimpleQueue[None] = queue.SimpleQueue()
+        self._wakeups: queue.SimpleQueue[None] = queue.SimpleQueue()
 
     def set(self) -> None:
-        self._rings.put(None)
+        self._wakeups.put(None)
 
     def wait(self, timeout: float | None) -> bool:
         """Whether it has rung since the last wait."""
-        has_rung = False
+        was_set = False
         # Until it raises: else CPython's timed `get` can pass its deadline and then never return.
         with contextlib.suppress(queue.Empty):
             while True:
-                self._rings.get_nowait()
-                has_rung = True
-        if not has_rung:
+                self._wakeups.get_nowait()
+                was_set = True
+        if not was_set:
             with contextlib.suppress(queue.Empty):
-                self._rings.get(timeout=timeout)
+                self._wakeups.get(timeout=timeout)
                 return True
-        return has_rung
+        return was_set

@@ -31,10 +31,10 @@ def write_json(path: Path, value: Any, durable: bool = True, indent: int | None 
 def read_json(path: Path, shape: Any = dict) -> dict[str, Any]:
     """One of sglog's own notes. Losing one only repeats work, so damage reads as empty."""
     try:
-        note: dict[str, Any] = json.loads(path.read_bytes())
+        contents: dict[str, Any] = json.loads(path.read_bytes())
     except (OSError, RecursionError, ValueError):
         return {}
-    return note if fits(note, shape) else {}
+    return contents if fits(contents, shape) else {}
 
 
 def load_json(path: Path, schema: type[T]) -> T | None:

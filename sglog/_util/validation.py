@@ -56,7 +56,7 @@ def to_text(value: Any) -> str:
     return clean_text(value if isinstance(value, str) else str(value)).strip()
 
 
-def _number(value: Any) -> float:
+def _to_number(value: Any) -> float:
     if isinstance(value, bool) or not isinstance(value, str | numbers.Real):
         raise TypeError(f"expected a number, got {describe_value(value)}")
     try:
@@ -67,7 +67,7 @@ def _number(value: Any) -> float:
 
 def whole_number(low: int, high: float = math.inf) -> Callable[[Any], int]:
     def read_whole(value: Any) -> int:
-        number = _number(value)
+        number = _to_number(value)
         if not (number.is_integer() and low <= number <= high):
             span = f"from {low} " + ("up" if high == math.inf else f"to {high}")
             raise ValueError(f"expected a whole number {span}, got {value!r}")
@@ -77,7 +77,7 @@ def whole_number(low: int, high: float = math.inf) -> Callable[[Any], int]:
 
 
 def to_seconds(value: Any) -> float:
-    if not (number := _number(value)) >= 0:
+    if not (number := _to_number(value)) >= 0:
         raise ValueError(f"expected seconds from 0 up, got {value!r}")
     return number
 

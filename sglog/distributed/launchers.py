@@ -39,53 +39,53 @@ _UNKNOWN_NODE_SIZE = 1_000_000  # then only the first node's ranks are exact
 
 def launch_rank() -> LaunchRank:
     """The rank that the environment gives this process; 0 if it gives none."""
-    node = variable("NODE_RANK" if "NODE_RANK" in os.environ else "GROUP_RANK") or 0
-    local = variable("LOCAL_RANK") or 0
-    rank, launcher = variable("RANK"), next(filter(_tells_tasks_apart, _TASK_LAUNCHERS), None)
+    node = env_int("NODE_RANK" if "NODE_RANK" in os.environ else "GROUP_RANK") or 0
+    local = env_int("LOCAL_RANK") or 0
+    rank, launcher = env_int("RANK"), next(filter(_has_several_tasks, _TASK_LAUNCHERS), None)
     if rank is not None and not _is_inherited_rank(rank, node, local, launcher):
         return LaunchRank(rank)
     if launcher is not None and not _has_inner_launcher(launcher, node, local):
-        return LaunchRank(variable(launcher.rank) or 0, launcher.rank)
-    return LaunchRank(node * (variable("LOCAL_WORLD_SIZE") or _UNKNOWN_NODE_SIZE) + local)
+        return LaunchRank(env_int(launcher.rank) or 0, launcher.rank)
+    return LaunchRank(node * (env_int("LOCAL_WORLD_SIZE") or _UNKNOWN_NODE_SIZE) + local)
 
 
-def variable(name: str) -> int | None:
+def env_int(name: str) -> int | None:
     """An environment variable's whole number. Launchers write -1 for "not distributed"."""
     text = os.environ.get(name, "").strip()
     return int(text) if text.isdecimal() else None
 
 
-def _tells_tasks_apart(launcher: _TaskLauncher) -> bool:
+def _has_several_tasks(launcher: _TaskLauncher) -> bool:
     """False for a launcher of a single task, such as the shell of sbatch or `srun --pty`."""
-    rank = variable(launcher.rank)
+    rank = env_int(launcher.rank)
     if launcher.rank == "PMIX_RANK":  # it has no size, so srun's own variables say more
-        return rank not in (None, 0, variable("SLURM_PROCID"))
+        return rank not in (None, 0, env_int("SLURM_PROCID"))
     if rank != 0:
         return rank is not None
-    if launcher.rank == "SLURM_PROCID" and variable("SLURM_STEP_ID") is None:
+    if launcher.rank == "SLURM_PROCID" and env_int("SLURM_STEP_ID") is None:
         return False  # the batch script, whatever SLURM_NTASKS says
-    return variable(launcher.size) != 1
+    return env_int(launcher.size) != 1
 
 
 def _is_inherited_rank(rank: int, node: int, local: int, launcher: _TaskLauncher | None) -> bool:
     """Whether RANK is that of a whole pod or shell, in which another launcher then ran."""
     if "TORCHELASTIC_RUN_ID" in os.environ:  # torchrun orders its nodes whatever NODE_RANK says
         return rank < local
-    if variable("WORLD_SIZE") == 1:  # a LOCAL_RANK then only picks a GPU
+    if env_int("WORLD_SIZE") == 1:  # a LOCAL_RANK then only picks a GPU
         if launcher is None or "LOCAL_RANK" in os.environ:
             return False
-        return variable(launcher.rank) != variable("SLURM_PROCID")  # mpirun, within the one pod
+        return env_int(launcher.rank) != env_int("SLURM_PROCID")  # mpirun, within the one pod
     return _is_impossible(rank, node, local)
 
 
 def _has_inner_launcher(launcher: _TaskLauncher, node: int, local: int) -> bool:
     """Whether the task started ranks of its own, as Lightning does, with only LOCAL_RANK set."""
-    if _is_impossible(variable(launcher.rank) or 0, node, local):
+    if _is_impossible(env_int(launcher.rank) or 0, node, local):
         return True
-    if local and variable(launcher.local_rank) not in (None, local):
+    if local and env_int(launcher.local_rank) not in (None, local):
         return True
-    sizes = {variable("WORLD_SIZE"), variable(launcher.size)}
-    is_set_as_by_lightning = None not in (variable("NODE_RANK"), variable("LOCAL_RANK"), *sizes)
+    sizes = {env_int("WORLD_SIZE"), env_int(launcher.size)}
+    is_set_as_by_lightning = None not in (env_int("NODE_RANK"), env_int("LOCAL_RANK"), *sizes)
     return is_set_as_by_lightning and len(sizes) == 2
 
 

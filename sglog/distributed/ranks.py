@@ -11,7 +11,7 @@ import weakref
 from collections.abc import Callable
 from typing import Any, ParamSpec, TypeVar
 
-from sglog.distributed.launchers import launch_rank, variable
+from sglog.distributed.launchers import env_int, launch_rank
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -38,7 +38,7 @@ def _certain_rank() -> int | None:
         return int(sys.modules["torch.distributed"].get_rank())
     xla = sys.modules.get("torch_xla")
     # A worker of XLA's own launcher. Asking a runtime that has not started would claim a TPU.
-    is_worker = variable("PJRT_LOCAL_PROCESS_RANK") is not None
+    is_worker = env_int("PJRT_LOCAL_PROCESS_RANK") is not None
     if xla and is_worker and xla._XLAC._xla_runtime_is_initialized():
         return int(xla.runtime.global_ordinal())
     return None
@@ -125,7 +125,7 @@ class RankGate:
 
 def _rank_variables() -> tuple[int | None, ...]:
     """What the environment says of the rank. A child that is no rank of its own sees the same."""
-    return variable("SGLOG_RANK"), variable("RANK"), launch_rank().rank
+    return env_int("SGLOG_RANK"), env_int("RANK"), launch_rank().rank
 
 
 @functools.cache

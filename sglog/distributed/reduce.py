@@ -19,28 +19,31 @@ def reduce_numbers(numbers: Mapping[str, float], op: str, weight: float) -> dict
     """
     # It travels with the numbers, to catch ranks that would add up different metrics.
     checksum = float(zlib.crc32(repr([op, *numbers]).encode()))
-    combine = _extremes if op in ("min", "max") else _totals
+    combine = _min_or_max if op in ("min", "max") else _sum_or_mean
     return dict(zip(numbers, combine(list(numbers.values()), op, weight, checksum), strict=True))
 
 
-def _totals(numbers: list[float], op: str, share: float, checksum: float) -> list[float]:
-    factor = share if op == "mean" else 1.0
-    own = [factor * number if share else 0.0 for number in numbers]
-    checksums, ranks, shares, *totals = _all_reduce([checksum, 1.0, share, *own], "SUM")
+def _sum_or_mean(numbers: list[float], op: str, weight: float, checksum: float) -> list[float]:
+    factor = weight if op == "mean" else 1.0
+    own = [factor * number if weight else 0.0 for number in numbers]
+    checksums, ranks, total_weight, *totals = _all_reduce([checksum, 1.0, weight, *own], "SUM")
     _require_same_keys(checksums == checksum * ranks)
-    return [total if op == "sum" else total / shares if shares else math.nan for total in totals]
+    return [
+        total if op == "sum" else total / total_weight if total_weight else math.nan
+        for total in totals
+    ]
 
 
-def _extremes(numbers: list[float], op: str, share: float, checksum: float) -> list[float]:
+def _min_or_max(numbers: list[float], op: str, weight: float, checksum: float) -> list[float]:
     sign = 1 if op == "max" else -1
     # What a maximum does with NaN depends on the backend, so that goes as a flag.
-    flags = [float(math.isnan(number) and share > 0) for number in numbers]
-    own = [sign * number if share and not math.isnan(number) else -math.inf for number in numbers]
-    head = [checksum, -checksum, share]
-    highest, negated_lowest, any_share, *rest = _all_reduce([*head, *flags, *own], "MAX")
+    nan_flags = [float(math.isnan(number) and weight > 0) for number in numbers]
+    own = [sign * number if weight and not math.isnan(number) else -math.inf for number in numbers]
+    head = [checksum, -checksum, weight]
+    highest, negated_lowest, max_weight, *rest = _all_reduce([*head, *nan_flags, *own], "MAX")
     _require_same_keys(highest == -negated_lowest)
-    pairs = zip(rest[: len(flags)], rest[len(flags) :], strict=True)
-    return [math.nan if flag or not any_share else sign * peak for flag, peak in pairs]
+    pairs = zip(rest[: len(nan_flags)], rest[len(nan_flags) :], strict=True)
+    return [math.nan if flag or not max_weight else sign * peak for flag, peak in pairs]
 
 
 def _all_reduce(numbers: list[float], op: str) -> list[float]:

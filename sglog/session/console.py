@@ -25,7 +25,7 @@ class ConsoleLog(AppendFile):
     def __init__(self, folder: Path) -> None:
         super().__init__(folder / layout.CONSOLE_LOG)
         self._printed: collections.deque[tuple[int, str]] = collections.deque()
-        self._open_lines: dict[int, str] = {}
+        self._partial_lines: dict[int, str] = {}
         self._patches: list[Patch] = []
         self._pid: int | None = None
 
@@ -53,11 +53,11 @@ class ConsoleLog(AppendFile):
         self._pid = None
         while self._patches:
             self._patches.pop().undo()
-        self._printed.extend((stream, "\n") for stream in self._unfinished())
+        self._printed.extend((stream, "\n") for stream in self._streams_with_partial_line())
 
-    def _unfinished(self) -> set[int]:
+    def _streams_with_partial_line(self) -> set[int]:
         last = {
-            **self._open_lines,
+            **self._partial_lines,
             **{stream: text for stream, text in list(self._printed) if text},
         }
         return {stream for stream, text in last.items() if text and not text.endswith("\n")}
@@ -71,10 +71,10 @@ class ConsoleLog(AppendFile):
     def flush(self, durable: bool = False) -> None:
         for _ in range(len(self._printed)):
             stream, text = self._printed.popleft()
-            *lines, rest = (self._open_lines.get(stream, "") + text).split("\n")
+            *lines, rest = (self._partial_lines.get(stream, "") + text).split("\n")
             if len(rest := _last_drawn(rest)) > _MAX_LINE:
                 lines, rest = [*lines, rest], ""
-            self._open_lines[stream] = rest
+            self._partial_lines[stream] = rest
             for line in lines if self.backlog < _MAX_BACKLOG else ():
                 shown = mask_console_line(_last_drawn(line).rstrip("\r"))
                 self.add(shown.encode(errors="backslashreplace") + b"\n")

@@ -21,7 +21,7 @@ from sglog.session.signals import on_main_thread
 @dataclass
 class _ExitCall:
     status: Status
-    program: FrameType  # the main thread's outermost frame
+    top_frame: FrameType  # the main thread's outermost frame
     was_caught: bool = False
 
 
@@ -35,10 +35,14 @@ class ExitWatcher:
         global _last_call
         _last_call = None
         # multiprocessing catches a child's exception, and leaves only this frame's variable.
-        self._child = next((f for f in _stack() if f.f_code.co_name == "_bootstrap"), None)
+        self._bootstrap_frame = next(
+            (f for f in _stack() if f.f_code.co_name == "_bootstrap"), None
+        )
         # The class of `exit` and `quit`, so that they stay the objects that they are.
         targets = ((sys, "exit"), (_sitebuiltins.Quitter, "__call__"))
-        self._patches = [Patch(item, name, _noting(getattr(item, name))) for item, name in targets]
+        self._patches = [
+            Patch(item, name, _record_exits(getattr(item, name))) for item, name in targets
+        ]
 
     def remove(self) -> None:
         while self._patches:
@@ -46,13 +50,13 @@ class ExitWatcher:
 
     def status(self) -> Status:
         """What the exit code says. `finished` while the program runs, or if no exit was seen."""
-        if self._child is not None and "exitcode" in self._child.f_locals:
-            return status_of(SystemExit(self._child.f_locals["exitcode"]))
+        if self._bootstrap_frame is not None and "exitcode" in self._bootstrap_frame.f_locals:
+            return status_of(SystemExit(self._bootstrap_frame.f_locals["exitcode"]))
         call = _last_call
-        if call is None or call.was_caught or _is_running(call.program):
+        if call is None or call.was_caught or _is_running(call.top_frame):
             return "finished"
         # The program can also have caught the exception, kept it, and run to its end.
-        last_instruction = dis.opname[call.program.f_code.co_code[call.program.f_lasti]]
+        last_instruction = dis.opname[call.top_frame.f_code.co_code[call.top_frame.f_lasti]]
         return "finished" if last_instruction.startswith("RETURN") else call.status
 
 
@@ -101,13 +105,13 @@ class _CatchDetector:
         self._call = call
 
     def __del__(self) -> None:
-        if not sys.is_finalizing() and _is_running(self._call.program):
+        if not sys.is_finalizing() and _is_running(self._call.top_frame):
             self._call.was_caught = True
 
 
-def _noting(original: Callable[..., Any]) -> Callable[..., Any]:
+def _record_exits(original: Callable[..., Any]) -> Callable[..., Any]:
     @functools.wraps(original)
-    def noting_exit(*args: Any, **kwargs: Any) -> Any:
+    def recording_exit(*args: Any, **kwargs: Any) -> Any:
         global _last_call
         try:
             return original(*args, **kwargs)
@@ -117,11 +121,11 @@ def _noting(original: Callable[..., Any]) -> Callable[..., Any]:
                 _detector = _CatchDetector(_last_call)
             raise
 
-    return noting_exit
+    return recording_exit
 
 
-def _is_running(program: FrameType) -> bool:
-    return _stack()[-1] is program if on_main_thread() else threading.main_thread().is_alive()
+def _is_running(top_frame: FrameType) -> bool:
+    return _stack()[-1] is top_frame if on_main_thread() else threading.main_thread().is_alive()
 
 
 def _stack() -> list[FrameType]:

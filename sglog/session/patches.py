@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 from typing import Any
 
-_covered: list[Patch] = []  # undone, but still in a chain, under a later replacement
+_pending_undos: list[Patch] = []  # undone, but still in a chain, under a later replacement
 
 
 class Patch:
@@ -20,10 +20,10 @@ class Patch:
 
     def undo(self) -> None:
         """Put the original back. If a later patch lies over this one, a later `undo` does it."""
-        _covered.append(self)
-        while patch := next((patch for patch in _covered if patch._is_on_top()), None):
+        _pending_undos.append(self)
+        while patch := next((patch for patch in _pending_undos if patch._is_on_top()), None):
             with contextlib.suppress(ValueError):  # another thread was first
-                _covered.remove(patch)
+                _pending_undos.remove(patch)
                 patch._restore()
 
     def _restore(self) -> None:

@@ -123,7 +123,7 @@ class SignalHook:
         self._sockets = (reader, writer)
         threading.Thread(None, self._watch, "sglog-watchdog", (reader,), daemon=True).start()
 
-    def note_reinstalled(self) -> None:
+    def report_reinstalled(self) -> None:
         """Tell the watchdog that the signals so far have met another handler."""
         for writer in self._sockets[1:]:
             with contextlib.suppress(OSError):  # it is closed once the hook is removed
@@ -172,7 +172,7 @@ class _Handler:
 
         A one-shot handler does that at once, and the watchdog must not take its signal for ours.
         """
-        self._hook.note_reinstalled()
+        self._hook.report_reinstalled()
         raise TypeError("a signal handler is not a number")
 
 

@@ -28,7 +28,7 @@ class SilentTask:
         self._cause = f"{variable}={os.environ[variable]}"
         self._pid, self._created_ns = os.getpid(), time.time_ns()
         self._first_call: float | None = None
-        self._is_decided = self._leads_own_group = False
+        self._is_decided = self._is_main_in_own_group = False
 
     @classmethod
     def of(cls, gate: ranks.RankGate, folder: Path) -> SilentTask | None:
@@ -56,8 +56,8 @@ class SilentTask:
 
     def _is_rank_of_a_job(self) -> bool:
         if ranks.has_process_group():  # one of the task's own, if it is the main rank there
-            self._leads_own_group = ranks.global_rank() == self._main_rank
-        return ranks.has_had_process_group() and not self._leads_own_group
+            self._is_main_in_own_group = ranks.global_rank() == self._main_rank
+        return ranks.has_had_process_group() and not self._is_main_in_own_group
 
     def end(self) -> None:
         if self._is_decided or self._pid != os.getpid():

@@ -12,7 +12,7 @@ import psutil
 
 _HOST = "127.0.0.1"
 _DEFAULT_PORT = 6006
-_promised: set[int] = set()  # a server takes seconds to start listening
+_reserved_ports: set[int] = set()  # a server takes seconds to start listening
 
 # Its stdin is a pipe from this process, so the server ends even if this process is killed.
 _PROGRAM = """
@@ -27,7 +27,7 @@ main.run_main()
 class TensorBoardServer:
     def __init__(self, folder: Path, port: int | None) -> None:
         self._port = port = _free_port(port)
-        _promised.add(port)
+        _reserved_ports.add(port)
         self.url = f"http://{_HOST}:{port}/"
         arguments = [f"--logdir={folder}", f"--host={_HOST}", f"--port={port}"]
         self._process = subprocess.Popen(
@@ -38,7 +38,7 @@ class TensorBoardServer:
         )
 
     def close(self) -> None:
-        _promised.discard(self._port)
+        _reserved_ports.discard(self._port)
         with contextlib.suppress(psutil.Error):
             for data_server in psutil.Process(self._process.pid).children():
                 data_server.kill()
@@ -50,7 +50,7 @@ def _free_port(wanted: int | None) -> int:
     """`wanted`, else 6006, else any. Raises OSError if `wanted` is taken."""
     port = _DEFAULT_PORT if wanted is None else wanted
     try:
-        if port in _promised:
+        if port in _reserved_ports:
             raise OSError("another logger has it")
         with socket.create_server((_HOST, port)) as probe:
             return int(probe.getsockname()[1])

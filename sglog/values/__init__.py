@@ -5,6 +5,7 @@ This package's own names need neither numpy nor torch, so logging plain numbers 
 
 from sglog.values.dispatch import any_payload, mark_placeholder, method_for
 from sglog.values.foreign import is_figure, is_instance, is_omegaconf, is_tensor
+from sglog.values.json_converter import JsonConverter, fields_of
 from sglog.values.payload import (
     Call,
     CallSource,
@@ -14,7 +15,6 @@ from sglog.values.payload import (
     PendingScalar,
     ScalarCall,
 )
-from sglog.values.plain import JsonConverter, fields_of
 from sglog.values.scalars import to_float, to_scalar
 from sglog.values.steps import (
     DEFAULT_AXIS,

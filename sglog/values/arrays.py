@@ -23,7 +23,7 @@ def snapshot(value: Any, limit: int | None = None) -> Array:
     _check_size(getattr(value, "shape", None), limit)  # before a copy that could exhaust memory
     array = _from_tensor(value) if is_tensor(value) else _from_other(value)
     _check_size(array.shape, limit)
-    return _real(array, value)
+    return _to_real(array, value)
 
 
 def finite_part(array: Array) -> tuple[Array, float, float]:
@@ -60,12 +60,12 @@ def _from_tensor(tensor: Any) -> Array:
     dtype = tensor.dtype
     if dtype.is_floating_point and dtype not in (torch.float16, torch.float64):
         dtype = torch.float32  # numpy has no bfloat16 or float8; float32 holds them exactly
-    array = view_of(tensor.to("cpu", dtype))
+    array = numpy_view(tensor.to("cpu", dtype))
     # Not torch's copy, whose threads would spin on the core that the writer needs.
     return buffers.copy(array) if tensor.is_cpu and tensor.dtype == dtype else array
 
 
-def view_of(tensor: Any) -> Array:
+def numpy_view(tensor: Any) -> Array:
     """A CPU tensor's values, to read. `numpy()` would stop its storage from ever being resized."""
     tensor = tensor.resolve_conj().resolve_neg()
     with contextlib.suppress(BufferError, RuntimeError, TypeError, ValueError):
@@ -91,7 +91,7 @@ def _needs_own_conversion(item: object) -> bool:
     return is_tensor(item) or isinstance(item, list | tuple)
 
 
-def _real(array: Array, original: object) -> Array:
+def _to_real(array: Array, original: object) -> Array:
     kind = array.dtype.kind
     if kind in "biu" or array.dtype.name in ("float16", "float32", "float64"):
         return array

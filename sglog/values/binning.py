@@ -13,12 +13,12 @@ import numpy as np
 from sglog.values.arrays import Array, finite_part
 from sglog.values.edges import MAX_BINS, Bins, edges_for
 
-_PIECE = 2**15  # as float64 it stays in the processor's cache
-_FEW = 1024  # so few are sorted in less time than a faster way is chosen
+_CHUNK_SIZE = 2**15  # as float64 it stays in the processor's cache
+_MAX_SIZE_TO_SORT = 1024  # so few are sorted in less time than a faster way is chosen
 
 
 @dataclass
-class Summary:
+class Statistics:
     """All but the last are of the finite values."""
 
     count: int
@@ -29,44 +29,44 @@ class Summary:
     non_finite: int
 
 
-def to_record_value(summary: Summary, edges: Array, counts: Array) -> dict[str, Any]:
+def to_record_value(stats: Statistics, edges: Array, counts: Array) -> dict[str, Any]:
     if len(counts) > MAX_BINS:
         starts = np.arange(0, len(counts), math.ceil(len(counts) / MAX_BINS))
         counts, edges = np.add.reduceat(counts, starts), np.append(edges[starts], edges[-1])
     return {
         "edges": edges.tolist(),
         "counts": counts.tolist(),
-        **vars(summary),
-        "sum": _finite(summary.sum),
-        "sum_squares": _finite(summary.sum_squares),
+        **vars(stats),
+        "sum": _clamp_to_finite(stats.sum),
+        "sum_squares": _clamp_to_finite(stats.sum_squares),
     }
 
 
-def _finite(total: float) -> float:
+def _clamp_to_finite(total: float) -> float:
     return 0.0 if math.isnan(total) else max(-sys.float_info.max, min(total, sys.float_info.max))
 
 
 def histogram(array: Array, bins: Bins) -> dict[str, Any]:
     values, low, high = finite_part(array.ravel("K"))
-    summary = Summary(values.size, low, high, 0.0, 0.0, array.size - values.size)
+    stats = Statistics(values.size, low, high, 0.0, 0.0, array.size - values.size)
     with np.errstate(all="ignore"):
         edges = edges_for(bins, low, high, values)
         counts = np.zeros(len(edges) - 1, np.int64)
         count = _fastest_way_to_count(edges, low, high, values)
-        for piece in pieces(values):
-            summary.sum += float(np.einsum("i->", piece))
-            summary.sum_squares += sum_of_squares(piece)
-            counts += count(piece, edges)
-    return to_record_value(summary, edges, counts)
+        for chunk in float64_chunks(values):
+            stats.sum += float(np.einsum("i->", chunk))
+            stats.sum_squares += sum_of_squares(chunk)
+            counts += count(chunk, edges)
+    return to_record_value(stats, edges, counts)
 
 
-def pieces(flat: Array) -> Iterator[Array]:
-    for start in range(0, flat.size, _PIECE):
-        yield flat[start : start + _PIECE].astype(np.float64)
+def float64_chunks(flat: Array) -> Iterator[Array]:
+    for start in range(0, flat.size, _CHUNK_SIZE):
+        yield flat[start : start + _CHUNK_SIZE].astype(np.float64)
 
 
-def sum_of_squares(piece: Array) -> float:
-    return float(np.einsum("i,i", piece, piece))  # `dot` would wake BLAS's threads
+def sum_of_squares(chunk: Array) -> float:
+    return float(np.einsum("i,i", chunk, chunk))  # `dot` would wake BLAS's threads
 
 
 def _fastest_way_to_count(
@@ -74,32 +74,32 @@ def _fastest_way_to_count(
 ) -> Callable[[Array, Array], Array]:
     first, last, bins = edges[0], edges[-1], len(edges) - 1
     is_spanned = -3e38 < first <= low <= high <= last < 3e38 and last - first > 1e-300
-    if is_spanned and values.size > _FEW:
+    if is_spanned and values.size > _MAX_SIZE_TO_SORT:
         if np.can_cast(values.dtype, np.float32) and _arithmetic_is_exact(edges):
             return _count_by_arithmetic
         if np.array_equal(edges, np.linspace(first, last, bins + 1)):
-            return lambda piece, _: np.histogram(piece, bins, (first, last))[0]
+            return lambda chunk, _: np.histogram(chunk, bins, (first, last))[0]
     return _count_by_sorting
 
 
-def _count_by_sorting(piece: Array, edges: Array) -> Array:
-    piece.sort()
-    below: Array = piece.searchsorted(edges)
-    below[-1] = piece.searchsorted(edges[-1], "right")  # the last bin includes its upper edge
+def _count_by_sorting(chunk: Array, edges: Array) -> Array:
+    chunk.sort()
+    below: Array = chunk.searchsorted(edges)
+    below[-1] = chunk.searchsorted(edges[-1], "right")  # the last bin includes its upper edge
     return below[1:] - below[:-1]
 
 
-def _count_by_arithmetic(piece: Array, edges: Array) -> Array:
-    counts = np.bincount(_bin_numbers(piece, edges), minlength=len(edges))
+def _count_by_arithmetic(chunk: Array, edges: Array) -> Array:
+    counts = np.bincount(_bin_numbers(chunk, edges), minlength=len(edges))
     counts[-2] += counts[-1]  # the last bin includes its upper edge
     return counts[:-1]
 
 
-def _bin_numbers(piece: Array, edges: Array) -> Array:
-    """Overwrites `piece`."""
-    piece -= edges[0]
-    piece *= (len(edges) - 1) / (edges[-1] - edges[0]) * (1 + 2**-50)  # an edge rounds upwards
-    return piece.astype(np.intp)
+def _bin_numbers(chunk: Array, edges: Array) -> Array:
+    """Overwrites `chunk`."""
+    chunk -= edges[0]
+    chunk *= (len(edges) - 1) / (edges[-1] - edges[0]) * (1 + 2**-50)  # an edge rounds upwards
+    return chunk.astype(np.intp)
 
 
 def _arithmetic_is_exact(edges: Array) -> bool:

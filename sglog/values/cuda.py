@@ -16,7 +16,7 @@ from torch import Tensor
 from sglog.values.arrays import Array
 from sglog.values.payload import PendingScalar
 
-_SLOTS_AT_A_TIME = 256
+_SLOTS_PER_ALLOCATION = 256
 _RELAXED_CAPTURE = 2  # CU_STREAM_CAPTURE_MODE_RELAXED
 
 
@@ -28,10 +28,12 @@ class _Slot(NamedTuple):
     filled: Any  # a torch.cuda.Event
 
 
-_free: dict[int, list[_Slot]] = collections.defaultdict(list)  # by device: events belong to one
+_free_slots: dict[int, list[_Slot]] = collections.defaultdict(
+    list
+)  # by device: events belong to one
 
 
-def is_plain_number(tensor: Tensor) -> bool:
+def is_plain_scalar(tensor: Tensor) -> bool:
     return (
         type(tensor) in (Tensor, torch.nn.Parameter)
         and tensor.layout == torch.strided
@@ -40,14 +42,14 @@ def is_plain_number(tensor: Tensor) -> bool:
     )
 
 
-class CudaNumber(PendingScalar):
+class CudaScalar(PendingScalar):
     """The copy takes its turn on the current stream, so later work cannot change the value."""
 
     def __init__(self, tensor: Tensor) -> None:
         if torch.cuda.is_current_stream_capturing():
             raise ValueError("a CUDA graph is being captured; log the value after each replay")
         tensor = tensor.detach()
-        self._pool = _free[tensor.get_device()]
+        self._pool = _free_slots[tensor.get_device()]
         self._slot = slot = self._take_slot()
         slot.tensor.copy_(tensor.double().reshape(()), non_blocking=True)
         stream = torch.cuda.current_stream(tensor.device)
@@ -60,7 +62,7 @@ class CudaNumber(PendingScalar):
             return self._pool.pop()
         with torch.inference_mode(False):  # memory made in that mode cannot be reused outside
             block = torch.empty(
-                _SLOTS_AT_A_TIME, dtype=torch.float64, device="cpu", pin_memory=True
+                _SLOTS_PER_ALLOCATION, dtype=torch.float64, device="cpu", pin_memory=True
             )
             slots = [_Slot(cell, cell.numpy(), torch.cuda.Event()) for cell in block]  # type: ignore[no-untyped-call]
         self._pool += slots[1:]
@@ -68,7 +70,7 @@ class CudaNumber(PendingScalar):
 
     def poll(self) -> float | None:
         if self._value is None:
-            with _sparing_captures():
+            with _relaxed_capture_mode():
                 if not self._slot.filled.query():
                     return None
             self._value = float(self._slot.array)
@@ -77,7 +79,7 @@ class CudaNumber(PendingScalar):
 
 
 @contextlib.contextmanager
-def _sparing_captures() -> Iterator[None]:
+def _relaxed_capture_mode() -> Iterator[None]:
     """By default, a query from any thread ruins a graph that another thread is capturing."""
     exchange, mode = _capture_mode_exchange(), ctypes.c_int(_RELAXED_CAPTURE)
     exchange(ctypes.byref(mode))

@@ -12,11 +12,11 @@ from sglog.values.arrays import Array, finite_part, snapshot
 from sglog.values.scalars import to_float
 
 ValueRange = tuple[float, float]
-_ELEMENTS_A_PIECE = 2**17  # as float64 it stays in the processor's cache
+_CHUNK_SIZE = 2**17  # as float64 it stays in the processor's cache
 _HALF_LEVEL = 0.5 / 255  # rounding error this small changes no pixel, so it is not out of range
 
 
-def arrange(array: Array, data_format: object, target: str) -> Array:
+def transpose_to(array: Array, data_format: object, target: str) -> Array:
     """View `array`, laid out as `data_format`, as `target`. A missing C axis is one channel."""
     if not isinstance(data_format, str):
         raise TypeError(
@@ -48,10 +48,10 @@ def from_pil(image: Any, limit: int) -> Array:
     if image.mode not in ("L", "RGB", "RGBA", "F") and not image.mode.startswith("I"):
         transparent = image.mode in ("LA", "PA", "RGBa") or "transparency" in image.info
         image = image.convert("RGBA" if transparent else "L" if image.mode == "1" else "RGB")
-    return arrange(snapshot(image), "HWC", "HWC")
+    return transpose_to(snapshot(image), "HWC", "HWC")
 
 
-def to_range(value_range: Any) -> ValueRange | None:
+def to_value_range(value_range: Any) -> ValueRange | None:
     if value_range is None:
         return None
     try:
@@ -63,39 +63,41 @@ def to_range(value_range: Any) -> ValueRange | None:
     return low, high
 
 
-def to_bytes(array: Array, value_range: ValueRange | None) -> tuple[Array, str | None]:
+def to_uint8(array: Array, value_range: ValueRange | None) -> tuple[Array, str | None]:
     """The pixels as uint8, and a warning if they had to be rescaled."""
     if array.dtype == np.uint8 and value_range is None:
         return array, None
     warning = None
     if value_range is None and array.shape[-1] == 4:  # colours out of range leave alpha as it is
-        (colours, warning), (alpha, odd) = (to_bytes(p, None) for p in np.split(array, [3], -1))
-        return np.concatenate([colours, alpha], -1), warning or odd
+        (colours, warning), (alpha, alpha_warning) = (
+            to_uint8(p, None) for p in np.split(array, [3], -1)
+        )
+        return np.concatenate([colours, alpha], -1), warning or alpha_warning
     if value_range is None:
-        value_range, warning = _natural_range(array)
+        value_range, warning = _default_range(array)
     levels = np.empty(array.shape, np.uint8)
-    rows = max(1, _ELEMENTS_A_PIECE * len(array) // array.size)
+    rows = max(1, _CHUNK_SIZE * len(array) // array.size)
     with np.errstate(all="ignore"):
         for start in range(0, len(array), rows):
-            piece = _scaled(array[start : start + rows], *value_range)
+            chunk = _scaled(array[start : start + rows], *value_range)
             for channel in range(array.shape[-1]):  # at once, numpy would loop over threes
-                levels[start : start + rows, ..., channel] = piece[..., channel]
+                levels[start : start + rows, ..., channel] = chunk[..., channel]
     return levels, warning
 
 
-def _scaled(piece: Array, low: float, high: float) -> Array:
-    piece = piece.astype(np.float64)
+def _scaled(chunk: Array, low: float, high: float) -> Array:
+    chunk = chunk.astype(np.float64)
     if (low, high) != (0, 1):
-        piece /= 2  # the span between two huge values would overflow
-        piece -= low / 2
-        piece /= high / 2 - low / 2
-    piece *= 255
-    if not 0 <= piece.min() <= piece.max() <= 255:
-        piece = np.nan_to_num(piece.clip(0, 255))
-    return np.rint(piece, out=piece)
+        chunk /= 2  # the span between two huge values would overflow
+        chunk -= low / 2
+        chunk /= high / 2 - low / 2
+    chunk *= 255
+    if not 0 <= chunk.min() <= chunk.max() <= 255:
+        chunk = np.nan_to_num(chunk.clip(0, 255))
+    return np.rint(chunk, out=chunk)
 
 
-def _natural_range(array: Array) -> tuple[ValueRange, str | None]:
+def _default_range(array: Array) -> tuple[ValueRange, str | None]:
     top = 255.0 if array.dtype.kind in "iu" else 1.0
     finite, low, high = finite_part(array)
     if finite.size == 0:

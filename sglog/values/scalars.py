@@ -29,17 +29,17 @@ def to_number(value: Any) -> int | float:
         raise TypeError(f"expected a number, got {describe_value(value)}")
     shape = getattr(value, "shape", None)
     if isinstance(shape, tuple) and math.prod(shape) != 1:
-        raise _not_one(value)
+        raise _not_one_number_error(value)
 
     from sglog.values.arrays import snapshot
 
     array = snapshot(value)
     if array.size != 1:
-        raise _not_one(value)
+        raise _not_one_number_error(value)
     return array.item()  # type: ignore[no-any-return]
 
 
-def _not_one(value: object) -> ValueError:
+def _not_one_number_error(value: object) -> ValueError:
     return ValueError(
         f"expected one number, got {describe_value(value)}; reduce it, or use add_histogram"
     )
@@ -61,12 +61,12 @@ def to_scalar(value: Any) -> float | PendingScalar:
     if is_tensor(value) and value.is_cuda:
         from sglog.values import cuda
 
-        if cuda.is_plain_number(value):
-            return cuda.CudaNumber(value)
+        if cuda.is_plain_scalar(value):
+            return cuda.CudaScalar(value)
     return to_float(value)
 
 
-def positive(name: str, value: Any) -> float:
+def to_positive(name: str, value: Any) -> float:
     """An argument such as a rate."""
     try:
         number = to_float(value)

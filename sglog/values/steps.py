@@ -63,13 +63,13 @@ def to_step(step: Any) -> tuple[str, int] | tuple[None, None]:
     if step is None:
         return None, None
     if is_time_unit(step):
-        return to_tag(step.get_name(), "the name of a time unit"), _whole(step.get_value())
-    return DEFAULT_AXIS, _whole(step)
+        return to_tag(step.get_name(), "the name of a time unit"), _to_int(step.get_value())
+    return DEFAULT_AXIS, _to_int(step)
 
 
-def _whole(step: Any) -> int:
+def _to_int(step: Any) -> int:
     try:
-        number = step.__index__() if _only_an_index(step) else to_number(step)
+        number = step.__index__() if _is_index_only(step) else to_number(step)
     except (TypeError, ValueError):
         number = None
     if number is None or isinstance(number, bool):
@@ -89,5 +89,5 @@ def _whole(step: Any) -> int:
     return int(number)
 
 
-def _only_an_index(step: object) -> bool:
+def _is_index_only(step: object) -> bool:
     return hasattr(step, "__index__") and not hasattr(step, "__array__") and type(step) is not bool

@@ -13,14 +13,14 @@ from torch import Tensor
 
 class NonFiniteGradDetector:
     def __init__(self) -> None:
-        self._in_flight: collections.deque[tuple[int, list[str], Tensor, Any]] = collections.deque()
+        self._pending: collections.deque[tuple[int, list[str], Tensor, Any]] = collections.deque()
 
     def check(self, gradients: Mapping[str, Tensor], step: int) -> tuple[str, int] | None:
         """A parameter and its step. What is on a GPU is reported by a later call."""
         on_gpus: dict[torch.device, dict[str, Tensor]] = collections.defaultdict(dict)
         # Backwards, the way that a NaN spreads, so that the name is near to where it arose.
         for name in reversed(list(gradients)):
-            values = _stored(gradients[name])
+            values = _local_values(gradients[name])
             if values.is_cuda and values.numel():
                 on_gpus[values.device][name] = values
             elif not math.isfinite(abs(values.sum().item())) and not values.isfinite().all():
@@ -29,12 +29,12 @@ class NonFiniteGradDetector:
             peaks = torch.stack(torch._foreach_norm(list(named.values()), math.inf))
             copy = peaks.to("cpu", non_blocking=True)
             event = torch.cuda.current_stream(device).record_event()
-            self._in_flight.append((step, list(named), copy, event))
+            self._pending.append((step, list(named), copy, event))
         return self.collect(wait=False)
 
     def collect(self, wait: bool) -> tuple[str, int] | None:
-        while self._in_flight and (wait or self._in_flight[0][3].query()):
-            step, names, peaks, event = self._in_flight.popleft()
+        while self._pending and (wait or self._pending[0][3].query()):
+            step, names, peaks, event = self._pending.popleft()
             event.synchronize()
             for name, peak in zip(names, peaks.tolist(), strict=True):
                 if not math.isfinite(peak):
@@ -42,7 +42,7 @@ class NonFiniteGradDetector:
         return None
 
 
-def _stored(gradient: Any) -> Tensor:
+def _local_values(gradient: Any) -> Tensor:
     values: Tensor = gradient.to_local() if hasattr(gradient, "placements") else gradient
     if values.layout != torch.strided:
         values = values._values() if values.is_sparse else values.values()

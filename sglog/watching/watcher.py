@@ -15,8 +15,8 @@ from torch.optim import Optimizer
 from sglog._util import ErrorReporter, describe_error, describe_value, to_list, unknown_name_message
 from sglog.values import Call
 from sglog.values.tensors import unwrapped
-from sglog.watching import steps
-from sglog.watching.watch import AXIS, ModelWatch, Settings, norm_tag
+from sglog.watching import optimizer_hooks
+from sglog.watching.model_watch import AXIS, ModelWatch, WatchSettings, norm_tag
 
 _KINDS = {
     "gradients": ("gradients",),
@@ -38,36 +38,41 @@ class Watcher:
         self._watches: list[ModelWatch] = []
 
     def watch(
-        self, models: list[nn.Module], criterion: Any, idx: int | None, graph: bool, how: Settings
+        self,
+        models: list[nn.Module],
+        criterion: Any,
+        idx: int | None,
+        graph: bool,
+        settings: WatchSettings,
     ) -> None:
         prefixes = []
         for number, model in enumerate(models):
             earlier = self._find(model)
             prefix = earlier.prefix if earlier else self._free_prefix(number)
             prefixes.append(prefix if idx is None else f"graph_{idx + number}/")
-            watch = self._start(model, prefixes[-1], how)
+            watch = self._start(model, prefixes[-1], settings)
             if graph:
                 watch.catch_inputs()
         if isinstance(criterion, nn.Module) and list(criterion.parameters()):
-            self._start(criterion, prefixes[0] + _CRITERION, how)
+            self._start(criterion, prefixes[0] + _CRITERION, settings)
 
     def _free_prefix(self, lowest: int) -> str:
         taken = {watch.prefix for watch in self._watches}
         prefixes = (f"graph_{number}/" if number else "" for number in itertools.count(lowest))
         return next(prefix for prefix in prefixes if prefix not in taken)
 
-    def _start(self, model: nn.Module, prefix: str, how: Settings) -> ModelWatch:
+    def _start(self, model: nn.Module, prefix: str, settings: WatchSettings) -> ModelWatch:
         earlier = self._find(model)
         if any(watch.prefix == prefix and watch is not earlier for watch in self._watches):
             raise ValueError(f"watch: another model is being logged under {prefix!r}")
         if earlier:
             self._end(earlier, is_replaced=True)
         last = self._last_step(norm_tag(prefix, "parameters"), AXIS)
-        first_step = 0 if last is None else last + how.log_freq
+        first_step = 0 if last is None else last + settings.log_freq
         if not self._watches:
-            steps.listen(self._on_step)
+            optimizer_hooks.add_listener(self._on_step)
         self._watches.append(
-            ModelWatch(model, prefix, how, first_step, self._submit, self._reporter)
+            ModelWatch(model, prefix, settings, first_step, self._submit, self._reporter)
         )
         return self._watches[-1]
 
@@ -89,22 +94,22 @@ class Watcher:
     def _end(self, watch: ModelWatch, is_replaced: bool = False) -> None:
         self._watches.remove(watch)
         if not self._watches:
-            steps.stop_listening(self._on_step)
-        with self._guard():
+            optimizer_hooks.remove_listener(self._on_step)
+        with self._reporting_errors():
             watch.end(is_replaced)
 
     def flush(self) -> None:
         for watch in self._watches:
-            with self._guard():
+            with self._reporting_errors():
                 watch.log_graph_if_caught()
 
     def _on_step(self, optimizer: Optimizer, outer: list[Optimizer], skipped: bool) -> None:
         for watch in list(self._watches) if self.pid == os.getpid() else ():
-            with self._guard():
+            with self._reporting_errors():
                 watch.on_step(optimizer, outer, skipped)
 
     @contextlib.contextmanager
-    def _guard(self) -> Iterator[None]:
+    def _reporting_errors(self) -> Iterator[None]:
         try:
             yield
         except Exception as error:  # such as no memory left for a histogram
@@ -124,7 +129,7 @@ def to_models(models: Any) -> list[nn.Module]:
 
 def to_settings(
     log: Any, log_freq: Any, optimizer: Any, include: Any, collective: bool
-) -> Settings:
+) -> WatchSettings:
     if log is not None and not (isinstance(log, str) and log in _KINDS):
         raise ValueError(unknown_name_message("value for log", log, [*_KINDS, "None"]))
     optimizers = [] if optimizer is None else to_list(optimizer)
@@ -134,7 +139,9 @@ def to_settings(
     if not all(isinstance(glob, str) for glob in globs):
         raise TypeError(f"expected include to be a glob or a list, got {describe_value(include)}")
     frequency = to_count("log_freq", log_freq, lowest=1)
-    return Settings(_KINDS.get(log or "", ()), frequency, (*optimizers,), (*globs,), collective)
+    return WatchSettings(
+        _KINDS.get(log or "", ()), frequency, (*optimizers,), (*globs,), collective
+    )
 
 
 def to_count(name: str, value: Any, lowest: int) -> int:

@@ -83,10 +83,10 @@ def mask_tagged(tag: str, text: str) -> str:
     return MASK if names_secret(tag) and is_secret(level, text) else text
 
 
-def mask_attributes(text: str, owner: object) -> str:
+def mask_attributes(text: str, source: object) -> str:
     """An object's repr without the secrets among its attributes, which it may show unnamed."""
     try:
-        attributes = dict(object.__getattribute__(owner, "__dict__"))  # past any `__getattr__`
+        attributes = dict(object.__getattribute__(source, "__dict__"))  # past any `__getattr__`
     except AttributeError:
         return text
     for name, value in attributes.items():
@@ -181,12 +181,12 @@ def _mask_words(words: Sequence[str]) -> list[str]:
             masked.append(f"{name}={_mask_value(value, name, level)}")
         else:
             masked.append(_mask_and_remember(word))
-        expected = Suspicion.NONE if equals or not level else _after(name, level)
+        expected = Suspicion.NONE if equals or not level else _next_word_suspicion(name, level)
         takes_many = name.startswith("-") and name.endswith(("keys", "tokens"))
     return masked
 
 
-def _after(word: str, level: Suspicion) -> Suspicion:
+def _next_word_suspicion(word: str, level: Suspicion) -> Suspicion:
     """What a word that names a secret says of the next word."""
     if word.startswith("-"):
         return flag_suspicion(word)

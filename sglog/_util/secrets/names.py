@@ -22,43 +22,43 @@ class Suspicion(enum.IntEnum):
     PASSWORD = 5  # `password`: a number too
 
 
-def _words(text: str) -> frozenset[str]:
+def _word_set(text: str) -> frozenset[str]:
     return frozenset(text.split())
 
 
-_PASSWORDS = _words("password passwords passwd passphrase passphrases passcode")
-_SECRETS = _words("secret secrets credential credentials creds authorization")
-_SECRETS_IF_LAST = _words("bearer cookie cookies jwt webhook webhooks")
+_PASSWORDS = _word_set("password passwords passwd passphrase passphrases passcode")
+_SECRETS = _word_set("secret secrets credential credentials creds authorization")
+_SECRETS_IF_LAST = _word_set("bearer cookie cookies jwt webhook webhooks")
 # Before "key" or "token", these make a credential: who issues it, or what it is for.
-_SERVICES = _words(
+_SERVICES = _word_set(
     """anthropic aws azure bitbucket claude clearml cloudflare cohere comet dagshub databricks
     datadog deepseek discord docker dropbox fireworks gcp gcs gemini gh github gitlab google groq
     hf hub huggingface huggingfacehub kaggle langchain langsmith minio mistral mlflow modelscope
     neptune ngc ngrok npm openai openrouter pinecone pypi replicate roboflow sendgrid sentry slack
     stripe swanlab telegram together twilio vault wandb"""
 )
-_PURPOSES = _words(
+_PURPOSES = _word_set(
     """access account api auth authentication bearer consumer decryption deploy
     encryption hmac jwt licence license oauth private sas secret security signing ssh subscription
     webhook"""
 )
-_TOKEN_PURPOSES = _words("app bot ci client identity refresh registry service session tracking")
-_DATABASES = _words("db database ftp mail mongo mysql pg postgres proxy redis smtp sql")
+_TOKEN_PURPOSES = _word_set("app bot ci client identity refresh registry service session tracking")
+_DATABASES = _word_set("db database ftp mail mongo mysql pg postgres proxy redis smtp sql")
 # These tell one credential from another, as in HF_READ_TOKEN and API_KEY_PROD.
-_ROLES = _words(
+_ROLES = _word_set(
     """admin backup dev my personal primary prod production read readonly ro root rw secondary
     staging test user v write"""
 )
-_ENCODINGS = _words("b64 base64 hex json str string value")
+_ENCODINGS = _word_set("b64 base64 hex json str string value")
 # Before "key" or "token", these make a setting, though its value may be a hash.
-_SETTINGS = _words(
+_SETTINGS = _word_set(
     """answer assistant audio begin blank bos cache checkpoint class cls dataset delimiter end eos
     eot experiment hash image init initializer input instance label lang language mask metric
     monitor object output pad padding partition placeholder prefix prng prompt public rng run
     sample scene sep separator sort special start stop suffix target task text trigger unk video"""
 )
 # At the end of a name, these describe a secret without holding it, as in `api_key_env`.
-_DESCRIPTIONS = _words(
+_DESCRIPTIONS = _word_set(
     """activation arn column dim dir encoder env field file filename fn format header id len
     length loss method mode model name names path policy provider region scheme size source type
     uri url var variable"""
@@ -89,7 +89,7 @@ _NUMBER = re.compile(
 )
 _METRIC = re.compile(r"(?:train|val|valid|validation|eval|test)/[\w/@.-]+")
 # What stands in for a secret: a blank, a variable, or the file that holds it.
-_STAND_IN = re.compile(
+_PLACEHOLDER = re.compile(
     r"(?i:|none|null|true|false|anon|auto|default|google_default)|\*+|\?\?\?"
     r"|\$\{[\w.:]+\}|\$[A-Z]+_[A-Z_]+"
     r"|[\w~./-]+\.(?:json|pem|ya?ml)|[~.]{1,2}/[\w./-]+"
@@ -106,7 +106,7 @@ _HEX_OR_UUID = re.compile(r"(?i)[0-9a-f]{24}|[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9
 _LONG_RUN = re.compile(r"[A-Za-z0-9]{12,}")
 _FILE_NAME = re.compile(r"\.[a-z][a-z0-9]{1,10}\Z")
 _UNPRONOUNCEABLE = re.compile(r"(?i)\A[^aeiouy]*\Z|[^aeiouy]{5}")
-MAX_JUDGED = 256  # a value is judged by this many characters
+MAX_CHECKED_LENGTH = 256  # a value is judged by this many characters
 
 
 def suspicion(name: str) -> Suspicion:
@@ -116,7 +116,7 @@ def suspicion(name: str) -> Suspicion:
 
 @functools.lru_cache(maxsize=4096)
 def _suspicion(name: str) -> Suspicion:
-    words = _split(name)
+    words = _split_name(name)
     if not words:
         return Suspicion.NONE
     if level := _ENDINGS.get(tuple(words[-3:])) or _ENDINGS.get(tuple(words[-2:])):
@@ -148,7 +148,7 @@ def _suspicion(name: str) -> Suspicion:
     return Suspicion.LOW if _SECRETS.intersection(before) else Suspicion.NONE
 
 
-def _split(name: str) -> list[str]:
+def _split_name(name: str) -> list[str]:
     """The lower-case words of a name, with `apikey` and `PGPASSWORD` as two each."""
     name = _TWO_WORD_SERVICES.sub(lambda match: f"_{match[0].replace('_', '').lower()}_", name)
     words: list[str] = []
@@ -174,14 +174,14 @@ def _key_or_token(before: list[str], last: str, is_bare: bool) -> Suspicion:
 
 def describes_secret(name: str) -> bool:
     """Whether a name, such as `region` or `path`, is harmless even among credentials."""
-    words = _split(name[-_MAX_NAME:])
+    words = _split_name(name[-_MAX_NAME:])
     return bool(words) and words[-1] in _DESCRIPTIONS and not suspicion(name)
 
 
 def is_secret(level: Suspicion, value: str) -> bool:
     """Whether `value` is a secret under a name of this level."""
-    value = value[:MAX_JUDGED].strip()
-    if not level or _STAND_IN.fullmatch(value):
+    value = value[:MAX_CHECKED_LENGTH].strip()
+    if not level or _PLACEHOLDER.fullmatch(value):
         return False
     if level is Suspicion.PASSWORD:
         return True
@@ -206,7 +206,7 @@ def is_plain_word(text: str) -> bool:
 
 def looks_random(text: str) -> bool:
     """Whether text holds a long stretch that a generator made, rather than words and numbers."""
-    text = text[:MAX_JUDGED]
+    text = text[:MAX_CHECKED_LENGTH]
     if _HEX_OR_UUID.search(text):
         return True
     for run in _LONG_RUN.findall(text):

@@ -10,7 +10,7 @@ import re
 from collections.abc import Iterator
 
 from sglog._util.secrets.names import (
-    MAX_JUDGED,
+    MAX_CHECKED_LENGTH,
     Suspicion,
     describes_secret,
     is_plain_word,
@@ -82,7 +82,7 @@ def find_secrets(text: str) -> Iterator[Span]:
                 yield match.span(1)
     if _HINT.search(text.lower()):
         yield from (match.span() for match in _PRIVATE_KEY.finditer(text))
-        yield from _assigned(text)
+        yield from _in_assignments(text)
 
 
 def _in_url(scheme: str, url: str) -> Iterator[Span]:
@@ -106,16 +106,16 @@ def _in_url(scheme: str, url: str) -> Iterator[Span]:
         yield hook.span("secret")
 
 
-def _assigned(text: str) -> Iterator[Span]:
+def _in_assignments(text: str) -> Iterator[Span]:
     """The values in `name=value`, `"name": "value"`, `Name: value` and `--name value`."""
     position = brackets_end = 0
     while match := _ASSIGNMENT.search(text, position):
         position = match.end()
-        if not (level := _level(text, match)):
+        if not (level := _assignment_suspicion(text, match)):
             continue
         if quote := _OPENING_QUOTE.match(text, position):
             start = quote.end()
-            end = _closing_quote(text, start, quote[1], start + MAX_JUDGED)
+            end = _closing_quote(text, start, quote[1], start + MAX_CHECKED_LENGTH)
             if is_secret(level, text[start:end]):
                 position = _closing_quote(text, start, quote[1], len(text))
                 yield start, position
@@ -126,12 +126,12 @@ def _assigned(text: str) -> Iterator[Span]:
         elif match["name"].lower().endswith("auth") and text.startswith(("('", '("'), position):
             spans, position = _in_brackets(text, position + 1, Suspicion.PASSWORD)
             yield from spans[1:]  # a user and a password
-        elif span := _unquoted(text, match, level):
+        elif span := _unquoted_secret(text, match, level):
             position = span[1]
             yield span
 
 
-def _level(text: str, match: re.Match[str]) -> Suspicion:
+def _assignment_suspicion(text: str, match: re.Match[str]) -> Suspicion:
     """What the name of an assignment says, given what stands around it."""
     name, start, end = match["name"], match.start(), match.end()
     before = text[start - 1 : start]
@@ -161,13 +161,13 @@ def flag_suspicion(flag: str) -> Suspicion:
     return min(level, Suspicion.MEDIUM) if is_switch else level
 
 
-def _unquoted(text: str, match: re.Match[str], level: Suspicion) -> Span | None:
+def _unquoted_secret(text: str, match: re.Match[str], level: Suspicion) -> Span | None:
     """The value without quotes that follows a name, if it is a secret."""
     name, start = match["name"].lower(), match.end()
     if name.endswith("authorization") and (scheme := _AUTH_SCHEME.match(text, start)):
         start, level = scheme.end(), Suspicion.PASSWORD
     pattern = _REST_OF_HEADER if name.endswith("cookie") and match["sign"] == ":" else _UNQUOTED
-    end = _match_end(pattern, text, start, start + MAX_JUDGED)
+    end = _match_end(pattern, text, start, start + MAX_CHECKED_LENGTH)
     value = _without_closing(text[start:end])
     if not is_secret(level, value) or (level <= Suspicion.HIGH and re.search(r"[({\[]", value)):
         return None
@@ -221,8 +221,8 @@ def _in_brackets(text: str, start: int, level: Suspicion) -> tuple[list[Span], i
 
 def _closing_quote(text: str, start: int, quote: str, limit: int) -> int:
     """Where a quoted value ends: at its quote, or else at the end of the line or at `limit`."""
-    mark = re.escape(quote)
-    return _match_end(re.compile(rf"(?:(?!{mark})(?:\\.|[^\n]))*"), text, start, limit)
+    escaped = re.escape(quote)
+    return _match_end(re.compile(rf"(?:(?!{escaped})(?:\\.|[^\n]))*"), text, start, limit)
 
 
 def _match_end(pattern: re.Pattern[str], text: str, start: int, limit: int | None = None) -> int:

@@ -10,14 +10,14 @@ import numpy as np
 
 from sglog.values.arrays import Array, snapshot
 from sglog.values.payload import Deferred, Encoded
-from sglog.values.scalars import positive
+from sglog.values.scalars import to_positive
 
 MAX_ELEMENTS = 2**28  # 50 minutes of stereo at 44.1 kHz
 _MAX_CHANNELS = 8
 
 
 def audio_payload(audio: Any, sample_rate: Any = 44100) -> Deferred:
-    rate = positive("sample_rate", sample_rate)
+    rate = to_positive("sample_rate", sample_rate)
     if not rate.is_integer() or rate > 10_000_000:
         raise ValueError(f"expected sample_rate in whole hertz, up to 10 MHz, got {sample_rate!r}")
     array = snapshot(audio, MAX_ELEMENTS)
@@ -31,10 +31,10 @@ def audio_payload(audio: Any, sample_rate: Any = 44100) -> Deferred:
         )
     if samples.shape[0] <= samples.shape[1]:
         samples = samples.T
-    return Deferred(lambda: _wav(samples, int(rate)), samples.nbytes)
+    return Deferred(lambda: _encode_wav(samples, int(rate)), samples.nbytes)
 
 
-def _wav(samples: Array, rate: int) -> Encoded:
+def _encode_wav(samples: Array, rate: int) -> Encoded:
     pcm, warning = _to_int16(samples)
     buffer = io.BytesIO()
     with wave.open(buffer, "wb") as file:

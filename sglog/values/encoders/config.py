@@ -6,8 +6,8 @@ from typing import Any
 
 from sglog._util import describe_value
 from sglog._util.secrets import masking
+from sglog.values.json_converter import JsonConverter, fields_of
 from sglog.values.payload import Encoded
-from sglog.values.plain import JsonConverter, fields_of
 
 MAX_VALUES = 1_000_000
 

@@ -27,7 +27,7 @@ def graph_payload(model: Any, dummy_input: Any) -> Encoded:
     try:
         if communicates(model):
             raise ValueError("a forward pass would need every rank")
-        with _undisturbed(model):
+        with _preserving_state(model):
             graph = _trace(model, dummy_input)
     except Exception as error:  # many good models cannot be traced
         warning = (
@@ -38,10 +38,10 @@ def graph_payload(model: Any, dummy_input: Any) -> Encoded:
 
 
 @contextlib.contextmanager
-def _undisturbed(model: torch.nn.Module) -> Iterator[None]:
+def _preserving_state(model: torch.nn.Module) -> Iterator[None]:
     """Run in eval mode on copies of buffers and attributes, then put back the random states."""
     attributes = [(module, dict(vars(module))) for module in model.modules()]
-    torchs_own = vars(torch.nn.Module()).keys()
+    base_attributes = vars(torch.nn.Module()).keys()
     gpus = {parameter.device.index for parameter in model.parameters() if parameter.is_cuda}
     with contextlib.ExitStack() as stack:
         stack.callback(random.setstate, random.getstate())
@@ -56,15 +56,19 @@ def _undisturbed(model: torch.nn.Module) -> Iterator[None]:
                 continue
             stack.callback(vars(module).update, before)
             stack.callback(vars(module).clear)
-            own = {key: _stand_in(item) for key, item in before.items() if key not in torchs_own}
-            buffers = {key: _stand_in(item) for key, item in module._buffers.items()}
+            own = {
+                key: _scratch_copy(item)
+                for key, item in before.items()
+                if key not in base_attributes
+            }
+            buffers = {key: _scratch_copy(item) for key, item in module._buffers.items()}
             vars(module).update(own, training=False, _buffers=buffers)
         with torch.random.fork_rng(sorted(gpus)), torch.no_grad(), warnings.catch_warnings():
             warnings.simplefilter("ignore")
             yield
 
 
-def _stand_in(value: Any) -> Any:
+def _scratch_copy(value: Any) -> Any:
     """A copy, for what a forward pass may change in place."""
     if isinstance(value, torch.Generator):
         return torch.Generator(value.device).set_state(value.get_state())

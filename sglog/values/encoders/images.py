@@ -22,27 +22,27 @@ def image_payload(
 ) -> Deferred:
     if caption is not None and not isinstance(caption, str):
         raise TypeError(f"expected caption to be a str, got {describe_value(caption)}")
-    scale = pixels.to_range(value_range)
+    scale = pixels.to_value_range(value_range)
     if is_pil_image(image):
         array = pixels.from_pil(image, MAX_ELEMENTS)
     else:
-        array = pixels.arrange(snapshot(image, MAX_ELEMENTS), data_format, "HWC")
+        array = pixels.transpose_to(snapshot(image, MAX_ELEMENTS), data_format, "HWC")
     meta = {"caption": clean_text(caption)} if caption else {}
-    return Deferred(lambda: _png(*pixels.to_bytes(array, scale), meta), array.nbytes)
+    return Deferred(lambda: _encode_png(*pixels.to_uint8(array, scale), meta), array.nbytes)
 
 
 def grid_payload(images: Any, data_format: str = "NCHW", value_range: Any = None) -> Deferred:
     """A batch as one picture, eight to a row, so that every backend shows the same thing."""
-    scale = pixels.to_range(value_range)
+    scale = pixels.to_value_range(value_range)
     if isinstance(images, list | tuple) and images and all(map(is_pil_image, images)):
         if len({image.mode for image in images}) > 1:
             images = [image.convert("RGBA") for image in images]
         images, data_format = [pixels.from_pil(image, MAX_ELEMENTS) for image in images], "NHWC"
-    batch = pixels.arrange(_stack(images), data_format, "NHWC")
+    batch = pixels.transpose_to(_stack(images), data_format, "NHWC")
 
     def encode() -> Encoded:
-        levels, warning = pixels.to_bytes(batch, scale)
-        return _png(_tile(levels), warning, {"images": len(batch)})
+        levels, warning = pixels.to_uint8(batch, scale)
+        return _encode_png(_tile(levels), warning, {"images": len(batch)})
 
     return Deferred(encode, batch.nbytes)
 
@@ -65,6 +65,6 @@ def _tile(batch: Array) -> Array:
     return grid.reshape(rows * height, columns * width, channels)
 
 
-def _png(levels: Array, warning: str | None, meta: dict[str, Any]) -> Encoded:
+def _encode_png(levels: Array, warning: str | None, meta: dict[str, Any]) -> Encoded:
     meta = {"height": levels.shape[0], "width": levels.shape[1], **meta}
     return Encoded("image", data=png.encode(levels), suffix=".png", meta=meta, warning=warning)

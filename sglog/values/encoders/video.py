@@ -13,7 +13,7 @@ from sglog.values import pixels
 from sglog.values.arrays import Array, snapshot
 from sglog.values.foreign import is_pil_image
 from sglog.values.payload import Deferred, Encoded, Payload
-from sglog.values.scalars import positive
+from sglog.values.scalars import to_positive
 
 MAX_ELEMENTS = 2**30  # 170 frames of 1080p, or 5,400 of 256 x 256
 _MAX_SIDE = 65535
@@ -21,7 +21,7 @@ _MAX_MILLISECONDS = 600_000
 
 
 def video_payloads(tag: str, video: Any, fps: Any = 4) -> list[tuple[str, Payload]]:
-    rate = positive("fps", fps)
+    rate = to_positive("fps", fps)
     if isinstance(video, list | tuple) and video and all(map(is_pil_image, video)):
         video = [pixels.from_pil(frame, MAX_ELEMENTS).transpose(2, 0, 1) for frame in video]
     array = snapshot(video, MAX_ELEMENTS)
@@ -30,18 +30,18 @@ def video_payloads(tag: str, video: Any, fps: Any = 4) -> list[tuple[str, Payloa
     if max(array.shape[-2:]) > _MAX_SIDE:
         raise ValueError(f"expected frames of at most {_MAX_SIDE} pixels a side, got {array.shape}")
     if array.ndim == 4:
-        clips = {tag: pixels.arrange(array, "TCHW", "THWC")}
+        clips = {tag: pixels.transpose_to(array, "TCHW", "THWC")}
     else:
-        batch = pixels.arrange(array, "NTCHW", "NTHWC")
+        batch = pixels.transpose_to(array, "NTCHW", "NTHWC")
         clips = {f"{tag}_{number}": clip for number, clip in enumerate(batch)}
     return [
-        (name, Deferred(functools.partial(_gif, clip, rate), clip.nbytes))
+        (name, Deferred(functools.partial(_encode_gif, clip, rate), clip.nbytes))
         for name, clip in clips.items()
     ]
 
 
-def _gif(clip: Array, fps: float) -> Encoded:
-    levels, warning = pixels.to_bytes(clip, None)
+def _encode_gif(clip: Array, fps: float) -> Encoded:
+    levels, warning = pixels.to_uint8(clip, None)
     # GIF counts in hundredths of a second, and browsers slow down anything under two of them.
     milliseconds = 10 * round(min(max(100 / fps, 2), 6000))
     # Pillow would join equal frames itself, and overflow the longest time that one can last.

@@ -15,11 +15,11 @@ from torch import Tensor
 
 from sglog.distributed import served_device
 from sglog.values import binning
-from sglog.values.arrays import Array, view_of
-from sglog.values.binning import Summary
+from sglog.values.arrays import Array, numpy_view
+from sglog.values.binning import Statistics
 from sglog.values.edges import Bins, edges_for
 
-_CHUNK = 2**22  # bounds the float64 copy
+_CHUNK_SIZE = 2**22  # bounds the float64 copy
 
 
 @dataclass
@@ -50,8 +50,8 @@ class Values:
 
     def chunks(self) -> Iterator[Tensor]:
         flat = self.stored.reshape(-1)
-        for start in range(0, len(flat), _CHUNK):
-            chunk = flat[start : start + _CHUNK].double()
+        for start in range(0, len(flat), _CHUNK_SIZE):
+            chunk = flat[start : start + _CHUNK_SIZE].double()
             yield chunk if self.scale == 1 else chunk / self.scale
 
     def new(self, numbers: Any) -> Tensor:
@@ -62,7 +62,7 @@ class Values:
         """All the values without a copy, if numpy can see them: on a CPU it is the faster."""
         is_plain = not (self.groups or self.zeros) and self.scale == 1
         if is_plain and self.stored.is_cpu and self.stored.dtype == torch.float32:
-            return view_of(self.stored)
+            return numpy_view(self.stored)
         return None
 
 
@@ -83,68 +83,74 @@ def norms_and_histograms(
         if name in binned and not histograms[name]["non_finite"]:
             squares[name] = histograms[name]["sum_squares"]
         else:
-            squares[name] = sum(map(binning.sum_of_squares, binning.pieces(array.ravel("K"))))
+            squares[name] = sum(
+                map(binning.sum_of_squares, binning.float64_chunks(array.ravel("K")))
+            )
 
     rest = [name for name in tensors if name not in squares]
-    summaries = {}
-    for name, (summary, square) in zip(rest, _summarise([tensors[n] for n in rest]), strict=True):
-        summaries[name], squares[name] = summary, square
-    edges = {n: edges_for(bins, s.min, s.max) for n, s in summaries.items() if n in binned}
-    counts = _count([tensors[name] for name in edges], list(edges.values()))
+    statistics = {}
+    for name, (stats, square) in zip(rest, _statistics([tensors[n] for n in rest]), strict=True):
+        statistics[name], squares[name] = stats, square
+    edges = {n: edges_for(bins, s.min, s.max) for n, s in statistics.items() if n in binned}
+    counts = _bin_counts([tensors[name] for name in edges], list(edges.values()))
     for name, own in zip(edges, counts, strict=True):
-        histograms[name] = binning.to_record_value(summaries[name], edges[name], own)
+        histograms[name] = binning.to_record_value(statistics[name], edges[name], own)
     return squares, histograms
 
 
 def joint_histogram(tensors: Sequence[Tensor], bins: Bins) -> Histogram:
     parts = list(map(Values.of, tensors))
-    summaries = [summary for summary, _ in _summarise(parts)]
-    whole = Summary(
-        count=sum(part.count for part in summaries),
-        min=min((part.min for part in summaries if part.count), default=0.0),
-        max=max((part.max for part in summaries if part.count), default=0.0),
-        sum=sum(part.sum for part in summaries),
-        sum_squares=sum(part.sum_squares for part in summaries),
-        non_finite=sum(part.non_finite for part in summaries),
+    statistics = [stats for stats, _ in _statistics(parts)]
+    whole = Statistics(
+        count=sum(part.count for part in statistics),
+        min=min((part.min for part in statistics if part.count), default=0.0),
+        max=max((part.max for part in statistics if part.count), default=0.0),
+        sum=sum(part.sum for part in statistics),
+        sum_squares=sum(part.sum_squares for part in statistics),
+        non_finite=sum(part.non_finite for part in statistics),
     )
     edges = edges_for(bins, whole.min, whole.max)
-    return binning.to_record_value(whole, edges, np.sum(_count(parts, [edges] * len(parts)), 0))
+    return binning.to_record_value(
+        whole, edges, np.sum(_bin_counts(parts, [edges] * len(parts)), 0)
+    )
 
 
-def _summarise(tensors: Sequence[Values]) -> list[tuple[Summary, float]]:
+def _statistics(tensors: Sequence[Values]) -> list[tuple[Statistics, float]]:
     """With each the squared norm, which is NaN or infinite if a value is."""
-    parts = [_sums_and_peaks(values) for values in tensors]
-    sums = _reduced(tensors, [part[0] for part in parts], "SUM")
-    peaks = _reduced(tensors, [part[1] for part in parts], "MAX")
+    parts = [_local_sums_and_extremes(values) for values in tensors]
+    sums = _all_reduce_rows(tensors, [part[0] for part in parts], "SUM")
+    extremes = _all_reduce_rows(tensors, [part[1] for part in parts], "MAX")
     results = []
-    for (size, count, total, squares, norm), (high, negated_low) in zip(sums, peaks, strict=True):
+    for (size, count, total, squares, norm), (high, negated_low) in zip(
+        sums, extremes, strict=True
+    ):
         span = (-negated_low, high) if count else (0.0, 0.0)
-        results.append((Summary(int(count), *span, total, squares, int(size - count)), norm))
+        results.append((Statistics(int(count), *span, total, squares, int(size - count)), norm))
     return results
 
 
-def _sums_and_peaks(values: Values) -> tuple[Tensor, Tensor]:
+def _local_sums_and_extremes(values: Values) -> tuple[Tensor, Tensor]:
     peak = 0.0 if values.zeros else -math.inf
     start = values.new([values.stored.numel() + values.zeros, values.zeros, 0, 0, 0, peak, peak])
-    sums, peaks = start[:5], start[5:]
+    sums, extremes = start[:5], start[5:]
     for chunk in values.chunks():
         finite = chunk.nan_to_num(0, 0, 0)
         count = (finite == chunk).sum(dtype=torch.float64)
         sums[1:] += torch.stack([count, finite.sum(), finite.dot(finite), chunk.dot(chunk)])
         highest = chunk.nan_to_num(-math.inf, -math.inf, -math.inf).max()
         lowest = chunk.nan_to_num(math.inf, math.inf, math.inf).min()
-        peaks = peaks.maximum(torch.stack([highest, -lowest]))
-    return sums, peaks
+        extremes = extremes.maximum(torch.stack([highest, -lowest]))
+    return sums, extremes
 
 
-def _count(tensors: Sequence[Values], edges: Sequence[Array]) -> list[Array]:
+def _bin_counts(tensors: Sequence[Values], edges: Sequence[Array]) -> list[Array]:
     width = max(map(len, edges), default=0) + 1
-    rows = [_counts(values, own, width) for values, own in zip(tensors, edges, strict=True)]
-    totals = zip(_reduced(tensors, rows, "SUM"), edges, strict=True)
+    rows = [_local_counts(values, own, width) for values, own in zip(tensors, edges, strict=True)]
+    totals = zip(_all_reduce_rows(tensors, rows, "SUM"), edges, strict=True)
     return [np.array(row[1 : len(own)], np.int64) for row, own in totals]
 
 
-def _counts(values: Values, edges: Array, width: int) -> Tensor:
+def _local_counts(values: Values, edges: Array, width: int) -> Tensor:
     """The counts below the first edge, in each bin, and from the last edge up or NaN."""
     limits = np.append(edges[:-1], math.nextafter(edges[-1], math.inf))  # the last bin is closed
     start = np.zeros(width)
@@ -158,7 +164,9 @@ def _counts(values: Values, edges: Array, width: int) -> Tensor:
     return counts
 
 
-def _reduced(tensors: Sequence[Values], rows: Sequence[Tensor], op: str) -> list[list[float]]:
+def _all_reduce_rows(
+    tensors: Sequence[Values], rows: Sequence[Tensor], op: str
+) -> list[list[float]]:
     """Each row, combined over its tensor's ranks. Rows that can travel together do."""
     batches = collections.defaultdict(list)
     for number, values in enumerate(tensors):

@@ -24,7 +24,7 @@ _CHARACTERS_PER_VALUE = 16
 def fields_of(value: Any) -> Mapping[Any, Any] | None:
     """The named fields of the containers that configs come in; None for anything else."""
     if is_omegaconf(value) and isinstance(value, Mapping):
-        return {key: _resolved(value, key) for key in value}
+        return {key: _resolve_entry(value, key) for key in value}
     if isinstance(value, Mapping):
         return value
     if isinstance(value, argparse.Namespace | types.SimpleNamespace):
@@ -38,7 +38,7 @@ def fields_of(value: Any) -> Mapping[Any, Any] | None:
     return None
 
 
-def _resolved(container: Any, key: Any) -> Any:
+def _resolve_entry(container: Any, key: Any) -> Any:
     """An OmegaConf entry. One that is missing or cannot be resolved stays as it was typed."""
     try:
         return container[key]
@@ -74,9 +74,9 @@ class JsonConverter:
             return json_number(float(value))
         if isinstance(value, os.PathLike):
             return clean_text(os.fsdecode(value))
-        return self._container(value)
+        return self._convert_container(value)
 
-    def _container(self, value: Any) -> Any:
+    def _convert_container(self, value: Any) -> Any:
         if id(value) in self._parents:
             raise ValueError(f"got a cycle: a {type(value).__name__} that contains itself")
         if len(self._parents) > MAX_DEPTH:
@@ -84,9 +84,9 @@ class JsonConverter:
         self._parents.append(id(value))
         try:
             if (fields := fields_of(value)) is not None:
-                return self._mapping(fields)
+                return self._convert_mapping(fields)
             if is_omegaconf(value):
-                return [self.convert(_resolved(value, index)) for index in range(len(value))]
+                return [self.convert(_resolve_entry(value, index)) for index in range(len(value))]
             if isinstance(value, list | tuple):
                 return [self.convert(item) for item in value]
             if isinstance(value, set | frozenset):
@@ -98,7 +98,7 @@ class JsonConverter:
         finally:
             self._parents.pop()
 
-    def _mapping(self, fields: Mapping[Any, Any]) -> dict[str, Any]:
+    def _convert_mapping(self, fields: Mapping[Any, Any]) -> dict[str, Any]:
         plain: dict[str, Any] = {}
         for key, value in fields.items():
             name = clean_text(key if isinstance(key, str) else str(key))

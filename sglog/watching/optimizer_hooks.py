@@ -21,7 +21,7 @@ _undo: list[Callable[[], None]] = []
 _steps_seen = 0
 
 
-def listen(listener: Listener) -> None:
+def add_listener(listener: Listener) -> None:
     """The hooks are torch's global ones, so neither models nor optimizers are changed."""
     if not _listeners:
         _undo.append(register_optimizer_step_pre_hook(_before_step).remove)
@@ -29,14 +29,14 @@ def listen(listener: Listener) -> None:
     _listeners.append(listener)
 
 
-def stop_listening(listener: Listener) -> None:
+def remove_listener(listener: Listener) -> None:
     _listeners.remove(listener)
     while _undo and not _listeners:
         _undo.pop()()
 
 
 @torch.compiler.disable  # type: ignore[untyped-decorator]
-def _tell(optimizer: Optimizer, outer: list[Optimizer], skipped: bool = False) -> None:
+def _notify(optimizer: Optimizer, outer: list[Optimizer], skipped: bool = False) -> None:
     for listener in list(_listeners):
         listener(optimizer, outer, skipped)
 
@@ -48,22 +48,22 @@ def _before_step(optimizer: Optimizer, args: tuple[Any, ...], kwargs: dict[str, 
     outer = _stepping_optimizers()[1:]
     closure = kwargs.get("closure", args[1] if len(args) > 1 else None)  # args[0] is the optimizer
     if not callable(closure):
-        _tell(optimizer, outer)
+        _notify(optimizer, outer)
         return None
     is_first_call = True
 
-    def telling_closure(*given: Any, **named: Any) -> Any:
+    def notifying_closure(*given: Any, **named: Any) -> Any:
         """The gradients do not exist until the closure has run. L-BFGS runs it many times."""
         nonlocal is_first_call
         loss = closure(*given, **named)
         if is_first_call:
             is_first_call = False
-            _tell(optimizer, outer)
+            _notify(optimizer, outer)
         return loss
 
     if "closure" in kwargs:
-        return args, {**kwargs, "closure": telling_closure}
-    return (args[0], telling_closure, *args[2:]), kwargs
+        return args, {**kwargs, "closure": notifying_closure}
+    return (args[0], notifying_closure, *args[2:]), kwargs
 
 
 def _stepping_optimizers() -> list[Optimizer]:
@@ -86,7 +86,7 @@ def _wrap_scaler() -> Callable[[], None]:
         before = _steps_seen
         result = original(self, optimizer, *args, **kwargs)
         if _steps_seen == before:
-            _tell(optimizer, [], True)
+            _notify(optimizer, [], True)
         return result
 
     def restore() -> None:

@@ -26,7 +26,7 @@ _BINS = 64
 
 
 @dataclass(frozen=True)
-class Settings:
+class WatchSettings:
     kinds: tuple[str, ...]  # which of "gradients" and "parameters" get histograms
     log_freq: int
     optimizers: tuple[Optimizer, ...]  # none: whichever hold the model's parameters
@@ -45,7 +45,7 @@ class ModelWatch:
         self,
         model: nn.Module,
         prefix: str,
-        settings: Settings,
+        settings: WatchSettings,
         first_step: int,
         submit: Callable[[Call], None],
         reporter: ErrorReporter,
@@ -60,10 +60,10 @@ class ModelWatch:
         self._skipped: set[str] = set()
         self._sampled_in: dict[str, int] = {}  # the period of each parameter's last sample
         self._parameters: dict[str, Tensor] = {}  # as at the last sample; none if unmeasurable
-        self._squares: dict[str, float] = {}  # of the gradients sampled in this step
-        self._owned: weakref.WeakKeyDictionary[Optimizer, tuple[int, dict[str, Tensor]]]
-        self._owned = weakref.WeakKeyDictionary()
-        self._alarm = NonFiniteGradDetector() if settings.kinds else None
+        self._squared_norms: dict[str, float] = {}  # of the gradients sampled in this step
+        self._matches: weakref.WeakKeyDictionary[Optimizer, tuple[int, dict[str, Tensor]]]
+        self._matches = weakref.WeakKeyDictionary()
+        self._detector = NonFiniteGradDetector() if settings.kinds else None
         self._catcher: tuple[InputCatcher, Any] | None = None
 
     @property
@@ -100,8 +100,10 @@ class ModelWatch:
         if isinstance(found_inf, Tensor) and (is_due or found_inf.is_cpu):
             skipped = skipped or bool(found_inf.item())
         gradients = {name: p.grad for name, p in updated.items() if p.grad is not None}
-        if self._alarm is not None:
-            self._raise_alarm(self._alarm.check(gradients, self._first_step + count), skipped)
+        if self._detector is not None:
+            self._warn_if_non_finite(
+                self._detector.check(gradients, self._first_step + count), skipped
+            )
         if skipped:  # it has had its turn, if another optimizer makes this a step
             (self._skipped if is_new_step else self._stepped).update(updated)
             return
@@ -119,9 +121,9 @@ class ModelWatch:
     def _updated_by(self, optimizer: Optimizer) -> dict[str, Tensor]:
         """What it updates for this model, under the model's names."""
         size = sum(len(group["params"]) for group in optimizer.param_groups)
-        if optimizer not in self._owned or self._owned[optimizer][0] != size:
-            self._owned[optimizer] = size, self._match(optimizer)
-        return self._owned[optimizer][1]
+        if optimizer not in self._matches or self._matches[optimizer][0] != size:
+            self._matches[optimizer] = size, self._match(optimizer)
+        return self._matches[optimizer][1]
 
     def _match(self, optimizer: Optimizer) -> dict[str, Tensor]:
         given = self._settings.optimizers
@@ -137,8 +139,10 @@ class ModelWatch:
             return dict(zip(trained, held.values(), strict=True))  # master weights
         return named
 
-    def _sample(self, optimizer: Optimizer, gradients: Mapping[str, Tensor], leads: bool) -> None:
-        if leads:
+    def _sample(
+        self, optimizer: Optimizer, gradients: Mapping[str, Tensor], is_first_optimizer: bool
+    ) -> None:
+        if is_first_optimizer:
             named = models.named_parameters(self.model)
             self._parameters = named if self._can_measure(named) else {}
             self._log_norm("parameters", self._measure("parameters", self._parameters, 1.0))
@@ -147,8 +151,10 @@ class ModelWatch:
         scale = getattr(optimizer, "grad_scale", None)  # a fused optimizer unscales by itself
         squares = self._measure("gradients", gradients, 1.0 if scale is None else float(scale))
         if self._count % self._settings.log_freq == 0:
-            self._squares.update(squares)
-            if all(n in self._squares or not p.requires_grad for n, p in self._parameters.items()):
+            self._squared_norms.update(squares)
+            if all(
+                n in self._squared_norms or not p.requires_grad for n, p in self._parameters.items()
+            ):
                 self._log_gradient_norm()
 
     def _can_measure(self, parameters: Mapping[str, Tensor]) -> bool:
@@ -175,7 +181,7 @@ class ModelWatch:
         return any(fnmatch.fnmatchcase(name, glob) for glob in self._settings.include)
 
     def _log_gradient_norm(self) -> None:
-        squares, self._squares = self._squares, {}
+        squares, self._squared_norms = self._squared_norms, {}
         self._log_norm("gradients", squares)
 
     def _log_norm(self, kind: str, squares: Mapping[str, float]) -> None:
@@ -186,14 +192,14 @@ class ModelWatch:
         if values:
             self._submit(Call(values, AXIS, self._step, time.time()))
 
-    def _raise_alarm(self, found: tuple[str, int] | None, skipped: bool = False) -> None:
+    def _warn_if_non_finite(self, found: tuple[str, int] | None, skipped: bool = False) -> None:
         if found is not None:
-            self._alarm = None
-            note = (
+            self._detector = None
+            hint = (
                 " GradScaler skipped the step, as it does until its scale fits." if skipped else ""
             )
             message = f"the gradient of {self.prefix}{found[0]} is not finite at step {found[1]}."
-            self._reporter.warn(f"not finite {self.prefix}", message + note)
+            self._reporter.warn(f"not finite {self.prefix}", message + hint)
 
     def end(self, is_replaced: bool) -> None:
         try:
@@ -205,7 +211,7 @@ class ModelWatch:
             message = f"{self._label} was never called, so its graph is not logged."
             self._reporter.warn(f"no graph {self.prefix}", message)
         self._log_gradient_norm()
-        self._raise_alarm(self._alarm.collect(wait=True) if self._alarm else None)
+        self._warn_if_non_finite(self._detector.collect(wait=True) if self._detector else None)
         if self._count < 0 and self._settings.kinds and not is_replaced:
             self._reporter.warn(
                 f"no step {self.prefix}",
