@@ -1,4 +1,4 @@
-"""What every package needs: errors, atomic files, JSON files and the readers of options."""
+"""Helpers that every package needs: errors, atomic files, JSON files and option validation."""
 
 from sglog._util import atomic
 from sglog._util.atomic import TEMPORARY_PREFIX

@@ -1,4 +1,7 @@
-"""Files that are either whole or absent, whenever the process dies."""
+"""Atomic file writes: whenever the process dies, a file is either complete or unchanged.
+
+The contents go to a temporary file beside the target, which is then renamed over it.
+"""
 
 from __future__ import annotations
 
@@ -30,7 +33,10 @@ def staged(path: Path) -> Iterator[Path]:
 
 
 def _replace(source: Path, target: Path) -> None:
-    """Windows refuses while the target is open, as it is during an upload."""
+    """Rename `source` over `target`, retrying on Windows.
+
+    Windows refuses while the target is open, as it is during an upload.
+    """
     deadline = time.monotonic() + (_WINDOWS_RETRY_SECONDS if os.name == "nt" else 0)
     while time.monotonic() < deadline:
         with contextlib.suppress(PermissionError):
@@ -41,7 +47,10 @@ def _replace(source: Path, target: Path) -> None:
 
 @contextlib.contextmanager
 def replacing(path: Path, durable: bool = True) -> Iterator[BinaryIO]:
-    """Yield a file that replaces `path`. If `durable`, it is on the disk before it does."""
+    """Yield an open file that atomically replaces `path` if the block succeeds.
+
+    With `durable`, the contents and the new name are also synced to the disk.
+    """
     with staged(path) as temporary, temporary.open("wb") as file:
         yield file
         if durable:
@@ -52,7 +61,7 @@ def replacing(path: Path, durable: bool = True) -> Iterator[BinaryIO]:
 
 
 def sync_file(descriptor: int) -> None:
-    """Make a file's contents survive a power cut, on a mount that can."""
+    """Sync a file's contents to the disk. Does nothing on a mount that does not support it."""
     try:
         os.fsync(descriptor)
     except OSError as error:
@@ -61,7 +70,10 @@ def sync_file(descriptor: int) -> None:
 
 
 def sync_folder(folder: Path) -> None:
-    """Make new names survive a power cut. Windows and some network mounts cannot."""
+    """Sync a folder's entries to the disk, so that new names survive a power cut.
+
+    Failures are ignored, because Windows and some network mounts cannot do it.
+    """
     with contextlib.suppress(OSError):
         descriptor = os.open(folder, os.O_RDONLY)
         try:
@@ -71,14 +83,17 @@ def sync_folder(folder: Path) -> None:
 
 
 def set_mtime(path: Path, mtime_ns: int) -> bool:
-    """Whether the file now has this time. Some mounts refuse it, ignore it or round it."""
+    """Try to set a file's modification time, and return whether it now has exactly that time.
+
+    Some mounts refuse the change, ignore it or round it.
+    """
     with contextlib.suppress(OSError):
         os.utime(path, ns=(mtime_ns, mtime_ns))
     return path.stat().st_mtime_ns == mtime_ns
 
 
 def copy_in_place(source: Path, target: Path) -> None:
-    """Copy the contents, not atomically, and the time and permissions where the mount allows."""
+    """Copy a file, not atomically, with its time and permissions where the mount allows."""
     shutil.copyfile(source, target)
     set_mtime(target, source.stat().st_mtime_ns)
     with contextlib.suppress(OSError):
@@ -86,11 +101,13 @@ def copy_in_place(source: Path, target: Path) -> None:
 
 
 def copy(source: Path, target: Path) -> None:
+    """Copy a file atomically, with its time and permissions where the mount allows."""
     with staged(target) as temporary:
         copy_in_place(source, temporary)
 
 
 def link_or_copy(source: Path, target: Path) -> None:
+    """Atomically make `target` a hard link to `source`, or a copy if it cannot be linked."""
     with staged(target) as temporary:
         try:
             os.link(source, temporary)
@@ -99,7 +116,7 @@ def link_or_copy(source: Path, target: Path) -> None:
 
 
 def remove_leftovers(folder: Path) -> None:
-    """Delete what a killed process was in the middle of writing."""
+    """Delete the temporary files and folders that a killed process left in `folder`."""
     for path in folder.glob(f"{TEMPORARY_PREFIX}*"):
         if path.is_dir():
             shutil.rmtree(path)

@@ -1,4 +1,4 @@
-"""The exceptions that sglog adds to Python's own, and help with wording the others."""
+"""The exceptions that sglog defines, and helpers that word error messages."""
 
 from __future__ import annotations
 
@@ -16,21 +16,36 @@ DAMAGE_ERRORS = (
     ValueError,
     struct.error,
 )
-"""What JSON of the wrong form or with a field of the wrong type raises when it is used."""
+"""The exceptions that using damaged data can raise, such as JSON with a field of the wrong type."""
 
 
 class LoggerError(RuntimeError):
-    """A run cannot be opened, or a backend failed while `strict=True`."""
+    """Raised when a run, a backend or remote storage cannot do what you asked for.
+
+    That is the case when:
+
+    - A run cannot be opened, for instance because credentials are rejected, a bucket is missing
+      or another logger is using the folder.
+    - A transfer that you asked for fails, as in `download_remote_ckpt` or `read_run`.
+    - A checkpoint with `blocking=False` could not be saved. The next save or `close()` raises it.
+    - The logger has `strict=True`, and something failed in the background. The next call raises
+      it. Without `strict`, such a failure gives one warning and training goes on.
+
+    Bad input, such as an image of the wrong shape, raises `TypeError` or `ValueError` instead.
+    """
 
     __module__ = "sglog"  # as tracebacks and pickles should name it
 
 
 class MissingFileError(FileNotFoundError, ValueError):
-    """A name that matches no file: bad input, and also what `except FileNotFoundError` expects."""
+    """Raised for a name that matches no file.
+
+    It is a `ValueError` like all bad input, and `except FileNotFoundError` catches it too.
+    """
 
 
 def describe_value(value: object) -> str:
-    """What came, short enough for a message."""
+    """Describe a value briefly for an error message, as in "Tensor of shape (3, 4)" or "int 5"."""
     shape = getattr(value, "shape", None)
     if isinstance(shape, tuple) and shape:
         return f"{type(value).__name__} of shape {tuple(shape)}"
@@ -43,7 +58,7 @@ def describe_value(value: object) -> str:
 
 
 def unknown_name_message(what: str, name: object, valid: Iterable[str]) -> str:
-    """A message about a name that does not exist, with the nearest one that does."""
+    """Return the message for an unknown name, which suggests the nearest of the `valid` ones."""
     names = sorted(valid)
     nearest = difflib.get_close_matches(str(name).lower(), names, n=1, cutoff=0.5)
     hint = f" Did you mean {nearest[0]!r}?" if nearest else ""
@@ -51,6 +66,6 @@ def unknown_name_message(what: str, name: object, valid: Iterable[str]) -> str:
 
 
 def with_subject(subject: str, error: TypeError | ValueError) -> TypeError | ValueError:
-    """The same complaint, beginning with what it is about."""
+    """Return a new TypeError or ValueError whose message is `error`'s, after "subject: "."""
     kind = TypeError if isinstance(error, TypeError) else ValueError
     return kind(f"{subject}: {error}")

@@ -1,4 +1,4 @@
-"""Strict JSON, and the small JSON files that hold sglog's state."""
+"""Reading and writing the small JSON files that hold sglog's state, in strict JSON."""
 
 from __future__ import annotations
 
@@ -16,14 +16,20 @@ T = TypeVar("T")
 
 
 def json_number(number: float) -> float | str:
-    """Strict JSON has no NaN or infinity, so those become the text that `float()` reads."""
+    """Return a float in a form that strict JSON allows.
+
+    NaN and the infinities become "NaN", "Infinity" and "-Infinity", which `float()` reads back.
+    """
     if math.isfinite(number):
         return number
     return "NaN" if math.isnan(number) else "Infinity" if number > 0 else "-Infinity"
 
 
-def write_json(path: Path, value: Any, durable: bool = True, indent: int | None = 2) -> None:
-    """Without an indent it is several times faster."""
+def write_json(path: Path, value: object, durable: bool = True, indent: int | None = 2) -> None:
+    """Write `value` to `path` atomically, as strict JSON.
+
+    With `durable`, the file is synced to the disk. `indent=None` is several times faster.
+    """
     with replacing(path, durable) as file:
         file.write(json.dumps(value, indent=indent, allow_nan=False).encode() + b"\n")
 

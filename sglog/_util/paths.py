@@ -1,4 +1,4 @@
-"""Paths made from names that cannot be trusted."""
+"""Building paths from untrusted names, such as those in a downloaded run."""
 
 from __future__ import annotations
 
@@ -6,7 +6,10 @@ from pathlib import Path
 
 
 def safe_join(folder: Path, name: str) -> Path:
-    """The path of `name` in `folder`. Raises ValueError if the name would lead out of it."""
+    """Return `folder / name`. Raises ValueError if `name` is empty or would lead out of `folder`.
+
+    Only the name is checked: symbolic links are not followed.
+    """
     relative = Path(name)
     if relative.anchor or not relative.parts or ".." in relative.parts or "\0" in name:
         raise ValueError(f"{name!r} is not a path inside {folder}")
@@ -14,7 +17,7 @@ def safe_join(folder: Path, name: str) -> Path:
 
 
 def is_safe_path(name: str) -> bool:
-    """Whether a name stays in the folder that it is joined to, links apart."""
+    """Return whether `safe_join` accepts `name`: it is relative, and stays inside its folder."""
     try:
         safe_join(Path(), name)
     except ValueError:

@@ -1,4 +1,4 @@
-"""Which rank of a job this process is, and combining numbers over the ranks."""
+"""Finding this process's rank in a distributed job, and combining numbers over the ranks."""
 
 from sglog.distributed import ranks
 from sglog.distributed.collectives import served_device

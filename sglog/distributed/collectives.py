@@ -10,7 +10,7 @@ if TYPE_CHECKING:
 
 
 def served_device(preferred: torch.device, group: ProcessGroup | None = None) -> torch.device:
-    """`preferred` if the process group has a backend for it, else a device that it has one for.
+    """Return `preferred` if the process group has a backend for it, else a device that has one.
 
     The backend's name does not tell: a group made without one is "undefined", and since torch 2.6
     serves only the machine's accelerator.

@@ -1,7 +1,7 @@
-"""Reading a process's rank from the variables of the launchers that started it.
+"""Reading a process's rank from the environment variables of the launchers that started it.
 
-Launchers nest, and a process inherits the variables of them all. Only the innermost one's are
-about the process itself, so a variable gives way when another shows that it was inherited.
+Launchers nest, and a process inherits the variables of them all. Only the innermost one's are about
+the process itself, so a variable is ignored when another shows that it was inherited.
 """
 
 from __future__ import annotations
@@ -11,13 +11,15 @@ from typing import NamedTuple
 
 
 class LaunchRank(NamedTuple):
+    """A rank that was read from the environment."""
+
     rank: int
     task_variable: str | None = None
-    """Where it was read, if from a launcher that also starts unrelated tasks, such as srun."""
+    """The variable that held it, if its launcher also numbers unrelated tasks, as srun does."""
 
 
 class _TaskLauncher(NamedTuple):
-    """The names of a launcher's variables. "" where it has none."""
+    """The names of the variables that a launcher such as srun or mpirun sets; "" if it has none."""
 
     rank: str
     size: str = ""
@@ -34,11 +36,11 @@ _TASK_LAUNCHERS = (
     _TaskLauncher("PMIX_RANK"),
     _TaskLauncher("SLURM_PROCID", "SLURM_NTASKS", "SLURM_LOCALID"),
 )
-_UNKNOWN_NODE_SIZE = 1_000_000  # then only the first node's ranks are exact
+_UNKNOWN_NODE_SIZE = 1_000_000  # without LOCAL_WORLD_SIZE, only node 0's ranks are exact
 
 
 def launch_rank() -> LaunchRank:
-    """The rank that the environment gives this process; 0 if it gives none."""
+    """Return the rank that the environment gives this process, or 0 if it gives none."""
     node = env_int("NODE_RANK" if "NODE_RANK" in os.environ else "GROUP_RANK") or 0
     local = env_int("LOCAL_RANK") or 0
     rank, launcher = env_int("RANK"), next(filter(_has_several_tasks, _TASK_LAUNCHERS), None)
@@ -50,13 +52,16 @@ def launch_rank() -> LaunchRank:
 
 
 def env_int(name: str) -> int | None:
-    """An environment variable's whole number. Launchers write -1 for "not distributed"."""
+    """Return an environment variable as a whole number from 0 up, or None if it is not one.
+
+    That includes -1, which launchers write for "not distributed".
+    """
     text = os.environ.get(name, "").strip()
     return int(text) if text.isdecimal() else None
 
 
 def _has_several_tasks(launcher: _TaskLauncher) -> bool:
-    """False for a launcher of a single task, such as the shell of sbatch or `srun --pty`."""
+    """Return whether this launcher started several tasks, unlike sbatch or `srun --pty`."""
     rank = env_int(launcher.rank)
     if launcher.rank == "PMIX_RANK":  # it has no size, so srun's own variables say more
         return rank not in (None, 0, env_int("SLURM_PROCID"))
@@ -68,7 +73,7 @@ def _has_several_tasks(launcher: _TaskLauncher) -> bool:
 
 
 def _is_inherited_rank(rank: int, node: int, local: int, launcher: _TaskLauncher | None) -> bool:
-    """Whether RANK is that of a whole pod or shell, in which another launcher then ran."""
+    """Return whether RANK is that of a whole pod or shell, in which another launcher then ran."""
     if "TORCHELASTIC_RUN_ID" in os.environ:  # torchrun orders its nodes whatever NODE_RANK says
         return rank < local
     if env_int("WORLD_SIZE") == 1:  # a LOCAL_RANK then only picks a GPU
@@ -79,7 +84,7 @@ def _is_inherited_rank(rank: int, node: int, local: int, launcher: _TaskLauncher
 
 
 def _has_inner_launcher(launcher: _TaskLauncher, node: int, local: int) -> bool:
-    """Whether the task started ranks of its own, as Lightning does, with only LOCAL_RANK set."""
+    """Return whether the task started ranks of its own, as Lightning does without setting RANK."""
     if _is_impossible(env_int(launcher.rank) or 0, node, local):
         return True
     if local and env_int(launcher.local_rank) not in (None, local):
@@ -90,8 +95,9 @@ def _has_inner_launcher(launcher: _TaskLauncher, node: int, local: int) -> bool:
 
 
 def _is_impossible(rank: int, node: int, local: int) -> bool:
-    """A rank comes after those before it on its node, and after one at least on each earlier node.
+    """Return whether `rank` is too low for a process with this node rank and local rank.
 
-    A first local rank is never doubted: job scripts export LOCAL_RANK=0 for all their tasks.
+    A rank comes after those before it on its node, and after at least one on each earlier node.
+    Local rank 0 always passes, because job scripts export LOCAL_RANK=0 for all their tasks.
     """
     return local > 0 and rank < node + local

@@ -1,4 +1,4 @@
-"""Which process of a distributed job this is."""
+"""Finding this process's rank in a distributed job, and running code on the main rank only."""
 
 from __future__ import annotations
 
@@ -18,18 +18,21 @@ R = TypeVar("R")
 
 
 def global_rank() -> int:
-    """This process's rank in the whole job; 0 outside of one."""
+    """Return this process's rank in the whole job, or 0 outside of one."""
     rank = _certain_rank()
     return launch_rank().rank if rank is None else rank
 
 
 def task_variable() -> str | None:
-    """The variable that the rank comes from, if it may only number unrelated tasks."""
+    """Return the name of the variable that gives the rank, if it may just number unrelated tasks.
+
+    That is so for srun's and mpirun's variables. For any other source of the rank, return None.
+    """
     return launch_rank().task_variable if _certain_rank() is None else None
 
 
 def _certain_rank() -> int | None:
-    """The rank if the user or the job itself states it, rather than a launcher."""
+    """Return the rank from SGLOG_RANK, the process group or XLA. Returns None if none has one."""
     if text := os.environ.get("SGLOG_RANK", "").strip():
         if not text.isdecimal():
             raise ValueError(f"SGLOG_RANK must be a whole number from 0 up, got {text!r}")
@@ -45,12 +48,13 @@ def _certain_rank() -> int | None:
 
 
 def has_process_group() -> bool:
+    """Return whether `torch.distributed` is initialised, without importing torch."""
     distributed = sys.modules.get("torch.distributed")
     return bool(distributed and distributed.is_available() and distributed.is_initialized())
 
 
 def has_had_process_group() -> bool:
-    """Whether this process is or ever was in a process group.
+    """Return whether this process is or ever was in a process group.
 
     torch has no public record of a destroyed group, but never clears the name of its backend.
     """
@@ -59,10 +63,14 @@ def has_had_process_group() -> bool:
 
 
 class RankGate:
-    """Whether this process is a logger's main rank. Forks and copies find out for themselves.
+    """Decides whether this process is a logger's main rank, the one that writes.
 
-    A child such as a DataLoader worker has its parent's rank, which no variable may show, until
-    a process group or a launcher gives it another. Any other process goes by its own rank.
+    The process that creates the gate reads its rank once, and the gate is then "settled". In a
+    forked child or an unpickled copy it is unsettled, and works the rank out at each call until the
+    process joins a process group.
+
+    A child such as a DataLoader worker has its parent's rank, which no variable may show, until a
+    process group or a launcher gives it another. Any other process goes by its own rank.
     """
 
     def __init__(self, main_rank: int) -> None:
@@ -72,7 +80,7 @@ class RankGate:
         """While unsettled, `_rank` holds as long as `_rank_variables` returns this."""
         self._observer: Callable[[], bool] | None = None
         self.is_open: bool | None = self._rank == main_rank
-        """The answer of `is_main`, for callers in a hurry. None if they have to ask."""
+        """The cached result of `is_main`, for hot paths. When it is None, call `is_main`."""
         _unsettled_by_fork().add(self)
 
     def __getstate__(self) -> dict[str, Any]:
@@ -103,6 +111,7 @@ class RankGate:
         return self._rank if self._variables == _rank_variables() else launch_rank().rank
 
     def is_main(self) -> bool:
+        """Return whether this process is the main rank, and call the observer if there is one."""
         rank = self._current_rank()
         if not self._is_settled and has_process_group():
             self._rank, self._is_settled = rank, True
@@ -117,20 +126,20 @@ class RankGate:
         self._observer, self.is_open = observer, None
 
     def _unsettle(self) -> None:
-        """In a child that was just forked, and may yet become a rank of its own."""
+        """Drop the cached answer in a newly forked child, which may become a rank of its own."""
         if self._is_settled:
             self._variables = _rank_variables()
         self._is_settled, self._observer, self.is_open = False, None, None
 
 
 def _rank_variables() -> tuple[int | None, ...]:
-    """What the environment says of the rank. A child that is no rank of its own sees the same."""
+    """Return the ranks that the environment states. They change if a child gets its own rank."""
     return env_int("SGLOG_RANK"), env_int("RANK"), launch_rank().rank
 
 
 @functools.cache
 def _process_token(pid: int) -> str:
-    """Tells this process from one with an equal PID, as containers have."""
+    """Return a random id for this process. Its PID is not enough, as containers repeat PIDs."""
     return uuid.uuid4().hex
 
 
@@ -145,6 +154,7 @@ def _descends_from(pid: int) -> bool:
 
 @functools.cache
 def _unsettled_by_fork() -> weakref.WeakSet[RankGate]:
+    """Return the set of gates to unsettle after a fork. The first call registers the fork hook."""
     gates: weakref.WeakSet[RankGate] = weakref.WeakSet()
 
     def unsettle() -> None:
@@ -157,7 +167,7 @@ def _unsettled_by_fork() -> weakref.WeakSet[RankGate]:
 
 
 class RankGated:
-    """An object whose `multi_process_safe` methods follow a logger's main rank."""
+    """Base class of objects whose `multi_process_safe` methods follow a logger's `main_rank`."""
 
     _gate: RankGate
 
@@ -166,9 +176,25 @@ class RankGated:
 
 
 def multi_process_safe(function: Callable[P, R]) -> Callable[P, R | None]:
-    """Run `function` on the main rank only; on the others, return None at once.
+    """Decorate a function so that it runs only on the main rank of a distributed job.
 
-    On a logger's method the main rank is that logger's `main_rank`. Elsewhere it is 0.
+    On a logger's method, the main rank is that logger's `main_rank`. Elsewhere it is rank 0, looked
+    up at each call. Outside a distributed job, a process is rank 0. The ranks do not wait for each
+    other, so the function must not contain a collective such as `all_reduce`.
+
+    Args:
+        function: Any function or method.
+
+    Returns:
+        A function with the same arguments. On the main rank it returns what `function` returns.
+        On the others it returns None at once.
+
+    Example:
+        ```python
+        @sglog.multi_process_safe
+        def save_report(path):
+            path.write_text("done")
+        ```
     """
 
     @functools.wraps(function)

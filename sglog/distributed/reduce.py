@@ -8,16 +8,19 @@ from collections.abc import Mapping
 
 from sglog.distributed.collectives import served_device
 
-# If gloo's thread is the last to hold a tensor, freeing it can deadlock destroy_process_group.
+# Keeps the last reduced tensor alive. If gloo's thread is the last to hold a tensor, freeing it can
+# deadlock destroy_process_group.
 _last_reduced: list[object] = []
 
 
 def reduce_numbers(numbers: Mapping[str, float], op: str, weight: float) -> dict[str, float]:
     """Combine each number with those of the other ranks by "mean", "sum", "min" or "max".
 
-    Raises ValueError unless every rank passes the same `op`, and the same tags in the same order.
+    This is a collective, so every rank must call it. `weight` is this rank's weight in a mean. A
+    rank of weight 0 is left out, whatever the `op`. Raises ValueError unless every rank passes the
+    same `op`, and the same tags in the same order.
     """
-    # It travels with the numbers, to catch ranks that would add up different metrics.
+    # The checksum is reduced with the numbers, to catch ranks that would add up different metrics.
     checksum = float(zlib.crc32(repr([op, *numbers]).encode()))
     combine = _min_or_max if op in ("min", "max") else _sum_or_mean
     return dict(zip(numbers, combine(list(numbers.values()), op, weight, checksum), strict=True))
@@ -35,8 +38,8 @@ def _sum_or_mean(numbers: list[float], op: str, weight: float, checksum: float) 
 
 
 def _min_or_max(numbers: list[float], op: str, weight: float, checksum: float) -> list[float]:
-    sign = 1 if op == "max" else -1
-    # What a maximum does with NaN depends on the backend, so that goes as a flag.
+    sign = 1 if op == "max" else -1  # one MAX serves both: a minimum is a negated maximum
+    # What a maximum does with NaN depends on the backend, so NaN is sent as a separate flag.
     nan_flags = [float(math.isnan(number) and weight > 0) for number in numbers]
     own = [sign * number if weight and not math.isnan(number) else -math.inf for number in numbers]
     head = [checksum, -checksum, weight]

@@ -1,4 +1,4 @@
-"""A copy of what Python prints, in console.log."""
+"""Capturing what Python prints to stdout and stderr in the run's console.log."""
 
 from __future__ import annotations
 
@@ -20,16 +20,22 @@ _MAX_LINE = 2**20
 
 
 class ConsoleLog(AppendFile):
-    """Replaces the streams' `write`, not the streams: log handlers already hold those."""
+    """Copies printed text to console.log, line by line and with secrets masked.
+
+    It patches the `write` method of each stream, because log handlers already hold the stream
+    objects. Printing only queues the text, and the writer thread calls `flush` to save it.
+    """
 
     def __init__(self, folder: Path) -> None:
         super().__init__(folder / layout.CONSOLE_LOG)
+        # Both tell the streams apart by `id`, so that their lines do not mix.
         self._printed: collections.deque[tuple[int, str]] = collections.deque()
         self._partial_lines: dict[int, str] = {}
         self._patches: list[Patch] = []
         self._pid: int | None = None
 
     def start(self) -> None:
+        """Start capturing `sys.stdout` and `sys.stderr` of this process. Forks are not captured."""
         self._pid = os.getpid()
         self._tee(sys.stdout)
         if sys.stderr is not sys.stdout:
@@ -46,10 +52,12 @@ class ConsoleLog(AppendFile):
             self._patches.append(Patch(stream, "write", write))
 
     def add_traceback(self, error: BaseException) -> None:
+        """Add the traceback of an exception that Python has yet to print, if capturing is on."""
         if self._pid is not None:
             self._printed.append((0, "".join(traceback.format_exception(error))))
 
     def stop(self) -> None:
+        """Restore the streams, and end any partial lines so that the next `flush` saves them."""
         self._pid = None
         while self._patches:
             self._patches.pop().undo()
@@ -63,12 +71,13 @@ class ConsoleLog(AppendFile):
         return {stream for stream, text in last.items() if text and not text.endswith("\n")}
 
     def write(self, record: Record, data: bytes | None) -> None:
-        """Records are not part of this view."""
+        """Ignore a record: console.log holds only printed text."""
 
     def write_points(self, points: Sequence[ScalarPoint]) -> None:
-        """Nor are these."""
+        """Ignore scalars: console.log holds only printed text."""
 
     def flush(self, durable: bool = False) -> None:
+        """Write the complete lines printed so far. They are dropped if the backlog is full."""
         for _ in range(len(self._printed)):
             stream, text = self._printed.popleft()
             *lines, rest = (self._partial_lines.get(stream, "") + text).split("\n")
@@ -82,5 +91,5 @@ class ConsoleLog(AppendFile):
 
 
 def _last_drawn(line: str) -> str:
-    """A progress bar redraws its line many times a second. Keep only how it ended."""
+    """Return only the last state of a line that a progress bar redrew with carriage returns."""
     return line[line.rstrip("\r").rfind("\r") + 1 :]

@@ -1,4 +1,4 @@
-"""How the program has ended, which Python does not tell exit hooks."""
+"""Working out how the program ended, which Python does not tell `atexit` hooks."""
 
 from __future__ import annotations
 
@@ -20,6 +20,8 @@ from sglog.session.signals import on_main_thread
 
 @dataclass
 class _ExitCall:
+    """A call of `sys.exit`, `exit` or `quit` on the main thread."""
+
     status: Status
     top_frame: FrameType  # the main thread's outermost frame
     was_caught: bool = False
@@ -29,7 +31,10 @@ _last_call: _ExitCall | None = None
 
 
 class ExitWatcher:
-    """Wraps `sys.exit`, `exit` and `quit`. Launchers such as Hydra turn a crash into one."""
+    """Learns the program's exit code by wrapping `sys.exit`, `exit` and `quit`.
+
+    Watching for exceptions is not enough: launchers such as Hydra turn a crash into `sys.exit(1)`.
+    """
 
     def __init__(self) -> None:
         global _last_call
@@ -38,18 +43,22 @@ class ExitWatcher:
         self._bootstrap_frame = next(
             (f for f in _stack() if f.f_code.co_name == "_bootstrap"), None
         )
-        # The class of `exit` and `quit`, so that they stay the objects that they are.
+        # `exit` and `quit` are patched through their class, so that they stay the same objects.
         targets = ((sys, "exit"), (_sitebuiltins.Quitter, "__call__"))
         self._patches = [
             Patch(item, name, _record_exits(getattr(item, name))) for item, name in targets
         ]
 
     def remove(self) -> None:
+        """Restore the original exit functions."""
         while self._patches:
             self._patches.pop().undo()
 
     def status(self) -> Status:
-        """What the exit code says. `finished` while the program runs, or if no exit was seen."""
+        """Return the run status that the exit code implies.
+
+        It is "finished" while the program runs, and if no exit was seen.
+        """
         if self._bootstrap_frame is not None and "exitcode" in self._bootstrap_frame.f_locals:
             return status_of(SystemExit(self._bootstrap_frame.f_locals["exitcode"]))
         call = _last_call
@@ -61,7 +70,7 @@ class ExitWatcher:
 
 
 def status_of(error: BaseException) -> Status:
-    """The status of a run that this exception ends."""
+    """Return the status of a run that this exception ends."""
     if isinstance(error, SystemExit):
         # Python prints any other code, 0.0 too, and exits with 1.
         if error.code is None or (isinstance(error.code, int) and error.code == 0):
@@ -72,7 +81,10 @@ def status_of(error: BaseException) -> Status:
 
 
 def _follows_an_interrupt(error: BaseException | None) -> bool:
-    """click answers Ctrl-C with `sys.exit(1)`, and asyncio by cancelling the main task."""
+    """Return whether the exception is Ctrl-C or a reaction to it.
+
+    click answers Ctrl-C with `sys.exit(1)`, and asyncio by cancelling the main task.
+    """
     if "asyncio" in sys.modules and isinstance(error, sys.modules["asyncio"].CancelledError):
         return True
     seen = set()
@@ -85,7 +97,7 @@ def _follows_an_interrupt(error: BaseException | None) -> bool:
 
 
 def uncaught_exception() -> BaseException | None:
-    """The exception that has ended the program, if one has."""
+    """Return the exception that has ended the program, or None if none has."""
     if hasattr(sys, "ps1"):  # at a prompt it ends a command, not the process
         return None
     # Notebooks and test runners set these too, for an exception that they have caught.
@@ -96,9 +108,11 @@ def uncaught_exception() -> BaseException | None:
 
 
 class _CatchDetector:
-    """Lives in the traceback of a `SystemExit`. If that goes while the program runs, it was caught.
+    """Detects that a `SystemExit` was caught, by being freed along with its traceback.
 
-    Keeping the exception itself would keep every tensor of its frames.
+    It is a local variable of a frame in that traceback. If it is freed while the program still
+    runs, the exception was caught. Keeping the exception itself would keep every tensor of its
+    frames.
     """
 
     def __init__(self, call: _ExitCall) -> None:
@@ -110,6 +124,8 @@ class _CatchDetector:
 
 
 def _record_exits(original: Callable[..., Any]) -> Callable[..., Any]:
+    """Wrap an exit function so that it records each call in `_last_call`."""
+
     @functools.wraps(original)
     def recording_exit(*args: Any, **kwargs: Any) -> Any:
         global _last_call
@@ -129,5 +145,5 @@ def _is_running(top_frame: FrameType) -> bool:
 
 
 def _stack() -> list[FrameType]:
-    """The frames that called this one, the innermost first."""
+    """Return the caller's frame and all those above it, the innermost first."""
     return [frame for frame, _ in traceback.walk_stack(sys._getframe(1))]

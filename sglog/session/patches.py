@@ -1,17 +1,19 @@
-"""Replacing an attribute for a while, beside other libraries that replace it too."""
+"""Monkeypatches that can be undone even when other libraries patch the same attribute."""
 
 from __future__ import annotations
 
 import contextlib
-from typing import Any
 
-_pending_undos: list[Patch] = []  # undone, but still in a chain, under a later replacement
+_pending_undos: list[Patch] = []  # undone, but a later patch still covers and calls them
 
 
 class Patch:
-    """Sets `target.name` to `replacement`, which must go on working after `undo`."""
+    """Sets `target.name` to `replacement` until `undo` is called.
 
-    def __init__(self, target: object, name: str, replacement: Any) -> None:
+    The replacement must go on working after `undo`, because a later patch may still call it.
+    """
+
+    def __init__(self, target: object, name: str, replacement: object) -> None:
         self._target, self._name, self._replacement = target, name, replacement
         self._original = getattr(target, name)
         was_own = self._is_own()
@@ -19,7 +21,7 @@ class Patch:
         self._hides_class_attribute = self._is_own() and not was_own
 
     def undo(self) -> None:
-        """Put the original back. If a later patch lies over this one, a later `undo` does it."""
+        """Restore the original. If another patch covers this one, a later `undo` restores it."""
         _pending_undos.append(self)
         while patch := next((patch for patch in _pending_undos if patch._is_on_top()), None):
             with contextlib.suppress(ValueError):  # another thread was first

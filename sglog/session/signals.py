@@ -17,11 +17,15 @@ from typing import Any
 _OTHER_SIGNALS = ("SIGHUP", "SIGQUIT", "SIGUSR1", "SIGUSR2", "SIGXCPU")
 _FLUSH_SECONDS = 30.0
 _MAIN_THREAD_SECONDS = 2.0
-_REINSTALLED = b"\0"  # to the watchdog, among the numbers of signals
+_REINSTALLED = b"\0"  # sent to the watchdog among the signal numbers; no signal is 0
 
 
 class SignalHook:
-    """Calls `flush` on SIGTERM. On a signal that would kill, also calls `close`, and then dies."""
+    """Installs the signal handlers that save the open runs.
+
+    SIGTERM always calls `flush`. A signal is "fatal" if it would kill the process without sglog: it
+    calls `flush` and `close`, and then kills the process with that same signal.
+    """
 
     def __init__(self, flush: Callable[[], None], close: Callable[[], None]) -> None:
         self._flush, self._close = flush, close
@@ -31,7 +35,10 @@ class SignalHook:
         self._sockets: tuple[socket.socket, ...] = ()
 
     def install(self) -> None:
-        """Take the signals that are free. Only for the main thread, and safe to repeat."""
+        """Handle SIGTERM, and the other signals that have no handler.
+
+        Call it on the main thread. It is safe to call again.
+        """
         # Process 1 of a container ignores a signal that has no handler.
         others = _OTHER_SIGNALS if os.name == "posix" and os.getpid() != 1 else ()
         for number in (signal.SIGTERM, *(signal.Signals[name] for name in others)):
@@ -50,7 +57,7 @@ class SignalHook:
             self._start_watchdog()
 
     def remove(self) -> None:
-        """Put back what was there, unless a later handler has taken over. For the main thread."""
+        """Restore the earlier handlers, unless a later one took over. Needs the main thread."""
         for number in self._handlers:
             current = signal.getsignal(number)
             if isinstance(current, _Handler) and current.native == _native_handler(number):
@@ -63,7 +70,7 @@ class SignalHook:
 
     @contextlib.contextmanager
     def deferred(self) -> Iterator[None]:
-        """A block that a fatal signal waits for."""
+        """Return a context manager that postpones a fatal signal until its block has ended."""
         self._deferring += 1
         try:
             yield
@@ -73,7 +80,11 @@ class SignalHook:
                 self._close_and_die(self._fatal_signal)
 
     def handle(self, handler: _Handler, frame: FrameType | None) -> None:
-        """Unless it is fatal, a later handler called this one, and stops in its own way."""
+        """React to a signal: close the runs and die if it is fatal, else only flush on SIGTERM.
+
+        When it is not fatal, the program has a handler of its own, which stops it in its own way.
+        That one either called this handler, or was replaced by it and is called from here.
+        """
         number = handler.number
         if handler.is_fatal():
             if self._fatal_signal is not None:  # launchers often send a signal twice
@@ -94,7 +105,10 @@ class SignalHook:
         return number in self._handlers and self._handlers[number].is_fatal()
 
     def _flush_in_time(self) -> bool:
-        """The interrupted code may hold a lock that the writer needs."""
+        """Flush on another thread with a timeout, and return whether the flush ended.
+
+        The code that the signal interrupted may hold a lock that the writer needs.
+        """
         thread = threading.Thread(target=self._flush, name="sglog-signal", daemon=True)
         with contextlib.suppress(RuntimeError):  # no new threads while the interpreter ends
             thread.start()
@@ -109,14 +123,15 @@ class SignalHook:
             _die(number)
 
     def _start_watchdog(self) -> None:
-        """Python runs a handler only when the main thread is back from native code.
+        """Start a thread that handles a fatal signal if the main thread does not.
 
-        One that is stuck in a collective never is, and a signal would no longer end the process.
+        Python runs a handler only when the main thread is back from native code. One that is stuck
+        in a collective never is, and a signal would no longer end the process.
         """
         reader, writer = socket.socketpair()
         writer.setblocking(False)
         if (taken := signal.set_wakeup_fd(writer.fileno(), warn_on_full_buffer=False)) != -1:
-            signal.set_wakeup_fd(taken)  # an event loop's
+            signal.set_wakeup_fd(taken)  # an event loop uses it, so do without a watchdog
             reader.close()
             writer.close()
             return
@@ -124,12 +139,13 @@ class SignalHook:
         threading.Thread(None, self._watch, "sglog-watchdog", (reader,), daemon=True).start()
 
     def report_reinstalled(self) -> None:
-        """Tell the watchdog that the signals so far have met another handler."""
+        """Tell the watchdog that our handler is back, and that earlier signals went to another."""
         for writer in self._sockets[1:]:
             with contextlib.suppress(OSError):  # it is closed once the hook is removed
                 writer.send(_REINSTALLED)
 
     def _watch(self, reader: socket.socket) -> None:
+        """Run the watchdog. Python writes the number of each signal to the socket as it arrives."""
         with reader:
             reader.settimeout(None)
             while numbers := reader.recv(4096):
@@ -144,7 +160,7 @@ class SignalHook:
 
 
 class _Handler:
-    """The handler of one signal. Making it installs it."""
+    """sglog's handler for one signal. Creating it installs it in place of `replaced`."""
 
     def __init__(self, hook: SignalHook, number: int, replaced: Any) -> None:
         self._hook, self.number, self.replaced = hook, number, replaced
@@ -155,22 +171,24 @@ class _Handler:
         self._hook.handle(self, frame)
 
     def is_fatal(self) -> bool:
-        """Whether the signal would now kill the process, if it were not for this handler."""
+        """Return whether the signal would now kill the process, if it were not for this handler."""
         return self.replaced is signal.SIG_DFL and signal.getsignal(self.number) is self
 
     def __eq__(self, other: object) -> bool:
-        """Equal to `SIG_DFL`, which it stands in for, so that libraries find the signal free.
+        """Compare equal to `SIG_DFL`, so that other libraries find the signal unhandled.
 
-        Lightning requeues a SLURM job only then. It chains to a handler of SIGTERM instead.
+        Lightning requeues a SLURM job only then. SIGTERM is the exception, because there Lightning
+        chains to the handler that it finds.
         """
         return other is self or (other is signal.SIG_DFL and self.number != signal.SIGTERM)
 
     __hash__ = object.__hash__
 
     def __int__(self) -> int:
-        """Not a number, but `signal.signal` asks: the one sign that this handler is put back.
+        """Detect that this handler is being installed again, and refuse the conversion.
 
-        A one-shot handler does that at once, and the watchdog must not take its signal for ours.
+        `signal.signal` tries `int(handler)`, and that is the only sign of it. A one-shot handler
+        puts this one back at once, and the watchdog must not take its signal for ours.
         """
         self._hook.report_reinstalled()
         raise TypeError("a signal handler is not a number")
@@ -188,7 +206,7 @@ def _peek(reader: socket.socket) -> bytes:
 
 
 def _native_handler(number: int) -> int | None:
-    """The address of the system's handler, or None for the default action.
+    """Return the address of the operating system's handler, or None for the default action.
 
     `signal.getsignal` does not know of one that C code has set, as `faulthandler.register` does.
     """
@@ -203,6 +221,7 @@ def _native_handler(number: int) -> int | None:
 
 
 def _die(number: int) -> None:
+    """End the process by the signal's default action, from any thread."""
     if on_main_thread():
         signal.signal(number, signal.SIG_DFL)
     else:

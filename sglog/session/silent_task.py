@@ -1,7 +1,8 @@
-"""Warning a task that is silent only because a launcher such as srun gave it a number.
+"""Warning a process that logs nothing only because a launcher such as srun gave it a number.
 
-srun and mpirun number unrelated tasks just as they do the ranks of one job. The difference shows
-later: a rank joins a process group, or shares its run folder with a main rank that writes it.
+Only the main rank writes, and the others are silent. But srun and mpirun number unrelated tasks
+just as they do the ranks of one job. The difference shows later: a rank joins a process group, or
+shares its run folder with a main rank that writes it.
 """
 
 from __future__ import annotations
@@ -16,12 +17,16 @@ from sglog._util import log
 from sglog.distributed import ranks
 from sglog.format import is_locked, is_written_since
 
-# Of logging with no process group. A task that a time limit kills never reaches its end.
+# How long a task may log without a process group before it is checked. Checking only at exit would
+# miss a task that a time limit kills.
 _GRACE_SECONDS = 300.0
 
 
 class SilentTask:
-    """Decides once, at its end or after the grace period, whether the task's values are lost."""
+    """Warns once if this process's values are lost because it was mistaken for a silent rank.
+
+    It checks when the logger closes or the process exits, or after a grace period of logging.
+    """
 
     def __init__(self, folder: Path, main_rank: int, variable: str) -> None:
         self._folder, self._main_rank = folder, main_rank
@@ -32,7 +37,10 @@ class SilentTask:
 
     @classmethod
     def of(cls, gate: ranks.RankGate, folder: Path) -> SilentTask | None:
-        """None unless a task's number is all that closes the gate."""
+        """Start observing this process, if only a launcher's task number makes it silent.
+
+        Returns None on the main rank, and if the rank has a source that leaves no doubt.
+        """
         if gate.is_open or (variable := ranks.task_variable()) is None:
             return None
         task = cls(folder, gate.main_rank, variable)
@@ -46,7 +54,7 @@ class SilentTask:
         return task
 
     def _on_call(self) -> bool:
-        """Returns whether there is more to learn from later calls."""
+        """Check the task at a logging call. Returns whether later calls need checking too."""
         now = time.monotonic()
         if self._first_call is None:
             self._first_call = now
@@ -55,11 +63,13 @@ class SilentTask:
         return not self._is_decided
 
     def _is_rank_of_a_job(self) -> bool:
-        if ranks.has_process_group():  # one of the task's own, if it is the main rank there
+        # If a silent task is the main rank of a group, then it started that group by itself.
+        if ranks.has_process_group():
             self._is_main_in_own_group = ranks.global_rank() == self._main_rank
         return ranks.has_had_process_group() and not self._is_main_in_own_group
 
     def end(self) -> None:
+        """Warn unless the task turned out to be a rank of a job. Only the first call counts."""
         if self._is_decided or self._pid != os.getpid():
             return
         self._is_decided = True

@@ -1,4 +1,4 @@
-"""CPU, memory, disk and GPU readings, logged as scalars under system/."""
+"""The system monitor: CPU, memory, disk and GPU readings, logged as scalars under system/."""
 
 from __future__ import annotations
 
@@ -7,7 +7,6 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Any
 
 import psutil
 import pynvml
@@ -21,6 +20,11 @@ Readings = dict[str, Callable[[], float]]
 
 
 class SystemMonitor:
+    """Samples the machine on a thread of its own, from its creation until `close`.
+
+    Each sample goes to `submit` as one logging call. The disk that is measured is that of `folder`.
+    """
+
     def __init__(self, folder: Path, submit: Callable[[Call], None]) -> None:
         self._folder, self._submit = folder, submit
         self._stop = threading.Event()
@@ -47,6 +51,7 @@ class SystemMonitor:
         self._submit(Call(values, SYSTEM_AXIS, None, time.time()))
 
     def close(self) -> None:
+        """Stop sampling, and wait briefly for the thread to end."""
         self._stop.set()
         self._thread.join(timeout=2)
 
@@ -62,7 +67,7 @@ def _host_readings(folder: Path) -> Readings:
     }
 
 
-def _gpu_readings(name: str, gpu: Any) -> Readings:
+def _gpu_readings(name: str, gpu: object) -> Readings:
     sensor = pynvml.NVML_TEMPERATURE_GPU
     return {
         f"{name}/utilization_percent": lambda: pynvml.nvmlDeviceGetUtilizationRates(gpu).gpu,
@@ -73,13 +78,14 @@ def _gpu_readings(name: str, gpu: Any) -> Readings:
 
 
 @contextlib.contextmanager
-def _gpus() -> Iterator[list[Any]]:
+def _gpus() -> Iterator[list[object]]:
+    """Yield an NVML handle for each NVIDIA GPU that this process may read."""
     gpus = []
     with contextlib.ExitStack() as stack:
         with contextlib.suppress(pynvml.NVMLError):  # no NVIDIA driver
             pynvml.nvmlInit()
             stack.callback(pynvml.nvmlShutdown)
             for number in range(pynvml.nvmlDeviceGetCount()):
-                with contextlib.suppress(pynvml.NVMLError):  # another job's
+                with contextlib.suppress(pynvml.NVMLError):  # the GPU is another job's
                     gpus.append(pynvml.nvmlDeviceGetHandleByIndex(number))
         yield gpus

@@ -12,7 +12,7 @@ import psutil
 
 _HOST = "127.0.0.1"
 _DEFAULT_PORT = 6006
-_reserved_ports: set[int] = set()  # a server takes seconds to start listening
+_reserved_ports: set[int] = set()  # a server takes seconds to start listening on its port
 
 # Its stdin is a pipe from this process, so the server ends even if this process is killed.
 _PROGRAM = """
@@ -25,6 +25,11 @@ main.run_main()
 
 
 class TensorBoardServer:
+    """Runs TensorBoard on `folder` in a subprocess, which serves at `url` until `close`.
+
+    With `port=None` it takes 6006, or else any free port. Raises OSError if a given port is taken.
+    """
+
     def __init__(self, folder: Path, port: int | None) -> None:
         self._port = port = _free_port(port)
         _reserved_ports.add(port)
@@ -38,6 +43,7 @@ class TensorBoardServer:
         )
 
     def close(self) -> None:
+        """Kill the server and its children."""
         _reserved_ports.discard(self._port)
         with contextlib.suppress(psutil.Error):
             for data_server in psutil.Process(self._process.pid).children():
@@ -47,7 +53,7 @@ class TensorBoardServer:
 
 
 def _free_port(wanted: int | None) -> int:
-    """`wanted`, else 6006, else any. Raises OSError if `wanted` is taken."""
+    """Return `wanted`, or for None 6006 or else any free port. Raises OSError if it is taken."""
     port = _DEFAULT_PORT if wanted is None else wanted
     try:
         if port in _reserved_ports:

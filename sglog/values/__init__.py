@@ -1,4 +1,8 @@
-"""User input to payloads. Each value is checked and snapshotted on the calling thread.
+"""Turning user input into payloads: checked snapshots that the writer thread can store.
+
+`payload` defines the payloads, and `encoders` has a module that builds them for each kind of value.
+`scalars`, `steps` and `tags` check the rest of a logging call. All of that runs on the calling
+thread.
 
 This package's own names need neither numpy nor torch, so logging plain numbers loads neither.
 """

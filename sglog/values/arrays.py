@@ -1,4 +1,4 @@
-"""Anything array-like to a numpy array of real numbers that nobody else holds."""
+"""Copying tensors, arrays and nested lists into numpy arrays of real numbers."""
 
 from __future__ import annotations
 
@@ -18,8 +18,12 @@ from sglog.values.foreign import is_tensor
 Array = NDArray[Any]
 
 
-def snapshot(value: Any, limit: int | None = None) -> Array:
-    """Copy `value`. The dtype is bool, an integer or a float of 64 bits at most."""
+def snapshot(value: object, limit: int | None = None) -> Array:
+    """Copy an array-like value into a numpy array that later changes to it cannot affect.
+
+    The dtype is bool, an integer or a float of 64 bits at most. Raises TypeError if the value is
+    not real numbers, and ValueError if it has more than `limit` elements.
+    """
     _check_size(getattr(value, "shape", None), limit)  # before a copy that could exhaust memory
     array = _from_tensor(value) if is_tensor(value) else _from_other(value)
     _check_size(array.shape, limit)
@@ -27,7 +31,7 @@ def snapshot(value: Any, limit: int | None = None) -> Array:
 
 
 def finite_part(array: Array) -> tuple[Array, float, float]:
-    """The finite values, the least of them and the greatest. With none, those two are 0."""
+    """Return the finite values, their minimum and their maximum. With none, those two are 0."""
     if array.size == 0:
         return array, 0.0, 0.0
     low, high = float(array.min()), float(array.max())
@@ -66,7 +70,10 @@ def _from_tensor(tensor: Any) -> Array:
 
 
 def numpy_view(tensor: Any) -> Array:
-    """A CPU tensor's values, to read. `numpy()` would stop its storage from ever being resized."""
+    """Return a CPU tensor's values as an array to read from, without a copy where possible.
+
+    It avoids `tensor.numpy()`, which would stop the tensor's storage from ever being resized.
+    """
     tensor = tensor.resolve_conj().resolve_neg()
     with contextlib.suppress(BufferError, RuntimeError, TypeError, ValueError):
         if type(tensor).__name__ == "Tensor" and tensor.data_ptr():
@@ -75,7 +82,7 @@ def numpy_view(tensor: Any) -> Array:
     return array
 
 
-def _from_other(value: Any) -> Array:
+def _from_other(value: object) -> Array:
     if isinstance(value, np.ma.MaskedArray):
         return np.array(np.ma.filled(value.astype(np.float64), np.nan))
     if isinstance(value, list | tuple) and any(map(_needs_own_conversion, value)):
@@ -87,11 +94,12 @@ def _from_other(value: Any) -> Array:
 
 
 def _needs_own_conversion(item: object) -> bool:
-    """Whether numpy, left to itself, could trip over a tensor in here."""
+    """Return whether an item is, or may contain, a tensor, which `np.asarray` could fail on."""
     return is_tensor(item) or isinstance(item, list | tuple)
 
 
 def _to_real(array: Array, original: object) -> Array:
+    """Convert an array to a real dtype, or raise an error that describes `original`."""
     kind = array.dtype.kind
     if kind in "biu" or array.dtype.name in ("float16", "float32", "float64"):
         return array

@@ -1,4 +1,7 @@
-"""Counting values into bins, in float64 and exactly as numpy would."""
+"""Computing a histogram on the CPU, in float64 and with exactly the counts that numpy gives.
+
+`edges` chooses the bins, and `tensors.measure` does the same counting on a GPU.
+"""
 
 from __future__ import annotations
 
@@ -13,13 +16,13 @@ import numpy as np
 from sglog.values.arrays import Array, finite_part
 from sglog.values.edges import MAX_BINS, Bins, edges_for
 
-_CHUNK_SIZE = 2**15  # as float64 it stays in the processor's cache
-_MAX_SIZE_TO_SORT = 1024  # so few are sorted in less time than a faster way is chosen
+_CHUNK_SIZE = 2**15  # elements; as float64 a chunk stays in the processor's cache
+_MAX_SIZE_TO_SORT = 1024  # sorting so few takes less time than choosing a faster way
 
 
 @dataclass
 class Statistics:
-    """All but the last are of the finite values."""
+    """The summary statistics of a histogram. All but `non_finite` are of the finite values only."""
 
     count: int
     min: float
@@ -30,6 +33,10 @@ class Statistics:
 
 
 def to_record_value(stats: Statistics, edges: Array, counts: Array) -> dict[str, Any]:
+    """Return a histogram as the JSON value of its record: "edges", "counts" and the statistics.
+
+    If there are more than `MAX_BINS` bins, neighbours are merged.
+    """
     if len(counts) > MAX_BINS:
         starts = np.arange(0, len(counts), math.ceil(len(counts) / MAX_BINS))
         counts, edges = np.add.reduceat(counts, starts), np.append(edges[starts], edges[-1])
@@ -47,6 +54,7 @@ def _clamp_to_finite(total: float) -> float:
 
 
 def histogram(array: Array, bins: Bins) -> dict[str, Any]:
+    """Bin the finite values of an array of any shape, and return the record's value."""
     values, low, high = finite_part(array.ravel("K"))
     stats = Statistics(values.size, low, high, 0.0, 0.0, array.size - values.size)
     with np.errstate(all="ignore"):
@@ -61,17 +69,20 @@ def histogram(array: Array, bins: Bins) -> dict[str, Any]:
 
 
 def float64_chunks(flat: Array) -> Iterator[Array]:
+    """Yield a 1-D array in consecutive chunks, each a float64 copy that may be overwritten."""
     for start in range(0, flat.size, _CHUNK_SIZE):
         yield flat[start : start + _CHUNK_SIZE].astype(np.float64)
 
 
 def sum_of_squares(chunk: Array) -> float:
+    """Return the sum of the squares of a 1-D array, using this thread only."""
     return float(np.einsum("i,i", chunk, chunk))  # `dot` would wake BLAS's threads
 
 
 def _fastest_way_to_count(
     edges: Array, low: float, high: float, values: Array
 ) -> Callable[[Array, Array], Array]:
+    """Return the fastest function `count(chunk, edges)` that is exact for these values."""
     first, last, bins = edges[0], edges[-1], len(edges) - 1
     is_spanned = -3e38 < first <= low <= high <= last < 3e38 and last - first > 1e-300
     if is_spanned and values.size > _MAX_SIZE_TO_SORT:
@@ -96,14 +107,17 @@ def _count_by_arithmetic(chunk: Array, edges: Array) -> Array:
 
 
 def _bin_numbers(chunk: Array, edges: Array) -> Array:
-    """Overwrites `chunk`."""
+    """Return the index of each value's bin, assuming equal widths. Overwrites `chunk`."""
     chunk -= edges[0]
     chunk *= (len(edges) - 1) / (edges[-1] - edges[0]) * (1 + 2**-50)  # an edge rounds upwards
     return chunk.astype(np.intp)
 
 
 def _arithmetic_is_exact(edges: Array) -> bool:
-    """Rounding keeps the order, so it is enough to try the two float32 around each edge."""
+    """Return whether `_bin_numbers` puts every float32 into the right bin.
+
+    Rounding keeps the order, so it is enough to try the two float32 around each edge.
+    """
     inner = edges[1:-1]
     above = inner.astype(np.float32)
     np.nextafter(above, np.float32(np.inf), out=above, where=above < inner)

@@ -1,4 +1,7 @@
-"""Copying an array. Most of that time is page faults, so the memory is used again."""
+"""Copying arrays into a pool of reused buffers.
+
+Most of the time of a copy into new memory goes to page faults, which reuse avoids.
+"""
 
 from __future__ import annotations
 
@@ -16,6 +19,10 @@ _free_buffers: collections.deque[mmap.mmap | bytearray] = collections.deque(maxl
 
 
 def copy(array: NDArray[Any]) -> NDArray[Any]:
+    """Return a copy of `array` in the same memory order.
+
+    A copy of medium size uses a pooled buffer, which goes back to the pool when the copy is freed.
+    """
     if array.nbytes not in _POOLED_SIZES or array.dtype.kind not in "biuf":
         return array.copy(order="K")
     by_stride = sorted(range(array.ndim), key=lambda axis: -array.strides[axis])

@@ -1,4 +1,4 @@
-"""Numbers from a GPU, fetched without making the training thread wait for it."""
+"""Fetching scalars from a GPU without making the training thread wait for it."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ import contextlib
 import ctypes
 import functools
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 import torch
@@ -25,15 +25,15 @@ class _Slot(NamedTuple):
 
     tensor: Tensor
     array: Array
-    filled: Any  # a torch.cuda.Event
+    filled: Any  # a torch.cuda.Event, which completes when the value has arrived
 
 
-_free_slots: dict[int, list[_Slot]] = collections.defaultdict(
-    list
-)  # by device: events belong to one
+# By device index, because a CUDA event belongs to one device.
+_free_slots: dict[int, list[_Slot]] = collections.defaultdict(list)
 
 
 def is_plain_scalar(tensor: Tensor) -> bool:
+    """Return whether a tensor is one ordinary, dense, real number, as `CudaScalar` requires."""
     return (
         type(tensor) in (Tensor, torch.nn.Parameter)
         and tensor.layout == torch.strided
@@ -43,7 +43,10 @@ def is_plain_scalar(tensor: Tensor) -> bool:
 
 
 class CudaScalar(PendingScalar):
-    """The copy takes its turn on the current stream, so later work cannot change the value."""
+    """A scalar that is being copied asynchronously from a GPU to pinned memory.
+
+    The copy is queued on the current stream, so later work cannot change the value.
+    """
 
     def __init__(self, tensor: Tensor) -> None:
         if torch.cuda.is_current_stream_capturing():
@@ -54,7 +57,7 @@ class CudaScalar(PendingScalar):
         slot.tensor.copy_(tensor.double().reshape(()), non_blocking=True)
         stream = torch.cuda.current_stream(tensor.device)
         slot.filled.record(stream)
-        tensor.record_stream(stream)  # if it is another stream's, that must not reuse it yet
+        tensor.record_stream(stream)  # else the stream that allocated it could reuse it too soon
         self._value: float | None = None
 
     def _take_slot(self) -> _Slot:
@@ -80,7 +83,10 @@ class CudaScalar(PendingScalar):
 
 @contextlib.contextmanager
 def _relaxed_capture_mode() -> Iterator[None]:
-    """By default, a query from any thread ruins a graph that another thread is capturing."""
+    """Let this thread query CUDA events while another one captures a CUDA graph.
+
+    In the default mode, a query from any thread ruins the capture.
+    """
     exchange, mode = _capture_mode_exchange(), ctypes.c_int(_RELAXED_CAPTURE)
     exchange(ctypes.byref(mode))
     try:
@@ -90,8 +96,12 @@ def _relaxed_capture_mode() -> Iterator[None]:
 
 
 @functools.cache
-def _capture_mode_exchange() -> Any:
-    """torch does not expose this call. PyDLL, because it is too short to give up the GIL for."""
+def _capture_mode_exchange() -> Callable[[object], object]:
+    """Return the driver's function that swaps a thread's capture mode, or else a no-op.
+
+    torch does not expose it. It is loaded with PyDLL, as the call is too short to release the GIL
+    for.
+    """
     with contextlib.suppress(AttributeError, OSError):
         if torch.version.hip:
             return ctypes.PyDLL("libamdhip64.so").hipThreadExchangeStreamCaptureMode

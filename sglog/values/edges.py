@@ -1,11 +1,10 @@
-"""Where a histogram's bins begin and end."""
+"""Checking a histogram's `bins` argument, and choosing the edges of the bins from it."""
 
 from __future__ import annotations
 
 import math
 import numbers
 import sys
-from typing import Any
 
 import numpy as np
 
@@ -18,9 +17,11 @@ _RULES = (*NUMPY_RULES, "tensorflow")
 _LARGEST = sys.float_info.max
 
 Bins = int | str | Array
+"""A number of bins, the name of a rule, or the edges themselves."""
 
 
-def to_bins(bins: Any) -> Bins:
+def to_bins(bins: object) -> Bins:
+    """Check the user's `bins`: a count, a rule's name or rising edges. A count is capped at 512."""
     if isinstance(bins, str):
         if bins not in _RULES:
             raise ValueError(unknown_name_message("rule for bins", bins, _RULES))
@@ -41,7 +42,10 @@ def to_bins(bins: Any) -> Bins:
 
 
 def edges_for(bins: Bins, low: float, high: float, values: Array | None = None) -> Array:
-    """Only the `NUMPY_RULES` need the values."""
+    """Return the bin edges for finite values that run from `low` to `high`.
+
+    `values` is needed only if `bins` is one of the `NUMPY_RULES`.
+    """
     if isinstance(bins, np.ndarray):
         return _without_infinities(bins, low, high)
     if bins == "tensorflow":
@@ -68,6 +72,7 @@ def _even_edges(low: float, high: float, count: int) -> Array:
 
 
 def _without_infinities(edges: Array, low: float, high: float) -> Array:
+    """Replace an infinite first or last edge by a finite one that still covers the values."""
     finite = edges[np.isfinite(edges)]
     first = [min(low, *finite[:1] - 1, high - 1)] if edges[0] == -np.inf else []
     last = [max(high, *finite[-1:] + 1, low + 1)] if edges[-1] == np.inf else []
@@ -75,6 +80,7 @@ def _without_infinities(edges: Array, low: float, high: float) -> Array:
 
 
 def _count_by_rule(values: Array, rule: str, low: float, high: float) -> int:
+    """Return the number of bins that one of numpy's rules chooses, at most `MAX_BINS`."""
     scale = max(abs(low), abs(high))
     unit = (values / scale - low / scale) / (high / scale - low / scale)  # 0 to 1: no overflow
     if rule in ("fd", "auto"):
@@ -88,7 +94,7 @@ def _count_by_rule(values: Array, rule: str, low: float, high: float) -> int:
 
 
 def _exponential_edges(low: float, high: float) -> Array:
-    """TensorFlow's buckets, 10% wider each from 1e-12 to 1e20, cut to the occupied range."""
+    """Return TensorFlow's edges, 10% apart from 1e-12 to 1e20, cut to the occupied range."""
     positive = 1e-12 * 1.1 ** np.arange(774)
     edges = np.concatenate([[-_LARGEST], -positive[::-1], [0], positive, [_LARGEST]])
     first = min(int(np.searchsorted(edges, low, "right")) - 1, len(edges) - 2)

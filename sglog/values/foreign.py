@@ -6,7 +6,10 @@ import sys
 
 
 def is_instance(value: object, module: str, name: str) -> bool:
-    """`isinstance(value, module.name)`. No instance can exist if the module is not loaded."""
+    """Return `isinstance(value, module.name)`, without importing the module.
+
+    If the module is not loaded, no instance can exist.
+    """
     kind = getattr(sys.modules.get(module), name, None)
     return kind is not None and isinstance(value, kind)
 

@@ -1,4 +1,4 @@
-"""Arbitrary Python objects to strict JSON values."""
+"""Converting arbitrary Python objects, such as configs and table cells, to strict JSON values."""
 
 from __future__ import annotations
 
@@ -18,11 +18,14 @@ from sglog.values.scalars import to_number
 from sglog.values.tags import MAX_DEPTH
 
 _MAX_ARRAY_ELEMENTS = 1024  # a larger array is data, not a setting: it gets its short repr
-_CHARACTERS_PER_VALUE = 16
+_CHARACTERS_PER_VALUE = 16  # so much text counts as one more value towards the limit
 
 
 def fields_of(value: Any) -> Mapping[Any, Any] | None:
-    """The named fields of the containers that configs come in; None for anything else."""
+    """Return the named fields of a config container, or None if `value` is not one.
+
+    Those are mappings, OmegaConf, namespaces, dataclasses, pydantic models and named tuples.
+    """
     if is_omegaconf(value) and isinstance(value, Mapping):
         return {key: _resolve_entry(value, key) for key in value}
     if isinstance(value, Mapping):
@@ -39,7 +42,7 @@ def fields_of(value: Any) -> Mapping[Any, Any] | None:
 
 
 def _resolve_entry(container: Any, key: Any) -> Any:
-    """An OmegaConf entry. One that is missing or cannot be resolved stays as it was typed."""
+    """Return an OmegaConf entry, or its text as typed if it is missing or cannot be resolved."""
     try:
         return container[key]
     except Exception:
@@ -47,9 +50,10 @@ def _resolve_entry(container: Any, key: Any) -> Any:
 
 
 class JsonConverter:
-    """One conversion. It refuses cycles, and stops early on input too large to store.
+    """Converts one object to strict JSON values. Use a new converter for each object.
 
-    An unknown object becomes its repr. `edit_repr`, given that text and the object, can change it.
+    It counts the values, and stops as soon as there are more than `limit`. An unknown object
+    becomes its repr. `edit_repr`, given that text and the object, can change it.
     """
 
     def __init__(self, limit: int, edit_repr: Callable[[str, object], str] | None = None) -> None:
@@ -58,7 +62,12 @@ class JsonConverter:
         self._size = 0
         self._parents: list[int] = []
 
-    def convert(self, value: Any) -> Any:
+    def convert(self, value: object) -> Any:
+        """Return a copy of `value` made of dicts, lists, strings, numbers, bools and None.
+
+        Raises ValueError for a cycle, for two keys of one spelling, and for input that is too large
+        or too deeply nested.
+        """
         self._size += 1 + (len(value) // _CHARACTERS_PER_VALUE if isinstance(value, str) else 0)
         if self._size > self._limit:
             raise ValueError(f"expected at most {self._limit:,} values, got more; use add_file")

@@ -1,9 +1,9 @@
-"""The rules that images and video share: layout, channels and the mapping to 0..255."""
+"""Pixel handling that images and video share: axis order, channels and scaling to 0..255."""
 
 from __future__ import annotations
 
 import math
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -11,13 +11,20 @@ from sglog._util import describe_value
 from sglog.values.arrays import Array, finite_part, snapshot
 from sglog.values.scalars import to_float
 
+if TYPE_CHECKING:
+    from PIL.Image import Image
+
 ValueRange = tuple[float, float]
-_CHUNK_SIZE = 2**17  # as float64 it stays in the processor's cache
+_CHUNK_SIZE = 2**17  # elements; as float64 a chunk stays in the processor's cache
 _HALF_LEVEL = 0.5 / 255  # rounding error this small changes no pixel, so it is not out of range
 
 
 def transpose_to(array: Array, data_format: object, target: str) -> Array:
-    """View `array`, laid out as `data_format`, as `target`. A missing C axis is one channel."""
+    """Return a view of `array`, whose axes are `data_format`, with the axes in `target` order.
+
+    Both are letters such as "CHW", and `target` ends in "C". An array without a C axis gets one
+    channel. Raises ValueError unless there are 1, 3 or 4 channels and at least one pixel.
+    """
     if not isinstance(data_format, str):
         raise TypeError(
             f"expected data_format to be text such as {target!r}, "
@@ -41,8 +48,8 @@ def transpose_to(array: Array, data_format: object, target: str) -> Array:
     return arranged
 
 
-def from_pil(image: Any, limit: int) -> Array:
-    """A PIL image as HWC."""
+def from_pil(image: Image, limit: int) -> Array:
+    """Copy a PIL image into an HWC array. At four channels, it must fit in `limit` elements."""
     if image.width * image.height > limit // 4:
         raise ValueError(f"expected at most {limit // 4:,} pixels, got {image.size}")
     if image.mode not in ("L", "RGB", "RGBA", "F") and not image.mode.startswith("I"):
@@ -52,6 +59,7 @@ def from_pil(image: Any, limit: int) -> Array:
 
 
 def to_value_range(value_range: Any) -> ValueRange | None:
+    """Check the user's `value_range`: None, or the finite values to show as black and as white."""
     if value_range is None:
         return None
     try:
@@ -64,7 +72,11 @@ def to_value_range(value_range: Any) -> ValueRange | None:
 
 
 def to_uint8(array: Array, value_range: ValueRange | None) -> tuple[Array, str | None]:
-    """The pixels as uint8, and a warning if they had to be rescaled."""
+    """Scale channels-last pixels to uint8. Returns them, and a warning or None.
+
+    Without a `value_range`, integers run from 0 to 255 and floats from 0 to 1. Pixels outside of
+    that are rescaled from their minimum and maximum, with a warning.
+    """
     if array.dtype == np.uint8 and value_range is None:
         return array, None
     warning = None
@@ -80,7 +92,7 @@ def to_uint8(array: Array, value_range: ValueRange | None) -> tuple[Array, str |
     with np.errstate(all="ignore"):
         for start in range(0, len(array), rows):
             chunk = _scaled(array[start : start + rows], *value_range)
-            for channel in range(array.shape[-1]):  # at once, numpy would loop over threes
+            for channel in range(array.shape[-1]):  # faster than numpy's inner loop of 3 elements
                 levels[start : start + rows, ..., channel] = chunk[..., channel]
     return levels, warning
 
@@ -98,6 +110,7 @@ def _scaled(chunk: Array, low: float, high: float) -> Array:
 
 
 def _default_range(array: Array) -> tuple[ValueRange, str | None]:
+    """Choose the value range for pixels that were given none, with a warning if they exceed it."""
     top = 255.0 if array.dtype.kind in "iu" else 1.0
     finite, low, high = finite_part(array)
     if finite.size == 0:

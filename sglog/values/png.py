@@ -1,4 +1,7 @@
-"""Pixels to PNG. Pillow tries five filters on every row, which alone takes longer than this."""
+"""A fast PNG encoder for the image kind.
+
+Pillow is not used because it tries five filters on every row, which alone takes longer than this.
+"""
 
 from __future__ import annotations
 
@@ -15,7 +18,7 @@ _SAMPLE_BANDS, _BAND_ROWS = 4, 4
 
 
 def encode(levels: Array) -> bytes:
-    """`levels` is HWC uint8."""
+    """Return the PNG file of an HWC uint8 array with 1, 3 or 4 channels."""
     height, width, channels = levels.shape
     header = struct.pack(">IIBBBBB", width, height, 8, _COLOUR_TYPES[channels], 0, 0, 0)
     chunks = [(b"IHDR", header), (b"IDAT", _image_data(levels.reshape(height, -1))), (b"IEND", b"")]
@@ -23,7 +26,11 @@ def encode(levels: Array) -> bytes:
 
 
 def _image_data(rows: Array) -> bytes:
-    """A photograph has no repeats worth a search. A chart or a colour map is made of them."""
+    """Compress the rows with the filter and the strategy that do best on a sample of them.
+
+    A photograph has no repeats worth searching for, so run-length coding is enough. A chart or a
+    colour map is made of repeats.
+    """
     differences = _filtered(rows, _MINUS_ROW_ABOVE)
     bands = np.linspace(0, len(rows), 2 * _SAMPLE_BANDS + 1).astype(int)[1::2]
     sample = np.unique((bands[:, None] + np.arange(_BAND_ROWS)).clip(max=len(rows) - 1))
@@ -39,6 +46,7 @@ def _image_data(rows: Array) -> bytes:
 
 
 def _filtered(rows: Array, method: int) -> Array:
+    """Apply a PNG filter to the rows, and put the filter's number before each row."""
     lines = np.empty((rows.shape[0], 1 + rows.shape[1]), np.uint8)
     lines[:, 0], lines[:, 1:] = method, rows
     if method == _MINUS_ROW_ABOVE:

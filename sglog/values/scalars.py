@@ -1,4 +1,4 @@
-"""One number, of whichever library, as a Python number."""
+"""Converting a single number from Python, numpy, torch or another library to a Python number."""
 
 from __future__ import annotations
 
@@ -13,7 +13,11 @@ from sglog.values.payload import PendingScalar
 
 
 def to_number(value: Any) -> int | float:
-    """The value of something with one element. Integers stay exact."""
+    """Return the one element of a number, array, tensor or list. Integers stay exact.
+
+    Waits for the GPU if the value is on one. Raises TypeError if it is not a real number, and
+    ValueError if it has more or fewer elements than one.
+    """
     if type(value) in (float, int, bool):
         return value  # type: ignore[no-any-return]
     if type(value).__name__ == "Tensor" and is_tensor(value) and value.is_floating_point():
@@ -45,7 +49,8 @@ def _not_one_number_error(value: object) -> ValueError:
     )
 
 
-def to_float(value: Any) -> float:
+def to_float(value: object) -> float:
+    """Return the one element of a number, array, tensor or list as a float, as `to_number` does."""
     if type(value) is float:
         return value
     try:
@@ -55,7 +60,10 @@ def to_float(value: Any) -> float:
 
 
 def to_scalar(value: Any) -> float | PendingScalar:
-    """As `to_float`, but without waiting for a GPU."""
+    """Return a scalar's payload: a float, or for a CUDA tensor a `PendingScalar`.
+
+    Unlike `to_float`, it does not wait for the GPU.
+    """
     if type(value) is float:
         return value
     if is_tensor(value) and value.is_cuda:
@@ -66,8 +74,8 @@ def to_scalar(value: Any) -> float | PendingScalar:
     return to_float(value)
 
 
-def to_positive(name: str, value: Any) -> float:
-    """An argument such as a rate."""
+def to_positive(name: str, value: object) -> float:
+    """Return the argument called `name` as a float. It must be a finite number above 0."""
     try:
         number = to_float(value)
     except (TypeError, ValueError):

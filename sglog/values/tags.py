@@ -1,4 +1,4 @@
-"""Tags and text."""
+"""Checking tags, the names that values are logged under, and flattening nested dicts to tags."""
 
 from __future__ import annotations
 
@@ -10,10 +10,14 @@ from typing import Any
 from sglog._util import clean_text, describe_value
 
 MAX_TAG_LENGTH = 1024
-MAX_DEPTH = 64
+MAX_DEPTH = 64  # of nested containers
 
 
 def to_tag(tag: object, what: str = "a tag") -> str:
+    """Convert a string, an enum member or a number to a tag of 1 to 1024 characters.
+
+    Raises TypeError or ValueError for anything else, with a message that calls the value `what`.
+    """
     if type(tag) is str and tag.isascii() and 0 < len(tag) <= MAX_TAG_LENGTH:
         return tag
     if isinstance(tag, enum.Enum):
@@ -30,7 +34,10 @@ def to_tag(tag: object, what: str = "a tag") -> str:
 
 
 def flatten(data: object) -> dict[str, Any]:
-    """The leaves of nested mappings, under their keys joined by "/"."""
+    """Return the leaves of nested mappings in a new dict, under their keys joined by "/".
+
+    Raises TypeError or ValueError for a key that is no valid tag, and if two keys give one tag.
+    """
     if type(data) is dict and _is_flat_already(copy := data.copy()):
         return copy
     if not isinstance(data, Mapping):
@@ -44,7 +51,7 @@ def flatten(data: object) -> dict[str, Any]:
 
 
 def _is_flat_already(data: dict[Any, Any]) -> bool:
-    """The usual case, told without a loop in Python."""
+    """Detect the usual case, valid tags with plain numbers, without a loop in Python."""
     if set(map(type, data)) != {str} or not set(map(type, data.values())) <= {float, int}:
         return False
     tags = "".join(data)

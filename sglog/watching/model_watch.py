@@ -8,11 +8,11 @@ import time
 import weakref
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import torch
 from torch import Tensor, nn
 from torch.optim import Optimizer
+from torch.utils.hooks import RemovableHandle
 
 from sglog._util import ErrorReporter
 from sglog.values import Call, Encoded, Payload
@@ -27,19 +27,27 @@ _BINS = 64
 
 @dataclass(frozen=True)
 class WatchSettings:
+    """The checked arguments of one call of `BaseLogger.watch`."""
+
     kinds: tuple[str, ...]  # which of "gradients" and "parameters" get histograms
-    log_freq: int
-    optimizers: tuple[Optimizer, ...]  # none: whichever hold the model's parameters
-    include: tuple[str, ...]
-    collective: bool
+    log_freq: int  # optimizer steps between samples
+    optimizers: tuple[Optimizer, ...]  # if empty, whichever hold the model's parameters
+    include: tuple[str, ...]  # globs of the parameter names that get histograms
+    collective: bool  # whether every rank watches, so that sharded parameters can be measured
 
 
 def norm_tag(prefix: str, kind: str) -> str:
+    """Return the tag of a model's total norm, where `kind` is "gradients" or "parameters"."""
     return f"norms/{prefix}{kind}"
 
 
 class ModelWatch:
-    """Several optimizers can share a model. A step ends when a parameter comes round again."""
+    """Logs the histograms and norms of one model, every `log_freq` optimizer steps.
+
+    Several optimizers can share a model, so one step can span several calls of `on_step`. A new
+    step begins when a parameter is updated for the second time. `prefix` is the model's part of
+    each tag: "", or a name that ends in "/".
+    """
 
     def __init__(
         self,
@@ -54,23 +62,26 @@ class ModelWatch:
         self._settings, self._first_step = settings, first_step
         self._submit, self._reporter = submit, reporter
         self._label = f"{type(models.unwrapped(model)).__name__} {prefix[:-1]}".strip()
-        self._count = -1
-        # By name, not by optimizer: every rank must come to the same decisions.
+        self._count = -1  # the index of the current step since watching began
+        # The parameters updated in this step, and those skipped since. They are kept by name, not
+        # by optimizer, because every rank must come to the same decisions.
         self._stepped: set[str] = set()
         self._skipped: set[str] = set()
         self._sampled_in: dict[str, int] = {}  # the period of each parameter's last sample
         self._parameters: dict[str, Tensor] = {}  # as at the last sample; none if unmeasurable
         self._squared_norms: dict[str, float] = {}  # of the gradients sampled in this step
+        # For each optimizer: how many parameters it had, and the result of `_match` then.
         self._matches: weakref.WeakKeyDictionary[Optimizer, tuple[int, dict[str, Tensor]]]
         self._matches = weakref.WeakKeyDictionary()
         self._detector = NonFiniteGradDetector() if settings.kinds else None
-        self._catcher: tuple[InputCatcher, Any] | None = None
+        self._catcher: tuple[InputCatcher, RemovableHandle] | None = None
 
     @property
     def _step(self) -> int:
         return self._first_step + self._count
 
     def catch_inputs(self) -> None:
+        """Hook the model to copy the inputs of its next forward pass, for `log_graph_if_caught`."""
         catcher = InputCatcher()
         try:
             self._catcher = catcher, self.model.register_forward_pre_hook(catcher, with_kwargs=True)
@@ -79,6 +90,7 @@ class ModelWatch:
             self._reporter.warn(f"no graph {self.prefix}", message)
 
     def log_graph_if_caught(self) -> None:
+        """Trace and log the model's graph, once, if a forward pass has supplied its inputs."""
         if self._catcher is not None and self._catcher[0].caught is not None:
             (catcher, hook), self._catcher = self._catcher, None
             hook.remove()
@@ -86,7 +98,11 @@ class ModelWatch:
             self._submit(Call([(self.prefix[:-1] or "graph", graph)], None, None, time.time()))
 
     def on_step(self, optimizer: Optimizer, outer: Sequence[Optimizer], skipped: bool) -> None:
-        """`outer`: the optimizers that this one's step runs in. Together they take one step."""
+        """Count an optimizer's step, check its gradients, and take a sample if one is due.
+
+        `outer` are the optimizers whose `step` called this one's: together they take one step.
+        `skipped` says that GradScaler skipped the update.
+        """
         updated = self._updated_by(optimizer)
         if not updated or any(map(self._updated_by, outer)):
             return
@@ -95,7 +111,8 @@ class ModelWatch:
         count = self._count + is_new_step
         period = count // self._settings.log_freq
         is_due = bool(self._settings.kinds) and self._sampled_in.get(next(iter(updated))) != period
-        # A fused optimizer is called even so, and told to skip. Asking a GPU means waiting for it.
+        # GradScaler calls a fused optimizer even after an overflow, and sets `found_inf` on it.
+        # Reading that from a GPU means waiting, so it is done only for a sample.
         found_inf = getattr(optimizer, "found_inf", None)
         if isinstance(found_inf, Tensor) and (is_due or found_inf.is_cpu):
             skipped = skipped or bool(found_inf.item())
@@ -104,7 +121,7 @@ class ModelWatch:
             self._warn_if_non_finite(
                 self._detector.check(gradients, self._first_step + count), skipped
             )
-        if skipped:  # it has had its turn, if another optimizer makes this a step
+        if skipped:  # these count as updated, if another optimizer completes the step
             (self._skipped if is_new_step else self._stepped).update(updated)
             return
         if is_new_step:
@@ -119,13 +136,14 @@ class ModelWatch:
             self._sample(optimizer, gradients, is_new_step and count % self._settings.log_freq == 0)
 
     def _updated_by(self, optimizer: Optimizer) -> dict[str, Tensor]:
-        """What it updates for this model, under the model's names."""
+        """Return the tensors that the optimizer updates for this model, under the model's names."""
         size = sum(len(group["params"]) for group in optimizer.param_groups)
         if optimizer not in self._matches or self._matches[optimizer][0] != size:
             self._matches[optimizer] = size, self._match(optimizer)
         return self._matches[optimizer][1]
 
     def _match(self, optimizer: Optimizer) -> dict[str, Tensor]:
+        """Pair an optimizer's tensors with the model's parameters, by identity or else by order."""
         given = self._settings.optimizers
         if given and not any(o.param_groups is optimizer.param_groups for o in given):
             return {}
@@ -142,6 +160,7 @@ class ModelWatch:
     def _sample(
         self, optimizer: Optimizer, gradients: Mapping[str, Tensor], is_first_optimizer: bool
     ) -> None:
+        """Log this optimizer's gradients, and with the step's first optimizer all parameters."""
         if is_first_optimizer:
             named = models.named_parameters(self.model)
             self._parameters = named if self._can_measure(named) else {}
@@ -169,7 +188,7 @@ class ModelWatch:
         return False
 
     def _measure(self, kind: str, tensors: Mapping[str, Tensor], scale: float) -> dict[str, float]:
-        """Logs the histograms, and returns each tensor's squared norm."""
+        """Log the tensors' histograms, and return each tensor's squared norm."""
         names = list(filter(self._is_included, tensors)) if kind in self._settings.kinds else []
         with torch.no_grad():
             values = {name: measure.Values.of(tensor, scale) for name, tensor in tensors.items()}
@@ -202,6 +221,11 @@ class ModelWatch:
             self._reporter.warn(f"not finite {self.prefix}", message + hint)
 
     def end(self, is_replaced: bool) -> None:
+        """Log what is pending, remove the hook, and warn if the model was never called or stepped.
+
+        With `is_replaced`, the model is about to be watched again, so those two warnings are left
+        out.
+        """
         try:
             self.log_graph_if_caught()
         finally:

@@ -1,4 +1,4 @@
-"""Learning of every optimizer's step, at the moment when its gradients are final."""
+"""Hooks that report every optimizer's step, at the moment when its gradients are final."""
 
 from __future__ import annotations
 
@@ -12,7 +12,8 @@ import torch
 from torch.optim import Optimizer
 from torch.optim.optimizer import register_optimizer_step_pre_hook
 
-# An optimizer, those whose step it runs in, and whether GradScaler skipped it.
+# Takes the optimizer, the outer optimizers whose `step` called its own, and whether GradScaler
+# skipped the step.
 Listener = Callable[[Optimizer, list[Optimizer], bool], None]
 
 _OPTIMIZER_FILE = sys.modules[Optimizer.__module__].__file__
@@ -22,7 +23,10 @@ _steps_seen = 0
 
 
 def add_listener(listener: Listener) -> None:
-    """The hooks are torch's global ones, so neither models nor optimizers are changed."""
+    """Call `listener` before each update by any optimizer in this process.
+
+    The hooks are torch's global ones, so neither models nor optimizers are changed.
+    """
     if not _listeners:
         _undo.append(register_optimizer_step_pre_hook(_before_step).remove)
         _undo.append(_wrap_scaler())
@@ -30,6 +34,7 @@ def add_listener(listener: Listener) -> None:
 
 
 def remove_listener(listener: Listener) -> None:
+    """Stop calling `listener`, and remove the hooks if it was the last one."""
     _listeners.remove(listener)
     while _undo and not _listeners:
         _undo.pop()()
@@ -43,6 +48,7 @@ def _notify(optimizer: Optimizer, outer: list[Optimizer], skipped: bool = False)
 
 @torch.compiler.disable  # type: ignore[untyped-decorator]
 def _before_step(optimizer: Optimizer, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    """Notify the listeners now, or after the step's closure if it has one."""
     global _steps_seen
     _steps_seen += 1
     outer = _stepping_optimizers()[1:]
@@ -53,7 +59,7 @@ def _before_step(optimizer: Optimizer, args: tuple[Any, ...], kwargs: dict[str, 
     is_first_call = True
 
     def notifying_closure(*given: Any, **named: Any) -> Any:
-        """The gradients do not exist until the closure has run. L-BFGS runs it many times."""
+        """Notify after the first run, when the gradients exist. L-BFGS runs it many times."""
         nonlocal is_first_call
         loss = closure(*given, **named)
         if is_first_call:
@@ -67,7 +73,10 @@ def _before_step(optimizer: Optimizer, args: tuple[Any, ...], kwargs: dict[str, 
 
 
 def _stepping_optimizers() -> list[Optimizer]:
-    """From the innermost: one can call `super().step()`, or wrap another."""
+    """Return the optimizers whose `step` is on the stack, the innermost first.
+
+    There are several when one calls `super().step()`, or wraps another.
+    """
     return [
         frame.f_locals["args"][0]
         for frame, _ in traceback.walk_stack(sys._getframe())
@@ -77,7 +86,10 @@ def _stepping_optimizers() -> list[Optimizer]:
 
 
 def _wrap_scaler() -> Callable[[], None]:
-    """When GradScaler finds an overflow it never calls the optimizer, and it has no hook."""
+    """Wrap `GradScaler.step` to report skipped steps, and return a function that restores it.
+
+    When GradScaler finds an overflow it never calls the optimizer, and it has no hook.
+    """
     scaler: Any = torch.amp.GradScaler
     original = scaler.step
 

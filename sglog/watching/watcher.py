@@ -1,4 +1,4 @@
-"""The models that one logger watches."""
+"""Keeping track of the models that one logger watches, and checking the arguments of `watch`."""
 
 from __future__ import annotations
 
@@ -27,6 +27,13 @@ _CRITERION = "criterion/"
 
 
 class Watcher:
+    """Watches models for one logger: gives each a tag prefix, and passes it the optimizer steps.
+
+    `submit` takes the calls to log. `last_step(tag, axis)` returns the last step that the run has
+    for a tag, or None, so that a resumed run goes on counting. The watcher does nothing at the
+    steps of a process other than `pid`, such as a fork.
+    """
+
     def __init__(
         self,
         submit: Callable[[Call], None],
@@ -40,11 +47,16 @@ class Watcher:
     def watch(
         self,
         models: list[nn.Module],
-        criterion: Any,
+        criterion: object,
         idx: int | None,
         graph: bool,
         settings: WatchSettings,
     ) -> None:
+        """Start watching the models, and the criterion if it is a module with parameters.
+
+        With `idx`, the prefixes count up from `graph_<idx>/`. With `graph`, each model's graph is
+        logged too. Watching a model again replaces its settings.
+        """
         prefixes = []
         for number, model in enumerate(models):
             earlier = self._find(model)
@@ -80,6 +92,7 @@ class Watcher:
         return next((w for w in self._watches if unwrapped(w.model) is unwrapped(model)), None)
 
     def unwatch(self, models: list[nn.Module] | None = None) -> None:
+        """Stop watching these models and their criteria, or with None all of them."""
         ending = list(self._watches) if models is None else []
         for model in models or ():
             if found := self._find(model):
@@ -99,6 +112,7 @@ class Watcher:
             watch.end(is_replaced)
 
     def flush(self) -> None:
+        """Log the graph of each model whose inputs have been caught, without waiting for a step."""
         for watch in self._watches:
             with self._reporting_errors():
                 watch.log_graph_if_caught()
@@ -110,6 +124,7 @@ class Watcher:
 
     @contextlib.contextmanager
     def _reporting_errors(self) -> Iterator[None]:
+        """Turn an exception in the block into a warning, or when strict into a `LoggerError`."""
         try:
             yield
         except Exception as error:  # such as no memory left for a histogram
@@ -118,6 +133,7 @@ class Watcher:
 
 
 def to_models(models: Any) -> list[nn.Module]:
+    """Check that `models` is a module, or a list or tuple of them, and return them as a list."""
     listed = list(models) if isinstance(models, list | tuple) and models else [models]
     for model in listed:
         if not isinstance(model, nn.Module):
@@ -128,8 +144,9 @@ def to_models(models: Any) -> list[nn.Module]:
 
 
 def to_settings(
-    log: Any, log_freq: Any, optimizer: Any, include: Any, collective: bool
+    log: object, log_freq: object, optimizer: object, include: object, collective: bool
 ) -> WatchSettings:
+    """Check the arguments of `BaseLogger.watch` that have these names, and bundle them."""
     if log is not None and not (isinstance(log, str) and log in _KINDS):
         raise ValueError(unknown_name_message("value for log", log, [*_KINDS, "None"]))
     optimizers = [] if optimizer is None else to_list(optimizer)
@@ -144,7 +161,8 @@ def to_settings(
     )
 
 
-def to_count(name: str, value: Any, lowest: int) -> int:
+def to_count(name: str, value: object, lowest: int) -> int:
+    """Check that the argument called `name` is an integer from `lowest` up, and return it."""
     if isinstance(value, bool) or not isinstance(value, numbers.Integral):
         raise TypeError(f"expected {name} to be a whole number, got {describe_value(value)}")
     if int(value) < lowest:

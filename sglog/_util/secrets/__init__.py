@@ -1,4 +1,7 @@
-"""Finding secrets in configs, commands and text, and masking them before they are stored."""
+"""Finding secrets in configs, commands and text, and masking them before they are stored.
+
+`masking` has the entry points. `names` judges a value by its name, and `spans` searches free text.
+"""
 
 from sglog._util.secrets import masking
 from sglog._util.secrets.masking import (

@@ -36,12 +36,12 @@ _FLAG = re.compile(r"--.*|-[A-Za-z]", re.DOTALL)
 
 
 def names_secret(key: str) -> bool:
-    """Whether the name alone marks a credential, as `api_key` does and `key` does not."""
+    """Return whether the name alone implies a credential, as `api_key` does and `key` does not."""
     return suspicion(key) >= Suspicion.HIGH
 
 
 def mask(value: Any) -> Any:
-    """A copy of a JSON value without its secrets."""
+    """Return a copy of a JSON value with its secrets masked, and remember those secrets."""
     masked = _mask_value(value, "", Suspicion.NONE)
     _mask_words(sys.argv)  # to remember its secrets: a config may hold them under other names
     _remember_environment()
@@ -49,9 +49,10 @@ def mask(value: Any) -> Any:
 
 
 def mask_command(arguments: Sequence[str]) -> list[str]:
-    """A command line without its secrets, argument for argument.
+    """Return a command line with its secrets masked, and remember those secrets.
 
-    It reads `--api-key K`, `--api-key=K` and Hydra's `wandb.api_key=K`.
+    The result has as many arguments as the input. It understands `--api-key K`, `--api-key=K` and
+    Hydra's `wandb.api_key=K`.
     """
     masked = _mask_words(arguments)
     _remember_environment()
@@ -59,24 +60,24 @@ def mask_command(arguments: Sequence[str]) -> list[str]:
 
 
 def mask_text(text: str) -> str:
-    """Free text, such as a URL, a repr or an error message, without its secrets."""
+    """Return free text, such as a URL, a repr or an error message, with its secrets masked."""
     return _replace(text, [*find_secrets(text), *_find_remembered(text, distinctive_only=True)])
 
 
 def mask_console_line(line: str) -> str:
-    """As `mask_text`, and also without the short secrets that were seen before."""
+    """Mask a printed line as `mask_text` does, and also the short secrets that were seen before."""
     return _replace(line, [*find_secrets(line), *_find_remembered(line, distinctive_only=False)])
 
 
 def mask_remembered(text: str) -> str:
-    """Text without the distinctive secrets that were seen before. Nothing in it is guessed at."""
+    """Mask the distinctive secrets that were seen before, without searching for new ones."""
     if len(text) < _MIN_DISTINCTIVE_LENGTH or not _remembered:
         return text
     return _replace(text, _find_remembered(text, distinctive_only=True))
 
 
 def mask_tagged(tag: str, text: str) -> str:
-    """A text value of `log`, or the mask if its tag names a secret."""
+    """Return logged text as it is, or the mask in its place if its tag shows it to be a secret."""
     level = suspicion(tag)
     if level is Suspicion.HIGH:  # the tag `token` may as well hold what a model wrote
         level = Suspicion.MEDIUM
@@ -84,7 +85,10 @@ def mask_tagged(tag: str, text: str) -> str:
 
 
 def mask_attributes(text: str, source: object) -> str:
-    """An object's repr without the secrets among its attributes, which it may show unnamed."""
+    """Mask in `text`, the repr of `source`, the secrets among that object's attributes.
+
+    A repr may show them without their names, so `mask_text` could miss them.
+    """
     try:
         attributes = dict(object.__getattribute__(source, "__dict__"))  # past any `__getattr__`
     except AttributeError:
@@ -97,6 +101,7 @@ def mask_attributes(text: str, source: object) -> str:
 
 
 def _mask_value(value: Any, name: str, level: Suspicion) -> Any:
+    """Mask a JSON value that is stored under `name`, whose suspicion is `level`."""
     if isinstance(value, str):
         if not is_secret(level, value):
             return _mask_and_remember(value)
@@ -127,7 +132,7 @@ def _mask_mapping(fields: dict[str, Any], parent: str, inherited: Suspicion) -> 
 
 
 def _full_name(key: str, parent: str, fields: dict[str, Any]) -> str:
-    """The name to judge a field by. A short key takes its meaning from what is around it."""
+    """Return the name to judge a field by. A short key takes its meaning from its neighbours."""
     word = key.lower()
     if word == "key" and isinstance(fields.get("secret"), str):
         return "access_key"
@@ -158,13 +163,13 @@ def _mask_list(items: list[Any], name: str, level: Suspicion) -> list[Any]:
 
 
 def _is_name_and_secret(first: str, second: str) -> bool:
-    """Whether two texts are a pair, as `dict.items()` gives them, and not just two names."""
+    """Return whether two texts are a name and its secret, as in `dict.items()`, not two names."""
     is_named = bool(_NAME.fullmatch(first)) and names_secret(first)
     return is_named and not names_secret(second) and is_secret(Suspicion.MEDIUM, second)
 
 
 def _mask_words(words: Sequence[str]) -> list[str]:
-    """Masks the words of a command line, in which one word can name the next."""
+    """Mask the words of a command line, in which one word can name the next."""
     masked, expected, takes_many = [], Suspicion.NONE, False
     for word in words:
         name, equals, value = word.partition("=")
@@ -187,7 +192,7 @@ def _mask_words(words: Sequence[str]) -> list[str]:
 
 
 def _next_word_suspicion(word: str, level: Suspicion) -> Suspicion:
-    """What a word that names a secret says of the next word."""
+    """Return the suspicion of the word that follows `word`, whose own suspicion is `level`."""
     if word.startswith("-"):
         return flag_suspicion(word)
     if level < Suspicion.HIGH:
@@ -204,7 +209,7 @@ def _mask_and_remember(text: str) -> str:
 
 
 def _mask_copies(value: Any) -> Any:
-    """Masks remembered secrets all through a JSON value, and any secret in a mapping's keys."""
+    """Mask remembered secrets all through a JSON value, and any secret in a mapping's keys."""
     if isinstance(value, str):
         return mask_remembered(value)
     if isinstance(value, list):
@@ -227,7 +232,7 @@ def _remember_environment() -> None:
 
 
 def _remember(secret: str) -> None:
-    """Keeps each line of a secret, also as a repr and a URL would spell it."""
+    """Remember each line of a secret, also as a repr and a URL would spell it."""
     for line in map(str.strip, secret.splitlines()):
         if len(line) >= _MIN_REMEMBERED_LENGTH and MASK not in line:
             for spelling in (line, repr(line)[1:-1], quote(line, safe="", errors="replace")):
@@ -252,7 +257,7 @@ def _find_remembered(text: str, distinctive_only: bool) -> Iterator[Span]:
 
 
 def _replace(text: str, spans: Iterable[Span]) -> str:
-    """Puts one mask in place of each stretch that the spans cover."""
+    """Put one mask in place of each stretch of text that the spans cover."""
     pieces: list[str] = []
     done = 0
     for start, end in sorted(spans):

@@ -12,7 +12,7 @@ import re
 
 
 class Suspicion(enum.IntEnum):
-    """Which values are secrets under a name."""
+    """How strongly a name suggests a secret, and so which values under it count as one."""
 
     NONE = 0  # `lr`, `pad_token`, `sort_key`: no value
     LOW = 1  # `key`, `foo_key`: one that looks random
@@ -63,7 +63,7 @@ _DESCRIPTIONS = _word_set(
     length loss method mode model name names path policy provider region scheme size source type
     uri url var variable"""
 )
-# Endings that the rules above would misread.
+# The last words of names that the word sets above would misjudge.
 _ENDINGS = {
     ("access", "key", "id"): Suspicion.CERTAIN,
     ("auth", "header"): Suspicion.CERTAIN,
@@ -88,7 +88,7 @@ _NUMBER = re.compile(
     r"|\[?[\d.-]{1,6}(?:, ?[\d.-]{1,6})+\]?"
 )
 _METRIC = re.compile(r"(?:train|val|valid|validation|eval|test)/[\w/@.-]+")
-# What stands in for a secret: a blank, a variable, or the file that holds it.
+# What is written in place of a secret: a blank, a variable, or the file that holds it.
 _PLACEHOLDER = re.compile(
     r"(?i:|none|null|true|false|anon|auto|default|google_default)|\*+|\?\?\?"
     r"|\$\{[\w.:]+\}|\$[A-Z]+_[A-Z_]+"
@@ -110,7 +110,7 @@ MAX_CHECKED_LENGTH = 256  # a value is judged by this many characters
 
 
 def suspicion(name: str) -> Suspicion:
-    """What a name in any style, such as `hf.token` or `--hub-token`, says of its value."""
+    """Return how strongly a name, such as `hf.token` or `--hub-token`, suggests a secret."""
     return _suspicion(name[-_MAX_NAME:])
 
 
@@ -149,7 +149,7 @@ def _suspicion(name: str) -> Suspicion:
 
 
 def _split_name(name: str) -> list[str]:
-    """The lower-case words of a name, with `apikey` and `PGPASSWORD` as two each."""
+    """Split a name into lower-case words, with `apikey` and `PGPASSWORD` as two each."""
     name = _TWO_WORD_SERVICES.sub(lambda match: f"_{match[0].replace('_', '').lower()}_", name)
     words: list[str] = []
     for word in map(str.lower, _WORD.findall(name)):
@@ -160,8 +160,12 @@ def _split_name(name: str) -> list[str]:
 
 
 def _key_or_token(before: list[str], last: str, is_bare: bool) -> Suspicion:
+    """Judge a name that ends in "key" or "token" by the words before that.
+
+    `is_bare` says that its last component is just "token", as in `dataset.token`.
+    """
     qualifier = next((word for word in reversed(before) if word not in _ROLES), "")
-    if qualifier in _SETTINGS and not is_bare:  # `dataset.token` opens the data set
+    if qualifier in _SETTINGS and not is_bare:  # `dataset.token` is an access token
         return Suspicion.NONE
     if qualifier in _SERVICES or qualifier in _PURPOSES or qualifier in _SECRETS:
         return Suspicion.CERTAIN
@@ -173,13 +177,13 @@ def _key_or_token(before: list[str], last: str, is_bare: bool) -> Suspicion:
 
 
 def describes_secret(name: str) -> bool:
-    """Whether a name, such as `region` or `path`, is harmless even among credentials."""
+    """Return whether a name, such as `region` or `path`, is harmless even among credentials."""
     words = _split_name(name[-_MAX_NAME:])
     return bool(words) and words[-1] in _DESCRIPTIONS and not suspicion(name)
 
 
 def is_secret(level: Suspicion, value: str) -> bool:
-    """Whether `value` is a secret under a name of this level."""
+    """Return whether `value` is a secret, under a name whose suspicion is `level`."""
     value = value[:MAX_CHECKED_LENGTH].strip()
     if not level or _PLACEHOLDER.fullmatch(value):
         return False
@@ -201,11 +205,12 @@ def is_secret(level: Suspicion, value: str) -> bool:
 
 
 def is_plain_word(text: str) -> bool:
+    """Return whether `text` is one word as prose has it: lower-case, capitalised or upper-case."""
     return bool(_PLAIN_WORD.fullmatch(text))
 
 
 def looks_random(text: str) -> bool:
-    """Whether text holds a long stretch that a generator made, rather than words and numbers."""
+    """Return whether text holds a long generated stretch, rather than words and numbers."""
     text = text[:MAX_CHECKED_LENGTH]
     if _HEX_OR_UUID.search(text):
         return True

@@ -21,9 +21,10 @@ from sglog._util.secrets.names import (
 
 Span = tuple[int, int]
 
+# A quick test: text without any of these assigns no secret to a name.
 _HINT = re.compile(r"key|token|secret|pass|pw|pat\b|cred|auth|bearer|cookie|jwt|hook|sig|code=")
 
-# Credentials that show what they are, whatever they are called.
+# Credentials that their format gives away, whatever they are called.
 _KNOWN_FORMAT = re.compile(
     r"(?<![A-Za-z0-9])(?:hf_[A-Za-z0-9]{30,}|gh[opsur]_[A-Za-z0-9]{30,}|github_pat_\w{30,}"
     r"|glpat-[\w-]{20,}|xox[abeprs]-[\w-]{10,}|A[KS]IA[A-Z0-9]{16}\b|AIza[\w-]{35,}"
@@ -67,7 +68,7 @@ _BESIDE_KEY = re.compile(r"""\bsecret\\?['"]?\s?[=:]|storage_options""")
 
 
 def find_secrets(text: str) -> Iterator[Span]:
-    """The start and end of each secret, in no order. Spans may overlap."""
+    """Yield the start and end of each secret in `text`, in no order. Spans may overlap."""
     for match in _KNOWN_FORMAT.finditer(text):
         if not match["if_random"] or looks_random(match[0]):
             yield match.span()
@@ -86,12 +87,12 @@ def find_secrets(text: str) -> Iterator[Span]:
 
 
 def _in_url(scheme: str, url: str) -> Iterator[Span]:
-    """The credentials before the host, and a webhook's path. `url` starts after the scheme."""
+    """Find the credentials before the host, and a webhook's path. `url` starts after "://"."""
     at = _match_end(_AUTHORITY, url, 0)
     at = url.rfind("@", 0, at)
     if at < 0 and (match := _USER_AND_PASSWORD.match(url)):
         at = match.end() - 1
-    if at > 0 and not url.startswith("sha256:", at + 1):  # that is an image and its digest
+    if at > 0 and not url.startswith("sha256:", at + 1):  # not an image@sha256:digest
         user, _, password = url[:at].partition(":")
         has_password = password not in ("", "x-oauth-basic")
         if has_password and is_secret(Suspicion.PASSWORD, password):
@@ -99,7 +100,7 @@ def _in_url(scheme: str, url: str) -> Iterator[Span]:
         if scheme in _TOKEN_AS_USER and not has_password:
             if user != "git" and is_secret(Suspicion.CERTAIN, user):
                 yield 0, len(user)
-        elif looks_random(user) and not scheme.startswith(("abfs", "wasb")):  # a container
+        elif looks_random(user) and not scheme.startswith(("abfs", "wasb")):  # Azure container
             yield 0, len(user)
     hook = _WEBHOOK.match(url, at + 1)
     if hook and (not hook["if_random"] or looks_random(hook["secret"])):
@@ -107,7 +108,7 @@ def _in_url(scheme: str, url: str) -> Iterator[Span]:
 
 
 def _in_assignments(text: str) -> Iterator[Span]:
-    """The values in `name=value`, `"name": "value"`, `Name: value` and `--name value`."""
+    """Find the secrets in `name=value`, `"name": "value"`, `Name: value` and `--name value`."""
     position = brackets_end = 0
     while match := _ASSIGNMENT.search(text, position):
         position = match.end()
@@ -120,7 +121,7 @@ def _in_assignments(text: str) -> Iterator[Span]:
                 position = _closing_quote(text, start, quote[1], len(text))
                 yield start, position
         elif level > Suspicion.HIGH and (bracket := _OPENING_BRACKET.match(text, position)):
-            if position >= brackets_end:  # else these lie inside others that were read
+            if position >= brackets_end:  # else an outer pair has been searched already
                 spans, brackets_end = _in_brackets(text, bracket.end(), level)
                 yield from spans
         elif match["name"].lower().endswith("auth") and text.startswith(("('", '("'), position):
@@ -132,7 +133,7 @@ def _in_assignments(text: str) -> Iterator[Span]:
 
 
 def _assignment_suspicion(text: str, match: re.Match[str]) -> Suspicion:
-    """What the name of an assignment says, given what stands around it."""
+    """Return the suspicion of an assignment's name, given the text around it."""
     name, start, end = match["name"], match.start(), match.end()
     before = text[start - 1 : start]
     if match["gap"]:
@@ -155,14 +156,14 @@ def _assignment_suspicion(text: str, match: re.Match[str]) -> Suspicion:
 
 
 def flag_suspicion(flag: str) -> Suspicion:
-    """What a flag says of the next word, which may not be its value if the flag is a switch."""
+    """Return the suspicion of the word after a flag. After a switch, it may be no value at all."""
     level = suspicion(flag)
     is_switch = re.match(r"-+(?:use|no|with|without|ask|enable|disable)[-_]", flag)
     return min(level, Suspicion.MEDIUM) if is_switch else level
 
 
 def _unquoted_secret(text: str, match: re.Match[str], level: Suspicion) -> Span | None:
-    """The value without quotes that follows a name, if it is a secret."""
+    """Return the span of the unquoted value that follows a name, if it is a secret."""
     name, start = match["name"].lower(), match.end()
     if name.endswith("authorization") and (scheme := _AUTH_SCHEME.match(text, start)):
         start, level = scheme.end(), Suspicion.PASSWORD
@@ -178,12 +179,12 @@ def _unquoted_secret(text: str, match: re.Match[str], level: Suspicion) -> Span 
 
 
 def _without_closing(value: str) -> str:
-    """A value without the brackets that close what it stands in."""
+    """Strip from a value the closing brackets that belong to the text around it."""
     return value if value.startswith(("<", "[", "${")) else value.rstrip(")]}>")
 
 
 def _is_prose(text: str, match: re.Match[str], value: str) -> bool:
-    """Tells "the secret: be kind" from a line of YAML."""
+    """Return whether a `name: value` is prose, as in "the secret: be kind", and not YAML."""
     if match["quote"] or not match[0].endswith(" ") or not is_plain_word(match["name"]):
         return False
     before = text[max(0, match.start() - 80) : match.start()].rstrip(" \t-")
@@ -193,7 +194,7 @@ def _is_prose(text: str, match: re.Match[str], value: str) -> bool:
 
 
 def _in_brackets(text: str, start: int, level: Suspicion) -> tuple[list[Span], int]:
-    """The secrets in a list, dict or repr whose name says that it holds some, and where it ends.
+    """Return the secrets in a list, dict or repr with a suspicious name, and where it ends.
 
     They are its quoted values. If it has no quotes, as in ODBC's `Pwd={...}`, it is one secret.
     """
@@ -220,7 +221,7 @@ def _in_brackets(text: str, start: int, level: Suspicion) -> tuple[list[Span], i
 
 
 def _closing_quote(text: str, start: int, quote: str, limit: int) -> int:
-    """Where a quoted value ends: at its quote, or else at the end of the line or at `limit`."""
+    """Return where a quoted value ends: at its quote, or else at the line's end or at `limit`."""
     escaped = re.escape(quote)
     return _match_end(re.compile(rf"(?:(?!{escaped})(?:\\.|[^\n]))*"), text, start, limit)
 

@@ -1,10 +1,9 @@
-"""Audio to 16-bit WAV."""
+"""The audio kind: encoding samples as a 16-bit WAV file."""
 
 from __future__ import annotations
 
 import io
 import wave
-from typing import Any
 
 import numpy as np
 
@@ -16,7 +15,11 @@ MAX_ELEMENTS = 2**28  # 50 minutes of stereo at 44.1 kHz
 _MAX_CHANNELS = 8
 
 
-def audio_payload(audio: Any, sample_rate: Any = 44100) -> Deferred:
+def audio_payload(audio: object, sample_rate: object = 44100) -> Deferred:
+    """Snapshot audio of shape (T,), (C, T) or (T, C), for the writer thread to encode.
+
+    The shorter axis is taken for the channels. Samples are floats from -1 to 1, or 16-bit integers.
+    """
     rate = to_positive("sample_rate", sample_rate)
     if not rate.is_integer() or rate > 10_000_000:
         raise ValueError(f"expected sample_rate in whole hertz, up to 10 MHz, got {sample_rate!r}")
@@ -47,6 +50,7 @@ def _encode_wav(samples: Array, rate: int) -> Encoded:
 
 
 def _to_int16(samples: Array) -> tuple[Array, str | None]:
+    """Convert samples to 16-bit PCM, with a warning if they had to be scaled down to fit."""
     if samples.dtype == np.uint8:  # 8-bit PCM is unsigned
         return (samples.astype(np.int16) - 128) * 256, None
     is_integer = samples.dtype.kind in "iu"

@@ -1,4 +1,4 @@
-"""Configs to masked JSON, and several of them to one view."""
+"""The config kind: converting a config to JSON, with its secrets masked."""
 
 from __future__ import annotations
 
@@ -13,6 +13,11 @@ MAX_VALUES = 1_000_000
 
 
 def config_payload(config: Any) -> Encoded:
+    """Convert a config to a masked JSON object, on the calling thread.
+
+    It takes the containers that `fields_of` knows, and objects with `to_dict()` or public
+    attributes.
+    """
     if fields_of(config) is None:
         # Trainers keep their parameters in classes of their own.
         if callable(getattr(config, "to_dict", None)):

@@ -1,4 +1,4 @@
-"""matplotlib figures to PNG, on the calling thread: matplotlib is not thread-safe."""
+"""Rendering a matplotlib figure as a PNG, which is logged as the image kind."""
 
 from __future__ import annotations
 
@@ -13,6 +13,10 @@ from sglog.values.payload import Encoded
 
 
 def figure_payload(figure: Any, close: bool = True) -> Encoded:
+    """Render a figure, or the figure of an Axes or a seaborn grid. With `close`, close it too.
+
+    This happens on the calling thread, because matplotlib is not thread-safe.
+    """
     if not is_figure(figure):
         if not is_figure(getattr(figure, "figure", None)):  # an Axes, or a seaborn grid
             raise TypeError(f"expected a matplotlib Figure, got {describe_value(figure)}")

@@ -1,4 +1,4 @@
-"""A model's graph, traced on the calling thread without leaving a mark on the model."""
+"""The graph kind: tracing a model into TensorBoard's GraphDef, without changing the model."""
 
 from __future__ import annotations
 
@@ -18,8 +18,12 @@ from sglog.values.payload import Encoded
 from sglog.values.tensors import communicates, unwrapped
 
 
-def graph_payload(model: Any, dummy_input: Any) -> Encoded:
-    """The model's printed form, and its traced graph where it has one."""
+def graph_payload(model: object, dummy_input: object) -> Encoded:
+    """Return a model's printed form and its graph, traced on the calling thread.
+
+    If the model cannot be traced with `dummy_input`, the payload has the printed form and a
+    warning.
+    """
     if not isinstance(model, torch.nn.Module):
         raise TypeError(f"expected a torch.nn.Module, got {describe_value(model)}")
     model = unwrapped(model)  # a pass through DDP is a collective, and compiled modules refuse
@@ -39,7 +43,7 @@ def graph_payload(model: Any, dummy_input: Any) -> Encoded:
 
 @contextlib.contextmanager
 def _preserving_state(model: torch.nn.Module) -> Iterator[None]:
-    """Run in eval mode on copies of buffers and attributes, then put back the random states."""
+    """Run a block in eval mode on copies of buffers and attributes, then restore random states."""
     attributes = [(module, dict(vars(module))) for module in model.modules()]
     base_attributes = vars(torch.nn.Module()).keys()
     gpus = {parameter.device.index for parameter in model.parameters() if parameter.is_cuda}
@@ -68,8 +72,8 @@ def _preserving_state(model: torch.nn.Module) -> Iterator[None]:
             yield
 
 
-def _scratch_copy(value: Any) -> Any:
-    """A copy, for what a forward pass may change in place."""
+def _scratch_copy(value: object) -> object:
+    """Return a copy of a value that a forward pass may change in place, and any other as it is."""
     if isinstance(value, torch.Generator):
         return torch.Generator(value.device).set_state(value.get_state())
     if isinstance(value, torch.Tensor) and not isinstance(value, torch.nn.Parameter):
@@ -80,7 +84,8 @@ def _scratch_copy(value: Any) -> Any:
     return copy.copy(value) if isinstance(value, kinds) else value
 
 
-def _trace(model: torch.nn.Module, dummy_input: Any) -> bytes:
+def _trace(model: torch.nn.Module, dummy_input: object) -> bytes:
+    """Return the serialised GraphDef. A mapping is tried as one argument, then as keywords."""
     from tensorboard.compat.proto.graph_pb2 import GraphDef
     from torch.utils.tensorboard._pytorch_graph import parse
 

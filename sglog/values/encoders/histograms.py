@@ -1,4 +1,8 @@
-"""Values to bin counts, once for all backends."""
+"""The histogram kind: binning values once, so that every backend shows the same bins.
+
+`sglog.values.edges` chooses the bins. `sglog.values.binning` counts on the CPU, and
+`sglog.values.tensors.measure` on a GPU.
+"""
 
 from __future__ import annotations
 
@@ -15,9 +19,14 @@ from sglog.values.foreign import is_tensor
 from sglog.values.payload import Deferred, Encoded
 
 
-def histogram_payload(values: Any, bins: Any = 64) -> Deferred | Encoded:
+def histogram_payload(values: Any, bins: object = 64) -> Deferred | Encoded:
+    """Return the payload for a histogram of an array, or of a list of arrays of any shapes.
+
+    CUDA tensors are binned now, on their device. Other values are snapshotted, and the writer
+    thread bins them. `bins` is a count, edges or the name of a rule.
+    """
     checked = to_bins(bins)
-    # Such as a model's parameters.
+    # A list of arrays, such as a model's parameters.
     has_parts = isinstance(values, list | tuple) and any(hasattr(p, "shape") for p in values[:1])
     parts = values if has_parts else [values]
     if (binned := _binned_on_device(parts, checked)) is not None:
@@ -27,19 +36,23 @@ def histogram_payload(values: Any, bins: Any = 64) -> Deferred | Encoded:
 
 
 def _binned_on_device(parts: Sequence[Any], bins: Bins) -> dict[str, Any] | None:
+    """Bin the parts on their GPU. Returns None if they have to be binned on the CPU instead."""
     if (isinstance(bins, str) and bins in NUMPY_RULES) or not all(map(_is_on_device, parts)):
         return None
     import torch
 
     from sglog.values.tensors import measure
 
-    with contextlib.suppress(torch.cuda.OutOfMemoryError):  # the host has room
+    with contextlib.suppress(torch.cuda.OutOfMemoryError):  # then bin on the CPU
         return measure.joint_histogram(parts, bins)
     return None
 
 
 def _is_on_device(value: Any) -> bool:
-    """The rarer kinds of tensor go by way of the host, which converts or explains them."""
+    """Return whether `value` is an ordinary CUDA tensor.
+
+    Rarer kinds of tensor go through `snapshot`, which converts them or explains why it cannot.
+    """
     return (
         is_tensor(value)
         and value.is_cuda

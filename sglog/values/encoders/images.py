@@ -1,4 +1,7 @@
-"""Images and batches of images to PNG."""
+"""The image kind: encoding an image, or a batch of them as a grid, as a PNG file.
+
+`sglog.values.pixels` orders the axes and scales the values, and `sglog.values.png` writes the file.
+"""
 
 from __future__ import annotations
 
@@ -18,8 +21,13 @@ _GRID_COLUMNS = 8
 
 
 def image_payload(
-    image: Any, data_format: str = "CHW", value_range: Any = None, caption: str | None = None
+    image: Any, data_format: str = "CHW", value_range: object = None, caption: str | None = None
 ) -> Deferred:
+    """Snapshot a tensor, array or PIL image, for the writer thread to encode.
+
+    `data_format` orders the axes C, H and W, and is ignored for a PIL image. `value_range` is the
+    pair of values to show as black and as white.
+    """
     if caption is not None and not isinstance(caption, str):
         raise TypeError(f"expected caption to be a str, got {describe_value(caption)}")
     scale = pixels.to_value_range(value_range)
@@ -31,8 +39,11 @@ def image_payload(
     return Deferred(lambda: _encode_png(*pixels.to_uint8(array, scale), meta), array.nbytes)
 
 
-def grid_payload(images: Any, data_format: str = "NCHW", value_range: Any = None) -> Deferred:
-    """A batch as one picture, eight to a row, so that every backend shows the same thing."""
+def grid_payload(images: Any, data_format: str = "NCHW", value_range: object = None) -> Deferred:
+    """Snapshot a batch or a list of images, for the writer thread to encode as one grid.
+
+    The grid has eight images to a row, so that every backend shows the same thing.
+    """
     scale = pixels.to_value_range(value_range)
     if isinstance(images, list | tuple) and images and all(map(is_pil_image, images)):
         if len({image.mode for image in images}) > 1:
@@ -47,7 +58,7 @@ def grid_payload(images: Any, data_format: str = "NCHW", value_range: Any = None
     return Deferred(encode, batch.nbytes)
 
 
-def _stack(images: Any) -> Array:
+def _stack(images: object) -> Array:
     if isinstance(images, list | tuple):
         shapes = {tuple(image.shape) for image in images if hasattr(image, "shape")}
         if len(shapes) > 1:
@@ -56,6 +67,7 @@ def _stack(images: Any) -> Array:
 
 
 def _tile(batch: Array) -> Array:
+    """Lay out an NHWC batch as one HWC grid. Cells that are left over are zero."""
     count, height, width, channels = batch.shape
     columns = min(count, _GRID_COLUMNS)
     rows = math.ceil(count / columns)

@@ -1,4 +1,4 @@
-"""Rows of cells to a JSON file of columns and rows."""
+"""The table kind: encoding a table as a JSON file with "columns" and "rows"."""
 
 from __future__ import annotations
 
@@ -15,7 +15,12 @@ MAX_ROWS = 200_000  # W&B's limit
 MAX_CELLS = 5_000_000
 
 
-def table_payload(rows: Any, columns: Any = None) -> Deferred:
+def table_payload(rows: object, columns: object = None) -> Deferred:
+    """Snapshot a table, for the writer thread to encode.
+
+    `rows` is a list of lists or of dicts, a dict of columns, a 2-D array or a DataFrame. `columns`
+    selects among columns that have names, and otherwise names them.
+    """
     names = None if columns is None else _as_list(columns, "columns to be a list of names")
     names, body = _columns_and_rows(rows, names)
     if len(body) > MAX_ROWS or len(body) * len(names) > MAX_CELLS:
@@ -40,7 +45,7 @@ def table_payload(rows: Any, columns: Any = None) -> Deferred:
 
 
 def _columns_and_rows(rows: Any, names: list[Any] | None) -> tuple[list[Any], list[list[Any]]]:
-    """Column names and rows, from any of the shapes that a table comes in."""
+    """Return the column names and the rows, from any of the forms that a table comes in."""
     if is_data_frame(rows):
         has_labels = any(rows.index.names) or rows.index.dtype.kind not in "iu"
         if has_labels and not set(rows.index.names) & set(rows.columns):  # as after a groupby
@@ -68,7 +73,7 @@ def _require_columns(names: list[Any], available: Iterable[Any]) -> list[Any]:
     return names
 
 
-def _as_list(items: Any, expected: str) -> list[Any]:
+def _as_list(items: object, expected: str) -> list[Any]:
     if hasattr(items, "tolist"):
         items = items.tolist()
     if isinstance(items, str | bytes | Mapping) or not isinstance(items, Iterable):

@@ -1,4 +1,4 @@
-"""Text, with the secrets that sglog knows of masked."""
+"""The text kind: checking logged text, and masking the secrets that sglog has seen before."""
 
 from __future__ import annotations
 
@@ -10,6 +10,7 @@ MAX_TEXT_LENGTH = 2**24
 
 
 def text_payload(text: object, markdown: bool = False) -> Encoded:
+    """Return the payload for a string. `markdown` asks backends to render it as Markdown."""
     if not isinstance(text, str):
         raise TypeError(f"expected a str, got {describe_value(text)}")
     if len(text) > MAX_TEXT_LENGTH:

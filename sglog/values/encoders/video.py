@@ -1,4 +1,8 @@
-"""Video to GIF: the one moving format that every backend plays and Pillow alone can write."""
+"""The video kind: encoding frames as a GIF file.
+
+GIF is the one moving format that every backend plays and Pillow alone can write.
+`sglog.values.pixels` orders the axes and scales the values.
+"""
 
 from __future__ import annotations
 
@@ -20,7 +24,12 @@ _MAX_SIDE = 65535
 _MAX_MILLISECONDS = 600_000
 
 
-def video_payloads(tag: str, video: Any, fps: Any = 4) -> list[tuple[str, Payload]]:
+def video_payloads(tag: str, video: Any, fps: object = 4) -> list[tuple[str, Payload]]:
+    """Snapshot a video, and return a tag and a payload for each clip in it.
+
+    Shape (T, C, H, W), or a list of PIL images, is one clip under `tag`. Shape (N, T, C, H, W) is N
+    clips, under `tag_0`, `tag_1` and so on.
+    """
     rate = to_positive("fps", fps)
     if isinstance(video, list | tuple) and video and all(map(is_pil_image, video)):
         video = [pixels.from_pil(frame, MAX_ELEMENTS).transpose(2, 0, 1) for frame in video]
@@ -61,7 +70,7 @@ def _to_pil(levels: Array) -> Image.Image:
 
 
 def _opaque(frame: Image.Image) -> Image.Image:
-    """GIF has no partial transparency, so a frame with alpha is laid over black."""
+    """Lay a frame with alpha over black, because GIF has no partial transparency."""
     if frame.mode != "RGBA":
         return frame
     return Image.alpha_composite(Image.new("RGBA", frame.size, "black"), frame).convert("RGB")

@@ -1,4 +1,4 @@
-"""Looking into torch's models and tensors, on their own device. Importing it loads torch."""
+"""Inspecting torch models, and measuring tensors on their own device. Importing it loads torch."""
 
 from sglog.values.tensors import measure, models
 from sglog.values.tensors.models import communicates, unwrapped

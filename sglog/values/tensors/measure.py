@@ -1,4 +1,7 @@
-"""Histograms and norms of many tensors, computed where they lie: only counts leave the device."""
+"""Histograms and norms of many tensors, computed on their device so that only totals leave it.
+
+For a sharded DTensor the totals are combined over the ranks, so every rank must make the same call.
+"""
 
 from __future__ import annotations
 
@@ -19,20 +22,21 @@ from sglog.values.arrays import Array, numpy_view
 from sglog.values.binning import Statistics
 from sglog.values.edges import Bins, edges_for
 
-_CHUNK_SIZE = 2**22  # bounds the float64 copy
+_CHUNK_SIZE = 2**22  # elements; bounds the size of the float64 copy
 
 
 @dataclass
 class Values:
-    """This rank's part of a tensor."""
+    """The elements of a tensor that this rank holds, whether it is dense, sparse or sharded."""
 
     stored: Tensor
-    zeros: int = 0  # those that a sparse tensor leaves out
-    scale: float = 1.0
+    zeros: int = 0  # how many zeros a sparse tensor leaves out
+    scale: float = 1.0  # what to divide the values by, such as GradScaler's scale
     groups: tuple[Any, ...] = ()  # the process groups that hold the other parts
 
     @classmethod
     def of(cls, tensor: Tensor, scale: float = 1.0) -> Values:
+        """Take this rank's part of `tensor`. A complex number counts as two real ones."""
         whole: Any = tensor.detach()
         groups: tuple[Any, ...] = ()
         if hasattr(whole, "placements"):
@@ -46,20 +50,26 @@ class Values:
         zeros = whole.numel() - stored.numel()
         if stored.is_complex():
             stored, zeros = torch.view_as_real(stored.resolve_conj()), 2 * zeros
-        return cls(stored.cpu() if stored.is_mps else stored, zeros, scale, groups)  # no float64
+        # MPS has no float64.
+        return cls(stored.cpu() if stored.is_mps else stored, zeros, scale, groups)
 
     def chunks(self) -> Iterator[Tensor]:
+        """Yield the stored values as 1-D float64 chunks, divided by `scale`."""
         flat = self.stored.reshape(-1)
         for start in range(0, len(flat), _CHUNK_SIZE):
             chunk = flat[start : start + _CHUNK_SIZE].double()
             yield chunk if self.scale == 1 else chunk / self.scale
 
-    def new(self, numbers: Any) -> Tensor:
+    def new(self, numbers: Sequence[float] | Array) -> Tensor:
+        """Return `numbers` as a float64 tensor on the same device as the values."""
         on_host = torch.tensor(numbers, dtype=torch.float64, device="cpu")
         return on_host.to(self.stored.device, non_blocking=self.stored.is_cuda)
 
     def as_array(self) -> Array | None:
-        """All the values without a copy, if numpy can see them: on a CPU it is the faster."""
+        """Return the values as a numpy view, or None unless they are plain float32 on the CPU.
+
+        On a CPU, numpy measures them faster than torch.
+        """
         is_plain = not (self.groups or self.zeros) and self.scale == 1
         if is_plain and self.stored.is_cpu and self.stored.dtype == torch.float32:
             return numpy_view(self.stored)
@@ -67,12 +77,16 @@ class Values:
 
 
 Histogram = dict[str, Any]
+"""The value of a histogram record, as `binning.to_record_value` builds it."""
 
 
 def norms_and_histograms(
     tensors: Mapping[str, Values], binned: Container[str], bins: int
 ) -> tuple[dict[str, float], dict[str, Histogram]]:
-    """Each tensor's squared norm, and for those in `binned` what `add_histogram` would give."""
+    """Return each tensor's squared L2 norm, and a histogram of each that `binned` names.
+
+    The histograms equal those that `add_histogram` gives for the same number of `bins`.
+    """
     squares: dict[str, float] = {}
     histograms: dict[str, Histogram] = {}
     for name, values in tensors.items():
@@ -99,6 +113,7 @@ def norms_and_histograms(
 
 
 def joint_histogram(tensors: Sequence[Tensor], bins: Bins) -> Histogram:
+    """Return one histogram of the values of all the tensors. `bins` cannot be a numpy rule."""
     parts = list(map(Values.of, tensors))
     statistics = [stats for stats, _ in _statistics(parts)]
     whole = Statistics(
@@ -116,7 +131,7 @@ def joint_histogram(tensors: Sequence[Tensor], bins: Bins) -> Histogram:
 
 
 def _statistics(tensors: Sequence[Values]) -> list[tuple[Statistics, float]]:
-    """With each the squared norm, which is NaN or infinite if a value is."""
+    """Return each tensor's statistics, and its squared norm, which includes non-finite values."""
     parts = [_local_sums_and_extremes(values) for values in tensors]
     sums = _all_reduce_rows(tensors, [part[0] for part in parts], "SUM")
     extremes = _all_reduce_rows(tensors, [part[1] for part in parts], "MAX")
@@ -130,6 +145,11 @@ def _statistics(tensors: Sequence[Values]) -> list[tuple[Statistics, float]]:
 
 
 def _local_sums_and_extremes(values: Values) -> tuple[Tensor, Tensor]:
+    """Return two rows for this rank's part: one to add over the ranks, and one to maximise.
+
+    The first is the size, then the count, sum and sum of squares of the finite values, then the
+    squared norm. The second is the finite maximum and the negated finite minimum.
+    """
     peak = 0.0 if values.zeros else -math.inf
     start = values.new([values.stored.numel() + values.zeros, values.zeros, 0, 0, 0, peak, peak])
     sums, extremes = start[:5], start[5:]
@@ -144,6 +164,7 @@ def _local_sums_and_extremes(values: Values) -> tuple[Tensor, Tensor]:
 
 
 def _bin_counts(tensors: Sequence[Values], edges: Sequence[Array]) -> list[Array]:
+    """Return each tensor's counts in its own bins, added over the ranks."""
     width = max(map(len, edges), default=0) + 1
     rows = [_local_counts(values, own, width) for values, own in zip(tensors, edges, strict=True)]
     totals = zip(_all_reduce_rows(tensors, rows, "SUM"), edges, strict=True)
@@ -151,7 +172,7 @@ def _bin_counts(tensors: Sequence[Values], edges: Sequence[Array]) -> list[Array
 
 
 def _local_counts(values: Values, edges: Array, width: int) -> Tensor:
-    """The counts below the first edge, in each bin, and from the last edge up or NaN."""
+    """Count the values below the first edge, in each bin, and above the last edge or NaN."""
     limits = np.append(edges[:-1], math.nextafter(edges[-1], math.inf))  # the last bin is closed
     start = np.zeros(width)
     start[np.searchsorted(limits, 0, "right")] = values.zeros
@@ -167,7 +188,10 @@ def _local_counts(values: Values, edges: Array, width: int) -> Tensor:
 def _all_reduce_rows(
     tensors: Sequence[Values], rows: Sequence[Tensor], op: str
 ) -> list[list[float]]:
-    """Each row, combined over its tensor's ranks. Rows that can travel together do."""
+    """Combine each tensor's row over the ranks that share that tensor, and bring it to the host.
+
+    Rows with the same process groups and device go in one collective and one copy.
+    """
     batches = collections.defaultdict(list)
     for number, values in enumerate(tensors):
         batches[values.groups, values.stored.device].append(number)

@@ -1,4 +1,4 @@
-"""A model as its author wrote it, whatever it has been wrapped in since."""
+"""Inspecting a model through wrappers such as DDP, FSDP and `torch.compile`."""
 
 from __future__ import annotations
 
@@ -12,12 +12,16 @@ _WRAPPER_ATTRIBUTES = ("_orig_mod", "_checkpoint_wrapped_module", "_fsdp_wrapped
 
 
 def unwrapped(model: nn.Module) -> nn.Module:
+    """Return the model inside any DataParallel, DDP and `torch.compile` wrappers."""
     inner = model.module if isinstance(model, _PARALLEL) else getattr(model, "_orig_mod", None)
     return unwrapped(inner) if isinstance(inner, nn.Module) else model
 
 
 def named_parameters(model: nn.Module) -> dict[str, torch.Tensor]:
-    """Without wrappers' prefixes. A layer that its author called `module` keeps that name."""
+    """Return a model's initialised parameters by name, without the prefixes that wrappers add.
+
+    A layer that its author called `module` keeps that name.
+    """
     modules = dict(model.named_modules(remove_duplicate=False))
     named: dict[str, torch.Tensor] = {}
     for name, parameter in model.named_parameters():
@@ -34,17 +38,18 @@ def named_parameters(model: nn.Module) -> dict[str, torch.Tensor]:
 
 
 def is_sharded(tensor: torch.Tensor) -> bool:
+    """Return whether `tensor` is a DTensor that is not replicated in full on every rank."""
     return not all(placement.is_replicate() for placement in getattr(tensor, "placements", ()))
 
 
 def has_flat_shards(model: nn.Module) -> bool:
-    """The first FSDP, whose shards look like ordinary tensors."""
+    """Return whether the model uses FSDP1, whose shards look like ordinary tensors."""
     fsdp = ("torch.distributed.fsdp", "FullyShardedDataParallel")
     return any(is_instance(module, *fsdp) for module in model.modules())
 
 
 def communicates(model: nn.Module) -> bool:
-    """Whether a forward pass on one rank alone would wait for the others."""
+    """Return whether a forward pass on one rank alone would wait for the others."""
     return (
         has_flat_shards(model)
         or any(hasattr(parameter, "placements") for parameter in model.parameters())
