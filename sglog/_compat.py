@@ -19,6 +19,10 @@ _MOVED: dict[str, dict[str, str]] = {
         "LoggerError": "sglog:LoggerError",
         "MissingFileError": "sglog._util:MissingFileError",
     },
+    "sglog.integrations._checkpoints": {
+        "CheckpointFollower": "sglog.integrations.checkpoint_follower:CheckpointFollower",
+        "_Followed": "sglog.integrations.checkpoint_follower:_Followed",
+    },
     "sglog.metrics_callback": {"MetricsCallback": "sglog:MetricsCallback"},
     "sglog.options": {
         "Options": "sglog._compat:_Attributes",

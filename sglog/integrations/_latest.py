@@ -9,7 +9,7 @@ from pathlib import Path
 from sglog._util import LoggerError, MissingFileError, log, read_json, safe_join, write_json
 from sglog.checkpoints import trainer_checkpoints
 from sglog.format import FolderBusyError, FolderLock, is_locked, layout
-from sglog.integrations._checkpoints import TRANSFORMERS, CheckpointFollower
+from sglog.integrations.checkpoint_follower import TRANSFORMERS, CheckpointFollower
 from sglog.loggers import BaseLogger, to_logger
 
 _ANSWER = f"{layout.PRIVATE}/latest"

@@ -15,10 +15,10 @@ from torch import nn
 from sglog._util import ErrorReporter, atomic, describe_error
 from sglog.distributed import RankGated, multi_process_safe
 from sglog.format import layout
-from sglog.integrations._checkpoints import CheckpointFollower
 from sglog.integrations._extras import needs_extra
 from sglog.integrations._media import log_picture
 from sglog.integrations._torn import is_torn
+from sglog.integrations.checkpoint_follower import CheckpointFollower
 from sglog.loggers import BaseLogger, MetricsCallback, to_logger
 from sglog.values import Step, to_tag
 

@@ -12,10 +12,10 @@ from typing import Any
 from sglog._util import describe_value, log
 from sglog.distributed import RankGated, multi_process_safe
 from sglog.format import Status
-from sglog.integrations._checkpoints import CheckpointFollower
 from sglog.integrations._evaluation import Evaluation
 from sglog.integrations._extras import needs_extra
 from sglog.integrations._media import log_picture, numbered
+from sglog.integrations.checkpoint_follower import CheckpointFollower
 from sglog.loggers import BaseLogger, to_logger
 from sglog.values import GlobalStep, flatten
 

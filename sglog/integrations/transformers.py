@@ -9,9 +9,9 @@ from typing import Any
 
 from sglog._util import ErrorReporter
 from sglog.distributed import RankGated, multi_process_safe
-from sglog.integrations._checkpoints import TRANSFORMERS, CheckpointFollower
 from sglog.integrations._evaluation import Evaluation
 from sglog.integrations._extras import needs_extra
+from sglog.integrations.checkpoint_follower import TRANSFORMERS, CheckpointFollower
 from sglog.loggers import BaseLogger, to_logger
 
 with needs_extra("transformers"):
