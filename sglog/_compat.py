@@ -9,6 +9,7 @@ from __future__ import annotations
 import pkgutil
 import sys
 import types
+from collections.abc import Callable
 from typing import Any
 
 from sglog.distributed import RankGate
@@ -20,8 +21,8 @@ _MOVED: dict[str, dict[str, str]] = {
         "MissingFileError": "sglog._util:MissingFileError",
     },
     "sglog.integrations._checkpoints": {
-        "CheckpointFollower": "sglog.integrations.checkpoint_follower:CheckpointFollower",
-        "_Followed": "sglog.integrations.checkpoint_follower:_Followed",
+        "CheckpointFollower": "sglog.integrations:CheckpointFollower",
+        "_Followed": "sglog._compat:_Attributes",  # its follower discards it
     },
     "sglog.metrics_callback": {"MetricsCallback": "sglog:MetricsCallback"},
     "sglog.options": {
@@ -45,6 +46,17 @@ _MOVED: dict[str, dict[str, str]] = {
         "Handle": "sglog._compat:_Attributes",
     },
     "sglog.trouble": {"Trouble": "sglog._util:ErrorReporter"},
+}
+
+# By a module that still exists and an old name in it: the new name.
+_RENAMED: dict[str, dict[str, str]] = {
+    "sglog.integrations.catalyst": {"_MediaLogger": "MediaLogger"},
+    "sglog.integrations.chemtrain": {
+        "_DataParallelTask": "DataParallelTask",
+        "_DifftreTask": "DifftreTask",
+        "_StatePointCheck": "StatePointCheck",
+    },
+    "sglog.integrations.super_gradients": {"_ReportInterruption": "InterruptionReporter"},
 }
 
 
@@ -89,3 +101,34 @@ def upgrade_logger(attributes: dict[str, Any]) -> Any:
             "created_ns": vars(first).get("created_ns"),
         },
     }
+
+
+def renamed_in(module: str) -> Callable[[str], object]:
+    """Return a `__getattr__` for `module` that finds its renamed classes by their old names."""
+
+    def find(name: str) -> object:
+        if name not in _RENAMED[module]:
+            raise AttributeError(f"module {module!r} has no attribute {name!r}")
+        return getattr(sys.modules[module], _RENAMED[module][name])
+
+    return find
+
+
+def upgrade_adapter(state: dict[str, Any]) -> dict[str, Any]:
+    """Turn the attributes of a trainer's adapter from the first release into today's."""
+    renamed = {"_logger": "logger"}
+    kept = (name for name in state if name not in ("_gate", "_trouble"))
+    return {renamed.get(name, name): state[name] for name in kept}
+
+
+def upgrade_catalyst_media_logger(state: dict[str, Any]) -> dict[str, Any]:
+    """Do the same for Catalyst's `MediaLogger`, which held a method of its callback."""
+    kept = (name for name in state if name not in ("_logger", "_gate", "_trouble", "_step"))
+    return {**{name: state[name] for name in kept}, "_callback": state["_step"].__self__}
+
+
+def upgrade_checkpoint_follower(state: dict[str, Any]) -> dict[str, Any]:
+    """Turn the attributes of a `CheckpointFollower` from the first release into today's state."""
+    link = pkgutil.resolve_name(_MOVED["sglog.run.trainer_checkpoints"]["link"])
+    is_copying = state["_bring_in"] is not link
+    return {"logger": state["_logger"], "folder": state["_folder"], "copy": is_copying}

@@ -8,6 +8,7 @@ from collections.abc import Iterator
 
 @contextlib.contextmanager
 def needs_extra(extra: str) -> Iterator[None]:
+    """Add to an `ImportError` of the block how to install sglog's extra `extra`."""
     try:
         yield
     except ImportError as error:

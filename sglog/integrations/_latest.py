@@ -9,35 +9,51 @@ from pathlib import Path
 from sglog._util import LoggerError, MissingFileError, log, read_json, safe_join, write_json
 from sglog.checkpoints import trainer_checkpoints
 from sglog.format import FolderBusyError, FolderLock, is_locked, layout
-from sglog.integrations.checkpoint_follower import TRANSFORMERS, CheckpointFollower
-from sglog.loggers import BaseLogger, to_logger
+from sglog.integrations._transformers_checkpoints import SAVER, add_unannounced
+from sglog.integrations.base import Integration
+from sglog.integrations.checkpoint_follower import CheckpointFollower
+from sglog.loggers import BaseLogger
 
 _ANSWER = f"{layout.PRIVATE}/latest"
 _NOTICE_SECONDS = 30.0
-_PATIENCE_SECONDS = 1800.0  # as long as a process group waits
+_TIMEOUT_SECONDS = 1800.0  # as long as a process group waits
 
 
 def latest_checkpoint(logger: BaseLogger) -> str | None:
-    """The path of the last whole checkpoint that the trainer saved in this run, fetched if need be.
+    """Find the last whole checkpoint that a trainer saved in this run, and fetch it if need be.
 
-    None if there is none. Call it on every rank: the others wait for the main rank's answer.
+    The trainer's best checkpoint is fetched too. Call it on every rank: the others wait up to 30
+    minutes for the main rank's answer in the run folder. It needs no process group.
+
+    Args:
+        logger: The run's logger, made with `resumed=True`.
+
+    Returns:
+        The absolute path of the file or folder. None if the logger is not resumed, or if the run
+        has no checkpoint that training can go on from.
+
+    Raises:
+        LoggerError: If an outage hides all checkpoints, or the main rank does not answer.
+        TypeError: If `logger` is not an sglog logger.
     """
-    folder = Path(to_logger(logger).local_dir())
+    integration = Integration(logger)
+    folder = Path(logger.local_dir())
     if not logger.resumed:
         return None
-    if logger._on_main_rank():
+    if integration.is_main_rank():
         name = _fetch_latest(logger, folder)
-        _answer(logger, folder, name)
+        _publish_answer(integration, folder, name)
     else:
         name = _wait_for_answer(folder)
     return None if name is None else str(safe_join(folder, name))
 
 
 def _fetch_latest(logger: BaseLogger, folder: Path) -> str | None:
+    """Download the newest resumable checkpoint and the best ones, and return the former's name."""
     if not (folder / layout.CATALOGUE).exists():
         with contextlib.suppress(MissingFileError):
             logger.download_remote_ckpt(layout.CATALOGUE)
-    _add_unannounced(logger, folder)
+    _add_missed_saves(logger, folder)
 
     catalogue, latest = trainer_checkpoints.read(folder), None
     failures: list[Exception] = []
@@ -61,26 +77,29 @@ def _fetch_latest(logger: BaseLogger, folder: Path) -> str | None:
     return latest
 
 
-def _add_unannounced(logger: BaseLogger, folder: Path) -> None:
-    """A kill can come between a save of transformers and its callback."""
+def _add_missed_saves(logger: BaseLogger, folder: Path) -> None:
+    """Add what transformers saved just before a kill, which came before its callback."""
     name, newest = next(iter(trainer_checkpoints.read(folder).items()), ("", None))
-    if newest is not None and newest.saver == TRANSFORMERS:
+    if newest is not None and newest.saver == SAVER:
         output_dir = Path(newest.source or folder / name).parent
-        checkpoints = CheckpointFollower(logger)
-        checkpoints.add_unannounced(output_dir, newest.time, newest.rotates)
-        checkpoints.catch_up()
+        follower = CheckpointFollower(logger)
+        add_unannounced(follower, output_dir, newest.time, newest.rotates)
+        follower.catch_up()
 
 
-def _answer(logger: BaseLogger, folder: Path, name: str | None) -> None:
-    """The lock tells this launch's answer from one that a killed launch left behind."""
+def _publish_answer(integration: Integration, folder: Path, name: str | None) -> None:
+    """Write the name for the other ranks, and hold a lock on it until the logger closes.
+
+    The lock tells this launch's answer from one that a killed launch left behind.
+    """
     write_json(folder / _ANSWER / "answer.json", {"name": name})
     with contextlib.suppress(FolderBusyError):  # it was asked before
-        logger._session().before_close(FolderLock(folder / _ANSWER).release)
+        integration.before_close(FolderLock(folder / _ANSWER).release)
 
 
 def _wait_for_answer(folder: Path) -> str | None:
     began, has_said_so = time.monotonic(), False
-    while (waited := time.monotonic() - began) < _PATIENCE_SECONDS:
+    while (waited := time.monotonic() - began) < _TIMEOUT_SECONDS:
         if is_locked(folder / _ANSWER) is not False:
             name: str | None = read_json(folder / _ANSWER / "answer.json").get("name")
             return name

@@ -1,4 +1,4 @@
-"""Lists of media, as trainers' own W&B loggers take them."""
+"""Logging media in the forms that the trainers' own W&B loggers take."""
 
 from __future__ import annotations
 
@@ -10,8 +10,8 @@ from sglog.loggers import BaseLogger
 from sglog.values import GlobalStep, is_figure, is_tensor
 
 
-def numbered(key: str, items: Any) -> dict[str, Any]:
-    """One item has the tag `key`, and several have `key_0`, `key_1` and so on."""
+def numbered(key: str, items: object) -> dict[str, Any]:
+    """Give each item of a list a tag: `key` if it is alone, and else `key_0`, `key_1`, ..."""
     if not isinstance(items, list | tuple):
         raise TypeError(f"{key!r}: expected a list, got {describe_value(items)}")
     if len(items) == 1:
@@ -22,7 +22,7 @@ def numbered(key: str, items: Any) -> dict[str, Any]:
 def log_picture(
     logger: BaseLogger, tag: str, image: Any, step: GlobalStep, caption: str | None = None
 ) -> None:
-    """As with `wandb.Image`, a tensor is CHW and an array is HWC."""
+    """Log a path, figure, PIL image, CHW tensor or HWC array, as `wandb.Image` takes them."""
     if isinstance(image, str | os.PathLike):
         from PIL import Image
 

@@ -7,7 +7,10 @@ from pathlib import Path
 
 
 def is_torn(path: Path) -> bool:
-    """Reads the whole file: it is a zip archive, with a checksum for each part."""
+    """Return whether a file from `torch.save` is incomplete, or a mixture of two saves.
+
+    This reads the whole file: it is a zip archive, with a checksum for each part.
+    """
     try:
         with zipfile.ZipFile(path) as archive:
             return archive.testzip() is not None

@@ -4,12 +4,16 @@ from __future__ import annotations
 
 import time
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from sglog.integrations._extras import needs_extra
 from sglog.integrations._media import log_picture, numbered
-from sglog.loggers import BaseLogger, to_logger
+from sglog.integrations.base import Integration
+from sglog.loggers import BaseLogger
 from sglog.values import GlobalStep
+
+if TYPE_CHECKING:
+    from pandas import DataFrame
 
 with needs_extra("accelerate"):
     from accelerate.tracking import GeneralTracker
@@ -19,49 +23,91 @@ __all__ = ["AccelerateTracker"]
 _UPLOAD_SECONDS = 60.0  # a tracker is told of no epochs
 
 
-class AccelerateTracker(GeneralTracker):
-    """Pass it to `Accelerator(log_with=...)`. The logger names the run, and its owner closes it."""
+class AccelerateTracker(Integration, GeneralTracker):
+    """A tracker for `Accelerator(log_with=...)` that writes to an sglog logger.
+
+    The logger names the run, not `init_trackers`. The tracker never closes it.
+
+    Args:
+        logger: The logger to write to.
+
+    Raises:
+        TypeError: If `logger` is not an sglog logger.
+    """
 
     name = "sglog"
     requires_logging_directory = False
 
     def __init__(self, logger: BaseLogger) -> None:
-        super().__init__()
-        self._logger = to_logger(logger)
+        super().__init__(logger)
         self._uploaded = time.monotonic()
 
     @property
     def tracker(self) -> BaseLogger:
-        return self._logger
+        """The sglog logger, as `accelerator.get_tracker("sglog", unwrap=True)` returns it."""
+        return self.logger
 
-    def store_init_configuration(self, values: Any) -> None:
-        self._logger.add_config("hyper_params", values)
+    def store_init_configuration(self, values: Mapping[str, object]) -> None:
+        """Log the `config` of `init_trackers` as the config `hyper_params`."""
+        self.logger.add_config("hyper_params", values)
 
     def log(
-        self, values: Mapping[Any, Any], step: GlobalStep = None, *, commit: bool = True
+        self, values: Mapping[Any, object], step: GlobalStep = None, *, commit: bool = True
     ) -> None:
-        self._logger.log(values, step, commit=commit)
+        """Log values of any kind, and start an upload if the last was a minute ago.
+
+        Args:
+            values: Values by tag, as `BaseLogger.log` takes them. The dict may be nested.
+            step: An integer or a time unit. With None, one counter advances at each commit.
+            commit: False keeps that counter where it is, for the next call to add to this step.
+
+        Raises:
+            TypeError, ValueError: If a value cannot be logged. The others still are.
+        """
+        self.logger.log(values, step, commit=commit)
         if time.monotonic() - self._uploaded >= _UPLOAD_SECONDS:
             self._uploaded = time.monotonic()
-            self._logger.upload()
+            self.logger.upload()
 
     def log_images(self, values: Mapping[str, Any], step: int | None = None) -> None:
-        """For each key a list or a batch, of CHW tensors, HWC arrays or PIL images."""
+        """Log pictures. Several of one key get the tags `key_0`, `key_1` and so on.
+
+        Args:
+            values: For each key, a list of (C, H, W) tensors, (H, W, C) arrays or PIL images, or
+                a batch: an (N, C, H, W) tensor or an (N, H, W, C) array.
+            step: The step. With None, each tag counts its own.
+
+        Raises:
+            TypeError, ValueError: If a value is no such list or batch.
+        """
         for key, images in values.items():
             is_batch = getattr(images, "ndim", None) == 4
             for tag, image in numbered(key, list(images) if is_batch else images).items():
-                log_picture(self._logger, tag, image, step)
+                log_picture(self.logger, tag, image, step)
 
     def log_table(
         self,
         table_name: str,
         columns: Sequence[str] | None = None,
-        data: Any = None,
-        dataframe: Any = None,
+        data: Sequence[Sequence[object]] | None = None,
+        dataframe: DataFrame | None = None,
         step: int | None = None,
     ) -> None:
+        """Log a table, from either `data` or `dataframe`.
+
+        Args:
+            table_name: The tag.
+            columns: The name of each column.
+            data: A list of rows.
+            dataframe: A pandas DataFrame, in place of `data`.
+            step: The step. With None, the tag counts its own.
+
+        Raises:
+            TypeError, ValueError: If the rows do not make a table.
+        """
         rows = data if dataframe is None else dataframe
-        self._logger.add_table(table_name, rows, step, columns=columns)
+        self.logger.add_table(table_name, rows, step, columns=columns)
 
     def finish(self) -> None:
-        self._logger.upload()
+        """Start an upload at `accelerator.end_training()`. The run stays open."""
+        self.logger.upload()

@@ -6,20 +6,22 @@ import contextlib
 import os
 import pickle
 import time
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
 from torch import nn
 
-from sglog._util import ErrorReporter, atomic, describe_error
-from sglog.distributed import RankGated, multi_process_safe
+from sglog import _compat
+from sglog._util import atomic, describe_error
+from sglog.distributed import multi_process_safe
 from sglog.format import layout
 from sglog.integrations._extras import needs_extra
 from sglog.integrations._media import log_picture
 from sglog.integrations._torn import is_torn
+from sglog.integrations.base import Integration
 from sglog.integrations.checkpoint_follower import CheckpointFollower
-from sglog.loggers import BaseLogger, MetricsCallback, to_logger
+from sglog.loggers import BaseLogger, MetricsCallback
 from sglog.values import Step, to_tag
 
 with needs_extra("catalyst"):
@@ -27,8 +29,10 @@ with needs_extra("catalyst"):
     from catalyst.core.callback import Callback, CallbackOrder
     from catalyst.core.logger import ILogger
     from catalyst.core.misc import get_original_callback
+    from catalyst.core.runner import IRunner
 
-__all__ = ["CatalystCallback"]
+__all__ = ["CatalystCallback", "MediaLogger"]
+__getattr__ = _compat.renamed_in(__name__)
 
 _EPOCHS, _SAMPLES = "epoch", "samples"
 _NO_LOADER = "_epoch_"  # Catalyst's key for values such as the learning rate
@@ -36,12 +40,24 @@ _AFTER_OTHER_CALLBACKS = int(CallbackOrder.External) + 100
 _OTHER_RANKS_SECONDS = 10.0
 
 
-class CatalystCallback(RankGated, Callback):
-    """Logs each metric as `<metric>/<loader>`. The arguments are those of `MetricsCallback`.
+class CatalystCallback(Integration, Callback):
+    """A callback for Catalyst's runner that logs each metric as `<metric>/<loader>`.
 
     It also passes on the runner's images and artifacts, and `CheckpointCallback`'s saves.
     Batch metrics are on the axis `samples`, and the others on `epoch`. A later `train` or
     `evaluate_loader` continues both axes. The logger decides which process writes.
+
+    Args:
+        logger: The logger to write to.
+        metric_names: Log only these metrics. By default, all.
+        log_on_batch_end: Whether to log the metrics of each batch.
+        log_on_epoch_end: Whether to log those of each epoch. If both are logged, the tags end in
+            `_batch` and `_epoch`.
+        log: What to watch during training: "gradients", "parameters", "all" or None.
+
+    Raises:
+        TypeError: If `logger` is not an sglog logger.
+        ValueError: If neither batches nor epochs are logged, or `log` is unknown.
     """
 
     def __init__(
@@ -52,46 +68,46 @@ class CatalystCallback(RankGated, Callback):
         log_on_epoch_end: bool = True,
         log: str | None = None,
     ) -> None:
-        super().__init__(order=_AFTER_OTHER_CALLBACKS)
-        self._logger = to_logger(logger)
-        self._gate = logger._gate
+        super().__init__(logger, order=_AFTER_OTHER_CALLBACKS)
         self._metrics = MetricsCallback(
             logger, metric_names, log_on_batch_end, log_on_epoch_end, log
         )
-        self._trouble = ErrorReporter()
         self._earlier_steps: dict[str, int] = {}
         self._loaders: set[str] = set()
         self._is_in_epoch = False
         self._checkpoints: CheckpointFollower | None = None
 
+    def __getstate__(self) -> dict[str, Any]:
+        return {**super().__getstate__(), "_checkpoints": None}  # each experiment makes its own
+
     @multi_process_safe
-    def on_experiment_start(self, runner: Any) -> None:
+    def on_experiment_start(self, runner: IRunner) -> None:
+        """Log the config `hparams`, and begin to take the runner's media and checkpoints."""
         # The runner counts from 0 at every call, unless a checkpoint has restored its counters.
-        self._earlier_steps = {} if runner.epoch_step > 0 else _last_steps(self._logger)
+        self._earlier_steps = {} if runner.epoch_step > 0 else self._last_step_by_axis()
         self._loaders = set(runner.loaders)
         # Copies, not links: Catalyst saves in place, and would write through them mid-upload.
         is_alone = runner.engine.num_processes == 1
-        self._checkpoints = CheckpointFollower(
-            self._logger, atomic.copy if is_alone else _copy_whole
-        )
+        self._checkpoints = CheckpointFollower(self.logger, copy=True if is_alone else _copy_whole)
         # The runner gives images and files only to its loggers. The dict can be the user's own.
-        media = _MediaLogger(self._logger, self._step)
-        runner.loggers = {**runner.loggers, self._logger.local_dir(): media}
+        runner.loggers = {**runner.loggers, self.logger.local_dir(): MediaLogger(self)}
         if runner.hparams:
-            self._logger.add_config("hparams", runner.hparams)
+            self.logger.add_config("hparams", runner.hparams)
         if any(name.startswith("train") for name in self._loaders):
             self._metrics.on_stage_start(_one_module(runner.model), _one_module(runner.criterion))
 
-    def on_epoch_start(self, runner: Any) -> None:
+    def on_epoch_start(self, runner: IRunner) -> None:
         self._is_in_epoch = True
 
-    def on_batch_end(self, runner: Any) -> None:
+    def on_batch_end(self, runner: IRunner) -> None:
+        """Log the batch's metrics, if `log_on_batch_end` is on."""
         samples = self._step(_SAMPLES, runner.sample_step)
         with self._leaving_out_bad_values():
             self._metrics.on_batch_end(runner.loader_key, runner.batch_metrics, samples)
 
     @multi_process_safe
-    def on_epoch_end(self, runner: Any) -> None:
+    def on_epoch_end(self, runner: IRunner) -> None:
+        """Log the epoch's metrics, and add what a `CheckpointCallback` has saved to the run."""
         self._log_epoch(runner)
         if self._checkpoints is not None:
             for callback in map(get_original_callback, runner.callbacks.values()):
@@ -99,8 +115,8 @@ class CatalystCallback(RankGated, Callback):
                     _add_saves(self._checkpoints, callback, runner.epoch_step)
             self._checkpoints.catch_up()
 
-    def _log_epoch(self, runner: Any) -> None:
-        """Also logs the loaders: a custom runner adds their metrics after `on_loader_end`."""
+    def _log_epoch(self, runner: IRunner) -> None:
+        """Log the epoch and its loaders, to which a custom runner adds after `on_loader_end`."""
         self._is_in_epoch = False
         epoch = self._step(_EPOCHS, runner.epoch_step)
         # PeriodicLoaderCallback gives a loader that it has skipped an infinite score.
@@ -117,72 +133,90 @@ class CatalystCallback(RankGated, Callback):
         with self._leaving_out_bad_values():
             self._metrics.on_epoch_end(of_no_loader, epoch)
 
-    def on_experiment_end(self, runner: Any) -> None:
+    def on_experiment_end(self, runner: IRunner) -> None:
+        """Stop watching the model, and flush."""
         self._metrics.on_stage_end()
 
-    def on_exception(self, runner: Any) -> None:
-        """Keeps what the epoch's finished loaders measured. The runner raises afterwards."""
+    def on_exception(self, runner: IRunner) -> None:
+        """Log what the epoch's finished loaders measured. The runner raises afterwards."""
         try:
             if self._is_in_epoch:
                 self._log_epoch(runner)
         finally:
             self._metrics.on_stage_end()
 
+    def _last_step_by_axis(self) -> dict[str, int]:
+        """Ask the run, which also knows the steps of another callback or another process."""
+        axes = (_EPOCHS, _SAMPLES)
+        return {axis: max(self.last_steps(axis).values(), default=0) for axis in axes}
+
     def _step(self, axis: str, count: int) -> Step:
         return Step(axis, self._earlier_steps.get(axis, 0) + count)
 
     @contextlib.contextmanager
     def _leaving_out_bad_values(self) -> Iterator[None]:
-        """Callbacks also pass each other objects through the metrics, which Catalyst allows."""
+        """Warn of a bad value, since Catalyst lets callbacks pass any object in the metrics."""
         try:
             yield
         except (TypeError, ValueError) as error:
             subject = str(error).partition(": ")[0]  # the rest shows a value, which varies
-            self._trouble.warn(subject, f"a metric is left out. {error}")
+            self.warn_once(subject, f"a metric is left out. {error}")
 
 
-class _MediaLogger(RankGated, ILogger):
-    """Takes what `runner.log_image` and `runner.log_artifact` hand out."""
+class MediaLogger(ILogger):
+    """Takes what `runner.log_image` and `runner.log_artifact` hand to the runner's loggers.
 
-    def __init__(self, logger: BaseLogger, step: Callable[[str, int], Step]) -> None:
+    `CatalystCallback` adds it to the runner. It is public only because a pickled runner names it.
+    """
+
+    def __init__(self, callback: CatalystCallback) -> None:
         super().__init__(log_batch_metrics=False, log_epoch_metrics=False)
-        self._logger, self._gate, self._step = logger, logger._gate, step
-        self._trouble = ErrorReporter()
+        self._callback = callback
 
-    def log_image(self, tag: str, image: Any, runner: Any, scope: str | None = None) -> None:
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        is_old = "_callback" not in state
+        self.__dict__.update(_compat.upgrade_catalyst_media_logger(state) if is_old else state)
+
+    def log_image(self, tag: str, image: Any, runner: IRunner, scope: str | None = None) -> None:
+        """Log a picture as `<tag>/<loader>`, at the runner's batch or epoch."""
         loader = None if scope in ("epoch", "experiment") else runner.loader_key
         if scope == "batch":
-            step = self._step(_SAMPLES, runner.sample_step)
+            step = self._callback._step(_SAMPLES, runner.sample_step)
         else:
-            step = self._step(_EPOCHS, runner.epoch_step)
-        log_picture(self._logger, f"{to_tag(tag)}/{loader or '_base'}", image, step)
+            step = self._callback._step(_EPOCHS, runner.epoch_step)
+        log_picture(self._callback.logger, f"{to_tag(tag)}/{loader or '_base'}", image, step)
 
-    @multi_process_safe
     def log_artifact(
         self,
         tag: str,
-        runner: Any,
+        runner: IRunner,
         artifact: object = None,
         path_to_artifact: str | None = None,
         scope: str | None = None,
     ) -> None:
+        """Add a file to the run, or pickle an object to `files/<tag>.pkl` and add that."""
+        if not self._callback.is_main_rank():
+            return
+        logger = self._callback.logger
         if path_to_artifact is not None:  # first: the profiler also passes a name as `artifact`
-            return self._logger.add_file(os.path.abspath(path_to_artifact))
+            return logger.add_file(os.path.abspath(path_to_artifact))
         if artifact is None:
             raise ValueError(f"log_artifact({tag!r}): expected artifact or path_to_artifact")
         name = Path(layout.checkpoint_name(to_tag(tag))).with_suffix(".pkl")  # for its escapes
-        path = Path(self._logger.local_dir(), layout.FILES, name)
+        path = Path(logger.local_dir(), layout.FILES, name)
         try:
             with atomic.replacing(path) as file:
                 pickle.dump(artifact, file)
         except OSError as error:
-            self._trouble.warn(tag, f"{path} could not be written ({describe_error(error)}).")
+            self._callback.warn_once(
+                str(path), f"{path} could not be written ({describe_error(error)})."
+            )
         else:
-            self._logger.add_file(path)
+            logger.add_file(path)
 
 
-def _add_saves(checkpoints: CheckpointFollower, saver: Any, epoch: int) -> None:
-    """Only those that it writes: its folder can also hold an earlier run's."""
+def _add_saves(checkpoints: CheckpointFollower, saver: CheckpointCallback, epoch: int) -> None:
+    """Follow the files that `saver` writes, but no others: its folder can hold an earlier run's."""
     if not saver._storage:  # a wrapper has kept it from saving so far
         return
     stem, resumable = os.path.abspath(f"{saver.logdir}/{saver.mode}"), saver.mode == "runner"
@@ -196,7 +230,10 @@ def _add_saves(checkpoints: CheckpointFollower, saver: Any, epoch: int) -> None:
 
 
 def _copy_whole(source: Path, target: Path) -> None:
-    """In `mode="runner"` every rank writes the same file, and none waits for the others."""
+    """Copy a checkpoint again and again, until the copy is whole.
+
+    In `mode="runner"` every rank writes the same file, and none waits for the others.
+    """
     deadline = time.monotonic() + _OTHER_RANKS_SECONDS
     with atomic.staged(target) as copy:
         atomic.copy_in_place(source, copy)
@@ -207,14 +244,8 @@ def _copy_whole(source: Path, target: Path) -> None:
             atomic.copy_in_place(source, copy)
 
 
-def _last_steps(logger: BaseLogger) -> dict[str, int]:
-    """The run knows them, also if they were another callback's or another process's."""
-    index = logger._session().index()
-    return {axis: max(index.last_steps(axis).values(), default=0) for axis in (_EPOCHS, _SAMPLES)}
-
-
 def _one_module(given: Any) -> Any:
-    """A dict of models or criteria as one module, whose parameters' names begin with the keys."""
+    """Join a dict of models or criteria into one module, with the keys as its children's names."""
     if not isinstance(given, Mapping):
         return given
     holder = nn.Module()

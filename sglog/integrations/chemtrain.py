@@ -5,37 +5,46 @@ from __future__ import annotations
 import contextlib
 import sys
 from collections.abc import Callable, Iterator, Mapping
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from sglog._util import (
-    ErrorReporter,
-    LoggerError,
-    describe_error,
-    describe_value,
-    unknown_name_message,
-)
+from sglog import _compat
+from sglog._util import LoggerError, describe_error, describe_value, log, unknown_name_message
 from sglog.distributed import multi_process_safe
 from sglog.integrations._extras import needs_extra
+from sglog.integrations.base import Integration
 from sglog.loggers import BaseLogger, to_logger
 from sglog.values import EpochNumber
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 with needs_extra("chemtrain"):
     from chemtrain.trainers import Difftre, DifftreParallel
     from chemtrain.trainers.base import DataParallelTrainer
 
-__all__ = ["log_data_parallel", "log_difftre"]
+__all__ = ["DataParallelTask", "DifftreTask", "StatePointCheck", "log_data_parallel", "log_difftre"]
+__getattr__ = _compat.renamed_in(__name__)
 
-_PlotFn = Callable[[Any], Any]
+_PlotFn = Callable[[Any], "Figure"]
 _Plots = dict[tuple[Any, Any], _PlotFn]  # by state point and prediction
 
 
 def log_difftre(
-    logger: BaseLogger, trainer: Any, plot_fns: Mapping[Any, Mapping[str, _PlotFn]] | None = None
+    logger: BaseLogger,
+    trainer: Difftre | DifftreParallel,
+    plot_fns: Mapping[Any, Mapping[str, _PlotFn]] | None = None,
 ) -> None:
     """Log a `Difftre` or `DifftreParallel` trainer's loss, gradient norm and time every epoch.
 
-    `plot_fns` is `{state_point: {prediction: fn}}`. Each `fn` takes that epoch's prediction and
-    returns a matplotlib figure.
+    Args:
+        logger: The logger to write to.
+        trainer: The trainer, before its `train` is called.
+        plot_fns: `{state_point: {prediction: fn}}`. Each `fn` takes that epoch's prediction and
+            returns a matplotlib figure, for the tag `Predictions/<state_point>/<prediction>`.
+
+    Raises:
+        TypeError: If an argument is of another type.
+        ValueError: If `plot_fns` names a state point or a prediction that the trainer lacks.
     """
     logger = to_logger(logger)
     if not isinstance(trainer, Difftre | DifftreParallel):
@@ -43,34 +52,42 @@ def log_difftre(
             "log_difftre: expected a Difftre or DifftreParallel trainer, "
             f"got {describe_value(trainer)}"
         )
-    task = _DifftreTask(logger, _to_plots(plot_fns))
+    task = DifftreTask(logger, _to_plots(plot_fns))
     if trainer.predictions:
         _check_names(task.plots, trainer)
     else:  # its state points are yet to be added
-        trainer.add_task("pre_training", _StatePointCheck(task.plots))
+        trainer.add_task("pre_training", StatePointCheck(task.plots))
     trainer.add_task("post_epoch", task)
 
 
-def log_data_parallel(logger: BaseLogger, trainer: Any) -> None:
-    """Log the losses, gradient norm and time of a trainer such as `ForceMatching` every epoch."""
+def log_data_parallel(logger: BaseLogger, trainer: DataParallelTrainer) -> None:
+    """Log the losses, gradient norm and time of a trainer such as `ForceMatching` every epoch.
+
+    Args:
+        logger: The logger to write to.
+        trainer: The trainer, before its `train` is called.
+
+    Raises:
+        TypeError: If an argument is of another type.
+    """
     logger = to_logger(logger)
     if not isinstance(trainer, DataParallelTrainer):
         raise TypeError(
             "log_data_parallel: expected a DataParallelTrainer, such as ForceMatching, "
             f"got {describe_value(trainer)}"
         )
-    trainer.add_task("post_epoch", _DataParallelTask(logger))
+    trainer.add_task("post_epoch", DataParallelTask(logger))
 
 
 # The tasks are callable objects: a full checkpoint pickles them with the trainer, and chemtrain
-# passes the trainer to every task that is not a bound method.
+# passes the trainer to every task that is not a bound method. They are public only because those
+# pickles name them.
 
 
-class _DataParallelTask:
-    def __init__(self, logger: BaseLogger) -> None:
-        self._logger = logger
+class DataParallelTask(Integration):
+    """Logs an epoch's scalars. `log_data_parallel` adds it to the trainer."""
 
-    def __call__(self, trainer: Any, **options: Any) -> None:
+    def __call__(self, trainer: DataParallelTrainer, **options: Any) -> None:
         scalars = {
             "training": trainer.train_losses[-1],
             "gradient_norm": trainer.gradient_norm_history[-1],
@@ -85,60 +102,65 @@ class _DataParallelTask:
         for target, losses in trainer.val_target_losses.items():
             if losses:
                 scalars[f"targets/{target}/validation"] = losses[-1]
-        self._logger.add_scalars(scalars, EpochNumber(trainer._epoch))
-        self._logger.upload()
+        self.logger.add_scalars(scalars, EpochNumber(trainer._epoch))
+        self.logger.upload()
 
 
-class _DifftreTask:
+class DifftreTask(Integration):
+    """Logs an epoch's scalars and figures. `log_difftre` adds it to the trainer."""
+
     def __init__(self, logger: BaseLogger, plots: _Plots) -> None:
-        self._logger, self.plots = logger, plots
-        self._trouble = ErrorReporter()
+        super().__init__(logger)
+        self.plots = plots
 
-    def __call__(self, trainer: Any, **options: Any) -> None:
+    def __call__(self, trainer: Difftre | DifftreParallel, **options: Any) -> None:
         scalars = {
             "Epoch loss": trainer.epoch_losses[-1],
             "Gradient norm": trainer.gradient_norm_history[-1],
             "Elapsed time": trainer.update_times[trainer._epoch],
         }
-        self._logger.add_scalars(scalars, EpochNumber(trainer._epoch))
-        _log_figures(self._logger, trainer, self.plots, self._trouble)
-        self._logger.upload()
+        self.logger.add_scalars(scalars, EpochNumber(trainer._epoch))
+        self._log_figures(trainer)
+        self.logger.upload()
+
+    @multi_process_safe
+    def _log_figures(self, trainer: Difftre | DifftreParallel) -> None:
+        for (state_point, name), plot in self.plots.items():
+            predicted = trainer.predictions[state_point].get(trainer._epoch)
+            if predicted is None:  # the epoch's batches left this state point out
+                continue
+            tag = f"Predictions/{state_point}/{name}"
+            if name not in predicted:
+                self.warn_once(tag, _unknown_prediction(state_point, name, predicted))
+                continue
+            try:
+                with _closing_new_figures():
+                    self.logger.add_figure(tag, plot(predicted[name]), EpochNumber(trainer._epoch))
+            except LoggerError:  # what strict=True asks for
+                raise
+            except Exception as error:  # the user's function can raise anything
+                message = (
+                    f"plot_fns[{state_point!r}][{name!r}] gave no figure "
+                    f"({describe_error(error)}). Training goes on, and it is tried every epoch."
+                )
+                log.debug("sglog: %s", message, exc_info=error)
+                self.warn_once(tag, message)
 
 
-class _StatePointCheck:
+class StatePointCheck:
+    """Raises as training starts if `plot_fns` names a state point that the trainer lacks."""
+
     def __init__(self, plots: _Plots) -> None:
         self._plots = plots
 
-    def __call__(self, trainer: Any, **options: Any) -> None:
+    def __call__(self, trainer: Difftre | DifftreParallel, **options: Any) -> None:
         for state_point, _ in self._plots:
             _check_state_point(state_point, trainer)
 
 
-@multi_process_safe
-def _log_figures(logger: BaseLogger, trainer: Any, plots: _Plots, trouble: ErrorReporter) -> None:
-    for (state_point, name), plot in plots.items():
-        predicted = trainer.predictions[state_point].get(trainer._epoch)
-        if predicted is None:  # the epoch's batches left this state point out
-            continue
-        tag = f"Predictions/{state_point}/{name}"
-        if name not in predicted:
-            trouble.warn(tag, _unknown_prediction(state_point, name, predicted))
-            continue
-        try:
-            with _closing_new_figures():
-                logger.add_figure(tag, plot(predicted[name]), EpochNumber(trainer._epoch))
-        except LoggerError:  # what strict=True asks for
-            raise
-        except Exception as error:
-            message = (
-                f"plot_fns[{state_point!r}][{name!r}] gave no figure ({describe_error(error)})."
-            )
-            trouble.fail(tag, f"{message} Training goes on, and it is tried every epoch.", error)
-
-
 @contextlib.contextmanager
 def _closing_new_figures() -> Iterator[None]:
-    """A function that fails halfway would otherwise leave a figure open every epoch."""
+    """Close the figures that the block opens. A function that fails would leak one an epoch."""
     pyplot = sys.modules.get("matplotlib.pyplot")
     earlier = set(pyplot.get_fignums() if pyplot else ())
     try:
@@ -169,8 +191,8 @@ def _wrong_type(where: str, expected: str, given: object) -> TypeError:
     return TypeError(f"log_difftre: expected {where} to be {expected}, got {describe_value(given)}")
 
 
-def _check_names(plots: _Plots, trainer: Any) -> None:
-    """The names of a state point's predictions are known only once it has been trained on."""
+def _check_names(plots: _Plots, trainer: Difftre | DifftreParallel) -> None:
+    """Check the state points, and the predictions of those that have been trained on."""
     for state_point, name in plots:
         _check_state_point(state_point, trainer)
         by_epoch = trainer.predictions[state_point]
@@ -178,7 +200,7 @@ def _check_names(plots: _Plots, trainer: Any) -> None:
             raise ValueError(_unknown_prediction(state_point, name, latest))
 
 
-def _check_state_point(state_point: object, trainer: Any) -> None:
+def _check_state_point(state_point: object, trainer: Difftre | DifftreParallel) -> None:
     if state_point not in trainer.predictions:
         raise ValueError(
             f"log_difftre: plot_fns names the state point {state_point!r}, but the trainer has "
@@ -187,5 +209,5 @@ def _check_state_point(state_point: object, trainer: Any) -> None:
 
 
 def _unknown_prediction(state_point: object, name: object, predicted: Mapping[Any, Any]) -> str:
-    complaint = unknown_name_message("prediction", name, map(str, predicted))
-    return f"log_difftre: plot_fns[{state_point!r}]: {complaint}"
+    message = unknown_name_message("prediction", name, map(str, predicted))
+    return f"log_difftre: plot_fns[{state_point!r}]: {message}"

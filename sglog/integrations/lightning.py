@@ -6,18 +6,26 @@ import os
 import sys
 import time
 import weakref
+from argparse import Namespace
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from sglog._util import describe_value, log
-from sglog.distributed import RankGated, multi_process_safe
-from sglog.format import Status
-from sglog.integrations._evaluation import Evaluation
+from sglog.distributed import multi_process_safe
+from sglog.integrations._evaluation import EvaluationSteps
 from sglog.integrations._extras import needs_extra
 from sglog.integrations._media import log_picture, numbered
+from sglog.integrations.base import Integration
 from sglog.integrations.checkpoint_follower import CheckpointFollower
-from sglog.loggers import BaseLogger, to_logger
+from sglog.loggers import BaseLogger
 from sglog.values import GlobalStep, flatten
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+    from numpy.typing import ArrayLike
+    from pandas import DataFrame
+    from PIL.Image import Image
+    from torch import Tensor, nn
 
 with needs_extra("lightning"):
     from lightning.pytorch import Callback, LightningModule, Trainer
@@ -27,19 +35,19 @@ with needs_extra("lightning"):
 __all__ = ["LightningLogger", "Watch"]
 
 
-class _Run:
-    """One fit, validate or test, on the main rank."""
+class _TrainerStage:
+    """The steps and checkpoints of one call of fit, validate or test, on the main rank."""
 
-    def __init__(self, logger: BaseLogger, trainer: Trainer | None) -> None:
+    def __init__(self, integration: Integration, trainer: Trainer | None) -> None:
         self._began = time.time()
         self._trainer = weakref.ref(trainer) if trainer else lambda: None
         self.is_fit = trainer is None or trainer.state.fn == "fit"
-        self.steps = Evaluation(logger)
-        self._checkpoints = CheckpointFollower(logger)
-        self._linking: list[ModelCheckpoint] = []
+        self.steps = EvaluationSteps(integration)
+        self._checkpoints = CheckpointFollower(integration.logger)
+        self._savers_awaiting_link: list[ModelCheckpoint] = []
         for saver in self._callbacks(ModelCheckpoint):
             if saver.best_model_path and os.path.dirname(saver.best_model_path) == saver.dirpath:
-                self._checkpoints.bring_back_best(saver.best_model_path)
+                self._checkpoints.restore_best(saver.best_model_path)
 
     def _callbacks(self, kind: type) -> list[Any]:
         return [c for c in getattr(self._trainer(), "callbacks", ()) if isinstance(c, kind)]
@@ -52,6 +60,7 @@ class _Run:
         return trainer._logger_connector._first_loop_iter is not None
 
     def add_checkpoint(self, saver: ModelCheckpoint) -> None:
+        """Add the checkpoint that `saver` has just saved to the run."""
         path = os.fspath(saver._last_checkpoint_saved).removeprefix("file://")
         if "://" in path:  # Lightning has stored it remotely itself
             return
@@ -66,18 +75,19 @@ class _Run:
         self._checkpoints.catch_up()
         self.add_links()
         if saver.save_last == "link" and not is_last:
-            self._linking.append(saver)
+            self._savers_awaiting_link.append(saver)
 
     def add_links(self) -> None:
-        """Lightning makes the link of `save_last="link"` after it has told its loggers."""
-        while self._linking:
-            saver = self._linking.pop()
+        """Add the links of `save_last="link"`, which Lightning makes after telling its loggers."""
+        while self._savers_awaiting_link:
+            saver = self._savers_awaiting_link.pop()
             if path := os.fspath(saver.last_model_path).removeprefix("file://"):
                 # Not resumable, so that latest_checkpoint goes by when its target was saved.
                 self._checkpoints.add(path, f"{saver.state_key} link", resumable=False)
                 self._checkpoints.catch_up()
 
     def end(self) -> None:
+        """Add the checkpoints that are still missing from the run."""
         self.add_links()
         for saver in self._callbacks(OnExceptionCheckpoint):  # it tells no logger
             if os.path.exists(saver.ckpt_path) and os.path.getmtime(saver.ckpt_path) > self._began:
@@ -85,100 +95,155 @@ class _Run:
         self._checkpoints.catch_up()
 
 
-class LightningLogger(RankGated, Logger):
-    """Pass it to `Trainer(logger=...)`. It never closes the run, so fit can be followed by test."""
+class LightningLogger(Integration, Logger):
+    """A logger for `Trainer(logger=...)` that writes metrics, media and checkpoints to sglog.
+
+    Its media methods take the arguments of Lightning's `WandbLogger`. It never closes the run, so
+    `fit` can be followed by `test`.
+
+    Args:
+        logger: The logger to write to.
+
+    Raises:
+        TypeError: If `logger` is not an sglog logger.
+    """
+
+    _stage: _TrainerStage | None = None  # while the trainer runs; a pickle leaves it out
 
     def __init__(self, logger: BaseLogger) -> None:
-        super().__init__()
-        self._logger = to_logger(logger)
-        self._gate = logger._gate
-        self._run: _Run | None = None
-        self._epoch: Any = None
+        super().__init__(logger)
+        self._epoch: object = None
 
     def __getstate__(self) -> dict[str, Any]:
-        return {**vars(self), "_run": None}
+        return {**super().__getstate__(), "_stage": None}
 
     @property
     def experiment(self) -> BaseLogger:
-        return self._logger
+        """The sglog logger, for all that this class has no method for."""
+        return self.logger
 
     @property
     def save_dir(self) -> str:
-        return self._logger.local_dir()
+        """The run folder. Lightning saves checkpoints in its `checkpoints/` by default."""
+        return self.logger.local_dir()
 
     log_dir = save_dir
 
-    # Empty, because Lightning keeps checkpoints in <save_dir>/<name>/<version>/checkpoints.
     @property
     def name(self) -> str:
+        """An empty name, because Lightning saves in `<save_dir>/<name>/<version>/checkpoints`."""
         return ""
 
     @property
     def version(self) -> str:
+        """An empty version, so that Lightning makes no subfolder for it."""
         return ""
 
     @multi_process_safe
-    def log_hyperparams(self, params: Any, *args: Any, **kwargs: Any) -> None:
+    def log_hyperparams(
+        self, params: Mapping[str, object] | Namespace, *args: Any, **kwargs: Any
+    ) -> None:
+        """Log `params` as the config `hyper_params`, or warn if that cannot be done."""
         try:
-            self._logger.add_config("hyper_params", params)
+            self.logger.add_config("hyper_params", params)
         except (TypeError, ValueError) as error:  # Lightning collected them, not the user
             log.warning("sglog: the hyperparameters are left out. %s", error)
 
     @multi_process_safe
-    def log_graph(self, model: Any, input_array: Any = None) -> None:
-        """Lightning calls this as a fit, validate or test starts: the one sign of which it is."""
+    def log_graph(self, model: nn.Module, input_array: Tensor | None = None) -> None:
+        """Log the model's graph under the tag `graph`, if there is an input to trace it with.
+
+        Lightning calls this without one as a fit, validate or test starts. That is a logger's only
+        sign of which of them it is.
+
+        Args:
+            model: The model.
+            input_array: An example input.
+        """
         if input_array is not None:
-            self._logger.add_model_graph("graph", model, input_array)
+            self.logger.add_model_graph("graph", model, input_array)
         elif trainer := getattr(model, "_trainer", None):
-            self._run = _Run(self._logger, trainer)
+            self._stage = _TrainerStage(self, trainer)
 
     def _step(self, tag: str, step: int | None) -> GlobalStep:
-        return step if self._run is None or self._run.is_fit else self._run.steps.beside(tag, step)
+        stage = self._stage
+        return step if stage is None or stage.is_fit else stage.steps.beside_curve(tag, step)
 
     @multi_process_safe
-    def log_metrics(self, metrics: Mapping[str, Any], step: int | None = None) -> None:
-        run = self._run
-        if run:
-            run.add_links()
-        if run and step is not None and not run.is_fit:
+    def log_metrics(self, metrics: Mapping[str, object], step: int | None = None) -> None:
+        """Log metrics, and start an upload when their `epoch` changes.
+
+        Args:
+            metrics: Values by tag, as `BaseLogger.log` takes them.
+            step: The step. In `validate` and `test`, a value whose curve has reached this step
+                goes on the axis `evaluation` instead.
+
+        Raises:
+            TypeError, ValueError: If a value cannot be logged.
+        """
+        stage = self._stage
+        if stage:
+            stage.add_links()
+        if stage and step is not None and not stage.is_fit:
             for tag, value in flatten(metrics).items():
                 if tag != "epoch":
-                    self._logger.log({tag: value}, run.steps.beside(tag, step))
-        elif run and step is not None and run.is_in_validation_batch:
+                    self.logger.log({tag: value}, stage.steps.beside_curve(tag, step))
+        elif stage and step is not None and stage.is_in_validation_batch:
             for tag, value in flatten(metrics).items():  # their count is in no checkpoint
-                self._logger.log({tag: value}, run.steps.after(tag, step))
+                self.logger.log({tag: value}, stage.steps.after_curve(tag, step))
         else:
-            self._logger.log(metrics, step)
+            self.logger.log(metrics, step)
             if metrics.get("epoch", self._epoch) != self._epoch:
                 self._epoch = metrics["epoch"]
-                self._logger.upload()
-
-    # The media methods take what those of Lightning's WandbLogger take.
+                self.logger.upload()
 
     @multi_process_safe
     def log_image(
         self,
         key: str,
-        images: Sequence[Any],
+        images: Sequence[ArrayLike | Image | Figure | str | os.PathLike[str]],
         step: int | None = None,
         *,
         caption: Sequence[str] | None = None,
     ) -> None:
-        """CHW tensors, HWC arrays, PIL images, figures or paths."""
-        for tag, image, text in _each(key, images, "caption", caption):
-            log_picture(self._logger, tag, image, self._step(tag, step), text)
+        """Log pictures.
+
+        Args:
+            key: The tag. Several items get `key_0`, `key_1` and so on.
+            images: A list of (C, H, W) tensors, (H, W, C) arrays, PIL images, matplotlib figures
+                or paths of image files.
+            step: The step. With None, each tag counts its own.
+            caption: A caption for each picture.
+
+        Raises:
+            TypeError, ValueError: If an item cannot be logged, or `caption` has another length.
+        """
+        for tag, image, text in _with_settings(key, images, "caption", caption):
+            log_picture(self.logger, tag, image, self._step(tag, step), text)
 
     @multi_process_safe
     def log_audio(
         self,
         key: str,
-        audios: Sequence[Any],
+        audios: Sequence[ArrayLike],
         step: int | None = None,
         *,
         sample_rate: Sequence[int] | None = None,
     ) -> None:
-        for tag, audio, rate in _each(key, audios, "sample_rate", sample_rate):
-            self._logger.add_audio(
+        """Log sounds.
+
+        Args:
+            key: The tag. Several items get `key_0`, `key_1` and so on.
+            audios: A list of tensors or arrays of shape (T,), (C, T) or (T, C): floats from -1
+                to 1, or 16-bit integers.
+            step: The step. With None, each tag counts its own.
+            sample_rate: The samples per second of each sound. By default 44100.
+
+        Raises:
+            TypeError, ValueError: If an item cannot be logged, or `sample_rate` has another length.
+        """
+        for tag, audio, rate in _with_settings(key, audios, "sample_rate", sample_rate):
+            self.logger.add_audio(
                 tag, audio, self._step(tag, step), sample_rate=44100 if rate is None else rate
             )
 
@@ -186,13 +251,24 @@ class LightningLogger(RankGated, Logger):
     def log_video(
         self,
         key: str,
-        videos: Sequence[Any],
+        videos: Sequence[ArrayLike],
         step: int | None = None,
         *,
         fps: Sequence[float] | None = None,
     ) -> None:
-        for tag, video, rate in _each(key, videos, "fps", fps):
-            self._logger.add_video(
+        """Log videos.
+
+        Args:
+            key: The tag. Several items get `key_0`, `key_1` and so on.
+            videos: A list of tensors or arrays of shape (T, C, H, W).
+            step: The step. With None, each tag counts its own.
+            fps: The frames per second of each video. By default 4.
+
+        Raises:
+            TypeError, ValueError: If an item cannot be logged, or `fps` has another length.
+        """
+        for tag, video, rate in _with_settings(key, videos, "fps", fps):
+            self.logger.add_video(
                 tag, video, self._step(tag, step), fps=4 if rate is None else rate
             )
 
@@ -201,33 +277,52 @@ class LightningLogger(RankGated, Logger):
         self,
         key: str,
         columns: Sequence[str] | None = None,
-        data: Any = None,
-        dataframe: Any = None,
+        data: Sequence[Sequence[object]] | None = None,
+        dataframe: DataFrame | None = None,
         step: int | None = None,
     ) -> None:
+        """Log a table, from either `data` or `dataframe`. `log_text` is the same method.
+
+        Args:
+            key: The tag.
+            columns: The name of each column.
+            data: A list of rows.
+            dataframe: A pandas DataFrame, in place of `data`.
+            step: The step. With None, the tag counts its own.
+
+        Raises:
+            TypeError, ValueError: If the rows do not make a table.
+        """
         rows = data if dataframe is None else dataframe
-        self._logger.add_table(key, rows, self._step(key, step), columns=columns)
+        self.logger.add_table(key, rows, self._step(key, step), columns=columns)
 
     log_text = log_table
 
     @multi_process_safe
     def after_save_checkpoint(self, checkpoint_callback: ModelCheckpoint) -> None:
-        self._run = self._run or _Run(self._logger, None)  # see log_graph, which can be turned off
-        self._run.add_checkpoint(checkpoint_callback)
+        """Add the checkpoint that the callback has just saved to the run. Lightning calls this."""
+        # There is no stage yet if the call of log_graph is turned off.
+        self._stage = self._stage or _TrainerStage(self, None)
+        self._stage.add_checkpoint(checkpoint_callback)
 
     @multi_process_safe
     def finalize(self, status: str) -> None:
+        """Report how a fit, validate or test ended, and start an upload. Lightning calls this."""
         cause = sys.exc_info()[1]
-        failure: Status = "interrupted" if isinstance(cause, KeyboardInterrupt) else "failed"
-        is_failure = status == "failed" and not isinstance(cause, SystemExit)  # its code decides
-        self._logger._session().report(failure if is_failure else None)
-        run, self._run = self._run, None
-        if run is not None:
-            run.end()
-        self._logger.upload()
+        if status == "failed" and not isinstance(cause, SystemExit):  # there, the code decides
+            self.report_end("interrupted" if isinstance(cause, KeyboardInterrupt) else "failed")
+        else:
+            self.report_end(None)
+        stage, self._stage = self._stage, None
+        if stage is not None:
+            stage.end()
+        self.logger.upload()
 
 
-def _each(key: str, items: Any, option: str, settings: Any) -> Iterator[tuple[str, Any, Any]]:
+def _with_settings(
+    key: str, items: Any, option: str, settings: Any
+) -> Iterator[tuple[str, Any, Any]]:
+    """Pair each item with its tag, and with its value of the argument that is named `option`."""
     tagged = numbered(key, items)
     if settings is None:
         settings = [None] * len(tagged)
@@ -240,7 +335,20 @@ def _each(key: str, items: Any, option: str, settings: Any) -> Iterator[tuple[st
 
 
 class Watch(Callback):
-    """Logs histograms and norms from the start of training to its end, as `logger.watch` does."""
+    """A callback that logs histograms and norms of the model for as long as it trains.
+
+    It calls `watch` on the logger of each `LightningLogger` that the trainer has.
+
+    Args:
+        log_freq: The number of optimizer steps from one logging to the next.
+        log: "gradients", "parameters", "all" or None.
+        log_graph: Whether to log the model's graph too.
+        include: A glob or several, such as "*.weight". Only parameters that match are logged.
+        collective: Whether every rank takes part, which sharded parameters need.
+
+    Raises:
+        TypeError, ValueError: If an argument is none of these.
+    """
 
     def __init__(
         self,
@@ -264,6 +372,7 @@ class Watch(Callback):
         self._watching: list[BaseLogger] = []
 
     def on_train_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
+        """Start watching. Raises `TypeError` if the trainer has no `LightningLogger`."""
         loggers = [item.experiment for item in trainer.loggers if isinstance(item, LightningLogger)]
         # fast_dev_run and the tuner put a DummyLogger in the place of the real ones.
         if not loggers and not isinstance(trainer.logger, DummyLogger):
@@ -275,10 +384,12 @@ class Watch(Callback):
             self._watching.append(logger)
 
     def on_train_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
+        """Stop watching."""
         while self._watching:
             self._watching.pop().unwatch(pl_module)
 
     def on_exception(
         self, trainer: Trainer, pl_module: LightningModule, exception: BaseException
     ) -> None:
+        """Stop watching, since Lightning calls no `on_train_end` after an exception."""
         self.on_train_end(trainer, pl_module)

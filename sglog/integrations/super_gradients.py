@@ -15,11 +15,13 @@ import weakref
 from pathlib import Path
 from typing import Any
 
+from sglog import _compat
 from sglog._util import LoggerError, MissingFileError, log, read_option, to_bool
-from sglog.checkpoints import attachments
 from sglog.integrations._extras import needs_extra
 from sglog.integrations._torn import is_torn
-from sglog.loggers import BaseLogger, create_logger, to_logger
+from sglog.integrations.base import Integration
+from sglog.integrations.checkpoint_follower import copy_atomically
+from sglog.loggers import BaseLogger, create_logger
 from sglog.storage import storage_location
 
 with needs_extra("super-gradients"):
@@ -29,10 +31,11 @@ with needs_extra("super-gradients"):
     from super_gradients.common.environment.ddp_utils import broadcast_from_master
     from super_gradients.common.registry import register_sg_logger
     from super_gradients.common.sg_loggers import BaseSGLogger
-    from super_gradients.training.utils import get_param
-    from super_gradients.training.utils.callbacks import Callback
+    from super_gradients.training.utils import HpmStruct, get_param
+    from super_gradients.training.utils.callbacks import Callback, PhaseContext
 
-__all__ = ["SuperGradientsLogger"]
+__all__ = ["InterruptionReporter", "SuperGradientsLogger"]
+__getattr__ = _compat.renamed_in(__name__)
 
 _KEY = "sglog"
 _SNAPSHOTS = "averaging_snapshots.pkl"
@@ -41,19 +44,29 @@ _UPLOAD_FLAGS = ("save_checkpoints_remote", "save_tensorboard_remote", "save_log
 _with_checkpoints: weakref.WeakSet[BaseLogger] = weakref.WeakSet()
 
 
-class SuperGradientsLogger:
-    """For `training_params["sg_logger"]`. Has every method of `logger`, which is yours to close."""
+class SuperGradientsLogger(Integration):
+    """A logger for `training_params["sg_logger"]`. It has every method of the logger it wraps.
+
+    The logger's folder becomes the Trainer's `checkpoints_dir_path`.
+
+    Args:
+        logger: The logger to write to. It stays open after `train()`, and is yours to close.
+
+    Raises:
+        TypeError: If `logger` is not an sglog logger.
+    """
 
     def __init__(self, logger: BaseLogger) -> None:
-        self.logger = to_logger(logger)
+        super().__init__(logger)
         self._is_trainers_own = False
 
     def add_checkpoint(self, *args: Any, **kwargs: Any) -> None:
+        """Save a checkpoint. The arguments are those of `BaseLogger.add_checkpoint`."""
         self.logger.add_checkpoint(*args, **kwargs)
         _with_checkpoints.add(self.logger)
 
     def close(self) -> None:
-        """The end of one `train()`. A logger that was handed in stays open for what follows."""
+        """End one `train()`: close a logger made from the recipe, or else only start an upload."""
         if self._is_trainers_own:
             self.logger.close()
         else:
@@ -68,19 +81,23 @@ class SuperGradientsLogger:
         return f"{type(self).__name__}({self.logger!r})"
 
 
-class _ReportInterruption(Callback):
-    """The Trainer swallows Ctrl-C. It shows only as an end that skips the last phase."""
+class InterruptionReporter(Integration, Callback):
+    """A phase callback that reports Ctrl-C, so that the run's status is "interrupted".
+
+    The Trainer swallows Ctrl-C, which shows only as an end that skips the last phase. sglog adds
+    this callback by itself. It is public only because pickled `training_params` name it.
+    """
 
     def __init__(self, logger: BaseLogger) -> None:
-        self._logger = logger
+        super().__init__(logger)
         self._is_complete = False
 
-    def on_average_best_models_validation_end(self, context: Any) -> None:
+    def on_average_best_models_validation_end(self, context: PhaseContext) -> None:
         self._is_complete = True  # also called with no average, and after an early stop
 
-    def on_training_end(self, context: Any) -> None:
+    def on_training_end(self, context: PhaseContext) -> None:
         is_interrupted = not self._is_complete and sys.exc_info()[1] is None
-        self._logger._session().report("interrupted" if is_interrupted else None)
+        self.report_end("interrupted" if is_interrupted else None)
 
     def __repr__(self) -> str:  # it is listed in the run's config
         return "sglog"
@@ -90,17 +107,17 @@ def _is_from_config(sg_logger: object) -> bool:
     return isinstance(sg_logger, SuperGradientsLogger) and sg_logger._is_trainers_own
 
 
-def _must_resume(params: Any) -> bool:
+def _must_resume(params: HpmStruct) -> bool:
     names = ("resume", "run_id", "resume_from_remote_sg_logger")
     return any(get_param(params, name) for name in names)
 
 
-def _checkpoint_name(params: Any) -> str:
+def _checkpoint_name(params: HpmStruct) -> str:
     return str(get_param(params, "ckpt_name", "ckpt_latest.pth"))
 
 
-def _from_config(trainer: Any, new_run_id: str) -> SuperGradientsLogger:
-    """Opens a logger in the folder that the Trainer would have picked."""
+def _from_config(trainer: Trainer, new_run_id: str) -> SuperGradientsLogger:
+    """Open a logger in the folder that the Trainer would have picked."""
     params = trainer.training_params
     config = dict(get_param(params, "sg_logger_params") or {})
     storage = read_option("storage_location", storage_location, config.get("storage_location"))
@@ -135,9 +152,11 @@ def _from_config(trainer: Any, new_run_id: str) -> SuperGradientsLogger:
     return adapter
 
 
-def _check_fit(logger: BaseLogger, params: Any) -> None:
+def _check_params(adapter: SuperGradientsLogger, params: HpmStruct) -> None:
+    """Raise `ValueError` if the Trainer cannot use this logger with these `training_params`."""
+    logger = adapter.logger
     folder, run_id = Path(logger.local_dir()), get_param(params, "run_id")
-    if not logger._on_main_rank():
+    if not adapter.is_main_rank():
         raise ValueError("SuperGradients logs and saves on rank 0 only, so main_rank must be 0")
     if run_id and Path(run_id).name != folder.name:
         raise ValueError(
@@ -151,8 +170,8 @@ def _check_fit(logger: BaseLogger, params: Any) -> None:
         )
 
 
-def _fetch_checkpoints(logger: BaseLogger, trainer: Any) -> bool:
-    """Whether there is a checkpoint to go on from."""
+def _fetch_checkpoints(logger: BaseLogger, trainer: Trainer) -> bool:
+    """Download what the Trainer resumes from, and return whether there is a checkpoint."""
     params = trainer.training_params
     if get_param(params, "resume_path"):
         return True
@@ -176,26 +195,29 @@ def _fetch_checkpoints(logger: BaseLogger, trainer: Any) -> bool:
 
 
 def _set_aside_if_torn(path: Path) -> None:
-    """The Trainer rewrites its snapshots in place, so a kill or an upload can tear them."""
+    """Rename torn snapshots. They are rewritten in place, so a kill or an upload can tear them."""
     if is_torn(path):
         path.replace(path.with_suffix(".torn"))
         log.warning("sglog: %s is torn, so the average starts anew", path)
 
 
 def _keep_recipe_and_code(logger: BaseLogger) -> None:
-    """`resume_experiment` and `evaluate_checkpoint` look for the recipe in the run's folder."""
+    """Put the Hydra recipe and the code that SuperGradients has saved in the run folder.
+
+    `resume_experiment` and `evaluate_checkpoint` look for the recipe there.
+    """
     folder = Path(logger.local_dir())
     recipe, kept = folder.parent / ".hydra", folder / ".hydra"
     if run_dirs.is_run_dir(folder) and recipe.is_dir() and not kept.exists():
-        attachments.bring_in(recipe, kept, link=False)
+        copy_atomically(recipe, kept)
     for name, code in saved_codes.items():
         path = folder / f"{name.removesuffix('.py')}.py"
         path.write_text(code, "utf-8")
         logger.add_file(path)
 
 
-def _open_run(trainer: Any, new_run_id: str) -> tuple[str, bool]:
-    """The run's folder, and whether to load a checkpoint. For the main rank only."""
+def _open_run(trainer: Trainer, new_run_id: str) -> tuple[str, bool]:
+    """Set up the run on the main rank. Return its folder, and whether to load a checkpoint."""
     params, earlier = trainer.training_params, trainer.sg_logger
     if _is_from_config(earlier):
         earlier.close()  # still open if the last train() failed while it was setting up
@@ -203,14 +225,14 @@ def _open_run(trainer: Any, new_run_id: str) -> tuple[str, bool]:
         params.sg_logger = _from_config(trainer, new_run_id)
     trainer.sg_logger = adapter = params.sg_logger
     try:
-        _check_fit(adapter.logger, params)
+        _check_params(adapter, params)
         loads = _fetch_checkpoints(adapter.logger, trainer)
         _keep_recipe_and_code(adapter.logger)
     except BaseException:
         adapter.close()
         raise
-    others = [c for c in params.phase_callbacks or () if not isinstance(c, _ReportInterruption)]
-    params.phase_callbacks = [_ReportInterruption(adapter.logger), *others]
+    others = [c for c in params.phase_callbacks or () if not isinstance(c, InterruptionReporter)]
+    params.phase_callbacks = [InterruptionReporter(adapter.logger), *others]
     return adapter.logger.local_dir(), loads
 
 
@@ -218,7 +240,8 @@ _load_as_usual = Trainer._load_checkpoint_to_model
 
 
 @functools.wraps(_load_as_usual)
-def _load_from_run_folder(trainer: Any) -> None:
+def _load_from_run_folder(trainer: Trainer) -> None:
+    """Stand in for the Trainer's step: let the logger name the folder and fetch the checkpoint."""
     params, root = trainer.training_params, trainer.ckpt_root_dir
     if isinstance(params.sg_logger, BaseLogger):
         raise TypeError(f"sg_logger: expected SuperGradientsLogger(logger), got {params.sg_logger}")

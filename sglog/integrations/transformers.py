@@ -7,15 +7,16 @@ import time
 from collections.abc import Mapping
 from typing import Any
 
-from sglog._util import ErrorReporter
-from sglog.distributed import RankGated, multi_process_safe
-from sglog.integrations._evaluation import Evaluation
+from sglog.distributed import multi_process_safe
+from sglog.integrations._evaluation import EvaluationSteps
 from sglog.integrations._extras import needs_extra
-from sglog.integrations.checkpoint_follower import TRANSFORMERS, CheckpointFollower
-from sglog.loggers import BaseLogger, to_logger
+from sglog.integrations._transformers_checkpoints import SAVER, add_unannounced
+from sglog.integrations.base import Integration
+from sglog.integrations.checkpoint_follower import CheckpointFollower
+from sglog.loggers import BaseLogger
 
 with needs_extra("transformers"):
-    from transformers import TrainerCallback, TrainerState, TrainingArguments
+    from transformers import TrainerCallback, TrainerControl, TrainerState, TrainingArguments
     from transformers.integrations import rewrite_logs
     from transformers.trainer_utils import PREFIX_CHECKPOINT_DIR
 
@@ -24,13 +25,21 @@ __all__ = ["TransformersCallback"]
 _TRAINING_COUNTERS = ("train/epoch", "train/num_input_tokens_seen")  # repeated in an evaluation
 
 
-class TransformersCallback(RankGated, TrainerCallback):
-    """Pass it in `Trainer(callbacks=[...])`. It never closes the run, so evaluation can follow."""
+class TransformersCallback(Integration, TrainerCallback):
+    """A callback for `Trainer(callbacks=[...])` that logs metrics, configs and checkpoints.
+
+    The tags are those of transformers' own loggers, such as `train/loss` and `eval/loss`. It never
+    closes the run, so evaluation can follow training.
+
+    Args:
+        logger: The logger to write to.
+
+    Raises:
+        TypeError: If `logger` is not an sglog logger.
+    """
 
     def __init__(self, logger: BaseLogger) -> None:
-        self.logger = to_logger(logger)
-        self._gate = logger._gate
-        self._trouble = ErrorReporter()
+        super().__init__(logger)
         self._checkpoints: CheckpointFollower | None = None  # while training
         self._has_just_saved = False
         self._began = 0.0
@@ -44,42 +53,56 @@ class TransformersCallback(RankGated, TrainerCallback):
         model: Any = None,
         **kwargs: Any,
     ) -> None:
+        """Log the configs `training_args` and `model_config`, and begin to follow checkpoints."""
         self._checkpoints, self._began = CheckpointFollower(self.logger), time.time()
         if state.best_global_step:  # the Trainer looks for it again at its next save
-            self._checkpoints.bring_back_best(_folder(args, state.best_global_step))
+            self._checkpoints.restore_best(_checkpoint_folder(args, state.best_global_step))
         self.logger.add_config("training_args", args.to_dict())  # this hides its tokens
         if hasattr(getattr(model, "config", None), "to_dict"):
             self.logger.add_config("model_config", model.config.to_dict())
 
     @multi_process_safe
     def on_log(
-        self, args: Any, state: TrainerState, control: Any, logs: Any = None, **kwargs: Any
+        self,
+        args: TrainingArguments,
+        state: TrainerState,
+        control: TrainerControl,
+        logs: Mapping[str, object] | None = None,
+        **kwargs: Any,
     ) -> None:
+        """Log the metrics of training or of an evaluation."""
         self._log(logs or {}, state.global_step)
 
     @multi_process_safe
     def on_predict(
-        self, args: Any, state: TrainerState, control: Any, metrics: Any, **kwargs: Any
+        self,
+        args: TrainingArguments,
+        state: TrainerState,
+        control: TrainerControl,
+        metrics: Mapping[str, object],
+        **kwargs: Any,
     ) -> None:
+        """Log the metrics of `trainer.predict`."""
         self._log(metrics, state.global_step)
 
-    def _log(self, logs: Mapping[str, Any], step: int) -> None:
-        evaluation = Evaluation(self.logger) if self._checkpoints is None else None
+    def _log(self, logs: Mapping[str, object], step: int) -> None:
+        evaluation = EvaluationSteps(self) if self._checkpoints is None else None
         for tag, value in rewrite_logs(logs).items():
             try:
                 if evaluation is None:
                     self.logger.log({tag: value}, step)
                 elif tag not in _TRAINING_COUNTERS:
-                    self.logger.log({tag: value}, evaluation.beside(tag, step))
+                    self.logger.log({tag: value}, evaluation.beside_curve(tag, step))
             except (TypeError, ValueError) as error:  # compute_metrics may return anything
-                self._trouble.warn(tag, f"{error}. It is left out.")
+                self.warn_once(tag, f"{error}. It is left out.")
 
     @multi_process_safe
     def on_save(self, args: TrainingArguments, state: TrainerState, *_: Any, **kwargs: Any) -> None:
+        """Add the checkpoint that was just saved to the run."""
         if self._checkpoints is not None:
             self._checkpoints.add(
-                _folder(args, state.global_step),
-                TRANSFORMERS,
+                _checkpoint_folder(args, state.global_step),
+                SAVER,
                 rotates=bool(args.save_total_limit),
                 best=state.best_model_checkpoint,
             )
@@ -88,23 +111,25 @@ class TransformersCallback(RankGated, TrainerCallback):
 
     @multi_process_safe
     def on_step_end(self, *_: Any, **kwargs: Any) -> None:
-        # At on_save, other ranks can still be writing their files. A step later they are not.
+        """Look at a checkpoint again a step later: at `on_save`, other ranks can still write."""
         if self._has_just_saved and self._checkpoints is not None:
             self._has_just_saved = False
             self._checkpoints.catch_up()
 
     @multi_process_safe
     def on_epoch_end(self, *_: Any, **kwargs: Any) -> None:
+        """Start an upload."""
         self.logger.upload()
 
     @multi_process_safe
     def on_train_end(self, args: TrainingArguments, *_: Any, **kwargs: Any) -> None:
+        """Add the checkpoints for which no `on_save` came, and start an upload."""
         checkpoints, self._checkpoints = self._checkpoints, None
         if checkpoints is not None:
-            checkpoints.add_unannounced(args.output_dir, self._began, bool(args.save_total_limit))
+            add_unannounced(checkpoints, args.output_dir, self._began, bool(args.save_total_limit))
             checkpoints.catch_up()
         self.logger.upload()
 
 
-def _folder(args: TrainingArguments, step: int) -> str:
+def _checkpoint_folder(args: TrainingArguments, step: int) -> str:
     return os.path.join(args.output_dir, f"{PREFIX_CHECKPOINT_DIR}-{step}")
