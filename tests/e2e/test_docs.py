@@ -18,7 +18,7 @@ import wandb
 from paths import ROOT
 from PIL import Image
 from processes import python, run
-from readers import RUN, points, records, wandb_points
+from readers import RUN, manifest, points, records, wandb_points
 from samples import PAGES, blocks, execute, sample
 
 import sglog
@@ -155,6 +155,25 @@ def test_a_subclass_and_a_backend():
     run(sample("backends.md", "PercentLogger"))
     assert points("accuracy") == [(0, 93)]
     assert run(sample("backends.md", "PrintBackend")).stdout == "loss 0 0.5\n"
+
+
+def test_an_integration_of_ones_own(warnings):
+    code = sample("integrations.md", "class ToyTrainer") + sample(
+        "integrations.md", "class ToyAdapter"
+    )
+    execute(code)
+    store = Path("stored/toy/checkpoints")
+    assert [path.name for path in store.iterdir()] == ["epoch-2.txt"]
+
+    shutil.rmtree("runs")
+    shutil.rmtree("saved")
+    execute(code.replace("epochs=3", "epochs=5"))
+    assert points("loss", "runs/toy") == [(epoch, 1 / (epoch + 1)) for epoch in range(5)]
+    assert (store / "epoch-4.txt").read_text() == "4"
+    assert len(warnings()) == 2 and all("'callback'" in text for text in warnings())
+
+    execute(code.replace("epochs=3", "epochs=6").replace("1 / (epoch + 1)", "1 / 0"))
+    assert manifest("runs/toy")["status"] == "failed"
 
 
 def test_the_testing_tools():

@@ -3,6 +3,7 @@ import numpy as np
 import pytest
 import torch
 from accelerate import Accelerator
+from adapter_pickles import pickled_names
 from processes import wait_for
 from readers import events, pixels, points, records, wandb_media
 from released import load_pickle
@@ -72,3 +73,8 @@ def test_an_old_pickle_goes_on_logging(pickled_run, role):
     accelerator.end_training()
     accelerator.get_tracker("sglog", unwrap=True).close()
     assert points("earlier") == [(0, 0.25), (1, 1)]
+
+
+def test_a_new_pickle_names_only_public_classes(logger):
+    for tracker in (AccelerateTracker(logger), load_pickle("accelerate_main")):
+        assert pickled_names(tracker) == ({"AccelerateTracker"}, set())

@@ -5,10 +5,12 @@ import os
 import pickle
 import shutil
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 import torch
+from adapter_pickles import pickled_names
 from catalyst import dl
 from paths import HELPERS, ROOT
 from processes import run
@@ -490,6 +492,22 @@ def test_the_manuals_sample():
 @pytest.mark.parametrize("role", ["main", "silent"])
 def test_an_old_pickle_goes_on_logging(pickled_run, role):
     (callback, *_), _ = load_pickle(f"catalyst_{role}")
-    with callback._logger:
+    with callback.logger:
         runner = train(callback)
     assert points("loss/valid") == reported(runner, "valid", "loss")
+
+
+def test_a_new_pickle_names_only_public_classes(logger):
+    callback = CatalystCallback(logger)
+    runner = train(callback, logdir="saved")
+    expected = ({"CatalystCallback", "MediaLogger", "MetricsCallback"}, set())
+    assert pickled_names([callback, runner.loggers[logger.local_dir()]]) == expected
+    assert pickled_names(load_pickle("catalyst_main")) == expected
+
+
+def test_an_old_pickle_of_the_runners_logger_goes_on_logging(pickled_run):
+    (callback, media), _ = load_pickle("catalyst_main")
+    runner = SimpleNamespace(epoch_step=3)
+    with callback.logger:
+        media.log_image("sample", np.zeros((4, 4, 3)), runner, scope="epoch")
+    assert [image["step"] for image in records(tag="sample/_base")] == [3]

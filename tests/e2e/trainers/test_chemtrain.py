@@ -9,6 +9,7 @@ import matplotlib.pyplot as plt
 import numpy as np
 import optax
 import pytest
+from adapter_pickles import pickled_names
 from chemtrain import trainers
 from chemtrain.ensemble import sampling
 from chemtrain.quantity import observables
@@ -346,6 +347,16 @@ def test_an_old_pickle_goes_on_logging(pickled_run, role):
     task, *_ = load_pickle(f"chemtrain_{role}")
     trainer = force_matching()
     trainer.add_task("post_epoch", task)
-    with task._logger:
+    with task.logger:
         trainer.train(2)
     assert points("training") == list(enumerate(map(float, trainer.train_losses)))
+
+
+def test_a_new_pickle_names_only_public_classes(logger):
+    difftre, matching = empty_difftre(), force_matching()
+    log_difftre(logger, difftre, {0: {"bond": plt.figure}})
+    log_data_parallel(logger, matching)
+    lists = [*difftre._tasks.values(), *matching._tasks.values()]
+    tasks = [task for tasks in lists for task in tasks if type(task).__module__.startswith("sglog")]
+    expected = ({"DataParallelTask", "DifftreTask", "StatePointCheck"}, set())
+    assert pickled_names(tasks) == pickled_names(load_pickle("chemtrain_main")) == expected

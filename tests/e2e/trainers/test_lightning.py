@@ -12,6 +12,7 @@ import numpy as np
 import pytest
 import torch
 import yaml
+from adapter_pickles import pickled_names
 from lightning.pytorch.callbacks import ModelCheckpoint, OnExceptionCheckpoint
 from lightning.pytorch.plugins.io import AsyncCheckpointIO
 from lightning_job import Model, trainer
@@ -420,3 +421,15 @@ def test_an_old_pickle_goes_on_logging(pickled_run, role):
         fitter.fit(Model())
     assert points("train/mark") == MARKS
     assert {record["tag"].rpartition(".")[2] for record in records(kind="histogram")} == {"weight"}
+
+
+def test_a_new_pickle_names_only_public_classes(logger):
+    watch, found = Watch(1, include="*weight"), []
+
+    class Pickling(lightning.Callback):
+        def on_train_epoch_end(self, trainer, module):
+            found.append(pickled_names([trainer.logger, watch]))
+
+    trainer(logger, callbacks=[watch, Pickling()]).fit(Model())
+    expected = ({"LightningLogger", "Watch"}, set())
+    assert found[-1] == pickled_names(load_pickle("lightning_main")) == expected

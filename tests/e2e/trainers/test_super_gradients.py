@@ -437,6 +437,7 @@ def test_the_manuals_samples(wandb_server, bucket):
 def test_old_pickles_go_on_logging(pickled_run, monkeypatch):
     monkeypatch.setenv("PYTHONPATH", str(HELPERS))
     seen = run("""
+        from adapter_pickles import pickled_names
         from released import load_pickle
         adapter, _ = load_pickle("super_gradients_main")
         silent, _ = load_pickle("super_gradients_silent")
@@ -444,6 +445,10 @@ def test_old_pickles_go_on_logging(pickled_run, monkeypatch):
         assert silent.project_name == from_config.project_name == "vision"
         assert list(load_pickle("super_gradients_names").values()) == [SuperGradientsLogger]
         with adapter.logger:
-            report(losses=train(adapter).witness.losses)
+            trainer = train(adapter)
+        report(losses=trainer.witness.losses)
+        public = ({"SuperGradientsLogger", "InterruptionReporter"}, set())
+        assert pickled_names([adapter, trainer.training_params.phase_callbacks[0]]) == public
+        assert pickled_names(load_pickle("super_gradients_main")) == public
     """)
     assert points(LOSS) == as_points(seen["losses"])

@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 import transformers
 import transformers_job
+from adapter_pickles import pickled_names
 from processes import python, wait_for
 from readers import RUN, event_points, manifest, points
 from released import load_pickle
@@ -16,6 +17,7 @@ from transformers_job import DATA, trainer
 import sglog
 from sglog.checkpoints.folders import listing_name
 from sglog.integrations import latest_checkpoint
+from sglog.integrations.transformers import TransformersCallback
 
 
 def history(fitter, key):
@@ -258,3 +260,14 @@ def test_an_old_pickle_goes_on_logging(pickled_run, role):
         fitter.add_callback(callback)
         fitter.train()
     assert points("train/loss") == history(fitter, "loss") != []
+
+
+def test_a_new_pickle_names_only_public_classes(logger):
+    found = []
+    fitter = trainer(logger)
+    callback = fitter.pop_callback(TransformersCallback)
+    fitter.add_callback(callback)
+    fitter.add_callback(OnSave(lambda step: found.append(pickled_names(callback))))
+    fitter.train()
+    expected = ({"TransformersCallback", "CheckpointFollower"}, set())
+    assert found[-1] == pickled_names(load_pickle("transformers_main")) == expected
