@@ -14,6 +14,7 @@ from s3_server import Bucket, aws_env, running_s3
 from wandb_server import WandbServer
 
 import sglog
+from sglog.cli import main
 from sglog.session import ref
 
 settings.register_profile(
@@ -123,3 +124,20 @@ def pickled_run(isolated):
     restore("pickled_run")
     yield
     ref._launches.pop(manifest()["id"], None)
+
+
+@pytest.fixture
+def command(capsys):
+    """Runs it in this process, and returns what it printed."""
+
+    def call(*arguments, expect=0):
+        capsys.readouterr()
+        try:
+            code = main(list(map(str, arguments)))
+        except SystemExit as stop:
+            code = stop.code
+        printed = capsys.readouterr()
+        assert code == expect, printed
+        return printed
+
+    return call

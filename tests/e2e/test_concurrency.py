@@ -1,39 +1,20 @@
-"""Threads, forks and copies of a logger."""
+"""A logger in forks, in spawned processes and as a copy in another process."""
 
 import copy
 import pickle
 import shutil
-import time
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
-from processes import posix_only, run, sync, wait_for
+from processes import posix_only, run, sync
 from readers import RUN, manifest, points, wandb_points
 
 import sglog
-from sglog._util.event import SignalSafeEvent
-from sglog.values.payload import Call, PendingScalar
-from sglog.writer.inbox import Inbox, InboxSender
+from sglog.format import layout
 
 
 def values(tag):
     return sorted(value for _, value in points(tag))
-
-
-def test_threads_log_at_once(logger):
-    def work(number):
-        for step in range(500):
-            logger.add_scalar(f"own/{number}", step)
-            logger.add_scalar("shared", number)
-        logger.add_checkpoint(None, {})
-
-    with ThreadPoolExecutor(8) as pool:
-        list(pool.map(work, range(8)))
-    logger.close()
-    assert all(points(f"own/{n}") == [(step, step) for step in range(500)] for n in range(8))
-    assert [step for step, _ in points("shared")] == list(range(4000))
-    assert len(list(RUN.glob("ckpt_*.pth"))) == 8
 
 
 @posix_only
@@ -217,13 +198,6 @@ def test_copying_a_live_folder_does_not_unlock_it(logger):
     assert "is in use" in run("sglog.TensorBoardLogger()", expect=1).stderr
 
 
-def test_a_logger_that_nobody_holds_gives_way():
-    sglog.TensorBoardLogger().add_scalar("x", 0)
-    with sglog.TensorBoardLogger(resumed=True) as logger:
-        logger.add_scalar("x", 1)
-    assert points("x") == [(0, 0), (1, 1)]
-
-
 @posix_only
 def test_a_childs_values_keep_their_place_in_time():
     run("""
@@ -238,20 +212,6 @@ def test_a_childs_values_keep_their_place_in_time():
     assert points("x") == [(step, step) for step in range(20)]
 
 
-def test_a_childs_value_does_not_overtake_one_logged_while_the_inbox_is_read(logger, monkeypatch):
-    receive, child = Inbox.receive, InboxSender(RUN, manifest()["id"])
-
-    def log_meanwhile(*arguments):
-        monkeypatch.setattr(Inbox, "receive", receive)
-        logger.add_scalar("x", 0, 0)
-        child.send(Call([("x", 1.0)], "global_step", 1, time.time()))
-        receive(*arguments)
-
-    monkeypatch.setattr(Inbox, "receive", log_meanwhile)
-    wait_for(lambda: len(points("x")) == 2)
-    assert points("x") == [(0, 0), (1, 1)]
-
-
 def test_a_copy_on_the_main_rank_opens_the_run_as_it_was_asked_for(wandb_server):
     sglog.TensorBoardLogger().close()
     logger = sglog.WandbLogger(main_rank=1, training_params={"lr": 1})
@@ -263,34 +223,21 @@ def test_a_copy_on_the_main_rank_opens_the_run_as_it_was_asked_for(wandb_server)
     assert len(list(RUN.glob("previous/*"))) == 1
 
 
-class SlowNumber(PendingScalar):
-    """What a GPU's number looks like to the writer."""
-
-    def __init__(self, *answers):
-        self.answers = list(answers)
-
-    def poll(self):
-        if isinstance(answer := self.answers[0], Exception):
-            raise answer
-        self.answers = self.answers[1:] or self.answers
-        return answer
+INBOX = RUN / layout.INBOX
 
 
-def test_numbers_on_their_way_keep_their_place_and_a_dead_device_holds_up_nothing(logger, warnings):
-    numbers = SlowNumber(None, None, 1.0), SlowNumber(None, RuntimeError("Xid")), SlowNumber(None)
-    for number in numbers:
-        logger._session().submit(Call([("y", SlowNumber(5.0)), ("x", number)], None, None, 1.0))
-        logger.add_scalar("x", 2.0)
-    logger._session().drain(timeout=0.3)
-
-    assert points("x") == [(0, 1), (1, 2), (2, 2), (3, 2)]
-    assert len(points("y")) == 3
-    assert ["'x' is lost" in warning for warning in warnings()] == [True]
-
-
-@pytest.mark.parametrize("timeout", [0, 1e-9])
-def test_a_short_wait_ends(timeout):
-    bell = SignalSafeEvent()
-    for _ in range(5000):
-        bell.set()
-        assert (bell.wait(timeout), bell.wait(timeout)) == (True, False)
+@posix_only
+def test_workers_that_ended_leave_no_files_to_poll():
+    run(f"""
+        logger = sglog.TensorBoardLogger()
+        for number in range(100):
+            if not (child := os.fork()):
+                logger.add_scalar("x", number)
+                os._exit(0)
+            os.waitpid(child, 0)
+        deadline = time.monotonic() + 60
+        while os.listdir("{INBOX}") != ["read.json"] or "jsonl" in open("{INBOX}/read.json").read():
+            assert time.monotonic() < deadline
+            time.sleep(0.05)
+    """)
+    assert points("x") == [(number, number) for number in range(100)]

@@ -1,9 +1,7 @@
 """The manual, followed as written. The trainers' and MLflow's samples run with their tests."""
 
-import ast
 import json
 import os
-import re
 import shlex
 import shutil
 import subprocess
@@ -15,38 +13,14 @@ import pytest
 import torch
 import torch.distributed.checkpoint as dcp
 import wandb
-from paths import ROOT
 from PIL import Image
 from processes import python, run
 from readers import RUN, manifest, points, records, wandb_points
-from samples import PAGES, blocks, execute, sample
+from samples import execute, sample
 
 import sglog
 
 RESNET = Path("runs/resnet18")
-
-
-def test_some_test_runs_each_sample():
-    sources = "".join(path.read_text("utf-8") for path in ROOT.glob("tests/**/test_*.py"))
-    asked = re.findall(r'\bsample\(\s*("[\w-]+\.md", "[^"]+")', sources)
-    used = {sample(*ast.literal_eval(arguments)) for arguments in asked}
-    assert {code for page in PAGES for code in blocks(page, ("python", "yaml"))} <= used
-
-
-@pytest.mark.parametrize("page", sorted(PAGES))
-def test_links_lead_somewhere(page):
-    for target, anchor in re.findall(r"\]\(([^)#:]*)#?([^):]*)\)", PAGES[page].read_text("utf-8")):
-        path = PAGES[page].parent / target if target else PAGES[page]
-        assert path.exists()
-        if anchor:
-            titles = re.findall(r"(?m)^#+ (.*)", path.read_text("utf-8").lower())
-            assert anchor in [re.sub(r"[^\w -]", "", t).replace(" ", "-") for t in titles], target
-
-
-def test_the_api_page_lists_the_public_names():
-    table = PAGES["api.md"].read_text("utf-8").split("\n## ")[0]
-    listed = re.findall(r"`(\w+)", "".join(re.findall(r"(?m)^\|[^|]*", table)))
-    assert sorted(listed) == sorted(set(sglog.__all__) - {"__version__"})
 
 
 def test_the_front_page_and_a_new_machine(wandb_server, bucket):

@@ -7,7 +7,14 @@ from pathlib import Path
 
 import pytest
 from processes import posix_only, run, start, sync, wait_for
-from readers import RUN, event_points, manifest, points, wandb_points
+from readers import (
+    RUN,
+    event_points,
+    load_checkpoint,
+    manifest,
+    points,
+    wandb_points,
+)
 
 import sglog
 
@@ -48,14 +55,6 @@ def test_an_unclosed_logger_delivers_everything(wandb_server, bucket, ending, co
     for path in [RUN / "large.bin", RUN / "run.json", *RUN.glob("records*")]:
         assert bucket.read(f"experiment/{path.name}") == path.read_bytes()
     assert "sglog:" not in result.stderr
-
-
-def test_an_exception_from_before_the_run_does_not_fail_it():
-    try:
-        raise ImportError
-    except ImportError:
-        sglog.TensorBoardLogger().close()
-    assert manifest()["status"] == "finished"
 
 
 @posix_only
@@ -225,13 +224,6 @@ def test_sigterm_waits_for_a_background_save():
     assert (RUN / "c.pth").exists()
 
 
-@pytest.mark.parametrize("key", ["tensorboard", "wandb"])
-def test_handle_signals_off_installs_no_handler(key):
-    before = signal.getsignal(signal.SIGTERM)
-    with sglog.create_logger({"logger": key, "handle_signals": False}):
-        assert signal.getsignal(signal.SIGTERM) is before
-
-
 def test_a_logger_pickled_without_handle_signals_handles_them(logger):
     logger.close()
     del logger._session_ref.options["handle_signals"]
@@ -241,3 +233,46 @@ def test_a_logger_pickled_without_handle_signals_handles_them(logger):
         pickle.load(open("logger.pickle", "rb")).add_scalar("x", 1)
         assert callable(signal.getsignal(signal.SIGTERM))
     """)
+
+
+def test_a_kill_during_a_save_leaves_the_previous_file():
+    with start("""
+        class Slow:
+            def __reduce__(self):
+                print("ready")
+                input()
+        logger = sglog.TensorBoardLogger()
+        logger.add_checkpoint("c", {"n": 1})
+        logger.add_checkpoint("c", {"n": 2, "slow": Slow()})
+    """) as process:
+        process.kill()
+    assert len(list(RUN.glob(".sglog-tmp*"))) == 1
+    sglog.TensorBoardLogger(resumed=True).close()
+    assert (load_checkpoint("c"), list(RUN.glob(".sglog-tmp*"))) == ({"n": 1}, [])
+
+
+@pytest.mark.parametrize("mode", ["online", "disabled"])
+def test_the_process_ends_though_the_client_is_still_owed_replies(wandb_server, monkeypatch, mode):
+    """After a refusal one late reply hangs an exit in 500. Many slow ones hang every other."""
+    monkeypatch.setenv("WANDB_MODE", mode)
+    wandb_server.rejected = "UpsertBucket"
+    result = run("""
+        import wandb
+        from wandb.proto.wandb_server_pb2 import ServerRequest
+
+        async def ask_much():
+            settings = wandb.Settings(config_paths=["x"] * 10_000).to_proto()
+            for _ in range(200):
+                request = ServerRequest(api_init_request={"settings": settings})
+                await connection._client.deliver(request)
+
+        for _ in range(6):
+            wandb.teardown()  # as at exit
+            try:
+                sglog.WandbLogger(mode="online")
+            except sglog.LoggerError:
+                print("refused")
+            connection = wandb.setup()._connection
+            connection._asyncer.run(ask_much)
+    """)
+    assert result.stdout == "refused\n" * 6

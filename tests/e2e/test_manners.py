@@ -1,12 +1,11 @@
 """What sglog leaves alone, and the extras that it adds on request."""
 
-import psutil
-import pytest
-import torch
-from processes import run
-from readers import RUN, event_points, points
+import os
 
-import sglog
+import pytest
+from processes import on_terminal, posix_only, run
+from readers import RUN, points
+from small_runs import launch
 
 
 def test_import_is_light_and_has_no_side_effects():
@@ -58,16 +57,6 @@ def test_console_capture():
     assert result.stdout.endswith("unfinishedafter\n")
 
 
-def test_system_monitor():
-    sglog.TensorBoardLogger(monitor_system=True).close()
-    ((_, memory),) = points("system/process_memory_gb")
-    assert memory == pytest.approx(psutil.Process().memory_info().rss / 1e9, rel=0.2)
-    for name in ("cpu", "memory", "disk"):
-        assert 0 <= event_points(f"system/{name}_percent")[0][1] <= 100
-    if torch.cuda.is_available():
-        assert points("system/gpu.0/memory_gb")
-
-
 def test_console_capture_has_the_traceback():
     run("with sglog.TensorBoardLogger(capture_console=True): 1 / 0", expect=1)
     assert "ZeroDivisionError" in (RUN / "console.log").read_text()
@@ -101,3 +90,27 @@ def test_what_was_patched_is_put_back_when_the_last_logger_closes():
         new("later").close()
         assert state() == before
     """)
+
+
+@posix_only
+@pytest.mark.parametrize(("answer", "left"), [("y", 0), ("", 1)])
+def test_the_prompt_to_delete_event_files(answer, left):
+    launch(1)
+    shown = on_terminal("sglog.TensorBoardLogger(tb_files_user_prompt=True)", f"{answer}\n")
+    assert "Delete the earlier run's 1 event file(s)" in shown
+    (earlier,) = (RUN / "previous").iterdir()
+    assert (len(list(earlier.glob("events*"))), points("x", earlier)) == (left, [(0, 1)])
+
+
+def test_it_needs_no_pytest_and_leaves_nothing_behind_unclosed():
+    os.mkdir("temporary")
+    code = """
+        from sglog.testing import MemoryLogger
+        assert {"pytest", "torch", "numpy"}.isdisjoint(sys.modules)
+        MemoryLogger().add_scalar("loss", 1)
+        logger = MemoryLogger()
+        logger.add_text("note", "text")
+        assert len(os.listdir("temporary")) == 2
+    """
+    assert run(code, TMPDIR=os.path.abspath("temporary")).stderr == ""
+    assert os.listdir("temporary") == []

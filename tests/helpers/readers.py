@@ -11,6 +11,7 @@ from pathlib import Path
 
 import numpy as np
 import requests
+import torch
 from PIL import Image
 from processes import wait_for
 from s3_server import free_port, is_listening
@@ -129,3 +130,37 @@ def tensorboard(folder, loader):
             yield Board(f"http://127.0.0.1:{port}")
         finally:
             server.terminate()
+
+
+def files_with(*texts):
+    files = [path for path in RUN.rglob("*") if path.is_file()]
+    assert {"config.json", "run.json", "experiment_logs.txt"} <= {path.name for path in files}
+    assert any("tfevents" in path.name for path in files)
+    return [(path, text) for path in files for text in texts if text.encode() in path.read_bytes()]
+
+
+def saved_checkpoints():
+    return sorted(path.stem for path in RUN.glob("*.pth"))
+
+
+def load_checkpoint(name):
+    return torch.load(RUN / f"{name}.pth", weights_only=True)
+
+
+def strict_json(text):
+    return json.loads(text, parse_constant=_refuse)
+
+
+def read_points(read, tag, **axis):
+    scalars = read.scalars(tag, **axis)
+    return list(zip(scalars.steps.tolist(), scalars.values.tolist(), strict=True))
+
+
+def last_file(logger):
+    logger.flush()
+    return (RUN / records()[-1]["path"]).read_bytes()
+
+
+def last_value(logger):
+    logger.flush()
+    return records()[-1]["value"]

@@ -7,7 +7,7 @@ import time
 import pytest
 import torch
 from processes import run
-from readers import manifest, points, records
+from readers import last_file, manifest, pixels, points, records
 
 import sglog
 
@@ -169,3 +169,12 @@ def test_lightning_in_mixed_precision_logs_unscaled_gradients(logger):
 
     assert points("mark") == [(step, 4) for step in range(3)]
     assert points("norms/gradients") == [(step, 2 / 1024) for step in range(3)]
+
+
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
+def test_cuda_tensors(logger):
+    half = torch.full((1, 2, 2), 0.5, device="cuda", dtype=torch.bfloat16)
+    logger.add_scalar("x", half.mean())
+    logger.add_image("image", half)
+    assert (pixels(last_file(logger)) == 128).all()
+    assert points("x") == [(0, 0.5)]

@@ -2,10 +2,12 @@
 
 import hashlib
 import json
+import shutil
 from pathlib import Path
 
 import pytest
 import torch
+from paths import FIXTURES
 from processes import sync
 from readers import (
     RUN,
@@ -104,3 +106,25 @@ def test_a_stored_folder_comes_back_whole(folder):
     assert contents(sglog.read_run(STORED).download(folder, "read")) == saved
     with resume() as logger:
         assert contents(logger.download_remote_ckpt(folder)) == saved
+
+
+@pytest.mark.parametrize("version", ["v1"])
+def test_each_format_version_opens_whole(version, wandb_server):
+    shutil.copytree(FIXTURES / version / "every_kind", RUN)
+    stored = records()
+    with sglog.WandbLogger(resumed=True, keep_last=1) as logger:
+        assert torch.load(logger.download_remote_ckpt(), weights_only=True) == {"epoch": 1}
+        logger.add_scalar("loss", 0.125)
+        logger.add_checkpoint(None, {})
+    (sent,) = wandb_server.runs
+    curve = [(0, 0.5), (1, 0.25), (2, 0.125)]
+    assert points("loss") == event_points("loss") == wandb_points(sent, "loss", "epoch") == curve
+    assert records()[: len(stored)] == stored
+    drawn = {
+        r["tag"] for r in stored if r["kind"] not in ("config", "checkpoint", "file", "removal")
+    }
+    assert len(drawn) == 9
+    assert drawn <= {key for row in sent.history for key in row}
+    assert sent.config == json.loads((RUN / "config.json").read_text())["hyper_params"]
+    assert sorted(path.stem for path in RUN.glob("*.pth")) == ["ckpt_2", "ckpt_latest"]
+    assert manifest()["id"] == manifest(FIXTURES / version / "every_kind")["id"]

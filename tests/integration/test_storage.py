@@ -2,7 +2,6 @@
 
 import io
 import json
-import os
 import shutil
 from pathlib import Path
 
@@ -229,24 +228,6 @@ def test_uploads_far_apart_each_arrive_and_still_stay_in_proportion(monkeypatch)
     )
 
 
-def test_an_upload_looks_at_new_media_only(monkeypatch):
-    def upload(step):
-        logger.add_image("x", np.zeros((2, 2)), global_step=step)
-        logger.upload()
-        wait_for(lambda: any(Path("mount/experiment/media").glob(f"*/{step}-*")))
-
-    with sglog.TensorBoardLogger(storage_location="mount") as logger:
-        for step in range(3):
-            upload(step)
-        looked_at, stat = [], Path.stat
-        with monkeypatch.context() as patch:
-            patch.setattr(Path, "stat", lambda p, **k: looked_at.append(p.name) or stat(p, **k))
-            upload(3)
-
-    steps = {name.split("-")[0] for name in looked_at if name.endswith(".png")}
-    assert "3" in steps and "0" not in steps
-
-
 def test_nothing_is_sent_twice(bucket, s3_proxy):
     with sglog.TensorBoardLogger(storage_location=bucket.url) as logger:
         log_a_bit(logger)
@@ -272,18 +253,6 @@ def test_a_wrong_secret_raises_at_construction(bucket, monkeypatch):
         sglog.TensorBoardLogger(storage_location=bucket.url)
 
 
-def test_a_store_that_is_a_file_raises_at_construction():
-    Path("file").touch()
-    with pytest.raises(sglog.LoggerError, match="cannot write to"):
-        sglog.TensorBoardLogger(storage_location="file")
-
-
-def test_a_store_that_is_the_run_folder_is_local():
-    with sglog.TensorBoardLogger(storage_location="runs") as logger:
-        logger.add_scalar("x", 1)
-    assert (points("x"), "previous" in os.listdir(RUN)) == ([(0, 1)], False)
-
-
 @posix_only
 def test_a_slow_upload_outlasts_close_timeout_and_shows_progress(bucket, s3_proxy):
     s3_proxy.bytes_a_second = 2 * 2**20
@@ -298,13 +267,6 @@ def test_a_slow_upload_outlasts_close_timeout_and_shows_progress(bucket, s3_prox
     assert "lacks" not in shown
 
 
-def test_files_in_the_store_that_are_no_run_stay_where_they_are():
-    Path("mount/experiment/train").mkdir(parents=True)
-    Path("mount/experiment/train/1.jpg").touch()
-    sglog.TensorBoardLogger(storage_location="mount").close()
-    assert Path("mount/experiment/train/1.jpg").exists()
-
-
 def test_one_file_that_always_fails_holds_up_nothing(warnings):
     Path("mount/experiment/bad/folder").mkdir(parents=True)
     with sglog.TensorBoardLogger(storage_location="mount", keep_last=1, close_timeout=8) as logger:
@@ -317,19 +279,20 @@ def test_one_file_that_always_fails_holds_up_nothing(warnings):
     assert "lacks 1 files (bad)" in warnings()[-1]
 
 
-def test_what_a_killed_upload_left_in_a_folder_store_is_removed():
-    Path("mount/experiment").mkdir(parents=True)
-    Path("mount/experiment/.sglog-tmp-0123").touch()
-    sglog.TensorBoardLogger(storage_location="mount").close()
-    assert list(Path("mount").rglob(".sglog-tmp*")) == []
-
-
-def test_a_log_that_cannot_roll_over_is_still_uploaded(monkeypatch):
-    monkeypatch.setattr("sglog.sync.pacing._RESEND_SECONDS", 0)
-    monkeypatch.setattr("sglog.format.journal.Journal.roll_soon", lambda self: None)  # a full disk
-    with sglog.TensorBoardLogger(storage_location="mount") as logger:
-        for count in (2000, 1):
-            logger.add_scalars({f"{count}/{number}": 1 for number in range(count)})
-            logger.upload()
-            wait_for(lambda n=count: points(f"{n}/0", "mount/experiment"))
-        assert points("1/0", "mount/experiment") == [(0, 1)]
+@posix_only
+def test_the_run_folder_is_deleted_midway(wandb_server, bucket, warnings):
+    with sglog.WandbLogger(storage_location=bucket.url, training_params={"a": 1}) as logger:
+        logger.add_scalar("x", 0)
+        logger.add_image("image", np.ones((2, 2)))
+        logger.flush()
+        run_id = manifest()["id"]
+        RUN.rename("deleted")
+        shutil.rmtree("deleted", ignore_errors=True)
+        logger.add_image("later", np.ones((2, 2)))
+        logger.add_scalar("x", 1)
+        logger.add_checkpoint("c", {})
+    (sent,) = wandb_server.runs
+    assert points("x") == event_points("x") == wandb_points(sent, "x") == [(0, 0), (1, 1)]
+    assert manifest()["id"] == run_id
+    assert {"config.json", "c.pth", f"wandb_id.{sent.id}"} <= bucket.names("experiment/")
+    assert any("was deleted" in warning and "media files" in warning for warning in warnings())

@@ -10,26 +10,16 @@ import pytest
 from paths import FIXTURES
 from processes import sync
 from readers import RUN, manifest, records, wandb_axis, wandb_media, wandb_points, wandb_text
+from small_runs import finished_run
 
 import sglog
-from sglog.cli import main
 
 FIRST_FORMAT = FIXTURES / "v1/every_kind"
 
 
-def train(key="tensorboard", **options):
-    with sglog.create_logger(key, project_name="vision", **options) as logger:
-        logger.add_config("c", {"lr": 0.1})
-        for epoch in range(3):
-            logger.add_scalar("loss", 1 / (epoch + 3), sglog.EpochNumber(epoch))
-        logger.add_image("image", np.eye(4))
-        logger.add_text("note", "<b>")
-        logger.add_checkpoint("ckpt_latest", {"epoch": 2})
-
-
 @pytest.mark.parametrize("options", [{}, {"key": "wandb", "mode": "disabled"}], ids=str)
 def test_to_wandb_with_media_and_the_original_times(wandb_server, options):
-    train(**options)
+    finished_run(**options)
     for _ in range(2):
         sync(RUN, "--to", "wandb", "--set", "entity=lab", "--set", "tags=old,007")
 
@@ -60,7 +50,7 @@ def test_a_run_of_the_first_format_is_sent_and_then_continued_in_wandb(wandb_ser
 
 
 def test_to_s3_leaves_the_runs_own_storage_as_it_was(bucket, s3_proxy):
-    train(storage_location="mount")
+    finished_run(storage_location="mount")
     own = {path: path.stat().st_ino for path in Path("mount").rglob("*")}
     settings = manifest()["settings"]
     sync(RUN, "--to", bucket.url)
@@ -77,7 +67,7 @@ def test_to_s3_leaves_the_runs_own_storage_as_it_was(bucket, s3_proxy):
 
 
 def test_the_runs_flags_hold_unless_they_are_set():
-    train(save_checkpoints_remote=False)
+    finished_run(save_checkpoints_remote=False)
     checkpoint = Path("copies/experiment/ckpt_latest.pth")
 
     assert "save_checkpoints_remote off" in sync(RUN, "--to", "./copies").stderr
@@ -87,34 +77,12 @@ def test_the_runs_flags_hold_unless_they_are_set():
 
 
 def test_what_an_outage_kept_back_is_owed_afterwards(wandb_server):
-    train()
+    finished_run()
     wandb_server.set_outage("refuse")
     assert "wandb lacks" in sync(RUN, "--to", "wandb", "--t", "1", expect=1).stderr
     wandb_server.set_outage(None)
     sync(RUN)
     assert len(wandb_points(wandb_server.runs[0], "loss", "epoch")) == 3
-
-
-@pytest.mark.parametrize(
-    ("flags", "complaint"),
-    [
-        ("--to wand", "Did you mean 'wandb'"),
-        ("--to tensorboard", "already"),
-        ("--to ./runs", "already"),
-        ("--to gs://bucket", "expected 'local', s3://"),
-        ("--to wandb --set entty=lab", "Did you mean 'entity'"),
-        ("--to wandb --set entity", "NAME=VALUE"),
-        ("--to ./copies --set entity=lab", "option for storage"),
-        ("--set entity=lab", "needs --to"),
-    ],
-)
-def test_bad_input_changes_nothing(flags, complaint, capsys):
-    train()
-    before = set(Path().rglob("*"))
-    with pytest.raises(SystemExit, match="2"):
-        raise SystemExit(main(["sync", str(RUN), *flags.split()]))
-    (line,) = capsys.readouterr().err.splitlines()
-    assert complaint in line and set(Path().rglob("*")) == before
 
 
 def test_more_histograms_at_one_step_than_a_row_of_wandb_holds(wandb_server):
@@ -128,9 +96,9 @@ def test_more_histograms_at_one_step_than_a_row_of_wandb_holds(wandb_server):
     assert sum(key.startswith("layer") for key in keys) == 1100
 
 
-def test_new_kinds_reach_wandb_as_their_fallbacks(wandb_server, monkeypatch):
+def test_new_kinds_reach_wandb_as_their_fallbacks(wandb_server, monkeypatch, command):
     new_kinds.leave_run(monkeypatch)
-    assert main(["sync", str(RUN), "--to", "wandb"]) == 0
+    command("sync", RUN, "--to", "wandb")
 
     (sent,) = wandb_server.runs
     (table,) = map(json.loads, wandb_media(sent, "newtable"))

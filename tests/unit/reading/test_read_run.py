@@ -1,33 +1,25 @@
-"""read_run, on run folders, remote storage and plain TensorBoard folders."""
+"""`read_run` on run folders."""
 
 import json
 import math
 import shutil
 from pathlib import Path
 
-import numpy as np
 import pytest
 import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from paths import FIXTURES
-from processes import posix_only, run, start, wait_for
-from readers import RUN, event_points, manifest, pixels, records
-from tensorboard.compat.proto.summary_pb2 import Summary
-from torch.utils.tensorboard import SummaryWriter
+from processes import posix_only
+from readers import RUN, event_points, pixels, read_points, records
+from small_runs import WHITE, four_epochs
 
 import sglog
 from sglog import EpochNumber, read_run
 from sglog.checkpoints import trainer_checkpoints
-from sglog.format import journal, lock
+from sglog.format import journal
 
 V1 = FIXTURES / "v1/every_kind"
-WHITE = np.ones((3, 2, 2))
-
-
-def curve(read, tag, **axis):
-    scalars = read.scalars(tag, **axis)
-    return list(zip(scalars.steps.tolist(), scalars.values.tolist(), strict=True))
 
 
 def line(**changes):
@@ -43,23 +35,13 @@ def folder_of(*lines):
     return RUN
 
 
-def train(**options):
-    with sglog.TensorBoardLogger(**options) as logger:
-        logger.add_config("hp", {"lr": 0.1, "seed": 2**70})
-        for epoch, accuracy in enumerate([0.1, 0.7, 0.7, 0.3]):
-            logger.add_scalars({"accuracy": accuracy, "loss": 1 - accuracy}, EpochNumber(epoch))
-            logger.add_scalar("batch_loss", epoch, epoch)
-            logger.add_image("samples", WHITE * epoch / 3, global_step=epoch)
-        logger.add_checkpoint("last", {"w": torch.ones(2)}, EpochNumber(3))
-
-
 def test_the_first_format():
     read = read_run(V1)
     assert (read.name, read.status, read.location) == ("every_kind", "finished", str(V1))
     assert read.config == {"hyper_params": {"lr": 0.1, "net": {"sizes": [1, 2]}}}
     media = ["audio", "graph", "histogram", "image", "table", "text", "video"]
     assert read.tags == {"loss": "scalar", "diverged": "scalar", **{kind: kind for kind in media}}
-    assert curve(read, "loss") == [(0, 0.5), (1, 0.25)]
+    assert read_points(read, "loss") == [(0, 0.5), (1, 0.25)]
     assert math.isnan(read.last_values["diverged"])
     assert {n: c.step for n, c in read.checkpoints.items()} == {
         "ckpt_1.pth": 1,
@@ -73,33 +55,6 @@ def test_the_first_format():
         read.media("text").read()
 
 
-@pytest.mark.parametrize("place", ["local", "folder", "s3"])
-def test_a_run_reads_the_same_everywhere(place, request, warnings):
-    storage = request.getfixturevalue("bucket").url if place == "s3" else "store"
-    train(storage_location=storage)
-    read = read_run(RUN if place == "local" else f"{storage}/experiment/")
-    assert (read.name, read.status) == ("experiment", "finished")
-    assert read.config == {"hp": {"lr": 0.1, "seed": 2**70}}
-    assert read.last_steps == {"epoch": 3, "global_step": 3}
-    assert read.last_values == {"accuracy": 0.3, "batch_loss": 3, "loss": 1 - 0.3}
-    assert curve(read, "accuracy") == [(0, 0.1), (1, 0.7), (2, 0.7), (3, 0.3)]
-    assert read.scalars("loss").times.tolist() == [r["time"] for r in records(tag="loss")]
-
-    best = read.best("accuracy", "max")
-    assert (best.axis, best.step, best.value) == ("epoch", 1, 0.7)
-    assert best.metrics == {"accuracy": 0.7, "loss": 1 - 0.7}  # batch_loss is on another axis
-
-    assert read.steps("samples") == [0, 1, 2, 3]
-    assert pixels(read.media("samples", 1).read()).max() == 85
-    assert pixels(read.download(read.media("samples").file, "out").read_bytes()).max() == 255
-    (checkpoint,) = read.checkpoints.values()
-    assert (checkpoint.name, checkpoint.axis, checkpoint.step) == ("last.pth", "epoch", 3)
-    assert torch.load(read.download("last.pth", "out"))["w"].tolist() == [1, 1]
-    with pytest.raises(FileNotFoundError, match="no file or folder named 'last'"):
-        read.download("last", "out")
-    assert not warnings()
-
-
 def test_the_types_of_the_results_can_be_imported():
     read = read_run(V1)
     results = [read, read.scalars("loss"), read.best("loss", "min"), read.media("text")]
@@ -110,35 +65,15 @@ def test_the_types_of_the_results_can_be_imported():
         from sglog.reading import Source  # noqa: F401
 
 
-def test_reading_changes_nothing_and_needs_no_torch():
-    train(storage_location="store")
-    (RUN / "trap.pth").write_bytes(b"cos\nmkdir\n(S'unpickled'\ntR.")
-
-    def state():
-        return {path: path.stat().st_mtime_ns for path in [RUN, *RUN.rglob("*")]}
-
-    before = state()
-    run(f"""
-        from sglog.cli import main
-        read = sglog.read_run({str(RUN)!r})
-        read.best("loss", "min"), read.media("samples").read(), read.download("trap.pth", "out")
-        assert "trap.pth" in read.checkpoints
-        assert main(["ls"]) == main(["show", read.location]) == main(["export", read.location]) == 0
-        assert {{"torch", "boto3", "wandb", "pandas", "matplotlib"}}.isdisjoint(sys.modules)
-    """)
-    assert state() == before
-    assert not Path("unpickled").exists()
-
-
 def test_a_restart_supersedes_points_and_media():
-    train()
+    four_epochs()
     with sglog.TensorBoardLogger(resumed=True) as logger:
         logger.add_config("hp", {"lr": 0.2})
         logger.add_scalar("accuracy", 0.5, EpochNumber(1))
         logger.add_image("samples", WHITE, global_step=1)
     read = read_run(RUN)
     assert read.config == {"hp": {"lr": 0.2, "seed": 2**70}}
-    assert curve(read, "accuracy") == [(0, 0.1), (1, 0.5)]
+    assert read_points(read, "accuracy") == [(0, 0.1), (1, 0.5)]
     assert read.best("accuracy", "max").value == 0.5
     assert read.steps("samples") == [0, 1]
     assert pixels(read.media("samples", 1).read()).min() == 255
@@ -153,25 +88,7 @@ def test_the_documented_rule_for_superseded_points(steps):
     for number, step in enumerate(steps):
         expected = [point for point in expected if point[0] < step] + [(step, number)]
     folder = folder_of(*(line(step=step, value=float(n)) for n, step in enumerate(steps)))
-    assert curve(read_run(folder), "x") == expected
-
-
-@settings(max_examples=25)
-@given(
-    tags=st.lists(st.text(min_size=1) | st.just(',"step":1'), min_size=1, max_size=3, unique=True),
-    points=st.dictionaries(st.integers(1 - 2**62, 2**62 - 1), st.floats(width=32), min_size=1),
-)
-def test_any_point_comes_back_from_records_and_from_event_files(tags, points):
-    shutil.rmtree("runs", ignore_errors=True)
-    expected = sorted(points.items())
-    with sglog.TensorBoardLogger() as logger:
-        for step, value in expected:
-            for tag in tags:
-                logger.log({tag: value}, step)
-            logger.add_text("a note in between", "text", step)
-    shutil.copytree(RUN, "runs/events", ignore=shutil.ignore_patterns("*.json*"))
-    for read in (read_run(RUN), read_run("runs/events")):
-        assert [repr(curve(read, tag)) for tag in tags] == [repr(expected)] * len(tags)
+    assert read_points(read_run(folder), "x") == expected
 
 
 def test_one_tag_on_two_axes_and_of_two_kinds():
@@ -182,8 +99,8 @@ def test_one_tag_on_two_axes_and_of_two_kinds():
     read = read_run(RUN)
     assert read.last_values == {"x (scalar)": 1, "x (epoch)": 2}
     assert read.tags == {"x": "text", "x (scalar)": "scalar", "x (epoch)": "scalar"}
-    assert curve(read, "x") == curve(read, "x (scalar)") == [(900, 1)]
-    assert curve(read, "x", axis="epoch") == curve(read, "x (epoch)") == [(2, 2)]
+    assert read_points(read, "x") == read_points(read, "x (scalar)") == [(900, 1)]
+    assert read_points(read, "x", axis="epoch") == read_points(read, "x (epoch)") == [(2, 2)]
     assert read.media("x").value == "a note"
     with pytest.raises(ValueError, match="only as text on the axis 'global_step' and as scalar"):
         read.scalars("x", axis="tokens")
@@ -211,38 +128,13 @@ def test_best_with_values_that_are_not_finite():
 
 
 def test_to_dataframe():
-    train()
+    four_epochs()
     table = read_run(RUN).to_dataframe()
     assert list(table.columns) == ["tag", "axis", "step", "time", "value"]
     rows = [[r[key] for key in table.columns] for r in records(kind="scalar")]
     assert table.to_numpy().tolist() == sorted(rows)
     sglog.TensorBoardLogger(experiment_name="empty").close()
     assert read_run("runs/empty").to_dataframe().shape == (0, 5)
-
-
-LIVE = """
-    logger = sglog.TensorBoardLogger(storage_location="store")
-    logger.add_scalar("x", 1)
-    logger.flush()
-    print("ready")
-    time.sleep(200)
-"""
-
-
-def test_status_of_a_live_run_and_a_killed_one(monkeypatch):
-    with start(LIVE):
-        live = read_run(RUN)
-        assert (live.status, curve(live, "x")) == ("running", [(0, 1)])
-        wait_for(Path("store/experiment/run.json").exists)
-        assert read_run("store/experiment").status == "unknown"
-    assert manifest()["status"] == "running"
-    assert read_run(RUN).status == "interrupted"
-    with monkeypatch.context() as without_locks:
-        without_locks.setattr(lock, "_try_lock", lambda *_: None)
-        assert read_run(RUN).status == "unknown"
-    sglog.TensorBoardLogger().close()
-    (earlier,) = map(read_run, (RUN / "previous").iterdir())
-    assert (earlier.status, curve(earlier, "x")) == ("interrupted", [(0, 1)])
 
 
 def test_a_live_run_in_a_folder_named_previous():
@@ -256,8 +148,12 @@ def test_a_run_stays_as_it_was_when_opened(logger):
     early = read_run(RUN)
     logger.add_scalar("x", 2)
     logger.close()
-    assert (early.status, early.last_values, curve(early, "x")) == ("running", {"x": 1}, [(0, 1)])
-    assert curve(read_run(RUN), "x") == [(0, 1), (1, 2)]
+    assert (early.status, early.last_values, read_points(early, "x")) == (
+        "running",
+        {"x": 1},
+        [(0, 1)],
+    )
+    assert read_points(read_run(RUN), "x") == [(0, 1), (1, 2)]
 
 
 def test_where_a_run_stands_comes_from_the_index_and_the_records_after_it(monkeypatch, warnings):
@@ -267,7 +163,7 @@ def test_where_a_run_stands_comes_from_the_index_and_the_records_after_it(monkey
             logger.add_scalar("x", step)
             logger.flush()
     first, *_, last = (path for path in sorted(RUN.glob("records.*")) if path.stat().st_size)
-    assert curve(read_run(RUN), "x") == [(step, step) for step in range(40)]
+    assert read_points(read_run(RUN), "x") == [(step, step) for step in range(40)]
     first.write_bytes(b"never read\n")
     count = last.read_bytes().count(b"\n")
     with last.open("ab") as file:
@@ -317,7 +213,7 @@ def test_what_is_not_damage(warnings):
     odd_name = line(kind="file", tag="\udcff", path="\udcff")
     reformatted = line(step=2).replace(b":", b": ").replace(b"\n", b"\r\n")
     read = read_run(folder_of(line(), *unknown, odd_name, reformatted, line(step=3)[:-1]))
-    assert curve(read, "x") == [(0, 1), (1, 2), (2, 1)]
+    assert read_points(read, "x") == [(0, 1), (1, 2), (2, 1)]
     assert not warnings()
 
 
@@ -330,25 +226,9 @@ def test_a_damaged_manifest_and_a_newer_one(warnings):
         read_run(RUN)
 
 
-def test_bad_input(bucket):
-    train()
-    for location in ("runs", "nowhere", RUN / "run.json", f"{bucket.url}/nothing"):
-        with pytest.raises(FileNotFoundError):
-            read_run(location)
-    for location in ("", "gs://bucket/run", "s3://"):
-        with pytest.raises(ValueError, match="expected a path or s3"):
-            read_run(location)
-    with pytest.raises(TypeError, match="got None"):
-        read_run(None)
-    with pytest.raises(sglog.LoggerError, match=r"cannot read s3://no-such-bucket/x: NoSuchBucket"):
-        read_run("s3://no-such-bucket/x")
-    with pytest.raises(ValueError, match=r"no tag 'acuracy'\. Did you mean 'accuracy'\?"):
-        read_run(RUN).scalars("acuracy")
-
-
 @posix_only
 def test_no_name_or_link_leads_out_of_a_folder():
-    train()
+    four_epochs()
     secret = Path("secret").absolute()
     secret.write_text("secret")
     Path("link").symlink_to(RUN)
@@ -371,19 +251,8 @@ def test_no_name_or_link_leads_out_of_a_folder():
     assert secret.read_text() == "secret"
 
 
-def test_a_key_in_storage_cannot_leave_the_target(bucket, monkeypatch):
-    train(storage_location=bucket.url)
-    read = read_run(f"{bucket.url}/experiment")
-    assert len(list(read.download("media", "out").rglob("*.png"))) == 4
-    # S3 takes such a key, but MinIO does not.
-    monkeypatch.setattr("sglog.storage.s3.S3Store.sizes", lambda _: {"a": 1, "../../escaped": 1})
-    with pytest.raises(ValueError, match="not a path inside"):
-        read.download("media", "other")
-    assert not Path("other").exists()
-
-
 def test_checkpoints_are_those_that_are_there():
-    train()
+    four_epochs()
     with sglog.TensorBoardLogger(keep_last=1) as logger:  # last.pth stays, but is the earlier run's
         for step in (1, 2):
             logger.add_checkpoint(None, {"step": step}, step)
@@ -398,80 +267,9 @@ def test_checkpoints_are_those_that_are_there():
 
 
 def test_a_run_stored_without_its_logs(warnings):
-    train(storage_location="store", save_logs_remote=False)
+    four_epochs(storage_location="store", save_logs_remote=False)
     read = read_run("store/experiment")
     assert (read.status, read.config["hparams"]["lr"]) == ("finished", 0.1)
-    assert curve(read, "accuracy") == event_points("accuracy")
+    assert read_points(read, "accuracy") == event_points("accuracy")
     assert list(read.checkpoints) == ["last.pth"]
     assert "has no records" in warnings()[0]
-
-
-def test_a_plain_tensorboard_folder(warnings):
-    with SummaryWriter("old", filename_suffix=".a") as writer:
-        for step in range(5):
-            writer.add_scalar("loss", step / 3, step, walltime=100 + step)
-            writer.add_scalar("tensor", step, step, new_style=True)
-            writer.add_scalar("double", step / 3, step, new_style=True, double_precision=True)
-            writer.add_scalars("top/k", {"1": step, "5": -step}, step)
-        writer.add_image("image", WHITE)
-        writer.add_text("text", "no scalar")
-        writer.add_hparams({"lr": 0.5, "batch": 32, "act": "relu"}, {"final": 1})
-    with SummaryWriter("old/valid") as writer:
-        writer.add_scalar("loss", math.inf, 0)
-    Path("old/run.json").write_text('{"written by": "another tool"}')
-    read = read_run("old")
-    assert read.status == "unknown"
-    names = ["double", "final", "loss", "tensor", "top/k/1", "top/k/5", "valid/loss"]
-    assert list(read.tags) == names
-    assert repr(read.config) == "{'hparams': {'act': 'relu', 'batch': 32, 'lr': 0.5}}"
-    assert curve(read, "loss") == event_points("loss", "old")
-    assert read.scalars("loss").times.tolist() == [100, 101, 102, 103, 104]
-    assert curve(read, "tensor") == curve(read, "top/k/1") == [(step, step) for step in range(5)]
-    assert curve(read, "double") == [(step, step / 3) for step in range(5)]
-    assert curve(read, "valid/loss") == [(0, math.inf)]
-
-    with SummaryWriter("old", filename_suffix=".b") as writer:
-        writer.add_scalar("tensor", 9, 2, new_style=True)
-    # Within one second, torch's file number 10 would sort before its number 9.
-    next(Path("old").glob("*.b")).rename("old/events.out.tfevents.9999999999")
-    assert curve(read_run("old"), "tensor") == [(0, 0), (1, 1), (2, 9)]
-    assert not warnings()
-
-
-def test_a_keras_folder_is_one_run():
-    for part, value in {"train": 0.5, "validation": 0.75}.items():
-        tensor = {"dtype": "DT_FLOAT", "tensor_content": np.float32(value).tobytes()}
-        metadata = {"plugin_data": {"plugin_name": "scalars"}}
-        summary = Summary(value=[{"tag": "epoch_loss", "tensor": tensor, "metadata": metadata}])
-        with SummaryWriter(f"fit/{part}") as writer:
-            writer.file_writer.add_summary(summary, 3)
-    read = read_run("fit")
-    assert read.last_values == {"train/epoch_loss": 0.5, "validation/epoch_loss": 0.75}
-    assert curve(read_run("fit/train"), "epoch_loss") == [(3, 0.5)]
-
-
-def test_torchs_own_subfolders_in_a_part_of_a_run():
-    with SummaryWriter("fit/train") as writer:
-        writer.add_scalars("top/k", {"1": 1, "5": 5})
-        writer.add_hparams({"lr": 0.5}, {"final": 2})
-    assert read_run("fit").last_values == {"train/final": 2, "train/top/k/1": 1, "train/top/k/5": 5}
-
-
-@pytest.mark.parametrize("part", ["length", "payload", "torn end"])
-def test_a_damaged_event_file(part, warnings):
-    with SummaryWriter("old") as writer:
-        for step in range(1, 6):
-            writer.add_scalar("x", step, step)
-    (path,) = Path("old").iterdir()
-    data = bytearray(path.read_bytes())
-    offset = 0
-    for _ in range(3):  # the file's version, and two points
-        offset += int.from_bytes(data[offset : offset + 8], "little") + 16
-    if part == "torn end":
-        del data[-3:]
-    else:
-        data[offset + (6 if part == "length" else 20)] ^= 1
-    path.write_bytes(data)
-    assert read_run("old").steps("x") == ([1, 2, 3, 4] if part == "torn end" else [1, 2, 4, 5])
-    located = f"sglog: {path.absolute()}: skipped a damaged record at byte {offset}"
-    assert warnings() == ([] if part == "torn end" else [located])

@@ -9,7 +9,6 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
-from processes import run
 from readers import pixels
 
 import sglog
@@ -79,17 +78,3 @@ def test_other_ranks_see_nothing(monkeypatch):
     logger.add_scalar("loss", 1)
     assert (logger.records(), logger.status) == ([], None)
     assert not Path(logger.local_dir()).exists()
-
-
-def test_it_needs_no_pytest_and_leaves_nothing_behind_unclosed():
-    os.mkdir("temporary")
-    code = """
-        from sglog.testing import MemoryLogger
-        assert {"pytest", "torch", "numpy"}.isdisjoint(sys.modules)
-        MemoryLogger().add_scalar("loss", 1)
-        logger = MemoryLogger()
-        logger.add_text("note", "text")
-        assert len(os.listdir("temporary")) == 2
-    """
-    assert run(code, TMPDIR=os.path.abspath("temporary")).stderr == ""
-    assert os.listdir("temporary") == []

@@ -9,104 +9,12 @@ import random
 import numpy as np
 import pytest
 import torch
-from readers import events, points, records, wandb_axis, wandb_points
+from readers import points, records
 from torch import nn
 from torch.optim import SGD, Adam
+from watched_models import X, assert_histogram, make_model, tags, train
 
 import sglog
-
-X = torch.linspace(-1, 1, 32).view(8, 4)
-
-
-def make_model():
-    torch.manual_seed(0)
-    return nn.Sequential(nn.Linear(4, 6), nn.BatchNorm1d(6), nn.Dropout(), nn.Linear(6, 1))
-
-
-def train(model, steps, optimizer=None):
-    optimizer = optimizer or SGD(model.parameters(), 0.01)
-    for _ in range(steps):
-        optimizer.zero_grad()
-        model(X).square().mean().backward()
-        optimizer.step()
-
-
-def tags(prefix=""):
-    return {record["tag"] for record in records() if record["tag"].startswith(prefix)}
-
-
-def assert_histogram(tag, tensor, step=0):
-    (record,) = records(tag=tag, step=step)
-    counts, edges = np.histogram(tensor.detach().to_dense().double().numpy(), 64)
-    assert record["value"]["counts"] == counts.tolist()
-    assert record["value"]["edges"] == pytest.approx(edges.tolist())
-
-
-def test_histograms_and_norms_reach_every_backend(wandb_server, warnings):
-    model, twin = make_model(), make_model()
-    with sglog.WandbLogger() as logger:
-        logger.watch(model, log="all", log_freq=3)
-        torch.manual_seed(1)
-        train(model, 7)
-    torch.manual_seed(1)
-    train(twin, 3)
-    twin.zero_grad()
-    twin(X).square().mean().backward()
-    for name, parameter in twin.named_parameters():
-        assert_histogram(f"gradients/{name}", parameter.grad, step=3)
-        assert_histogram(f"parameters/{name}", parameter, step=3)
-    norm = nn.utils.clip_grad_norm_(twin.parameters(), math.inf).item()
-    assert points("norms/gradients")[1] == (3, pytest.approx(norm))
-    weights = nn.utils.parameters_to_vector(twin.parameters())
-    assert points("norms/parameters")[1] == (3, pytest.approx(weights.norm().item()))
-    (sent,) = wandb_server.runs
-    assert wandb_axis(sent, "gradients/0.weight") == "optimizer_step"
-    assert [step for step, _ in wandb_points(sent, "gradients/0.weight", "optimizer_step")] == [
-        0,
-        3,
-        6,
-    ]
-    assert [event.step for event in events().Histograms("gradients/0.weight")] == [0, 3, 6]
-    assert warnings() == []
-
-
-def fused_adam(parameters):
-    return Adam(parameters, fused=True)
-
-
-@pytest.mark.parametrize("make_optimizer", [Adam, fused_adam])
-@pytest.mark.parametrize("clip", [False, True])
-def test_gradients_are_accumulated_unscaled_and_clipped(logger, make_optimizer, clip):
-    model, scaler = nn.Linear(1, 1, bias=False), torch.amp.GradScaler("cpu")
-    optimizer = make_optimizer(model.parameters())
-    logger.watch(model, log_freq=1)
-    for _ in range(4):
-        scaler.scale(model(torch.ones(1)).sum()).backward()
-    if clip:
-        scaler.unscale_(optimizer)
-        nn.utils.clip_grad_value_(model.parameters(), 3)
-    scaler.step(optimizer)
-    logger.flush()
-    assert records(tag="gradients/weight")[0]["value"]["max"] == (3 if clip else 4)
-    assert points("norms/gradients") == [(0, 3 if clip else 4)]
-
-
-@pytest.mark.parametrize("make_optimizer", [Adam, fused_adam])
-def test_a_step_that_the_scaler_skips_warns_once_and_does_not_count(
-    logger, warnings, make_optimizer
-):
-    model, scaler = nn.Linear(1, 1), torch.amp.GradScaler("cpu")
-    optimizer = make_optimizer(model.parameters())
-    logger.watch(model, log_freq=1)
-    for value in (1, math.inf, math.inf, 1):
-        optimizer.zero_grad()
-        scaler.scale(model(torch.tensor([float(value)])).sum()).backward()
-        scaler.step(optimizer)
-        scaler.update()
-    logger.close()
-    assert points("norms/gradients") == [(0, math.sqrt(2)), (1, math.sqrt(2))]
-    (warning,) = warnings()
-    assert "gradient of weight is not finite at step 1. GradScaler skipped" in warning
 
 
 def test_nan_gradients_are_counted_and_named_at_their_first_step(logger, warnings):
@@ -122,78 +30,12 @@ def test_nan_gradients_are_counted_and_named_at_their_first_step(logger, warning
     assert warnings() == ["sglog: the gradient of 0.weight is not finite at step 1."]
 
 
-class Wrapping(SGD):
-    def step(self, closure=None):
-        return super().step(closure)
-
-
-@pytest.mark.parametrize("kind", [torch.optim.LBFGS, Adam, Wrapping])
-def test_a_closure_is_one_step_with_its_own_gradients(logger, kind):
-    model = nn.Linear(1, 1, bias=False)
-    SGD(model.parameters(), 1)  # from now on its step has hooks too
-    optimizer = kind(model.parameters(), lr=0.1)
-    logger.watch(model, log_freq=1)
-    for slope in (2.0, 5.0):
-
-        def closure(slope=slope):
-            optimizer.zero_grad()
-            (loss := model(torch.tensor([slope])).sum()).backward()
-            return loss
-
-        optimizer.step(closure) if slope == 2 else optimizer.step(closure=closure)
-    logger.flush()
-    assert points("norms/gradients") == [(0, 2), (1, 5)]
-
-
-def test_two_optimizers_on_one_model_make_one_step(logger):
-    model = nn.Linear(1, 1)
-    optimizers = [SGD([model.weight], 0.1), Adam([model.bias])]
-    logger.watch(model, log_freq=2)
-    for _ in range(3):
-        model.weight.grad, model.bias.grad = torch.tensor([[3.0]]), torch.tensor([4.0])
-        for optimizer in optimizers:
-            optimizer.step()
-            optimizer.zero_grad()
-    logger.close()
-    assert points("norms/gradients") == [(0, 5), (2, 5)]
-    assert [r["step"] for r in records(tag="gradients/bias")] == [0, 2]
-
-
-def test_names(logger):
-    first, second, third, criterion = (nn.Linear(4, 1) for _ in range(4))
-    own = nn.ModuleDict({"module": nn.DataParallel(first)})
-    logger.watch([torch.compile(nn.DataParallel(own)), second], criterion, include="*weight")
-    logger.watch(third, log="parameters", idx=7, include=["bias"])
-    parameters = [p for model in (first, second, third, criterion) for p in model.parameters()]
-    sum(p.sum() for p in parameters).backward()
-    SGD(parameters, 1).step()
-    logger.flush()
-    assert tags("gradients/") | tags("parameters/") == {
-        "gradients/module.weight",
-        "gradients/graph_1/weight",
-        "gradients/criterion/weight",
-        "parameters/graph_7/bias",
-    }
-    assert points("norms/graph_7/gradients") == [(0, math.sqrt(5))]
-
-
 def test_the_axis_continues_after_a_resume():
     for _ in range(2):
         with sglog.TensorBoardLogger(resumed=True) as logger:
             logger.watch(model := make_model(), log_freq=2)
             train(model, 4)
     assert [step for step, _ in points("norms/gradients")] == [0, 2, 4, 6]
-
-
-def test_an_optimizer_can_be_named_and_one_that_never_steps_is_reported(logger, warnings):
-    model, average, idle = make_model(), make_model(), nn.Linear(1, 1)
-    optimizer = SGD(model.parameters(), 0.1)
-    logger.watch(average, log="parameters", optimizer=optimizer)
-    logger.watch(idle)
-    train(model, 1, optimizer)
-    logger.close()
-    assert_histogram("parameters/0.weight", average[0].weight)
-    assert ["no optimizer took a step on Linear graph_1" in text for text in warnings()] == [True]
 
 
 @pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16, torch.float32, torch.float64])
@@ -246,31 +88,6 @@ def test_training_comes_out_bit_for_bit_the_same(logger, warnings, autocast):
     logger.flush()
     assert "path" in records(kind="graph")[0]
     assert warnings() == []
-
-
-@pytest.mark.parametrize("watched", ["original", "compiled"])
-def test_compile_with_one_whole_graph(logger, warnings, watched):
-    torch.compiler.reset()
-    model = nn.Sequential(nn.Linear(4, 1))
-    compiled = torch.compile(model, fullgraph=True, backend="aot_eager")
-    logger.watch(model if watched == "original" else compiled, log_freq=1, log_graph=True)
-    expected = torch.autograd.grad(model[0](X).square().mean(), model[0].weight)[0]
-    train(compiled, 3)
-    logger.close()
-    assert_histogram("gradients/0.weight", expected)
-    assert "aten::linear" in {node.op for node in events().Graph().node}
-    assert (len(points("norms/gradients")), warnings()) == (3, [])
-
-
-def test_a_compiled_optimizer_step(logger, warnings):
-    model = nn.Linear(4, 1)
-    step = torch.compile(Adam(model.parameters()).step, backend="eager")
-    logger.watch(model, log_freq=1)
-    model(X).sum().backward()
-    for _ in range(3):
-        step()
-    logger.close()
-    assert ([step for step, _ in points("norms/gradients")], warnings()) == ([0, 1, 2], [])
 
 
 class Keywords(nn.Linear):
@@ -357,50 +174,6 @@ def test_on_a_gpu(logger, warnings):
     logger.close()
     assert_histogram("gradients/weight", X[:2])
     assert "weight is not finite at step 1" in warnings()[0]
-
-
-def test_a_new_optimizer_goes_on_counting(logger):
-    model = nn.Linear(1, 1, bias=False)
-    logger.watch(model, log_freq=1)
-    for step in range(6):
-        model.weight.grad = torch.tensor([[float(step)]])
-        SGD(model.parameters(), 1).step()
-    logger.flush()
-    assert points("norms/gradients") == [(step, step) for step in range(6)]
-
-
-@pytest.mark.parametrize("skipped", [0, 1])
-def test_two_optimizers_stay_in_phase_when_one_is_skipped(logger, skipped):
-    model, scaler = nn.Linear(1, 1), torch.amp.GradScaler("cpu")
-    optimizers = [SGD([parameter], 0.1) for parameter in model.parameters()]
-    logger.watch(model, log_freq=1)
-    for step in range(4):
-        slopes = [3.0 * step, 4.0 * step]
-        slopes[skipped] *= math.inf if step == 1 else 1
-        model.zero_grad()
-        scaler.scale(model.weight.sum() * slopes[0] + model.bias.sum() * slopes[1]).backward()
-        for optimizer in optimizers:
-            scaler.step(optimizer)
-        scaler.update()
-    logger.close()
-    assert points("norms/gradients") == [(0, 0), (1, 3 if skipped else 4), (2, 10), (3, 15)]
-
-
-def test_master_weights_in_an_inner_optimizer(logger):
-    model = nn.Linear(1, 1, bias=False)
-    master = model.weight.detach().clone()
-    inner = SGD([master], 1)
-
-    class Unscaling(torch.optim.Optimizer):
-        def step(self):
-            master.grad = model.weight.grad / 1024
-            inner.step()
-
-    logger.watch(model, optimizer=inner)
-    (1024 * model.weight.sum()).backward()
-    Unscaling(model.parameters(), {}).step()
-    logger.flush()
-    assert points("norms/gradients") == [(0, 1)]
 
 
 @pytest.mark.filterwarnings("ignore::DeprecationWarning")

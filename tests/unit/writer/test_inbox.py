@@ -5,31 +5,13 @@ import threading
 import time
 
 import pytest
-from processes import posix_only, run
-from readers import RUN, points
+from readers import RUN
 
 from sglog.format import layout
 from sglog.values.payload import Call
 from sglog.writer import inbox
 
 INBOX = RUN / layout.INBOX
-
-
-@posix_only
-def test_workers_that_ended_leave_no_files_to_poll():
-    run(f"""
-        logger = sglog.TensorBoardLogger()
-        for number in range(100):
-            if not (child := os.fork()):
-                logger.add_scalar("x", number)
-                os._exit(0)
-            os.waitpid(child, 0)
-        deadline = time.monotonic() + 60
-        while os.listdir("{INBOX}") != ["read.json"] or "jsonl" in open("{INBOX}/read.json").read():
-            assert time.monotonic() < deadline
-            time.sleep(0.05)
-    """)
-    assert points("x") == [(number, number) for number in range(100)]
 
 
 def call(number):

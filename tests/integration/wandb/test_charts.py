@@ -8,13 +8,21 @@ from pathlib import Path
 import pytest
 import torch
 import wandb
-from hypothesis import given
-from hypothesis import strategies as st
 from processes import posix_only
-from readers import LOADERS, RUN, tensorboard, wandb_axis, wandb_definitions, wandb_points
+from readers import (
+    LOADERS,
+    RUN,
+    event_points,
+    records,
+    tensorboard,
+    wandb_axis,
+    wandb_definitions,
+    wandb_points,
+)
+from small_runs import callback_loop
 
 import sglog
-from sglog.backends.wandb import internals, metrics
+from sglog.backends.wandb import internals
 from sglog.cli import main as sglog_main
 
 MAX, MIN = [2], [1]  # as a run's config spells summaries
@@ -221,16 +229,28 @@ def test_ten_thousand_tags_arrive_with_their_axes(wandb_server, warnings):
     assert (found["layer10\\.weight"][1], found["layer20\\.weight"][1], warnings()) == (MAX, [], [])
 
 
-NAMES = st.text("ab./*", min_size=1, max_size=4)
-DEFINITIONS = st.builds(
-    metrics.Definition,
-    st.none() | NAMES,
-    st.booleans(),
-    st.booleans(),
-    st.sets(st.sampled_from(["min", "max", "last"])).map(lambda kinds: tuple(sorted(kinds))),
-).filter(lambda definition: definition != metrics.Definition())
+def test_batches_and_epochs_reach_every_backend_on_their_own_axes(wandb_server):
+    with sglog.WandbLogger() as logger:
+        callback_loop(sglog.MetricsCallback(logger, log_on_batch_end=True))
+    (mirrored,) = wandb_server.runs
+    for tag, axis, expected in [
+        ("loss/train_batch", "global_batch_step", [(step, step / 2) for step in range(6)]),
+        ("loss/train_epoch", "epoch", [(0, 10), (1, 11)]),
+        ("loss/valid_epoch", "epoch", [(0, 20), (1, 21)]),
+        ("lr/_base_epoch", "epoch", [(0, 0.5), (1, 0.5)]),
+    ]:
+        assert event_points(tag) == wandb_points(mirrored, tag, axis) == expected
+        assert wandb_axis(mirrored, tag) == axis
 
 
-@given(st.dictionaries(st.builds(metrics.Name, NAMES, st.booleans()), DEFINITIONS))
-def test_a_table_of_definitions_reads_back(table):
-    assert metrics.decode(metrics.encode(table)) == table
+@pytest.mark.parametrize("placeholder", ["N.A.", "-", "pending"])
+def test_a_placeholder_never_takes_the_name_of_a_curve(wandb_server, placeholder):
+    with sglog.WandbLogger() as logger:
+        logger.log({"val": placeholder, "phase": "warm-up"})
+    with sglog.WandbLogger(resumed=True) as logger:
+        for value in (2.0, placeholder, 1.0):
+            logger.log({"val": value})
+    (mirrored,) = wandb_server.runs
+    assert event_points("val") == wandb_points(mirrored, "val") == [(1, 2.0), (3, 1.0)]
+    texts = [(r.get("name", r["tag"]), r["value"]) for r in records(kind="text")]
+    assert texts == [("val (text)", placeholder), ("phase", "warm-up"), ("val (text)", placeholder)]

@@ -2,18 +2,14 @@
 
 import errno
 import io
-import json
 import os
 import shutil
 import threading
-import time
 from pathlib import Path
 
 import pytest
 import torch
 import wandb
-from hypothesis import given
-from hypothesis import strategies as st
 from PIL import Image
 from processes import kill_with_children, posix_only, start, wait_for
 from readers import RUN, wandb_axis, wandb_media, wandb_points
@@ -21,7 +17,6 @@ from readers import RUN, wandb_axis, wandb_media, wandb_points
 import sglog
 from sglog.backends.wandb import connection, files, ingestion
 from sglog.cli import main as sglog_main
-from sglog.format.records import Position
 
 
 def curve(end):
@@ -373,20 +368,6 @@ def test_a_run_folder_on_a_mount_that_refuses_chmod(wandb_server, monkeypatch, w
     with sglog.WandbLogger(**options) as logger:
         assert torch.load(logger.download_remote_ckpt()) == 1
     assert (len(wandb_media(wandb_server.runs[0], "image")), warnings()) == (1, [])
-
-
-@given(st.floats(0, 10_000), st.none() | st.floats(0, 10_000), st.booleans())
-def test_the_wait_for_late_rows_is_bounded_and_outlives_the_process(age, lag, accepted):
-    handed = time.time() - age
-    sent = ingestion.Ingestion(Position(1, 1), handed, Position(1, 9), handed, lag, accepted)
-    restored = ingestion.Ingestion.restored(json.loads(json.dumps(sent.saved())))
-    assert restored == sent
-    assert not restored.may_be_on_its_way(Position(1, 9))
-    is_awaited = restored.may_be_on_its_way(Position())
-    if age < 2 or age < min(590 if accepted else lag or 0, 590):
-        assert is_awaited
-    if age > 600:
-        assert not is_awaited
 
 
 @pytest.mark.parametrize("limit", ["known", "lower than known"])

@@ -1,15 +1,11 @@
-"""A disk that takes no more, and a run folder that disappears."""
+"""A process whose disk takes no more."""
 
 import re
-import shutil
 import textwrap
 
-import numpy as np
 import torch
 from processes import posix_only, run
 from readers import RUN, event_points, events, manifest, points, records, wandb_points
-
-import sglog
 
 pytestmark = posix_only
 
@@ -80,24 +76,6 @@ def test_a_checkpoint_raises_and_the_previous_one_loads():
                 logger.add_scalar("raised", 1)
     """)
     assert (torch.load(RUN / "c.pth").tolist(), points("raised")) == ([1], [(0, 1)])
-
-
-def test_the_run_folder_is_deleted_midway(wandb_server, bucket, warnings):
-    with sglog.WandbLogger(storage_location=bucket.url, training_params={"a": 1}) as logger:
-        logger.add_scalar("x", 0)
-        logger.add_image("image", np.ones((2, 2)))
-        logger.flush()
-        run_id = manifest()["id"]
-        RUN.rename("deleted")
-        shutil.rmtree("deleted", ignore_errors=True)
-        logger.add_image("later", np.ones((2, 2)))
-        logger.add_scalar("x", 1)
-        logger.add_checkpoint("c", {})
-    (sent,) = wandb_server.runs
-    assert points("x") == event_points("x") == wandb_points(sent, "x") == [(0, 0), (1, 1)]
-    assert manifest()["id"] == run_id
-    assert {"config.json", "c.pth", f"wandb_id.{sent.id}"} <= bucket.names("experiment/")
-    assert any("was deleted" in warning and "media files" in warning for warning in warnings())
 
 
 def test_a_file_that_cannot_be_copied_in_is_a_warning():

@@ -7,18 +7,15 @@ import json
 import random
 import re
 import string
-import subprocess
 import sys
 import uuid
-from pathlib import Path
 
 import pydantic
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from omegaconf import OmegaConf
-from processes import python, script
-from readers import RUN, manifest
+from readers import RUN, files_with, manifest
 
 import sglog
 from sglog._util.secrets import masking
@@ -33,13 +30,6 @@ def nothing_remembered(monkeypatch):
 
 def generated(seed, length=32, alphabet=string.ascii_letters + string.digits):
     return "".join(random.Random(seed).choices(alphabet, k=length))
-
-
-def files_with(*texts):
-    files = [path for path in RUN.rglob("*") if path.is_file()]
-    assert {"config.json", "run.json", "experiment_logs.txt"} <= {path.name for path in files}
-    assert any("tfevents" in path.name for path in files)
-    return [(path, text) for path in files for text in texts if text.encode() in path.read_bytes()]
 
 
 SECRET_NAMES = """
@@ -297,16 +287,6 @@ def test_any_command_keeps_its_length(pieces):
     assert len(mask_command(command)) == len(command)
 
 
-def test_long_text_does_not_hang():
-    """Quadratic work on any of these would take far longer than the limit of the process."""
-    code = """
-        from sglog._util.secrets.masking import mask_text
-        for piece in ["a", " ", "://a:", "key=", "key='", "secret=[", "eyJ-", "sk-", "--key "]:
-            mask_text("https://key" + piece * (150_000 // len(piece)))
-    """
-    subprocess.run([sys.executable, script(code)], check=True, timeout=120)
-
-
 @dataclasses.dataclass
 class Hub:
     repo: str
@@ -356,30 +336,3 @@ def test_no_file_holds_a_secret_of_any_config_object(monkeypatch):
 def test_a_short_secret_does_not_mask_an_equal_setting():
     masked = mask({"password": "postgres", "backend": "postgres"})
     assert masked == {"password": "***", "backend": "postgres"}
-
-
-def test_a_script_that_prints_its_secrets():
-    code = """
-        config = {"db": {"password": "hush\\\\config"}, "lr": 0.1}
-        with sglog.TensorBoardLogger(training_params=config, capture_console=True):
-            print("token ......", sys.argv[2], "lr ......", 0.1)
-            print(list(config["db"].values()))
-            print(os.environ["WANDB_API_KEY"])
-            print("Namespace(api_key='hush', pad_token='<pad>')")
-            print("hush-", end="", flush=True)
-            print("argument")
-            raise ValueError(f"cannot log in with {sys.argv[2]}")
-    """
-    arguments = [script(code), "--hub_token", "hush-argument"]
-    result = python(*arguments, expect=1, WANDB_API_KEY="hush-environment")
-    assert "hush-argument" in result.stdout
-    assert files_with("hush") == []
-    lines = Path(RUN, "console.log").read_text("utf-8").splitlines()
-    assert lines[:5] == [
-        "token ...... *** lr ...... 0.1",
-        "['***']",
-        "***",
-        "Namespace(api_key='***', pad_token='<pad>')",
-        "***",
-    ]
-    assert lines[-1] == "ValueError: cannot log in with ***"

@@ -1,0 +1,53 @@
+"""The W&B backend keeps the contract."""
+
+import contextlib
+import json
+
+import pytest
+from readers import wandb_axis, wandb_text
+
+from sglog.backends.wandb.backend import WandbBackend
+from sglog.testing import BackendContract
+
+ALL_KINDS = ("scalar", "text", "image", "video", "audio", "histogram", "table")
+
+
+class TestWandb(BackendContract):
+    kinds = ALL_KINDS
+
+    @pytest.fixture(autouse=True)
+    def _server(self, wandb_server):
+        self.server = wandb_server
+
+    def create_backend(self):
+        return WandbBackend()
+
+    def read(self, run, kind, name):
+        held = self.server.run(run.id)
+        rows, axis = [row for row in held.history if name in row], wandb_axis(held, name)
+        if kind == "scalar":
+            rows = [row for row in rows if axis in row]  # else it is there as another's axis
+            values = [float(row[name]) for row in rows]
+        elif kind == "text":
+            values = wandb_text(held, name)
+        elif kind == "histogram":
+            values = [(row[name]["bins"], row[name]["values"]) for row in rows]
+        else:
+            values = [held.files[row[name]["path"]] for row in rows]
+        if kind == "table":
+            values = [(table["columns"], table["data"]) for table in map(json.loads, values)]
+        # Neighbouring scalars share a row, and with it the time of the last.
+        times = [None if kind == "scalar" else row["_timestamp"] for row in rows]
+        return zip([row[axis] for row in rows], times, values, strict=True)
+
+    def read_config(self, run):
+        return self.server.run(run.id).config
+
+    def read_status(self, run):
+        return {0: "finished", 1: "failed", 255: "interrupted"}[self.server.run(run.id).exit_code]
+
+    @contextlib.contextmanager
+    def outage(self):
+        self.server.set_outage("503")
+        yield
+        self.server.set_outage(None)

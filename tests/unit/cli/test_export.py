@@ -1,0 +1,58 @@
+"""`sglog export`."""
+
+import csv
+import io
+import math
+from pathlib import Path
+
+from readers import RUN, records, strict_json
+
+import sglog
+from sglog.reading.history import Series
+
+
+def test_export_is_exact(command):
+    with sglog.TensorBoardLogger() as logger:
+        for value in (1 / 3, -1e-300, math.nan, -math.inf):
+            logger.add_scalar('a,"b"\né', value)
+    columns = ["tag", "axis", "step", "time", "value"]
+    expected = [{key: record[key] for key in columns} for record in records()]
+    as_text = [{key: str(value) for key, value in row.items()} for row in expected]
+    assert list(csv.DictReader(io.StringIO(command("export", RUN).out))) == as_text
+    lines = command("export", RUN, "--json").out
+    assert list(map(strict_json, lines.splitlines())) == expected
+    for name in ("x.jsonl", "x.JSON"):
+        assert command("export", RUN, "-o", name) == ("", "")
+        assert Path(name).read_text() == lines
+    empty = command("export", RUN, "--kind=text")
+    assert empty.out == "tag,axis,step,time,value\n" and "has no text" in empty.err
+
+
+def test_export_keeps_text_as_text(command):
+    risky = ["=1+1", "+1", "-2+3", "@SUM(A1)", "\t=1", " =1", "'quoted", "007", "1e5", "3/4"]
+    risky += ["$5", "(5)", "True", "false"]
+    with sglog.TensorBoardLogger() as logger:
+        for text in [*risky, "a;=1", "3d", "true label"]:
+            logger.add_text(text, text, sglog.Step(text, -1))
+    printed = command("export", RUN, "--kind=text").out
+    rows = list(csv.DictReader(io.StringIO(printed)))
+    assert {row["tag"] for row in rows} == {
+        "a;=1",
+        "3d",
+        "true label",
+        *(f"'{text}" for text in risky),
+    }
+    assert all(row["tag"] == row["axis"] == row["value"] and row["step"] == "-1" for row in rows)
+    assert '"a;=1"' in printed
+
+
+def test_export_does_not_search_all_steps_for_each_text(command, monkeypatch):
+    with sglog.TensorBoardLogger() as logger:
+        for number, step in enumerate([*range(300), *range(100, 200)]):
+            logger.add_text("note", f"text {number}", step)
+    looks, points = [], Series.points.fget
+    monkeypatch.setattr(Series, "points", property(lambda self: looks.append(1) or points(self)))
+    rows = map(strict_json, command("export", RUN, "--kind=text", "--json").out.splitlines())
+    expected = [f"text {number}" for number in [*range(100), *range(300, 400)]]
+    assert [(row["step"], row["value"]) for row in rows] == list(enumerate(expected))
+    assert len(looks) < 10

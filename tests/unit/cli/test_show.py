@@ -1,0 +1,72 @@
+"""`sglog show`."""
+
+import math
+from pathlib import Path
+
+from cli_runs import cells, train
+from readers import RUN, strict_json
+
+import sglog
+from sglog import EpochNumber
+
+
+def test_show(command):
+    with sglog.TensorBoardLogger() as logger:
+        logger.add_config("hp", {"net": {"depth": 18}})
+        for step, loss in enumerate([3, 1, math.nan]):
+            logger.add_scalar("loss", loss, step)
+        logger.add_text("note", "hello", 4)
+        logger.add_checkpoint("best", {}, EpochNumber(1))
+    rows = cells(command("show", RUN).out)
+    assert ["net/depth", "18"] in rows
+    assert ["loss", "global_step", "3", "nan", "2", "1", "1", "3", "0"] in rows
+    assert ["note", "text", "1, the last at global_step 4"] in rows
+    assert rows[-1][::2] == ["best.pth", "epoch 1"]
+    report = strict_json(command("show", RUN, "--json", "--tag=l*").out)
+    assert report["scalars"]["loss"]["last"] == {"step": 2, "value": "NaN"}
+    assert (report["media"], report["unsynced"]) == ({}, {})
+
+
+def test_show_keeps_diagnostics_out_of_the_way_until_asked(command):
+    with sglog.TensorBoardLogger() as logger:
+        logger.add_scalars({"system/cpu": 1, "valid/loss": 2})
+        for layer in range(21):
+            logger.add_histogram(f"gradients/{layer}", [1, 2])
+    names = [row[0] for row in cells(command("show", RUN).out)]
+    assert names[-5:] == ["valid/loss", "system/cpu", "", "Media", "(21 tags)"]
+    assert command("show", RUN, "--tag=gradients/*").out.count("gradients/") == 21
+
+
+class Down(sglog.Backend):
+    name = "down"
+
+    def open(self, run):
+        raise ConnectionError("down")
+
+    def write(self, record):
+        raise AssertionError("it never opened")
+
+
+def test_show_says_what_is_not_synced(command):
+    train("a", 0.1, [0.5, 0.6], backends=[Down()], close_timeout=1)
+    assert ["down", "lacks 3 records"] in cells(command("show", "runs/a").out)
+
+    train("b", 0.1, [0.5], storage_location="store")
+    assert "up to date" in command("show", "runs/b").out
+    Path("runs/b/notes.txt").write_text("added later")
+    printed = command("show", "runs/b").out
+    assert "lacks 1 file (notes.txt)" in printed and "sglog sync" in printed
+    synced = strict_json(command("sync", "runs/b", "nowhere", "--json", expect=2).out)
+    assert synced[0] == {"run": "runs/b", "unsynced": [], "error": None}
+    assert "not a run folder" in synced[1]["error"]
+    assert "lacks" not in command("show", "runs/b").out
+
+
+def test_show_with_a_damaged_manifest(command):
+    train("a", 0.1, [0.5])
+    Path("runs/a/run.json").write_text("{")
+    printed = command("show", "runs/a", "--json")
+    report = strict_json(printed.out)
+    assert (report["status"], report["unsynced"]) == ("unknown", None)
+    assert report["scalars"]["valid/accuracy"]["last"] == {"step": 0, "value": 0.5}
+    assert "run.json is missing or damaged" in printed.err
