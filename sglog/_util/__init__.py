@@ -12,9 +12,8 @@ from sglog._util.errors import (
     with_subject,
 )
 from sglog._util.event import SignalSafeEvent
-from sglog._util.json_files import json_number, load_json, read_json, write_json
+from sglog._util.json_files import json_number, load_json, write_json
 from sglog._util.paths import is_safe_path, safe_join
-from sglog._util.shapes import NULL, NUMBER, Absent, fits
 from sglog._util.validation import (
     URL_PATTERN,
     choice,
@@ -31,11 +30,8 @@ from sglog._util.validation import (
 
 __all__ = [
     "DAMAGE_ERRORS",
-    "NULL",
-    "NUMBER",
     "TEMPORARY_PREFIX",
     "URL_PATTERN",
-    "Absent",
     "ErrorReporter",
     "LoggerError",
     "MissingFileError",
@@ -45,13 +41,11 @@ __all__ = [
     "clean_text",
     "describe_error",
     "describe_value",
-    "fits",
     "is_safe_path",
     "json_number",
     "load_json",
     "log",
     "optional",
-    "read_json",
     "read_option",
     "safe_join",
     "sync_command",

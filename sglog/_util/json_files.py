@@ -5,12 +5,11 @@ from __future__ import annotations
 import json
 import math
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import msgspec
 
 from sglog._util.atomic import replacing
-from sglog._util.shapes import fits
 
 T = TypeVar("T")
 
@@ -32,15 +31,6 @@ def write_json(path: Path, value: object, durable: bool = True, indent: int | No
     """
     with replacing(path, durable) as file:
         file.write(json.dumps(value, indent=indent, allow_nan=False).encode() + b"\n")
-
-
-def read_json(path: Path, shape: Any = dict) -> dict[str, Any]:
-    """One of sglog's own notes. Losing one only repeats work, so damage reads as empty."""
-    try:
-        contents: dict[str, Any] = json.loads(path.read_bytes())
-    except (OSError, RecursionError, ValueError):
-        return {}
-    return contents if fits(contents, shape) else {}
 
 
 def load_json(path: Path, schema: type[T]) -> T | None:

@@ -6,7 +6,7 @@ import contextlib
 import time
 from pathlib import Path
 
-from sglog._util import LoggerError, MissingFileError, log, read_json, safe_join, write_json
+from sglog._util import LoggerError, MissingFileError, load_json, log, safe_join, write_json
 from sglog.checkpoints import trainer_checkpoints
 from sglog.format import FolderBusyError, FolderLock, is_locked, layout
 from sglog.integrations._transformers_checkpoints import SAVER, add_unannounced
@@ -101,7 +101,8 @@ def _wait_for_answer(folder: Path) -> str | None:
     began, has_said_so = time.monotonic(), False
     while (waited := time.monotonic() - began) < _TIMEOUT_SECONDS:
         if is_locked(folder / _ANSWER) is not False:
-            name: str | None = read_json(folder / _ANSWER / "answer.json").get("name")
+            answer = load_json(folder / _ANSWER / "answer.json", dict[str, str | None])
+            name = answer.get("name") if answer else None
             return name
         if waited > _NOTICE_SECONDS and not has_said_so:
             has_said_so = True

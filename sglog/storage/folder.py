@@ -10,7 +10,7 @@ import tempfile
 from pathlib import Path
 from typing import BinaryIO
 
-from sglog._util import LoggerError, atomic, describe_error, read_json, safe_join, write_json
+from sglog._util import LoggerError, atomic, describe_error, load_json, safe_join, write_json
 from sglog.checkpoints import fingerprint
 from sglog.format import layout
 from sglog.storage.store import OnBytes, Store
@@ -85,7 +85,7 @@ class FolderStore(Store):
         path = safe_join(self._root, name)
         if not path.is_file():
             return None
-        times: dict[str, int] = read_json(self._time_note(name), {str: int})
+        times = load_json(self._time_note(name), dict[str, int])
         mtime_ns = path.stat().st_mtime_ns
         return times.get(_fingerprint(path), mtime_ns) if times else mtime_ns
 

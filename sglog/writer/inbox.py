@@ -21,7 +21,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from sglog._util import read_json, write_json
+from sglog._util import load_json, write_json
 from sglog.format import layout
 from sglog.values import Call, Deferred, Encoded, Payload, PendingScalar
 
@@ -81,7 +81,7 @@ class Inbox:
         self._run_id = run_id
         self._on_upload = on_upload
         self._note = self._folder / "read.json"
-        self._offsets: dict[str, int] = read_json(self._note, {str: int})
+        self._offsets = load_json(self._note, dict[str, int]) or {}
         self._sizes: dict[str, tuple[int, float]] = {}  # and since when each file has had its size
         self._finished: set[str] = set()
         self._changed = False

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Protocol
 
-from sglog._util import ErrorReporter, atomic, describe_error, read_json, safe_join, write_json
+from sglog._util import ErrorReporter, atomic, describe_error, load_json, safe_join, write_json
 from sglog.checkpoints import Retention
 from sglog.format import Index, Journal, Record, ScalarPoint, layout, move_into, unnamed_label
 from sglog.values import DEFAULT_AXIS, Call, Deferred, Encoded, Payload, PendingScalar, ScalarCall
@@ -68,7 +68,7 @@ class Recorder:
         self._media: collections.deque[tuple[Record, bytes]] = collections.deque()
         self._media_bytes = 0
         # A kill may have left config.json behind the records.
-        written = read_json(folder / layout.CONFIG)
+        written = load_json(folder / layout.CONFIG, dict[str, object])
         self._config_changed = bool(index.configs) and written != index.configs
         self._blocked = False
         self._dropped = 0  # values that the index counts, but the records lack
@@ -238,7 +238,7 @@ class Recorder:
 
     def _write_config(self) -> None:
         path = self._folder / layout.CONFIG
-        tags = read_json(path).keys()
+        tags = (load_json(path, dict[str, object]) or {}).keys()
         if path.exists() and not (tags and tags <= self.index.configs.keys()):
             # Hugging Face's save_pretrained, for one, writes a file of this name.
             target = self._folder / layout.FILES / unnamed_label()

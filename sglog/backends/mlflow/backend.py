@@ -51,7 +51,8 @@ class MLflowBackend(Backend):
         """The MLflow run's id, once MLflow has answered."""
         self._uri: str = read_option("tracking_uri", optional(address.checked), tracking_uri) or ""
         self._asked_id: str | None = read_option("mlflow_id", optional(_run_id), mlflow_id)
-        self._tags = read_option("tags", optional(_tags), tags) or {}
+        given_tags = read_option("tags", optional(_tags), tags)
+        self._tags = given_tags or {}
         self._is_sync = self._is_new = False
         self._probe = AccessProbe()
         self._artifacts: Artifacts | None = None
