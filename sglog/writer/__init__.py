@@ -1,4 +1,4 @@
-"""From logging calls to the files of the run folder, on a thread of its own."""
+"""Writing logging calls to the files of the run folder, off the training thread."""
 
 from sglog.writer.device_scalars import DeviceScalarPoller
 from sglog.writer.inbox import InboxSender

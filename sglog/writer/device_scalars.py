@@ -13,14 +13,19 @@ POLL_SECONDS = 0.001
 
 
 class DeviceScalarPoller:
+    """Replaces the `PendingScalar` payloads of calls by their numbers, once those have arrived."""
+
     def __init__(self, reporter: ErrorReporter) -> None:
         self.timeout = math.inf
-        """Limited when the run is ending: a GPU that hangs in a collective never answers."""
+        """Seconds to wait for a silent device. One that hangs in a collective never answers."""
         self._reporter = reporter
         self._silent_since = math.inf
 
     def collect(self, call: Call) -> Call | None:
-        """The call with its numbers in place. None while one is on its way."""
+        """Return the call with its numbers in place, or None while one is still on its way.
+
+        A number whose device has failed or timed out is reported and left out.
+        """
         values: list[tuple[str, Payload]] = []
         for tag, payload in call.values:
             try:
@@ -45,6 +50,7 @@ class DeviceScalarPoller:
         return number
 
     def wait_for(self, call: Call) -> Call:
+        """Return the call with its numbers in place, waiting for them if need be."""
         while (collected := self.collect(call)) is None:
             time.sleep(POLL_SECONDS)
         return collected

@@ -2,9 +2,9 @@
 
 Files need no connection, never block the sender, and keep the calls if the run has closed.
 
-A worker can end without notice, and each file costs the writer a look five times a second. So the
-writer seals a file that has stopped growing, by appending a mark, and deletes it. What comes
-before the seal counts. A sender that finds the seal before its line writes it to a new file.
+A sender can end without notice, and the writer polls each file five times a second. So the writer
+seals a file that has stopped growing, by appending a mark, and deletes it. Only the lines before
+the seal are recorded. A sender that finds the seal before its line writes it again to a new file.
 """
 
 from __future__ import annotations
@@ -32,6 +32,8 @@ _UPLOAD = b'"upload"\n'
 
 
 class InboxSender:
+    """Appends one process's calls to the inbox of a run. Any thread may use it."""
+
     def __init__(self, folder: Path, run_id: str) -> None:
         self._folder = folder / layout.INBOX
         self._run_id = run_id
@@ -43,10 +45,12 @@ class InboxSender:
         self._size, self._written_at = 0, time.monotonic()
 
     def send(self, call: Call) -> None:
+        """Encode a call's values on this thread, and append it. Raises OSError if that fails."""
         values = [(tag, _pack(payload)) for tag, payload in call.values]
         self._append(json.dumps([values, call.axis, call.step, call.time, call.source]).encode())
 
     def request_upload(self) -> None:
+        """Ask the process that holds the run to upload, once it has written the earlier calls."""
         self._append(_UPLOAD.rstrip())
 
     def _append(self, line: bytes) -> None:
@@ -66,7 +70,7 @@ class InboxSender:
             self._written_at = time.monotonic()
 
     def _write(self, line: bytes) -> bool:
-        """False if the file was sealed, so that the line does not count."""
+        """Append a line. Returns False if it came after a seal, and so will not be recorded."""
         with io.FileIO(self._path, "a+") as file:
             start = _append_to(file, line)
             file.seek(max(0, start - len(_SEAL)))
@@ -74,20 +78,25 @@ class InboxSender:
 
 
 class Inbox:
+    """The writer's end of the inbox: reads the senders' files, and deletes them once recorded."""
+
     def __init__(self, folder: Path, run_id: str, on_upload: Callable[[], None]) -> None:
         self.calls: collections.deque[Call] = collections.deque()
-        """Read, and waiting to be recorded, oldest first."""
+        """The calls that were read and are yet to be recorded, oldest first."""
         self._folder = folder / layout.INBOX
         self._run_id = run_id
         self._on_upload = on_upload
-        self._note = self._folder / "read.json"
-        self._offsets = load_json(self._note, dict[str, int]) or {}
+        self._offsets_file = self._folder / "read.json"
+        self._offsets = load_json(self._offsets_file, dict[str, int]) or {}
         self._sizes: dict[str, tuple[int, float]] = {}  # and since when each file has had its size
         self._finished: set[str] = set()
         self._changed = False
 
     def receive(self, until: float) -> None:
-        """Leaves the calls made since `until`, unless their clock is ahead of this one."""
+        """Add to `calls` the new ones that were made up to the time `until`.
+
+        Later ones stay for the next round, unless their sender's clock is ahead of this one.
+        """
         if not os.path.isdir(self._folder):  # as in most runs, five times a second
             return
         for path in sorted(self._folder.glob(f"{self._run_id}.*.jsonl")):
@@ -120,7 +129,7 @@ class Inbox:
                 self.calls.append(call)
 
     def acknowledge(self, closing: bool = False) -> None:
-        """Note how far the calls are recorded, so that no later launch repeats them.
+        """Save how far the calls are recorded, so that no later launch repeats them.
 
         Also deletes the files that are idle, or when `closing`, all that were read to their end.
         """
@@ -135,11 +144,11 @@ class Inbox:
             del self._offsets[name], self._sizes[name]
             self._changed = True
         if self._changed:
-            write_json(self._note, self._offsets, durable=False)
+            write_json(self._offsets_file, self._offsets, durable=False)
             self._changed = False
 
     def _seal(self, name: str) -> None:
-        """If anything unread lies before the seal, `receive` finishes the file."""
+        """Append the seal. If unread lines lie before it, the next `receive` finishes the file."""
         try:
             with io.FileIO(self._folder / name, "a") as file:
                 is_read = _append_to(file, _SEAL) <= self._offsets[name]
@@ -150,7 +159,7 @@ class Inbox:
 
 
 def _append_to(file: io.FileIO, data: bytes) -> int:
-    """Return where `data` begins. It goes in one piece, unless the disk is full."""
+    """Append `data`, in one write unless the disk is full, and return the offset of its start."""
     rest = memoryview(data)
     while rest:
         rest = rest[file.write(rest) :]

@@ -1,4 +1,4 @@
-"""Calls to records, and records to the files of the run folder. Runs on one thread."""
+"""Turning calls into records, and writing those to the files of the run folder."""
 
 from __future__ import annotations
 
@@ -41,6 +41,11 @@ class RecordSink(BufferedFile, Protocol):
 
 
 class Recorder:
+    """Gives each value its series and step, and writes it to the journal and to the sinks.
+
+    Only the writer thread may call it.
+    """
+
     def __init__(
         self,
         folder: Path,
@@ -62,7 +67,7 @@ class Recorder:
         self._restore_folder = restore_folder
         self.journal = Journal(folder, index.end)
         self._text_log = TextLog(folder)
-        # Views come first: after a kill they may be ahead of the records, but never behind.
+        # Sinks come first: after a kill they may be ahead of the records, but never behind.
         self._outputs: list[BufferedFile] = [*sinks, self.journal, self._text_log]
         # A media record waits for its file, so that no record names a file that is not there.
         self._media: collections.deque[tuple[Record, bytes]] = collections.deque()
@@ -83,6 +88,7 @@ class Recorder:
         return len(self._media) + self.journal.unwritten
 
     def record(self, call: Call) -> None:
+        """Encode a call's values, and queue their records for the next `flush`."""
         axis, step = call.axis, call.step
         is_log = call.source in ("log", "log_uncommitted")
         if is_log and step is None:
@@ -106,10 +112,10 @@ class Recorder:
         if last is not None:
             self._record_payload(*last, axis, step, call.time, next_log_step=next_log_step)
         if call.source == "scalars" and points:
-            self._text_log.scalars(points)
+            self._text_log.write_scalars(points)
 
     def record_numbers(self, numbers: Sequence[ScalarCall]) -> list[ScalarPoint]:
-        """Returns those that were written."""
+        """Queue the records of scalars, and return those that there was room for."""
         if not numbers:
             return []
         points = self.index.add_numbers(numbers)
@@ -195,7 +201,7 @@ class Recorder:
     def _write(self, record: Record, data: bytes | None) -> None:
         self.journal.write(record)
         if record.kind == "config":
-            self._text_log.config(record)
+            self._text_log.write_config(record)
         for sink in self._sinks:
             try:
                 sink.write(record, data)
@@ -203,7 +209,7 @@ class Recorder:
                 message = (
                     f"{record.tag!r} is recorded, but cannot be shown: {describe_error(error)}"
                 )
-                self._reporter.fail(f"view {record.tag}", message, error)
+                self._reporter.fail(f"sink {record.tag}", message, error)
 
     def _write_media(self) -> None:
         with self._tolerating_disk_errors():
@@ -218,6 +224,7 @@ class Recorder:
                 self._write(record, data)
 
     def flush(self, durable: bool) -> None:
+        """Write all that is queued. If `durable`, wait for the disk."""
         was_blocked, self._blocked = self._blocked, False
         with self._tolerating_disk_errors():
             self._recover_from_deletion()
@@ -286,6 +293,7 @@ class Recorder:
             )
 
     def close(self) -> None:
+        """Flush, save the index, close the files, and report how many values were lost."""
         self.flush(durable=True)
         self._save_index()
         for output in self._outputs:

@@ -1,4 +1,4 @@
-"""The run folder while one process has it open."""
+"""Opening a run folder for writing, in the process that holds its lock."""
 
 from __future__ import annotations
 
@@ -16,6 +16,12 @@ from sglog.writer.thread import Writer
 
 
 class OpenRunFolder:
+    """A locked run folder, with its manifest, index, event file and recorder.
+
+    `sinks` are further outputs for the records. With `follows_a_kill`, the event files are first
+    given the records that they lack. Nothing is recorded until `start`.
+    """
+
     def __init__(
         self,
         folder: Path,
@@ -50,6 +56,13 @@ class OpenRunFolder:
             self.reporter.fail("backfill", message, error)
 
     def start(self, on_flush: Callable[[], None], on_upload: Callable[[], None]) -> Writer:
+        """Start the writer thread, which calls both functions, and return it.
+
+        Args:
+            on_flush: Called after each flush of the records, at least every tick.
+            on_upload: Called when another process has asked for an upload.
+        """
+
         def after_flush() -> None:
             if self._manifest_is_due:
                 self.write_manifest()
@@ -61,9 +74,11 @@ class OpenRunFolder:
         return self._writer
 
     def drain(self) -> None:
+        """Return when all calls so far are in the folder's files, without syncing the disk."""
         self._writer.flush(durable=False)
 
     def write_manifest(self) -> None:
+        """Write run.json. A failure is reported, and retried after each flush."""
         try:
             self.manifest.write(self.folder)
             self._manifest_is_due = False
@@ -73,6 +88,7 @@ class OpenRunFolder:
             self.reporter.fail("manifest", message, error)
 
     def _restore(self) -> None:
+        """Make the folder, its lock and its manifest again after they were deleted."""
         self.folder.mkdir(parents=True, exist_ok=True)
         self._lock.restore()
         self.manifest.write(self.folder)

@@ -1,4 +1,4 @@
-"""experiment_logs.txt: the config and each add_scalars call, for people."""
+"""experiment_logs.txt: each config and each `add_scalars` call, as text for people to read."""
 
 from __future__ import annotations
 
@@ -13,6 +13,8 @@ from sglog.format import AppendFile, Record, ScalarPoint, layout
 
 
 class TextLog(AppendFile):
+    """Appends to the run's text log, which all of its launches share."""
+
     def __init__(self, folder: Path) -> None:
         super().__init__(folder / layout.TEXT_LOG)
         if self.path.is_file() and self.path.stat().st_size:
@@ -21,11 +23,13 @@ class TextLog(AppendFile):
                 if file.read() != b"\n":  # the last launch was killed in mid-line
                     self.add(b"\n")
 
-    def config(self, record: Record) -> None:
+    def write_config(self, record: Record) -> None:
+        """Queue a config record as indented JSON."""
         text = json.dumps(record.value, indent=2, ensure_ascii=False)
         self._line(record.time, f"config {_one_line(record.tag)}: {text}")
 
-    def scalars(self, points: Sequence[ScalarPoint]) -> None:
+    def write_scalars(self, points: Sequence[ScalarPoint]) -> None:
+        """Queue the scalars of one call as one line."""
         tags, _, axes, steps, times, values = zip(*points, strict=True)
         if len(set(steps)) == len(set(axes)) == 1:
             text = _section(axes[0], steps[0], tags, values)

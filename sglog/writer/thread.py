@@ -37,7 +37,10 @@ class _Barrier:
 
 
 class Writer:
-    """`submit` takes no lock, so any thread may call it and a signal may interrupt it."""
+    """A queue of calls, and the thread that passes them to a `Recorder`.
+
+    Submitting takes no lock, so any thread may do it and a signal may interrupt it.
+    """
 
     def __init__(
         self,
@@ -59,14 +62,17 @@ class Writer:
         self._thread = threading.Thread(target=self._run, name="sglog-writer", daemon=True)
 
     def start(self) -> None:
+        """Start the thread."""
         self._thread.start()
 
     def submit_number(self, number: ScalarCall) -> None:
+        """Queue one scalar. Waits only while the queue is full."""
         self._queue.append(number)
         if len(self._queue) > MAX_QUEUED_CALLS:
             self._wait_for_room(0)
 
     def submit(self, call: Call) -> None:
+        """Queue a call. Waits only while the queue is full."""
         size, is_pending = _BYTES_A_VALUE * (len(call.values) or 1), False
         for _, payload in call.values:
             if type(payload) is not float:
@@ -88,6 +94,7 @@ class Writer:
         return others > MAX_QUEUED_BYTES or len(self._queue) > MAX_QUEUED_CALLS
 
     def limit_wait_for_devices(self, seconds: float) -> None:
+        """Give up on the scalars of a GPU once it has been silent for this long."""
         self._device_scalars.timeout = min(self._device_scalars.timeout, seconds)
 
     def _can_wait(self) -> bool:
@@ -99,6 +106,7 @@ class Writer:
         self._pass(_Barrier(durable))
 
     def close(self) -> None:
+        """Write all that was submitted, close the files and end the thread."""
         self._pass(_Barrier(durable=True, last=True))
 
     def _pass(self, barrier: _Barrier) -> None:
