@@ -93,8 +93,8 @@ class Source:
             files = (self.child(parent) if parent else self).files
             if last in files:
                 return {name: files[last]}
-            below = self._store.child(name).sizes()
-            return {f"{name}/{file}": size for file, size in below.items()}
+            below = self._store.child(name).files()
+            return {f"{name}/{file}": stored.size for file, stored in below.items()}
         return {}
 
     def saved_ns(self, name: str) -> int | None:

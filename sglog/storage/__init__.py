@@ -2,17 +2,22 @@
 
 from sglog.storage.folder import FolderStore
 from sglog.storage.frozen_file import FileChangedError, FrozenFile, Version, version_of
-from sglog.storage.locations import open_s3, open_store, storage_location
-from sglog.storage.store import Store
+from sglog.storage.locations import open_s3, open_store, storage_location, store_url
+from sglog.storage.pool import in_parallel
+from sglog.storage.store import OnBytes, Store, StoredFile
 
 __all__ = [
     "FileChangedError",
     "FolderStore",
     "FrozenFile",
+    "OnBytes",
     "Store",
+    "StoredFile",
     "Version",
+    "in_parallel",
     "open_s3",
     "open_store",
     "storage_location",
+    "store_url",
     "version_of",
 ]

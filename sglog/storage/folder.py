@@ -5,17 +5,19 @@ from __future__ import annotations
 import contextlib
 import errno
 import os
-import shutil
 import tempfile
+from collections.abc import Iterator
 from pathlib import Path
 from typing import BinaryIO
 
 from sglog._util import LoggerError, atomic, describe_error, load_json, safe_join, write_json
 from sglog.checkpoints import fingerprint
 from sglog.format import layout
-from sglog.storage.store import OnBytes, Store
+from sglog.storage.frozen_file import FrozenFile
+from sglog.storage.store import OnBytes, Store, StoredFile, ignore_bytes
 
-_REFUSALS = (errno.EACCES, errno.EEXIST, errno.ENOENT, errno.ENOTDIR, errno.EPERM, errno.EROFS)
+_NOT_ALLOWED = (errno.EACCES, errno.EPERM, errno.EROFS)
+_UNUSABLE = (*_NOT_ALLOWED, errno.EEXIST, errno.ENOENT, errno.ENOTDIR)
 
 
 class FolderStore(Store):
@@ -32,13 +34,20 @@ class FolderStore(Store):
             atomic.remove_leftovers(self._root)
             tempfile.TemporaryFile(dir=self._root, prefix=atomic.TEMPORARY_PREFIX).close()
         except OSError as error:
-            if error.errno in _REFUSALS:
+            if error.errno in _UNUSABLE:
                 raise LoggerError(f"cannot write to {self.url}: {describe_error(error)}") from error
 
-    def sizes(self) -> dict[str, int]:
-        names = layout.file_names(self._root, self._root)
-        names = [name for name in names if atomic.TEMPORARY_PREFIX not in name]
-        return {name: (self._root / name).stat().st_size for name in names}
+    def is_refusal(self, error: BaseException) -> bool:
+        return isinstance(error, OSError) and error.errno in _NOT_ALLOWED
+
+    def files(self) -> dict[str, StoredFile]:
+        files = {}
+        for name in layout.file_names(self._root, self._root):
+            if atomic.TEMPORARY_PREFIX not in name:
+                with contextlib.suppress(FileNotFoundError):  # deleted meanwhile
+                    stat = (self._root / name).stat()
+                    files[name] = StoredFile(stat.st_size, str(stat.st_mtime_ns))
+        return files
 
     def listing(self) -> tuple[dict[str, int], list[str]]:
         files: dict[str, int] = {}
@@ -52,14 +61,24 @@ class FolderStore(Store):
                         files[entry.name] = entry.stat().st_size
         return files, folders
 
-    def put(self, name: str, source: BinaryIO, saved_ns: int, on_bytes: OnBytes) -> None:
+    def put(self, name: str, source: FrozenFile, saved_ns: int, on_bytes: OnBytes) -> None:
+        source.seek(0)
+        with self._staged(name, saved_ns) as temporary, temporary.open("wb") as target:
+            while chunk := source.read(2**20):
+                on_bytes(target.write(chunk))
+            target.flush()
+            atomic.sync_file(target.fileno())
+
+    def write(self, name: str, data: bytes) -> None:
+        with atomic.replacing(safe_join(self._root, name)) as target:
+            target.write(data)
+
+    @contextlib.contextmanager
+    def _staged(self, name: str, saved_ns: int) -> Iterator[Path]:
+        """Yield a temporary path, whose file then replaces `name` and has the time `saved_ns`."""
         path = safe_join(self._root, name)
         with atomic.staged(path) as temporary:
-            with temporary.open("wb") as target:
-                while chunk := source.read(2**20):
-                    on_bytes(target.write(chunk))
-                target.flush()
-                atomic.sync_file(target.fileno())
+            yield temporary
             has_time = atomic.set_mtime(temporary, saved_ns)  # closing can change it on a mount
             needs_note = not has_time and not layout.is_history(name)
             if needs_note:
@@ -89,14 +108,24 @@ class FolderStore(Store):
         mtime_ns = path.stat().st_mtime_ns
         return times.get(_fingerprint(path), mtime_ns) if times else mtime_ns
 
-    def get(self, name: str, target: BinaryIO) -> None:
+    def get(self, name: str, target: BinaryIO, on_bytes: OnBytes = ignore_bytes) -> None:
         with safe_join(self._root, name).open("rb") as source:
-            shutil.copyfileobj(source, target, 2**20)
+            while chunk := source.read(2**20):
+                on_bytes(target.write(chunk))
 
-    def move(self, name: str, new_name: str) -> None:
-        target = safe_join(self._root, new_name)
-        target.parent.mkdir(parents=True, exist_ok=True)
-        os.replace(safe_join(self._root, name), target)
+    def copy(self, name: str, new_name: str) -> None:
+        path = safe_join(self._root, name)
+        if (saved_ns := self.saved_ns(name)) is None:
+            raise FileNotFoundError(path)
+        try:
+            with self._staged(new_name, saved_ns) as temporary:
+                os.link(path, temporary)  # safe, since no file is ever changed in place
+        except OSError:  # many mounts have no links
+            with FrozenFile(path, may_grow=False) as source:
+                self.put(new_name, source, saved_ns, ignore_bytes)
+
+    def abort_unfinished_uploads(self) -> None:
+        """`check` has removed the temporary files of a killed process."""
 
     def delete(self, name: str) -> None:
         path = safe_join(self._root, name)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -18,12 +19,24 @@ def open_s3(url: str) -> Store:
     return S3Store.at(url)
 
 
-def open_store(location: str, experiment_name: str, run_folder: Path) -> Store | None:
-    """The store of one run; None if the run has none. Does not touch the network."""
+def open_store(
+    location: str,
+    experiment_name: str,
+    run_folder: Path,
+    storage_options: Mapping[str, Any] | None = None,
+) -> Store | None:
+    """Return the store of one run, or None if it has none. Does not touch the network."""
+    if (url := store_url(location, experiment_name, run_folder)) is None:
+        return None
+    return open_s3(url) if url.startswith("s3://") else FolderStore(Path(url))
+
+
+def store_url(location: str, experiment_name: str, run_folder: Path) -> str | None:
+    """Return the `url` that `open_store`'s store has, without looking for credentials."""
     if location == "local":
         return None
     if location.startswith("s3://"):
-        return open_s3(location).child(experiment_name)
+        return f"{location}/{experiment_name}"
     target, source = Path(location, experiment_name).resolve(), run_folder.resolve()
     if target == source:
         return None
@@ -31,7 +44,7 @@ def open_store(location: str, experiment_name: str, run_folder: Path) -> Store |
         raise ValueError(
             f"storage_location: {target} and the run folder {source} lie one inside the other"
         )
-    return FolderStore(target)
+    return str(target)
 
 
 _BUCKET = re.compile(r"[A-Za-z0-9._-]{3,255}")

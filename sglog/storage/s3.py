@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
+import io
 import mimetypes
-import shutil
 from typing import Any, BinaryIO
 
 import boto3
@@ -12,7 +12,8 @@ from botocore import exceptions
 from botocore.config import Config
 
 from sglog._util import LoggerError, describe_error
-from sglog.storage.store import OnBytes, Store
+from sglog.storage.frozen_file import FrozenFile
+from sglog.storage.store import OnBytes, Store, StoredFile, ignore_bytes
 
 # Thread pools, and the CRT client's, refuse work once the main thread has ended: just when a
 # logger that was never closed has its last files to send.
@@ -55,10 +56,17 @@ class S3Store(Store):
             if not _is_transient(error):
                 raise LoggerError(f"cannot use {self.url}: {describe_error(error)}") from error
 
-    def sizes(self) -> dict[str, int]:
+    def is_refusal(self, error: BaseException) -> bool:
+        return isinstance(error, exceptions.ClientError) and (
+            error.response["Error"].get("Code") in ("403", "AccessDenied", "NotImplemented")
+        )
+
+    def files(self) -> dict[str, StoredFile]:
         pages = self._client.get_paginator("list_objects_v2")
         return {
-            item["Key"].removeprefix(self._prefix): item["Size"]
+            item["Key"].removeprefix(self._prefix): StoredFile(
+                item["Size"], f"{item['ETag']} {item['LastModified'].timestamp()}"
+            )
             for page in pages.paginate(Bucket=self._bucket, Prefix=self._prefix)
             for item in page.get("Contents", ())
             if not item["Key"].endswith("/")
@@ -74,15 +82,19 @@ class S3Store(Store):
         files.pop("", None)  # how some tools mark a folder
         return files, folders
 
-    def put(self, name: str, source: BinaryIO, saved_ns: int, on_bytes: OnBytes) -> None:
+    def put(self, name: str, source: FrozenFile, saved_ns: int, on_bytes: OnBytes) -> None:
         extra: dict[str, Any] = {"Metadata": {_SAVED_NS: str(saved_ns)}}
         content_type, encoding = mimetypes.guess_type(name)
         if content_type and not encoding:
             extra["ContentType"] = content_type
         # Not upload_file: it opens the path anew for each part, and can mix two versions.
+        source.seek(0)
         self._client.upload_fileobj(
-            source, self._bucket, self._prefix + name, extra, on_bytes, _TRANSFER
+            _KeptOpen(source), self._bucket, self._prefix + name, extra, on_bytes, _TRANSFER
         )
+
+    def write(self, name: str, data: bytes) -> None:
+        self._client.put_object(Bucket=self._bucket, Key=self._prefix + name, Body=data)
 
     def saved_ns(self, name: str) -> int | None:
         try:
@@ -94,21 +106,34 @@ class S3Store(Store):
         metadata = {key.lower(): value for key, value in head["Metadata"].items()}
         return int(metadata.get(_SAVED_NS) or head["LastModified"].timestamp() * 1e9)
 
-    def get(self, name: str, target: BinaryIO) -> None:
+    def get(self, name: str, target: BinaryIO, on_bytes: OnBytes = ignore_bytes) -> None:
         # One request, not ranges, so that an object replaced meanwhile still comes whole.
         try:
             body = self._client.get_object(Bucket=self._bucket, Key=self._prefix + name)["Body"]
         except self._client.exceptions.NoSuchKey:
             raise FileNotFoundError(f"{self.url}/{name}") from None
-        shutil.copyfileobj(body, target, 2**20)
+        while chunk := body.read(2**20):
+            on_bytes(target.write(chunk))
 
-    def move(self, name: str, new_name: str) -> None:
+    def copy(self, name: str, new_name: str) -> None:
         source = {"Bucket": self._bucket, "Key": self._prefix + name}
-        self._client.copy(source, self._bucket, self._prefix + new_name, Config=_TRANSFER)
-        self.delete(name)
+        try:
+            self._client.copy(source, self._bucket, self._prefix + new_name, Config=_TRANSFER)
+        except exceptions.ClientError:
+            self._copy_through_disk(name, new_name)
+
+    def abort_unfinished_uploads(self) -> None:
+        """boto3 aborts an upload that fails."""
 
     def delete(self, name: str) -> None:
         self._client.delete_object(Bucket=self._bucket, Key=self._prefix + name)
+
+
+class _KeptOpen(io.BufferedReader):
+    """A reader that leaves its file open."""
+
+    def close(self) -> None:
+        pass
 
 
 def _is_transient(error: Exception) -> bool:

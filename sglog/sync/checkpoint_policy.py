@@ -65,7 +65,8 @@ class CheckpointPolicy:
             return saved_ns > (self._store.saved_ns(name) or 0)
         if name in self._other_machines:
             target = f"{layout.PREVIOUS}/{unnamed_label()}/{name}"
-            self._store.move(name, target)
+            self._store.copy(name, target)
+            self._store.delete(name)
             self._other_machines.remove(name)
             message = "sglog: another machine has also continued this run. Its %s is now %s/%s"
             log.warning(message, name, self._store.url, target)

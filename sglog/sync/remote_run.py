@@ -78,7 +78,8 @@ def set_aside(store: Store, earlier: Manifest | None, on_moved: Callable[[], Non
         names = [name for name in names if layout.is_history(name) or layout.is_checkpoint(name)]
     target = f"{layout.PREVIOUS}/{earlier.label if earlier else unnamed_label()}"
     for name in names:
-        store.move(name, f"{target}/{name}")
+        store.copy(name, f"{target}/{name}")
+        store.delete(name)
         on_moved()
     if names:
         log.warning("sglog: the earlier run in remote storage is now in %s/%s", store.url, target)
@@ -86,7 +87,7 @@ def set_aside(store: Store, earlier: Manifest | None, on_moved: Callable[[], Non
 
 def _own_files(store: Store) -> dict[str, int]:
     """Without earlier runs, and without runs such as `sweep/3` in the store of `sweep`."""
-    sizes = store.sizes()
+    sizes = {name: file.size for name, file in store.files().items()}
     nested = [f"{os.path.dirname(name)}/" for name in sizes if name.endswith(f"/{layout.MANIFEST}")]
     foreign = (f"{layout.PREVIOUS}/", *nested)
     return {name: size for name, size in sizes.items() if not name.startswith(foreign)}

@@ -13,7 +13,7 @@ from pathlib import Path
 from sglog._util import DAMAGE_ERRORS, LoggerError, describe_error, log
 from sglog.checkpoints import CheckpointInventory
 from sglog.format import Index, Manifest, Position, journal, layout
-from sglog.storage import Version, open_store
+from sglog.storage import Version, store_url
 from sglog.sync.ledger import Ledger
 from sglog.sync.mirror_state import damaged_mirror_states, read_mirror_states
 from sglog.sync.selection import FileSelection
@@ -94,10 +94,7 @@ def _storage_lacks(folder: Path, index: Callable[[], Index]) -> dict[str, str | 
 
 def _storage_url(folder: Path, manifest: Manifest) -> str | None:
     location, name = manifest.settings.storage_location, manifest.experiment_name
-    if location.startswith("s3://"):  # making a client would look for credentials
-        return f"{location}/{name}"
-    store = open_store(location, name, folder)
-    return store.url if store else None
+    return store_url(location, name, folder)
 
 
 def _counted(count: int, noun: str) -> str:

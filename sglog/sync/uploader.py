@@ -6,7 +6,6 @@ file is the one that goes, and an outage costs no memory.
 
 from __future__ import annotations
 
-import io
 import math
 
 from sglog.checkpoints import CheckpointInventory
@@ -113,7 +112,7 @@ class Uploader(Worker):
             self._put(layout.MANIFEST)
         is_contested = remote is not None and bool(remote.launches_unknown_to(manifest))
         self._has_later_launch = remote is not None and is_contested and self._is_older_than(remote)
-        self._stored = set(self.store.sizes())
+        self._stored = set(self.store.files())
         if self._has_later_launch:
             self._files_of_later_launch = set(filter(layout.is_shared_by_launches, self._stored))
         return CheckpointPolicy(self.store, self._stored, self._opened_ns, is_contested)
@@ -195,7 +194,7 @@ class Uploader(Worker):
     ) -> None:
         size, changed_ns = frozen.version
         self._progress.begin_file()
-        with io.BufferedReader(frozen) as source:
+        with frozen as source:
             self.store.put(name, source, saved_ns or changed_ns, self._count_bytes)
         self._ledger.versions[name] = frozen.version
         self._pacing.count_sent(name, size, can_grow)

@@ -12,7 +12,7 @@ from processes import posix_only, run
 from readers import RUN, manifest, points
 
 import sglog
-from sglog.storage.folder import FolderStore
+from sglog.storage import FolderStore, FrozenFile
 
 pytestmark = posix_only
 
@@ -67,7 +67,7 @@ def test_a_late_upload_does_not_pass_for_the_newer_save():
     older, saved_ns = shutil.copyfile(RUN / "c.pth", "older"), (RUN / "c.pth").stat().st_mtime_ns
     with sglog.TensorBoardLogger(resumed=True) as logger:
         logger.add_checkpoint("c", "newer")
-    with open(older, "rb") as file:
+    with FrozenFile(Path(older), may_grow=False) as file:
         FolderStore(Path("store/experiment")).put("c.pth", file, saved_ns, lambda count: None)
     with stored(resumed=True) as logger:
         assert torch.load(logger.download_remote_ckpt("c")) == "newer"

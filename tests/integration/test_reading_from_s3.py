@@ -73,7 +73,8 @@ def test_a_key_in_storage_cannot_leave_the_target(bucket, monkeypatch):
     read = read_run(f"{bucket.url}/experiment")
     assert len(list(read.download("media", "out").rglob("*.png"))) == 4
     # S3 takes such a key, but MinIO does not.
-    monkeypatch.setattr("sglog.storage.s3.S3Store.sizes", lambda _: {"a": 1, "../../escaped": 1})
+    files = dict.fromkeys(["a", "../../escaped"], sglog.storage.StoredFile(1, ""))
+    monkeypatch.setattr("sglog.storage.s3.S3Store.files", lambda _: files)
     with pytest.raises(ValueError, match="not a path inside"):
         read.download("media", "other")
     assert not Path("other").exists()

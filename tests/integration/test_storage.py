@@ -276,7 +276,7 @@ def test_one_file_that_always_fails_holds_up_nothing(warnings):
             logger.upload()
             wait_for(Path(f"mount/experiment/ckpt_{step}.pth").exists)
     assert [path.name for path in Path("mount/experiment").glob("*.pth")] == ["ckpt_2.pth"]
-    assert "lacks 1 files (bad)" in warnings()[-1]
+    assert "lacks 1 file (bad)" in warnings()[-1]
 
 
 @posix_only
