@@ -4,7 +4,14 @@ Start at `model`, which has the forms that a checkpoint takes, and at `manager`,
 `sglog.sync` uploads and downloads them, and asks this package what it may do.
 """
 
-from sglog.checkpoints import attachments, fingerprint, folders, saving, trainer_checkpoints
+from sglog.checkpoints import (
+    attachments,
+    fingerprint,
+    folders,
+    integrity,
+    saving,
+    trainer_checkpoints,
+)
 from sglog.checkpoints.inventory import CheckpointInventory
 from sglog.checkpoints.manager import CheckpointManager
 from sglog.checkpoints.model import BaseCheckpoint, LocalCopy, files_of_record
@@ -23,6 +30,7 @@ __all__ = [
     "files_of_record",
     "fingerprint",
     "folders",
+    "integrity",
     "saving",
     "trainer_checkpoints",
 ]

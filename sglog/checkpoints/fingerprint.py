@@ -12,7 +12,7 @@ Meta = Mapping[str, Any]
 
 
 def describe(path: Path) -> dict[str, Any]:
-    """The part of a checkpoint record's meta that identifies the file."""
+    """Return a file's size, time and digest, by which its record identifies it."""
     with path.open("rb") as file:
         status = os.fstat(file.fileno())
         # torch.save writes a zip archive, which ends with the checksums of its contents.
@@ -31,5 +31,5 @@ def is_save(path: Path, meta: Meta) -> bool:
 
 
 def saved_ns(path: Path, meta: Meta | None) -> int:
-    """When the file's contents were saved. A copy's own time says nothing about that."""
+    """Return when the file's contents were saved, which a copy's own time does not tell."""
     return int(meta["mtime_ns"]) if meta and is_save(path, meta) else path.stat().st_mtime_ns

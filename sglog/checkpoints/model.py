@@ -19,7 +19,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from sglog._util import safe_join
-from sglog.checkpoints import fingerprint, folders, trainer_checkpoints
+from sglog.checkpoints import fingerprint, folders, integrity, trainer_checkpoints
 from sglog.checkpoints.trainer_checkpoints import Entry
 from sglog.format import Record, as_added, layout
 
@@ -84,6 +84,14 @@ class BaseCheckpoint(abc.ABC):
         """Return when it was saved, in a form whose stored copy carries that time to compare."""
         return None
 
+    def vouches_for(self, file: str) -> bool:
+        """Whether one of its files is as the recorded save left it, and so may replace a copy."""
+        return self.was_whole
+
+    def is_damaged(self) -> str | None:
+        """Say what is wrong with the local copy of a single file, if anything. It reads it all."""
+        return None
+
     def write_listing(self, on_progress: folders.OnProgress = lambda: None) -> bool:
         """Write the digests of a folder's files. Returns False for a file, or a changed folder."""
         return False
@@ -121,9 +129,19 @@ class FileCheckpoint(BaseCheckpoint):
     def recorded_save_ns(self) -> int:
         return fingerprint.saved_ns(self.path, self.meta)
 
+    def vouches_for(self, file: str) -> bool:
+        if self.meta is None or not fingerprint.is_save(self.path, self.meta):
+            return False
+        return self.path.stat().st_mtime_ns == self.meta["mtime_ns"] or not self.is_damaged()
+
+    def is_damaged(self) -> str | None:
+        if self.name.endswith((".pth", ".ckpt")) and self.path.is_file():
+            return integrity.find_damage(self.path, is_torch_file=self.meta is not None)
+        return None
+
     def local_copy(self, earlier_run_ns: int) -> LocalCopy:
         saved_ns = self.recorded_save_ns() if self.path.is_file() else 0
-        if saved_ns <= earlier_run_ns:
+        if saved_ns <= earlier_run_ns or self.is_damaged():
             return LocalCopy()
         return LocalCopy(saved_ns, self.meta is None or saved_ns >= self.meta["mtime_ns"])
 
@@ -176,6 +194,12 @@ class TrainerCheckpoint(BaseCheckpoint):
 
     def is_wanted(self, save_checkpoints_remote: bool, earlier_run_ns: int) -> bool:
         return save_checkpoints_remote and not self.entry.removed
+
+    def vouches_for(self, file: str) -> bool:
+        return (self.folder / file).stat().st_mtime_ns <= folders.to_ns(self.entry.time)
+
+    def is_damaged(self) -> str | None:
+        return FileCheckpoint(self.folder, self.name).is_damaged()
 
     def local_copy(self, earlier_run_ns: int) -> LocalCopy:
         if not self.is_folder:

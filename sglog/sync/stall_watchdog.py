@@ -2,14 +2,11 @@
 
 from __future__ import annotations
 
-import sys
 import time
 from collections.abc import Sequence
-from typing import Any
 
+from sglog.sync.progress_bar import ProgressBar
 from sglog.sync.worker import Worker
-
-_QUIET_SECONDS = 1.0  # a shorter wait needs no progress bar
 
 
 class StallWatchdog:
@@ -17,16 +14,14 @@ class StallWatchdog:
 
     def __init__(self, workers: Sequence[Worker], timeout: float) -> None:
         self._timeout = timeout
-        self._began = time.monotonic()
-        self._last_progress = {worker: (worker.progress(), self._began) for worker in workers}
-        self._bar: Any = None
+        self._last_progress = {worker: (worker.progress(), time.monotonic()) for worker in workers}
+        self._bar = ProgressBar("sending")
 
     def __enter__(self) -> StallWatchdog:
         return self
 
     def __exit__(self, *exception: object) -> None:
-        if self._bar is not None:
-            self._bar.close()
+        self._bar.__exit__()
 
     def wait_for(self, awaited: Sequence[Worker]) -> None:
         while any(worker.busy for worker in awaited):
@@ -39,24 +34,11 @@ class StallWatchdog:
                     self._last_progress[worker] = (progress, now)
                 elif now - since > self._timeout:
                     worker.stop()
-            if busy and now - self._began > _QUIET_SECONDS and _is_terminal():
+            if busy:
                 self._show(busy)
 
     def _show(self, busy: Sequence[Worker]) -> None:
-        if self._bar is None:
-            from tqdm import tqdm
-
-            self._bar = tqdm(unit="B", unit_scale=True, leave=False, miniters=0)
         transfers = [transfer for worker in self._last_progress if (transfer := worker.transfer())]
-        sent = sum(sent for sent, _ in transfers)
-        self._bar.total = max(sent, sum(total for _, total in transfers)) or None
-        names = ", ".join(worker.name for worker in busy)
-        self._bar.set_description_str(f"sglog: sending to {names}", refresh=False)
-        self._bar.update(sent - self._bar.n)
-
-
-def _is_terminal() -> bool:
-    try:
-        return sys.stderr.isatty()
-    except (AttributeError, ValueError):  # there is none, or it is closed
-        return False
+        self._bar.total = sum(total for _, total in transfers)
+        self._bar.description = f"sending to {', '.join(worker.name for worker in busy)}"
+        self._bar.move_to(sum(sent for sent, _ in transfers))
