@@ -127,7 +127,7 @@ def test_reading_with_jq(resnet):
 
 def test_a_subclass_and_a_backend():
     run(sample("backends.md", "PercentLogger"))
-    assert points("accuracy") == [(0, 93)]
+    assert points("accuracy") == [(0, 93), (1, 95)]
     assert run(sample("backends.md", "PrintBackend")).stdout == "loss 0 0.5\n"
 
 

@@ -4,7 +4,7 @@ import re
 
 from paths import ROOT
 
-PAGES = {path.name: path for path in [ROOT / "README.md", *ROOT.glob("docs/*.md")]}
+PAGES = {path.name: path for path in [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")]}
 
 
 def blocks(page, languages=("python", "yaml", "sh")):
