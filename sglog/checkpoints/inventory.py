@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Container, Iterator
 from pathlib import Path
 
 from sglog.checkpoints import trainer_checkpoints
@@ -12,6 +12,7 @@ from sglog.checkpoints.model import (
     FolderCheckpoint,
     TrainerCheckpoint,
 )
+from sglog.checkpoints.retention import Retention
 from sglog.format import Index, layout
 
 
@@ -67,24 +68,43 @@ class CheckpointInventory:
         index = self._index
         return FileCheckpoint(self._folder, name, index.checkpoints.get(name), name in index.files)
 
-    def superseded(self, stored: Collection[str], catalogue_is_stored: bool) -> list[str]:
-        """Return the `stored` files of removed checkpoints whose successors are stored whole.
+    def superseded(
+        self,
+        stored: Collection[str],
+        catalogue_is_stored: bool,
+        unsent: Container[str] | None = None,
+    ) -> list[str]:
+        """Return the `stored` files that can be deleted, in the order to delete them.
 
-        A trainer's must wait for the catalogue too, or a new machine would look for them.
+        Args:
+            stored: The names of the files in the store.
+            catalogue_is_stored: A trainer's checkpoint must wait for this, or a new machine would
+                look for it.
+            unsent: The files whose present version the store lacks, if that is known. A stored
+                file of such a name is an earlier save, and does not count as a successor.
         """
         rotated_out = self._rotated_out(stored) if catalogue_is_stored else []
-        return [*self._removed_by_retention(stored), *rotated_out]
+        return [*self._removed_by_retention(stored, unsent or ()), *rotated_out]
 
-    def _removed_by_retention(self, stored: Collection[str]) -> list[str]:
-        """The successors are all the checkpoints that retention has kept."""
-        removed = [name for name in list(self._index.removed) if name in stored]
+    def _removed_by_retention(self, stored: Collection[str], unsent: Container[str]) -> list[str]:
+        """Apply retention to what the store holds, so that it is bounded while uploads lag."""
+        index = self._index
+        removed = [n for n in list(index.removed) if n in stored and not self._is_local(n)]
         if not removed:
             return []
-        numbered = (n for n, meta in dict(self._index.checkpoints).items() if meta["numbered"])
-        kept = [name for name in numbered if name in stored or (self._folder / name).exists()]
-        if not kept or any(name not in stored for name in kept):
-            return []
-        return [name for name in removed if not (self._folder / name).exists()]
+        # Read after `removed`, so that these have the save that caused each removal.
+        saves, checkpoints = dict(index.numbered), dict(index.checkpoints)
+        numbered = (name for name, meta in checkpoints.items() if meta["numbered"])
+        kept = {name for name in numbered if name in stored or self._is_local(name)}
+        arrived = {name for name in kept if name in stored and name not in unsent}
+        if kept and arrived == kept:
+            return removed
+        good = {*arrived, *removed}
+        in_store = {n: {**meta, "numbered": True} for n, meta in saves.items() if n in good}
+        return Retention.recorded(index.retention).surplus_in_store(in_store, kept)
+
+    def _is_local(self, name: str) -> bool:
+        return (self._folder / name).exists()
 
     def _rotated_out(self, stored: Collection[str]) -> list[str]:
         """A successor is any later checkpoint of the same saver."""

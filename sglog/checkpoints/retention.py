@@ -1,33 +1,53 @@
-"""Which step-named checkpoints to remove."""
+"""The options `keep_last` and `keep_best`: which checkpoints to delete, locally and in storage."""
 
 from __future__ import annotations
 
+import dataclasses
 import math
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Mapping
 from typing import Any
+
+import msgspec
 
 from sglog._util import json_number
 from sglog.checkpoints.fingerprint import Meta
 
 
-@dataclass(frozen=True)
+@dataclasses.dataclass(frozen=True)
 class Retention:
+    """Keeps the newest and the best of the numbered checkpoints: those saved with `tag=None`."""
+
     keep_last: int | None = None
     keep_best: int | None = None
     best_metric: str | None = None
     best_mode: str = "min"
 
+    @classmethod
+    def recorded(cls, options: object) -> Retention:
+        """Read the options that `score` has put in a record. Damaged ones keep everything."""
+        try:
+            return msgspec.convert(options, cls)
+        except msgspec.ValidationError:
+            return cls()
+
+    @property
+    def _keeps_all(self) -> bool:
+        return self.keep_last is None and self.keep_best is None
+
     def score(self, scalars: Mapping[str, float]) -> dict[str, Any]:
-        """What a checkpoint saved now is judged by, given the latest value of each tag."""
-        if self.best_metric is None:
-            return {}
-        score = json_number(scalars.get(self.best_metric, math.nan))
-        return {"metric": self.best_metric, "score": score}
+        """Return the meta that a save is judged by, given the latest value of each tag.
+
+        It includes these options, so that a later `sglog sync` can apply them to storage.
+        """
+        meta: dict[str, Any] = {} if self._keeps_all else {"retention": dataclasses.asdict(self)}
+        if self.best_metric is not None:
+            score = json_number(scalars.get(self.best_metric, math.nan))
+            meta.update(metric=self.best_metric, score=score)
+        return meta
 
     def surplus(self, checkpoints: Mapping[str, Meta], exists: Callable[[str], bool]) -> list[str]:
-        """The names to remove, given the meta of all checkpoints in the order of saving."""
-        if self.keep_last is None and self.keep_best is None:
+        """Return the names to delete, given the meta of all checkpoints in the order of saving."""
+        if self._keeps_all:
             return []
         # One that has vanished must not hold a place.
         numbered = {n: meta for n, meta in checkpoints.items() if meta["numbered"] and exists(n)}
@@ -43,3 +63,12 @@ class Retention:
                 return []
             kept.update(ranked[: self.keep_best], numbered.keys() - judged.keys())
         return [name for name in numbered if name not in kept]
+
+    def surplus_in_store(self, stored: Mapping[str, Meta], kept: Collection[str]) -> list[str]:
+        """Return the names to delete from a store that still lacks some of the `kept` checkpoints.
+
+        `stored` has the meta of the whole copies there, in the order of saving. The newest and the
+        best of those stand in for the ones that have yet to arrive, and no fewer than `kept` stay.
+        """
+        surplus = [name for name in self.surplus(stored, lambda name: True) if name not in kept]
+        return surplus[: max(0, len(stored) - len(kept))]

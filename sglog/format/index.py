@@ -50,6 +50,8 @@ class IndexSummary:
     checkpoints: dict[str, dict[str, Any]]
     checkpoints_saved: int
     removed: list[str]
+    numbered: dict[str, dict[str, Any]] = field(default_factory=dict)
+    retention: dict[str, Any] = field(default_factory=dict)
     files: dict[str, str | None]
     folders: dict[str, dict[str, Any]] = field(default_factory=dict)
     media_files: int
@@ -110,6 +112,13 @@ class Index:
     """How many saves there have been, including those since replaced or removed."""
     removed: list[str] = field(default_factory=list)
     """The checkpoints that were removed, and not saved again since."""
+    numbered: dict[str, dict[str, Any]] = field(default_factory=dict)
+    """The "metric" and "score" of each checkpoint named by its step, in the order of saving.
+
+    Removed ones stay, because storage keeps them until their successors have arrived.
+    """
+    retention: dict[str, Any] = field(default_factory=dict)
+    """The options `keep_last`, `keep_best` and so on, as of the last save that had any."""
     files: dict[str, str | None] = field(default_factory=dict)
     """The names given to `add_file`, each with the path that it was copied from."""
     folders: dict[str, dict[str, Any]] = field(default_factory=dict)
@@ -214,8 +223,11 @@ class Index:
         self.checkpoints_saved += 1
         if name in self.removed:
             self.removed.remove(name)
-        if record.meta.get("numbered"):
+        self.numbered.pop(name, None)
+        if (meta := record.meta).get("numbered"):
             self.numbered_step = record.step
+            self.numbered[name] = {key: meta[key] for key in ("metric", "score") if key in meta}
+            self.retention = meta.get("retention", self.retention)
 
     def save(self, folder: Path) -> None:
         """Write the summary file, so that resuming a long run need not read all of its records."""
