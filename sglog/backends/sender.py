@@ -17,9 +17,8 @@ import enum
 from collections.abc import Mapping
 from typing import Generic, TypeVar
 
-from sglog.backends.added_files import is_last_save
 from sglog.backends.base import RunInfo
-from sglog.checkpoints import files_of_record
+from sglog.checkpoints import files_of_record, fingerprint
 from sglog.format import Position, Record
 
 Converter = TypeVar("Converter")
@@ -115,8 +114,13 @@ class RecordSender(abc.ABC, Generic[Converter]):
 
     def add_checkpoint(self, record: Record) -> None:
         """Send a checkpoint as a file, unless the file is no longer that earlier launch's save."""
-        if not self.is_from_earlier_launch(record) or is_last_save(record, self.run):
+        if not self.is_from_earlier_launch(record) or self._is_last_save(record):
             self.add_file(record.tag, record)
 
     def skip_checkpoint(self, record: Record) -> None:
         """Clean up after a checkpoint that is not sent. Most services have nothing to do."""
+
+    def _is_last_save(self, record: Record) -> bool:
+        """Return whether the file is still the save that an earlier launch's record tells of."""
+        is_last = self.run.checkpoints.get(record.tag) == record.meta
+        return is_last and fingerprint.is_save(self.run.folder / record.tag, record.meta)

@@ -22,6 +22,8 @@ _PICKLE_VERSION = 2  # the first release wrote no version
 
 @dataclass
 class _Followed:
+    """One checkpoint of the trainer's, and what the run last saw of it."""
+
     entry: Entry
     name: str | None = None  # in the run folder; None until the trainer has written it
     state: str | None = None  # of the source, when it was last brought in

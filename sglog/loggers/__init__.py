@@ -8,7 +8,7 @@ from sglog.loggers.metrics_callback import MetricsCallback
 from sglog.loggers.mlflow import MLflowLogger
 from sglog.loggers.reduce import reduce_metrics
 from sglog.loggers.registry import register_logger
-from sglog.loggers.signatures import check_parameters
+from sglog.loggers.signatures import lists_options
 from sglog.loggers.tensorboard import TensorBoardLogger
 from sglog.loggers.wandb import WandbLogger
 
@@ -18,8 +18,8 @@ __all__ = [
     "MetricsCallback",
     "TensorBoardLogger",
     "WandbLogger",
-    "check_parameters",
     "create_logger",
+    "lists_options",
     "load_config",
     "reduce_metrics",
     "register_logger",

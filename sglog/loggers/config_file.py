@@ -11,13 +11,25 @@ from typing import Any
 from sglog._util import describe_value
 
 # YAML would read the name `1.10` as 1.1, `007` as 7, `no` as False and `2024-05-01` as a date.
-_NAMES = {"project_name", "experiment_name", "storage_location", "checkpoints_dir_path"}
-_NAMES |= {"best_metric", "entity", "wandb_id", "id", "name", "group", "job_type", "notes", "tags"}
-_NAMES |= {"mlflow_id"}
+_TEXT_OPTIONS = {
+    *("project_name", "experiment_name", "storage_location", "checkpoints_dir_path", "best_metric"),
+    *("entity", "wandb_id", "id", "name", "group", "job_type", "notes", "tags", "mlflow_id"),
+}
 
 
 def load_config(path: str | os.PathLike[str]) -> dict[str, Any]:
-    """The mapping in a YAML or JSON file, for `create_logger`. A key given twice is an error."""
+    """Read a logger's config from a file, for `create_logger`.
+
+    Args:
+        path: A YAML file, or a JSON file if its name ends in ".json".
+
+    Returns:
+        The file's mapping. Names are kept as typed, so `experiment_name: 1.10` is "1.10".
+
+    Raises:
+        OSError: The file cannot be opened.
+        ValueError: It is malformed, holds no mapping, or gives a key twice.
+    """
     import yaml
 
     file = Path(path).expanduser()
@@ -26,7 +38,9 @@ def load_config(path: str | os.PathLike[str]) -> dict[str, Any]:
     try:
         text = data.decode("utf-16" if is_utf16 else "utf-8-sig")
         is_json = file.suffix.lower() == ".json"
-        config = json.loads(text, object_pairs_hook=_without_repeats) if is_json else _yaml(text)
+        config = (
+            json.loads(text, object_pairs_hook=_without_repeats) if is_json else _parse_yaml(text)
+        )
     except (ValueError, RecursionError, yaml.YAMLError) as error:
         raise ValueError(f"{file} cannot be read: {' '.join(str(error).split())}") from None
     if not isinstance(config, dict):
@@ -37,6 +51,7 @@ def load_config(path: str | os.PathLike[str]) -> dict[str, Any]:
 
 
 def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    """Return the pairs as a dict. Raises ValueError if a key is there twice."""
     mapping: dict[str, Any] = {}
     for key, value in pairs:
         if key in mapping:
@@ -45,7 +60,7 @@ def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     return mapping
 
 
-def _yaml(text: str) -> Any:
+def _parse_yaml(text: str) -> Any:
     import yaml
 
     def keep_as_typed(node: yaml.Node) -> None:
@@ -54,10 +69,12 @@ def _yaml(text: str) -> Any:
                 item.tag = "tag:yaml.org,2002:str"
 
     class Loader(yaml.SafeLoader):
+        """Refuses a repeated key, and reads the values of `_TEXT_OPTIONS` as text."""
+
         def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> Any:
             pairs = [(key.value, item) for key, item in node.value if isinstance(key.value, str)]
             for key, item in _without_repeats(pairs).items():
-                if key.strip().lower() in _NAMES:
+                if key.strip().lower() in _TEXT_OPTIONS:
                     keep_as_typed(item)
             return super().construct_mapping(node, deep)
 

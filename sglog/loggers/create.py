@@ -20,10 +20,24 @@ _SUPER_GRADIENTS_SECTION = "sg_logger_params"
 def create_logger(
     spec: str | Sequence[str] | Mapping[str, Any] = "tensorboard", **params: Any
 ) -> BaseLogger:
-    """The logger that `spec` names. `params` override what a mapping says."""
-    config = _normalised(spec) if isinstance(spec, Mapping) else {"logger": spec}
+    """Make a logger from a config key, from several keys or from a config.
+
+    Args:
+        spec: A key such as "tensorboard", "wandb" or "mlflow"; a list of keys, to log to all of
+            them; or a config, as from `load_config`. A config has its keys under "logger", options
+            at the top level, and optionally a section of options under each key's name.
+        **params: Arguments of the logger, such as `experiment_name`. They override the config.
+
+    Returns:
+        The logger. On the main rank its run is open, so close it or use it in a `with` block.
+
+    Raises:
+        TypeError, ValueError: A key or an option is unknown, or a value is bad.
+        LoggerError: The folder is in use, or storage or a backend rejects the credentials.
+    """
+    config = _lower_keys(spec) if isinstance(spec, Mapping) else {"logger": spec}
     config.update(_section(_SUPER_GRADIENTS_SECTION, config.pop(_SUPER_GRADIENTS_SECTION, None)))
-    keys = _keys(
+    keys = _chosen_keys(
         [layer.pop(name) for layer in (config, params) for name in _KEY_NAMES if name in layer]
     )
     known = registry.keys()  # reads the metadata of every installed package
@@ -35,66 +49,76 @@ def create_logger(
 
     classes = {registry.lookup(key): key for key in keys}  # two keys can name one class
     loggers = (cls for cls in classes if issubclass(cls, BaseLogger))
-    main = next((cls for cls in loggers if cls is not TensorBoardLogger), TensorBoardLogger)
+    logger_class = next((cls for cls in loggers if cls is not TensorBoardLogger), TensorBoardLogger)
     if TensorBoardLogger in classes:
         config.update(options_of(TensorBoardLogger))
-    options = {**config, **options_of(main), **params}
-    others = [key for cls, key in classes.items() if cls not in (main, TensorBoardLogger)]
-    further = [*to_list(options.get("backends") or []), *others]
-    taken = {item: _own_parameters(item, main) for item in further if isinstance(item, str)}
-    for name in set().union(*taken.values()):
+    options = {**config, **options_of(logger_class), **params}
+    others = [key for cls, key in classes.items() if cls not in (logger_class, TensorBoardLogger)]
+    backends = [*to_list(options.get("backends") or []), *others]
+    backend_parameters = {
+        item: _backend_only_parameters(item, logger_class)
+        for item in backends
+        if isinstance(item, str)
+    }
+    for name in set().union(*backend_parameters.values()):
         options.pop(name, None)
-    _drop_foreign_sections(options, parameters(main) | known)
-    check_parameters(main, options)
+    _drop_foreign_sections(options, parameters(logger_class) | known)
+    check_parameters(logger_class, options)
 
     def backend_for(key: str) -> Backend | None:
-        top, given = ({n: layer[n] for n in taken[key] if n in layer} for layer in (config, params))
+        top, given = (
+            {n: layer[n] for n in backend_parameters[key] if n in layer}
+            for layer in (config, params)
+        )
         return registry.to_backend(key, {**top, **options_of(registry.lookup(key)), **given})
 
-    if further:
-        built = (backend_for(item) if isinstance(item, str) else item for item in further)
+    if backends:
+        built = (backend_for(item) if isinstance(item, str) else item for item in backends)
         options["backends"] = [backend for backend in built if backend is not None]
-    logger: BaseLogger = main(**options)
+    logger: BaseLogger = logger_class(**options)
     return logger
 
 
-def _own_parameters(key: str, main: type) -> set[str]:
-    """Those that a further backend takes and the logger does not. They need no section."""
-    return parameters(registry.lookup(key)) - parameters(main)
+def _backend_only_parameters(key: str, logger_class: type) -> set[str]:
+    """Return the parameters that a backend has and the logger lacks. They need no section."""
+    return parameters(registry.lookup(key)) - parameters(logger_class)
 
 
-def _normalised(config: Mapping[Any, Any]) -> dict[str, Any]:
-    """One level only: an OmegaConf section that is not in use must not be resolved."""
-    normal: dict[str, Any] = {}
+def _lower_keys(config: Mapping[Any, Any]) -> dict[str, Any]:
+    """Lower-case the top-level keys. An OmegaConf section that is not in use stays unresolved."""
+    lowered: dict[str, Any] = {}
     for key, value in config.items():
-        if (name := str(key).strip().lower()) in normal:
+        if (name := str(key).strip().lower()) in lowered:
             raise ValueError(f"the config gives {name!r} twice")
-        normal[name] = value
-    return normal
+        lowered[name] = value
+    return lowered
 
 
-def _section(name: str, section: Any) -> dict[str, Any]:
+def _section(name: str, section: object) -> dict[str, Any]:
+    """Return the options in a config's section, which may be empty."""
     if section is not None and not isinstance(section, Mapping):
         raise TypeError(
             f"expected {name!r} to be a section of options, got {describe_value(section)}"
         )
-    return _normalised(section or {})
+    return _lower_keys(section or {})
 
 
-def _keys(given: list[Any]) -> list[str]:
+def _chosen_keys(given: list[Any]) -> list[str]:
+    """Return the config keys in the last of the values given for "logger"."""
     keys = given[-1] if given else "tensorboard"
     keys = keys.split(",") if isinstance(keys, str) else to_list(keys)
     if not keys:
         raise ValueError("expected at least one logger's key, such as 'tensorboard', got none")
-    return [registry.normal(key) for key in keys]
+    return [registry.normalize_key(key) for key in keys]
 
 
 def _take_sections(known: set[str], *layers: dict[str, Any]) -> list[tuple[str, Any]]:
+    """Remove the sections that are named after config keys, and return them in order."""
     return [(key, layer.pop(key)) for layer in layers for key in list(layer) if key in known]
 
 
 def _drop_foreign_sections(options: dict[str, Any], valid: set[str]) -> None:
-    """A section for a backend that is not installed here is not in use. A typo is an error."""
+    """Drop the sections of backends that are not installed, but raise for what looks mistyped."""
     for name, value in list(options.items()):
         if name not in valid and isinstance(value, Mapping):
             if difflib.get_close_matches(name, valid, cutoff=0.7):

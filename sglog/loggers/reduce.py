@@ -4,22 +4,38 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from sglog._util import read_option, unknown_name_message, with_subject
 from sglog.distributed import has_process_group, reduce_numbers
 from sglog.values import flatten, to_float, to_tag
 
+if TYPE_CHECKING:
+    from sglog.values.types import ScalarLike
+
 _OPS = ("mean", "sum", "min", "max")
 
 
 def reduce_metrics(
-    metrics: Mapping[Any, Any], op: str = "mean", *, weight: Any = None
+    metrics: Mapping[Any, ScalarLike | Mapping[Any, Any]],
+    op: str = "mean",
+    *,
+    weight: ScalarLike | None = None,
 ) -> dict[Any, Any]:
-    """The dict with each number combined over all ranks. A collective: every rank must call it.
+    """Combine each number of a dict over all ranks. It is a collective: call it on every rank.
 
-    `weight` is how many samples stand behind this rank's numbers, for a true mean of uneven
-    batches. A rank with weight 0 counts for nothing, whatever its numbers and the `op`.
+    Args:
+        metrics: Numbers, or tensors or arrays with one element. The dict may be nested, and must
+            have the same keys on every rank.
+        op: "mean", "sum", "min" or "max".
+        weight: How many samples stand behind this rank's numbers, for a true mean of uneven
+            batches. A rank with weight 0 counts for nothing, whatever its numbers and the `op`.
+
+    Returns:
+        A dict of floats with the same keys. With no process group, they are this process's own.
+
+    Raises:
+        TypeError, ValueError: A value is not one number, or `op` or `weight` is bad.
     """
     if op not in _OPS:
         raise ValueError(unknown_name_message("op", op, _OPS))
@@ -39,6 +55,7 @@ def reduce_metrics(
 def _nested(
     metrics: Mapping[Any, Any], numbers: Mapping[str, float], prefix: str
 ) -> dict[Any, Any]:
+    """Put the numbers, which are by flat tag, back into the shape of `metrics`."""
     return {
         key: _nested(value, numbers, f"{prefix}{to_tag(key)}/")
         if isinstance(value, Mapping)

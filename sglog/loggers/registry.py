@@ -29,8 +29,17 @@ class RegistrableLogger:
 
 
 def register_logger(key: str) -> Callable[[_Class], _Class]:
-    """A class decorator that gives a `BaseLogger` or `Backend` subclass a config key."""
-    name = normal(key)
+    """Give a `BaseLogger` or `Backend` subclass a config key, as a class decorator.
+
+    Args:
+        key: The name by which `create_logger`, config files and `backends=[...]` find the class.
+            Its case does not matter.
+
+    Raises:
+        TypeError: The key is no text, or the class is neither a logger nor a backend.
+        ValueError: Another class has that key.
+    """
+    name = normalize_key(key)
 
     def register(cls: _Class) -> _Class:
         if not (isinstance(cls, type) and issubclass(cls, RegistrableLogger | Backend)):
@@ -50,23 +59,26 @@ def _full_name(cls: type) -> str:
     return f"{cls.__module__}.{cls.__qualname__}"
 
 
-def normal(key: object) -> str:
+def normalize_key(key: object) -> str:
+    """Return a config key in lower case, without spaces around it."""
     if not isinstance(key, str) or not key.strip():
         raise TypeError(f"expected a logger's key, such as 'wandb', got {describe_value(key)}")
     return key.strip().lower()
 
 
 def keys() -> set[str]:
+    """Return every config key: the registered ones, and those of installed plug-ins."""
     return {*_classes, *_entry_points()}
 
 
 def _entry_points() -> dict[str, importlib.metadata.EntryPoint]:
     points = importlib.metadata.entry_points(group=_ENTRY_POINTS)
-    return {normal(point.name): point for point in points}
+    return {normalize_key(point.name): point for point in points}
 
 
 def lookup(key: object) -> type:
-    name = normal(key)
+    """Return the class behind a key, loading its plug-in. Raises ValueError if there is none."""
+    name = normalize_key(key)
     if name not in _classes:
         if (point := _entry_points().get(name)) is None:
             raise ValueError(unknown_name_message("logger", key, keys()))
@@ -75,7 +87,8 @@ def lookup(key: object) -> type:
 
 
 def is_key_of(key: str, cls: type) -> bool:
-    return _classes.get(key) is cls  # without loading a plug-in that is not in use
+    """Return whether `key` stands for `cls`, without loading a plug-in that is not in use."""
+    return _classes.get(key) is cls
 
 
 def backend_class(key: object) -> type | None:
@@ -84,7 +97,7 @@ def backend_class(key: object) -> type | None:
     found: type | None = cls._backend_class if issubclass(cls, RegistrableLogger) else cls
     if found is None and cls is not _classes["tensorboard"]:
         raise ValueError(
-            f"{normal(key)!r} is a logger class, and a run has only one: list it first, "
+            f"{normalize_key(key)!r} is a logger class, and a run has only one: list it first, "
             "or register a Backend under that key"
         )
     return found
@@ -100,7 +113,8 @@ def to_backend(key: object, options: Mapping[str, Any]) -> Backend | None:
     return backend
 
 
-def to_backends(items: Any) -> list[Backend]:
+def to_backends(items: object) -> list[Backend]:
+    """Read the option `backends`: a key or a `Backend`, or a list of those."""
     if items is None or isinstance(items, str | Backend):
         items = [items] if items else []
     if isinstance(items, Mapping) or not isinstance(items, Iterable):
@@ -111,22 +125,23 @@ def to_backends(items: Any) -> list[Backend]:
     return [backend for backend in backends if backend is not None]
 
 
-def from_mirror_state(note: MirrorState) -> Backend | None:
-    """The backend that a mirror's note describes. Only registered classes are ever built."""
+def from_mirror_state(state: MirrorState) -> Backend | None:
+    """Build the backend that a mirror's saved state names. Only a registered class is built."""
     named = {point.attr: key for key, point in _entry_points().items()}
     for key, cls in _classes.items():
         own = getattr(cls, "name", None)  # a property, unless the class sets it
         named[own if isinstance(own, str) else cls.__name__] = key
-    return to_backend(named.get(note.backend, note.backend), note.options)
+    return to_backend(named.get(state.backend, state.backend), state.options)
 
 
 def recorded_backends(folder: Path) -> list[Backend]:
+    """Build the backends that a run was mirrored to, for a logger's copy that resumes it."""
     from sglog.sync import read_mirror_states
 
     backends = []
-    for note in read_mirror_states(folder):
+    for state in read_mirror_states(folder):
         try:
-            backends.append(from_mirror_state(note))
+            backends.append(from_mirror_state(state))
         except (TypeError, ValueError):
-            log.warning("sglog: %s is not registered, so this copy cannot feed it", note.name)
+            log.warning("sglog: %s is not registered, so this copy cannot feed it", state.name)
     return [backend for backend in backends if backend is not None]

@@ -20,6 +20,8 @@ _COPY_BELOW = 64 * 2**20
 def set_aside(folder: Path) -> int | None:
     """Move sglog's own files under previous/; the user's stay where they are.
 
+    Checkpoints and added files stay too, for the new run to start from, and are copied there.
+
     Returns when the earlier run last wrote, in nanoseconds, or None if there was none.
     """
     has_manifest = (folder / layout.MANIFEST).exists()
@@ -36,42 +38,44 @@ def set_aside(folder: Path) -> int | None:
         moved += [name for name, source in added.items() if source]
         moved += [layout.INDEX, layout.LEDGER, layout.MANIFEST]  # last: a kill leaves it resumable
     moved = [name for name in moved if (folder / name).exists()]
-    kept = [name for name in names if layout.is_checkpoint(name)]
+    copied = [name for name in names if layout.is_checkpoint(name)]
     for name in added.keys() - moved:
-        kept += layout.file_names(folder, folder / name)
-    kept = [name for name in set(kept) if (folder / name).is_file() and not _is_kept(folder, name)]
-    if not moved and not kept:
+        copied += layout.file_names(folder, folder / name)
+    copied = [name for name in set(copied) if (folder / name).is_file()]
+    copied = [name for name in copied if not _is_in_previous(folder, name)]
+    if not moved and not copied:
         return None
 
-    last_write = max((folder / name).stat().st_mtime_ns for name in moved + kept)
+    last_write = max((folder / name).stat().st_mtime_ns for name in moved + copied)
     target = new_previous_folder(folder)
     trainers = trainer_checkpoints.read(folder)
-    for name in kept:
+    for name in copied:
         is_small = (folder / name).stat().st_size < _COPY_BELOW
         (atomic.copy if is_small else atomic.link_or_copy)(folder / name, target / name)
     for name in moved:
         move_into(folder, name, target)
     for name in trainers:
-        _unlink_from_trainer(target / name)
+        _break_hard_links(target / name)
     log.warning("sglog: the earlier run in this folder is now in %s", target)
     return last_write
 
 
-def _unlink_from_trainer(checkpoint: Path) -> None:
-    """A trainer saves in place, so the next run would write through a hard link."""
+def _break_hard_links(checkpoint: Path) -> None:
+    """Replace hard links by copies, since the next run's trainer would write through them."""
     for name in layout.file_names(checkpoint, checkpoint):
         with contextlib.suppress(OSError):  # with no room for a copy, the link has to do
             if (checkpoint / name).stat().st_nlink > 1:
                 atomic.copy(checkpoint / name, checkpoint / name)
 
 
-def _is_kept(folder: Path, name: str) -> bool:
-    """Whether this very file was set aside with a still earlier run."""
+def _is_in_previous(folder: Path, name: str) -> bool:
+    """Return whether this very file was set aside with a still earlier run."""
     copies = (run / name for run in (folder / layout.PREVIOUS).glob("*"))
     return any(_is_copy(folder / name, copy) for copy in copies if copy.is_file())
 
 
 def _is_copy(path: Path, copy: Path) -> bool:
+    """Return whether `copy` was made from the file as it is now."""
     ours, theirs = path.stat(), copy.stat()
     if ours.st_size != theirs.st_size or ours.st_mtime_ns > theirs.st_mtime_ns:
         return False
@@ -80,6 +84,7 @@ def _is_copy(path: Path, copy: Path) -> bool:
 
 
 def offer_to_delete_event_files(folder: Path) -> None:
+    """On a terminal, ask whether to delete the folder's event files: `tb_files_user_prompt`."""
     paths = [folder / name for name in sorted(os.listdir(folder)) if layout.is_event_file(name)]
     if not paths or sys.stdin is None or not sys.stdin.isatty():
         return

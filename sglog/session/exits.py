@@ -19,11 +19,15 @@ _SIGNAL_TIMEOUT_SECONDS = 10.0  # whoever sent it will not wait for an outage to
 
 
 class Closable(Protocol):
+    """The part of a `PrimarySession` that the end of the process needs."""
+
     is_open: bool
 
-    def drain(self, timeout: float = ...) -> None: ...
+    def drain(self, timeout: float = ...) -> None:
+        """Write all queued calls to disk, and leave the run open."""
 
-    def close_at_exit(self, timeout: float = ...) -> None: ...
+    def close_at_exit(self, timeout: float = ...) -> None:
+        """Close the run, giving up on a destination after `timeout` seconds without progress."""
 
 
 _open: dict[Closable, ExitState] = {}
@@ -38,19 +42,20 @@ class ExitState:
         self.handles_signals = handles_signals
         self.was_terminated = self.is_exiting = False
         self.reported: Status | None = None
+        """A failure that a trainer's adapter has reported, since its exception may never arrive."""
         self._raised: BaseException | None = None
-        self._unrelated = sys.exc_info()[1]
+        self._unrelated = sys.exc_info()[1]  # was being handled before the run began
         self._earlier_crash = uncaught_exception()
 
     def on_with_block(self, raised: BaseException | None) -> None:
-        """The logger's `with` block begins or ends, and `raised` has left it.
+        """Note that the logger's `with` block begins, or ends with the exception `raised`.
 
-        If nothing has, an exception that is being handled belongs to the code around the block.
+        If that is None, an exception that is being handled belongs to the surrounding code.
         """
         self._raised, self._unrelated = raised, sys.exc_info()[1]
 
     def exception(self) -> BaseException | None:
-        """The exception that the run is being closed for, if Python has yet to print it."""
+        """Return the exception that the run is being closed for, if Python has yet to print it."""
         if self._raised is not None:
             return self._raised
         handled = sys.exc_info()[1]
@@ -58,6 +63,7 @@ class ExitState:
         return None if handled is self._unrelated or ends_a_loop else handled
 
     def status(self, exception: BaseException | None) -> Status:
+        """Return the status to close with, given the result of `exception()`."""
         if exception is None and uncaught_exception() is not self._earlier_crash:
             exception = uncaught_exception()
         if exception is not None:
@@ -69,7 +75,7 @@ class ExitState:
         return self.reported or status
 
     def release_exceptions(self) -> None:
-        """Their frames can hold a model."""
+        """Drop the references to exceptions, whose frames can keep a model in memory."""
         self._raised = self._unrelated = self._earlier_crash = None
 
 
@@ -83,13 +89,13 @@ def watch(run: Closable, handle_signals: bool) -> ExitState:
     atexit.unregister(_at_exit)
     atexit.register(_at_exit)
     if handle_signals and on_main_thread():
-        _hook = _hook or SignalHook(_before_other_handler, _before_dying)
+        _hook = _hook or SignalHook(_before_other_handler, _before_fatal_signal)
         _hook.install()
     return exit_state
 
 
 def forget(run: Closable) -> None:
-    """`run` has closed. Put back whatever no other run needs."""
+    """Stop watching a run that has closed, and remove the hooks that no other run needs."""
     if exit_state := _open.pop(run, None):
         exit_state.release_exceptions()
     # Python lets no other thread set a handler. Until the main thread does, ours only pass on.
@@ -102,7 +108,7 @@ def forget(run: Closable) -> None:
 
 
 def deferring_signals() -> contextlib.AbstractContextManager[None]:
-    """A block that a fatal signal waits for."""
+    """Return a context manager that holds back a fatal signal until its block ends."""
     return _hook.deferred() if _hook else contextlib.nullcontext()
 
 
@@ -122,6 +128,7 @@ def _remove_exit_watcher() -> None:
 
 @functools.cache
 def _prepare_process(pid: int) -> None:
+    """Register the hooks for forks and for a multiprocessing child's exit, once a process."""
     if hasattr(os, "register_at_fork"):
         os.register_at_fork(after_in_child=_after_fork)
     multiprocessing = sys.modules.get("multiprocessing")
@@ -132,7 +139,7 @@ def _prepare_process(pid: int) -> None:
 
 
 def _after_fork() -> None:
-    """The runs are the parent's to close."""
+    """In a forked child, drop the open runs and the hooks: closing is up to the parent."""
     while _open:
         _open.popitem()[0].is_open = False
     _remove_hook()
@@ -140,6 +147,7 @@ def _after_fork() -> None:
 
 
 def _at_exit() -> None:
+    """Close each open run as the interpreter exits."""
     for run, exit_state in list(_open.items()):
         exit_state.is_exiting = True
         run.drain()  # first, so that a signal that has just come is counted
@@ -147,12 +155,14 @@ def _at_exit() -> None:
 
 
 def _before_other_handler() -> None:
+    """Put the runs on disk before the program's own signal handler, which may never return."""
     for run, exit_state in list(_open.items()):
         exit_state.was_terminated = True
         run.drain(_SIGNAL_TIMEOUT_SECONDS)
 
 
-def _before_dying() -> None:
+def _before_fatal_signal() -> None:
+    """Close the runs before a signal that has no other handler ends the process."""
     for run, exit_state in list(_open.items()):
         exit_state.was_terminated = True
         _close(run, _SIGNAL_TIMEOUT_SECONDS)

@@ -12,29 +12,55 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+from typing_extensions import Unpack
+
 from sglog._util import unknown_name_message
 from sglog.backends import Backend
 from sglog.format import Manifest, Record, journal
-from sglog.loggers import BaseLogger, check_parameters
+from sglog.loggers import BaseLogger, lists_options
+from sglog.session import DEFAULT_EXPERIMENT, DEFAULT_PROJECT, LoggerOptions
 
 
 class MemoryLogger(BaseLogger):
     """A logger for tests: it checks and encodes every call as any logger does, and gives it back.
 
     Read what was logged from `records`, `points`, `configs` and `status`, before or after `close`.
-    It takes the same arguments as `BaseLogger`.
 
     Trainers need `local_dir()` and real checkpoints, so it has a run folder: a temporary one that
     goes when the closed logger does, unless `checkpoints_dir_path` names another.
     """
 
-    def __init__(self, *args: Any, **kwargs: Any) -> None:
-        check_parameters(MemoryLogger, kwargs)
+    @lists_options
+    def __init__(
+        self,
+        project_name: str = DEFAULT_PROJECT,
+        experiment_name: str = DEFAULT_EXPERIMENT,
+        storage_location: str | os.PathLike[str] = "local",
+        resumed: bool = False,
+        training_params: object = None,
+        **options: Unpack[LoggerOptions],
+    ) -> None:
+        """Open the run, on the main rank.
+
+        Args:
+            project_name: The run's project.
+            experiment_name: The run's name.
+            storage_location: "local", or where to keep a copy: "s3://bucket/prefix" or a folder.
+            resumed: Continue the run in `checkpoints_dir_path` or in storage, if there is one.
+            training_params: A config to log under the tag "training_params".
+            **options: The options of `BaseLogger`.
+
+        Raises:
+            TypeError, ValueError: An option is unknown, or its value is bad.
+            LoggerError: The folder is in use, or storage or a backend rejects the credentials.
+        """
         scratch = Path(tempfile.gettempdir(), f"sglog-{uuid.uuid4().hex}")
-        kwargs["checkpoints_dir_path"] = kwargs.get("checkpoints_dir_path") or scratch
+        options["checkpoints_dir_path"] = options.get("checkpoints_dir_path") or scratch
         remove = _Remover(scratch)
         try:
-            super().__init__(*args, **kwargs)
+            super().__init__(
+                project_name, experiment_name, storage_location, resumed, training_params, **options
+            )
         except BaseException:
             remove()
             raise
@@ -42,6 +68,7 @@ class MemoryLogger(BaseLogger):
             weakref.finalize(primary, remove).atexit = False
 
     def create_backends(self) -> Sequence[Backend]:
+        """Return no backends: the records are read from the run folder."""
         return ()
 
     def records(self, kind: str | None = None, tag: str | None = None) -> list[Record]:

@@ -10,6 +10,7 @@ from paths import ROOT
 
 import sglog
 from sglog.session import OPTIONS, LoggerOptions
+from sglog.testing import MemoryLogger
 
 LOGGERS = [sglog.BaseLogger, sglog.TensorBoardLogger, sglog.WandbLogger, sglog.MLflowLogger]
 
@@ -21,7 +22,7 @@ def test_the_signature_lists_every_option():
     }
 
 
-@pytest.mark.parametrize("cls", LOGGERS)
+@pytest.mark.parametrize("cls", [*LOGGERS, MemoryLogger])
 def test_editors_find_every_option_in_the_annotations(cls):
     hints = typing.get_type_hints(cls.__init__)
     (keywords,) = typing.get_args(hints.get("options") or hints["kwargs"])
