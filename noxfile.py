@@ -3,30 +3,33 @@
 `nox` runs all of them, and `nox -s lightning -- -k spawn` passes arguments on to pytest.
 """
 
+import os
 import shutil
 import tempfile
 from pathlib import Path
 
 import nox
 
+nox.options.default_venv_backend = "uv"  # it unpacks torch once, for all environments
 nox.options.reuse_venv = "yes"
 
+# uv does not read pip's settings, which may point to a CPU build of torch.
+if "PIP_FIND_LINKS" in os.environ:
+    os.environ.setdefault("UV_FIND_LINKS", os.environ["PIP_FIND_LINKS"])
+# uv compiles nothing, so without this each process of a test would compile torch anew.
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+
 TORCH = "torch==2.13.0"
-# Slow test files, which the runs on other versions leave out to keep CI short.
-SLOW = ("concurrency", "crash", "examples", "outages", "storage", "sync_to", "wandb_server")
-SLOW_FOR_NEWEST = ("distributed", "machines", "wandb_charts", "wandb_logins", "wandb_recovery")
-
-
-def _test(session: nox.Session, *paths: str) -> None:
-    session.run("pytest", "-n", "2", *paths, *session.posargs)
-
-
-def _test_all_but(session: nox.Session, *names: str) -> None:
-    _test(session, "tests", *(f"--ignore-glob=*/test_{name}.py" for name in names))
 
 
 def _install(session: nox.Session, extras: str, *pins: str) -> None:
-    session.install("--quiet", "--editable", f".[test,{extras}]", *pins)
+    """Install sglog with uv, which `session.install` would not use in a conda environment."""
+    uv = ["uv", "pip", "install", "--quiet", "--python", session.virtualenv.location]
+    session.run_install(*uv, "--editable", f".[test,{extras}]", *pins, external=True)
+
+
+def _test(session: nox.Session, *arguments: str) -> None:
+    session.run("pytest", "-n", "2", *arguments, *session.posargs)
 
 
 @nox.session
@@ -48,7 +51,6 @@ def huggingface(session: nox.Session) -> None:
 @nox.session
 def catalyst(session: nox.Session) -> None:
     """Catalyst, with the Accelerate of its day."""
-    session.install("--quiet", "pip<24.1")  # later ones refuse Catalyst's malformed metadata
     _install(session, "catalyst", TORCH)
     _test(session, "tests/e2e/trainers/test_catalyst.py")
 
@@ -64,9 +66,7 @@ def chemtrain(session: nox.Session) -> None:
 def mlflow(session: nox.Session) -> None:
     """MLflow, against its own server."""
     _install(session, "mlflow", TORCH, "mlflow[auth]==3.*")
-    session.run(
-        "pytest", "tests/integration/with_mlflow", *session.posargs
-    )  # one process: one server
+    session.run("pytest", "tests/integration/with_mlflow", *session.posargs)  # one server, so no -n
 
 
 @nox.session(venv_backend="micromamba", python="3.10")
@@ -78,7 +78,7 @@ def super_gradients(session: nox.Session) -> None:
     _install(session, "super-gradients", *oldest)
     _test(session, "tests/e2e/trainers/test_super_gradients.py")
     if not session.posargs:
-        _test_all_but(session, *SLOW)
+        _test(session, "-m", "not slow")
 
 
 @nox.session(venv_backend="micromamba", python="3.13")
@@ -86,13 +86,14 @@ def newest(session: nox.Session) -> None:
     """The suite on Python 3.13, without its slowest files."""
     session.conda_install("--quiet", "pytorch=*=cpu*", "jq", channel="conda-forge")
     _install(session, "pandas")
-    _test_all_but(session, *SLOW, *SLOW_FOR_NEWEST)
+    _test(session, "-m", "not slow")
 
 
-@nox.session
+@nox.session(venv_params=["--seed"])  # with pip, which is what users install with
 def install(session: nox.Session) -> None:
     """The main job from a wheel, an sdist and a git URL, away from the checkout."""
-    session.install("--quiet", TORCH, "build")
+    session.install("--quiet", TORCH, "build", "--editable", ".[examples]")  # for the dependencies
+    pip = ["python", "-m", "pip", "--quiet"]
     with tempfile.TemporaryDirectory() as scratch:
         source, built = Path(scratch, "source"), Path(scratch, "built")
         leftovers = (".?*", "build", "runs", "*.egg-info", "__pycache__")
@@ -100,13 +101,15 @@ def install(session: nox.Session) -> None:
         git = ["git", "-C", source, "-c", "user.name=nox", "-c", "user.email=nox@example.invalid"]
         for words in (["init", "-q"], ["add", "."], ["commit", "-qm", "Snapshot"]):
             session.run(*git, *words, external=True)
-        session.run("python", "-m", "build", "--outdir", built, source, silent=True)
+        build = ["python", "-m", "build", "--installer", "uv", "--outdir", built, source]
+        if session.run(*build, silent=True) is None:  # skipped, under --install-only
+            return
         (wheel,), (sdist,) = built.glob("*.whl"), built.glob("*.tar.gz")
 
         for url in (wheel.as_uri(), sdist.as_uri(), f"git+{source.as_uri()}"):
-            session.run("python", "-m", "pip", "uninstall", "--quiet", "--yes", "sglog")
+            session.run(*pip, "uninstall", "--yes", "sglog")
             with session.chdir(tempfile.mkdtemp(dir=scratch)):
-                session.install("--quiet", f"sglog[examples] @ {url}")
+                session.run(*pip, "install", f"sglog[examples] @ {url}")
                 shutil.copytree(source / "examples", "examples")
                 session.run("python", "examples/train_digits.py")
                 session.run(

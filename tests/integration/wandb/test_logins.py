@@ -113,7 +113,7 @@ def test_sync_with_an_identity_token_notices_rejected_rows(wandb_server, monkeyp
     monkeypatch.setattr("sglog.backends.wandb.connection._RESTARTS_AT_CLOSE", 0)
     wandb_server.rejected = "wandb-history"
     assert sglog_main(["sync", str(RUN)]) == 1
-    assert "wandb lacks 1 records (rows: filestream: fatal error" in capsys.readouterr().err
+    assert "wandb lacks 1 record (rows: filestream: fatal error" in capsys.readouterr().err
 
 
 @pytest.mark.parametrize("trouble", ["no login", "503"])
