@@ -85,7 +85,7 @@ _MAX_NAME = 200
 
 _NUMBER = re.compile(
     r"[-+]?(?:\d{1,6}|\d{0,9}\.\d{1,20})(?:e[-+]?\d{1,3})?(?:[mnu]?s|%)?"
-    r"|\[?[\d.-]{1,6}(?:, ?[\d.-]{1,6})+\]?"
+    r"|\[?[\d.-]{1,6}(?:,\s*[\d.-]{1,6})+\]?"
 )
 _METRIC = re.compile(r"(?:train|val|valid|validation|eval|test)/[\w/@.-]+")
 # What is written in place of a secret: a blank, a variable, or the file that holds it.

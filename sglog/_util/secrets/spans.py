@@ -152,6 +152,10 @@ def _assignment_suspicion(text: str, match: re.Match[str]) -> Suspicion:
         return Suspicion.PASSWORD
     if name.lower() == "sharedaccesssignature":
         return Suspicion.CERTAIN
+    if before == "/" and match["quote"]:  # a flattened key, such as 'wandb/key'
+        opening = text.rfind(match["quote"].strip("\\]"), max(0, start - 200), start)
+        if opening >= 0:
+            return max(suspicion(name), suspicion(text[opening + 1 : match.end("name")]))
     return suspicion(name)
 
 

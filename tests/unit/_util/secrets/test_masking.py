@@ -12,7 +12,7 @@ import uuid
 
 import pydantic
 import pytest
-from hypothesis import given, settings
+from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 from omegaconf import OmegaConf
 from readers import RUN, files_with, manifest
@@ -258,6 +258,17 @@ def test_a_name_that_cannot_tell_goes_by_the_value():
     assert mask({"acme_token": "a1-b2-c3-d4"}) == {"acme_token": "***"}
 
 
+@pytest.mark.parametrize("render", [repr, json.dumps, lambda x: json.dumps(json.dumps(x))])
+def test_each_telling_name_is_also_found_in_text(render):
+    masked = {name: mask_text(render({name: "s3cr3t"})) for name in SECRET_NAMES}
+    assert masked == {name: render({name: "***"}) for name in SECRET_NAMES}
+
+
+def test_a_list_of_numbers_is_kept_over_several_lines():
+    text = json.dumps({"secrets": [16, 32]}, indent=4)
+    assert mask_text(text) == text
+
+
 @settings(max_examples=150)
 @given(
     st.sampled_from(SECRET_NAMES),
@@ -267,6 +278,8 @@ def test_a_name_that_cannot_tell_goes_by_the_value():
     st.sampled_from([lambda x: x, repr, json.dumps, lambda x: json.dumps(x, indent=2)]),
 )
 def test_only_the_secret_changes(name, tail, neighbours, wrappers, render):
+    assume(not tail.lower().endswith((".json", ".pem", ".yaml", ".yml")))  # a path is kept
+
     def build(secret):
         # Beside a secret, `key` is taken for its id.
         config = {key: SETTINGS[key] for key in neighbours if key != "key"} | {name: secret}
