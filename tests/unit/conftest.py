@@ -1,5 +1,6 @@
 """Unit tests stay quick by starting no process."""
 
+import functools
 import multiprocessing.process
 import os
 import subprocess
@@ -10,6 +11,14 @@ from sglog.format import manifest
 
 _STARTERS = [(subprocess.Popen, "__init__"), (multiprocessing.process.BaseProcess, "start")]
 _STARTERS += [(os, name) for name in ("fork", "posix_spawn", "system") if hasattr(os, name)]
+_package_versions = functools.cache(manifest.package_versions)
+
+
+@pytest.fixture(autouse=True)
+def quick_launches(monkeypatch):
+    """Each launch would run git, and parse the metadata of torch and numpy."""
+    monkeypatch.setattr(manifest, "git_state", lambda: None)
+    monkeypatch.setattr(manifest, "package_versions", _package_versions)
 
 
 @pytest.fixture(autouse=True)
@@ -26,6 +35,5 @@ def no_processes(monkeypatch):
 
     for owner, name in _STARTERS:
         monkeypatch.setattr(owner, name, recording(getattr(owner, name)))
-    monkeypatch.setattr(manifest, "git_state", lambda: None)  # each launch would run git
     yield
     assert not started, "a test that starts a process belongs in tests/integration or tests/e2e"

@@ -35,7 +35,7 @@ def test_an_outage_is_caught_up(outage, from_the_start, proxy, held, warnings):
 
 
 def test_a_lost_answer_does_not_send_a_batch_twice(held, monkeypatch):
-    sent, log_batch = [], server.Server.log_batch
+    sent, log_batch = [], server.MLflowServerApi.log_batch
 
     def lose_the_first_answer(self, run_id, metrics, params, tags):
         log_batch(self, run_id, metrics, params, tags)
