@@ -1,0 +1,81 @@
+"""Rules for the source that import-linter cannot state."""
+
+import ast
+import fnmatch
+
+import pytest
+from paths import ROOT
+
+SOURCES = {
+    ".".join(path.relative_to(ROOT).with_suffix("").parts).removesuffix(".__init__"): path
+    for path in sorted(ROOT.glob("sglog/**/*.py"))
+}
+
+# The importing package, and a module that it may name although that is inside another package.
+SIDE_DOORS = [
+    ("*", "sglog._util.secrets"),  # a package with an interface of its own
+    ("loggers", "sglog.backends.mlflow"),  # and so is each backend
+    ("loggers", "sglog.backends.wandb"),
+    ("*", "sglog.values.encoders.*"),  # most of these load numpy or torch
+    ("*", "sglog.values.tensors"),  # loads torch
+    ("*", "sglog.values.types"),  # for type checkers only
+    ("cli", "sglog.reading.*"),  # whose `__init__` has only the public names
+]
+
+
+def package_of(module):
+    return module.partition(".")[2].partition(".")[0]
+
+
+def imports_past_init(module, source):
+    """Yield what `module` imports from another of sglog's packages without its `__init__`."""
+    own = package_of(module)
+    for node in ast.walk(ast.parse(source)):
+        if isinstance(node, ast.Import):
+            targets = [alias.name for alias in node.names]
+        elif isinstance(node, ast.ImportFrom):
+            assert not node.level, f"{module} has a relative import"
+            targets = [node.module, *unlisted_modules(node)]
+        else:
+            continue
+        for target in targets:
+            is_deep = target.startswith("sglog.") and target.count(".") > 1
+            is_allowed = any(
+                fnmatch.fnmatch(own, importer) and fnmatch.fnmatch(target, door)
+                for importer, door in SIDE_DOORS
+            )
+            if is_deep and package_of(target) != own and not is_allowed:
+                yield target
+
+
+def unlisted_modules(node):
+    """The modules in a `from sglog.package import ...` that the package's `__all__` lacks."""
+    names = [alias.name for alias in node.names if f"{node.module}.{alias.name}" in SOURCES]
+    if not names or node.module.count(".") != 1:
+        return []
+    init = SOURCES[node.module].read_text("utf-8")
+    return [f"{node.module}.{name}" for name in names if f'"{name}"' not in init]
+
+
+def test_a_package_is_imported_through_its_init():
+    found = [
+        f"{module} -> {target}"
+        for module, path in SOURCES.items()
+        for target in imports_past_init(module, path.read_text("utf-8"))
+    ]
+    assert found == []
+
+
+@pytest.mark.parametrize(
+    ("source", "expected"),
+    [
+        ("from sglog.format import Record, layout", []),
+        ("from sglog.sync.worker import Worker", []),
+        ("from sglog.format.records import Record", ["sglog.format.records"]),
+        ("from sglog.format import records", ["sglog.format.records"]),
+        ("def late(): import sglog.format.records", ["sglog.format.records"]),
+        ("from sglog.reading.run import Run", ["sglog.reading.run"]),
+    ],
+)
+def test_the_check_sees_each_way_past_an_init(source, expected):
+    assert list(imports_past_init("sglog.sync.mirror", source)) == expected
