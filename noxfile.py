@@ -78,12 +78,12 @@ def super_gradients(session: nox.Session) -> None:
     _install(session, "super-gradients", *oldest)
     _test(session, "tests/e2e/trainers/test_super_gradients.py")
     if not session.posargs:
-        _test(session, "-m", "not slow")
+        _test(session, "-m", "oldest or not slow")
 
 
 @nox.session(venv_backend="micromamba", python="3.13")
 def newest(session: nox.Session) -> None:
-    """The suite on Python 3.13, without its slowest files."""
+    """The suite on Python 3.13, without its slow tests."""
     session.conda_install("--quiet", "pytorch=*=cpu*", "jq", channel="conda-forge")
     _install(session, "pandas")
     _test(session, "-m", "not slow")

@@ -100,6 +100,12 @@ def wandb_server(isolated, monkeypatch, request):
         assert server.unhandled == []
 
 
+@pytest.fixture
+def short_wait_for_lost_rows(monkeypatch):
+    """sglog gives W&B 30 s to show a row before sending it again. The stand-in has no such lag."""
+    monkeypatch.setattr("sglog.backends.wandb.ingestion._USUAL_WAIT_SECONDS", 3.0)
+
+
 @pytest.fixture(scope="session")
 def s3_port():
     with running_s3() as port:

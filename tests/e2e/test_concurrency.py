@@ -12,6 +12,8 @@ from readers import RUN, manifest, points, wandb_points
 import sglog
 from sglog.format import layout
 
+pytestmark = pytest.mark.slow
+
 
 def values(tag):
     return sorted(value for _, value in points(tag))

@@ -1,7 +1,10 @@
 import random
 
+import pytest
 from crash import Tally, crash_and_compare
 from processes import posix_only
+
+pytestmark = pytest.mark.slow
 
 
 @posix_only

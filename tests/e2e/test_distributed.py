@@ -17,7 +17,11 @@ from processes import posix_only, python, script
 from readers import RUN, points, records, wandb_points
 from s3_server import free_port
 
-pytestmark = [posix_only, pytest.mark.filterwarnings("ignore:(torch.distributed is|Detected an)")]
+pytestmark = [
+    [posix_only, pytest.mark.filterwarnings("ignore:(torch.distributed is|Detected an)")],
+    pytest.mark.slow,
+    pytest.mark.oldest,
+]
 EXAMPLE = EXAMPLES / "train_ddp.py"
 PREAMBLE = """
 import json, torch, torch.distributed as dist

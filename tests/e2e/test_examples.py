@@ -4,10 +4,13 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
 from paths import EXAMPLES
 from processes import kill_with_children, posix_only, python, sync
 from readers import events, points, records, wandb_axis, wandb_points
 from wandb_server import API_KEY
+
+pytestmark = pytest.mark.slow
 
 DIGITS = Path("runs/digits")
 

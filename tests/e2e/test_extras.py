@@ -22,6 +22,7 @@ def test_an_entry_point_adds_a_key():
 TRAINERS = ["accelerate", "catalyst", "chemtrain", "lightning", "super_gradients", "transformers"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("trainer", TRAINERS)
 def test_a_missing_trainer_names_its_extra(trainer):
     code = f"""

@@ -7,6 +7,8 @@ from outages import CURVE, OUTAGES, holds_the_records
 from processes import posix_only, run, start, sync
 from readers import RUN, wandb_points
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.mark.parametrize("outage", OUTAGES)
 @pytest.mark.parametrize("at_start", [True, False])
@@ -29,9 +31,9 @@ def test_close_gives_up_and_sync_finishes(wandb_server, bucket, s3_proxy, capfd,
         set_outage(outage)
         process.communicate("\n", timeout=60)
     assert process.returncode == 0
-    last_words = [line for line in capfd.readouterr().err.splitlines() if "sglog:" in line][-1]
+    last_warning = [line for line in capfd.readouterr().err.splitlines() if "sglog:" in line][-1]
     for part in ("wandb lacks", f"{bucket.url}/experiment lacks", f"sglog sync {RUN.absolute()}"):
-        assert part in last_words
+        assert part in last_warning
     if outage == "refuse":
         assert "wandb lacks" in sync(RUN, "--timeout=1", expect=1).stderr
     set_outage(None)
@@ -56,7 +58,8 @@ def test_sync_explains_what_it_cannot_do(logger):
 
 
 @posix_only
-def test_a_joined_run_that_died_in_an_outage_is_settled_by_sync(wandb_server):
+@pytest.mark.usefixtures("short_wait_for_lost_rows")
+def test_a_joined_run_that_died_in_an_outage_is_settled_by_sync(wandb_server, command):
     with start("""
         import psutil, wandb
         wandb.init()
@@ -71,5 +74,5 @@ def test_a_joined_run_that_died_in_an_outage_is_settled_by_sync(wandb_server):
         wandb_server.set_outage("503")
         process.communicate("\n")
     threading.Timer(3, wandb_server.set_outage, [None]).start()  # sync waits that out too
-    sync(RUN)
+    command("sync", RUN)
     assert wandb_points(wandb_server.runs[0], "x") == CURVE

@@ -13,6 +13,8 @@ from readers import manifest, wandb_points
 
 import sglog
 
+pytestmark = [pytest.mark.slow, pytest.mark.oldest]
+
 
 @pytest.fixture
 def on(bucket):

@@ -8,6 +8,8 @@ from readers import RUN, points, wandb_media, wandb_points
 
 import sglog
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.mark.parametrize("outage", OUTAGES)
 @pytest.mark.parametrize("at_start", [True, False])

@@ -15,6 +15,8 @@ from s3_server import HAS_MINIO
 import sglog
 from sglog.storage.folder import FolderStore
 
+pytestmark = pytest.mark.slow
+
 
 class Folder:
     def __init__(self):

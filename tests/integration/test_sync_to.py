@@ -14,6 +14,8 @@ from small_runs import finished_run
 
 import sglog
 
+pytestmark = pytest.mark.slow
+
 FIRST_FORMAT = FIXTURES / "v1/every_kind"
 
 

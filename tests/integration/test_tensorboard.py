@@ -89,6 +89,7 @@ def test_a_restart_from_an_earlier_checkpoint_leaves_one_clean_curve(loader, wat
     assert len(points("loss")) == 11
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("loader", LOADERS)
 @pytest.mark.parametrize(("stored_steps", "is_synced"), [(0, False), (3, True), (8, False)])
 def test_a_lost_machines_events_are_completed_from_its_records(loader, stored_steps, is_synced):

@@ -25,6 +25,8 @@ import sglog
 from sglog.backends.wandb import internals
 from sglog.cli import main as sglog_main
 
+pytestmark = [pytest.mark.slow, pytest.mark.oldest]
+
 MAX, MIN = [2], [1]  # as a run's config spells summaries
 new_client = pytest.mark.skipif(internals._VERSION < (0, 32), reason="needs wandb 0.32")
 

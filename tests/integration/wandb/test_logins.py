@@ -18,6 +18,8 @@ import sglog
 from sglog.backends.wandb import transport
 from sglog.cli import main as sglog_main
 
+pytestmark = [pytest.mark.slow, pytest.mark.oldest]
+
 
 def netrc(server, monkeypatch, closed_url):
     Path(os.environ["NETRC"]).write_text(
@@ -154,6 +156,7 @@ def test_no_secret_reaches_wandb_or_the_run_folder(wandb_server, monkeypatch):
     ] == []
 
 
+@pytest.mark.usefixtures("short_wait_for_lost_rows")
 def test_a_secret_in_wandb_config_is_masked_for_the_server_alone(wandb_server):
     secrets = {"hub_token": "Wd8rYh3kNc6b", "db": {"password": "Lm4xPz7qTa2e", "port": 1}}
     with sglog.WandbLogger() as logger:

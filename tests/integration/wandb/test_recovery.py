@@ -18,6 +18,8 @@ import sglog
 from sglog.backends.wandb import connection, files, ingestion
 from sglog.cli import main as sglog_main
 
+pytestmark = [pytest.mark.slow, pytest.mark.oldest]
+
 
 def curve(end):
     return [(step, step) for step in range(end)]
@@ -77,6 +79,7 @@ def test_a_short_refusal_is_mended_while_training_goes_on(wandb_server, warnings
 
 
 @pytest.mark.parametrize("moment", ["start", "close"])
+@pytest.mark.usefixtures("short_wait_for_lost_rows")
 def test_a_short_refusal_at_either_end(wandb_server, warnings, moment):
     def refuse(now):
         if now == moment:
