@@ -1,6 +1,7 @@
 """Checkpoints in the run folder: saving them, telling whether one is whole, and retention.
 
 Start at `model`, which has the forms that a checkpoint takes, and at `manager`, which saves one.
+`collective` saves a sharded one from every rank.
 `sglog.sync` uploads and downloads them, and asks this package what it may do.
 """
 
@@ -9,12 +10,20 @@ from sglog.checkpoints import (
     fingerprint,
     folders,
     integrity,
-    saving,
+    sharded,
     trainer_checkpoints,
 )
+from sglog.checkpoints.collective import CollectiveCheckpoints
 from sglog.checkpoints.inventory import CheckpointInventory
-from sglog.checkpoints.manager import CheckpointManager
-from sglog.checkpoints.model import BaseCheckpoint, LocalCopy, files_of_record
+from sglog.checkpoints.manager import CheckpointManager, SaveRequest
+from sglog.checkpoints.model import (
+    BaseCheckpoint,
+    LocalCopy,
+    ShardedCheckpoint,
+    delete_save,
+    files_of_record,
+    last_file_of,
+)
 from sglog.checkpoints.retention import Retention
 from sglog.checkpoints.trainer_checkpoints import BringIn, Entry
 
@@ -23,14 +32,19 @@ __all__ = [
     "BringIn",
     "CheckpointInventory",
     "CheckpointManager",
+    "CollectiveCheckpoints",
     "Entry",
     "LocalCopy",
     "Retention",
+    "SaveRequest",
+    "ShardedCheckpoint",
     "attachments",
+    "delete_save",
     "files_of_record",
     "fingerprint",
     "folders",
     "integrity",
-    "saving",
+    "last_file_of",
+    "sharded",
     "trainer_checkpoints",
 ]

@@ -2,25 +2,27 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Container, Iterator
+from collections.abc import Collection, Container, Iterable, Iterator, Mapping
 from pathlib import Path
 
-from sglog.checkpoints import trainer_checkpoints
+from sglog.checkpoints import sharded, trainer_checkpoints
 from sglog.checkpoints.model import (
     BaseCheckpoint,
     FileCheckpoint,
     FolderCheckpoint,
+    ShardedCheckpoint,
     TrainerCheckpoint,
+    last_file_of,
 )
 from sglog.checkpoints.retention import Retention
 from sglog.format import Index, layout
 
 
 class CheckpointInventory:
-    """The checkpoints that the records and the catalogue list. Make a new one for each task.
+    """The checkpoints in the records, the listings and the catalogue. Make one for each task.
 
-    The writer may add to `index` meanwhile. Saves of `add_checkpoint` are looked up there at each
-    question, and the other forms are as they were when the inventory was made.
+    The writer may add to `index` meanwhile. Single files are looked up there at each question, and
+    the other forms are as they were when the inventory was made.
     """
 
     def __init__(self, folder: Path, index: Index) -> None:
@@ -29,23 +31,44 @@ class CheckpointInventory:
             name: TrainerCheckpoint(folder, name, entry)
             for name, entry in trainer_checkpoints.read(folder).items()
         }
+        self._sharded = self._find_sharded()
         self._folders = {
             name: FolderCheckpoint(folder, name, added)
             for name, added in dict(index.folders).items()
+            if name not in self._sharded
         }
-        self._by_last_file = {item.last_file: item for item in reversed(self.listed())}
+        known = [*self._sharded.values(), *self._folders.values(), *self._trainers.values()]
+        self._by_last_file = {item.last_file: item for item in known}
+
+    def _find_sharded(self) -> dict[str, ShardedCheckpoint]:
+        """A save is listed in the run folder before it is recorded, so both are searched."""
+        found, recorded = {}, dict(self._index.checkpoints)
+        names = [name for name, meta in recorded.items() if meta.get("sharded")]
+        for name in dict.fromkeys([*names, *sharded.local_names(self._folder)]):
+            save, meta = sharded.current_save(self._folder, name), recorded.get(name)
+            was_added = name in self._index.folders
+            if save or (meta and not was_added):
+                found[name] = ShardedCheckpoint(self._folder, name, save, meta, was_added)
+        return found
 
     def listed(self) -> list[BaseCheckpoint]:
-        """Return those that may be caught halfway: the trainers', newest first, then folders."""
-        return [*self._trainers.values(), *self._folders.values()]
+        """Return those that may be caught halfway, with the newest of a form ahead of the rest.
+
+        These are the sharded ones in the run folder, the trainers', and the added folders.
+        """
+        local = (item for item in self._sharded.values() if item.save)
+        newest_first = sorted(local, key=lambda item: -(item.recorded_save_ns() or 0))
+        return [*newest_first, *self._trainers.values(), *self._folders.values()]
 
     def owner_of(self, file: str) -> BaseCheckpoint | None:
         """Return the checkpoint that a file of the run folder is, is part of, or is listing of."""
         if checkpoint := self._by_last_file.get(file):
             return checkpoint
-        for known in (self._trainers, self._folders):
+        for known in (self._sharded, self._trainers, self._folders):
             if known and (name := layout.containing(file, known)):
                 return known[name]
+        if name := sharded.name_of_checkpoint(self._folder, file):  # removed, or saved just now
+            return ShardedCheckpoint(self._folder, name)
         return self._file(file) if layout.is_checkpoint(file) else None
 
     def candidates(self, name: str) -> Iterator[BaseCheckpoint]:
@@ -53,16 +76,29 @@ class CheckpointInventory:
 
         The records need not know it: it was never added, or they were not uploaded.
         """
-        if checkpoint := self._trainers.get(name) or self._folders.get(name):
+        if checkpoint := (
+            self._sharded.get(name) or self._trainers.get(name) or self._folders.get(name)
+        ):
             yield checkpoint
         elif name in self._index.files or name == layout.CATALOGUE:
             yield self._file(name)
         else:
-            yield self._file(layout.checkpoint_name(name))
+            yield from self._saves_of(name)
             if not (layout.is_checkpoint(name) or ".." in name or Path(name).anchor):
                 if not layout.is_reserved(name):
                     yield self._file(name)
                 yield FolderCheckpoint(self._folder, name)
+
+    def _saves_of(self, tag: str) -> list[BaseCheckpoint]:
+        """Return a tag's file and its sharded folder. The one that was saved last comes first."""
+        file, name = self._file(layout.checkpoint_name(tag)), layout.sharded_name(tag)
+        if (folder := self._sharded.get(name)) is None:
+            return [file, ShardedCheckpoint(self._folder, name)]
+        if file.meta is not None:
+            order = [*self._index.checkpoints, name]
+            if tag == file.name or order.index(name) < order.index(file.name):
+                return [file, folder]
+        return [folder, file]
 
     def _file(self, name: str) -> FileCheckpoint:
         index = self._index
@@ -81,27 +117,57 @@ class CheckpointInventory:
             catalogue_is_stored: A trainer's checkpoint must wait for this, or a new machine would
                 look for it.
             unsent: The files whose present version the store lacks, if that is known. A stored
-                file of such a name is an earlier save, and does not count as a successor.
+                file of such a name is an earlier save, and does not count as a successor. Without
+                it, the shards of a save that was replaced under its name stay.
         """
         rotated_out = self._rotated_out(stored) if catalogue_is_stored else []
-        return [*self._removed_by_retention(stored, unsent or ()), *rotated_out]
+        shards = _shards_by_checkpoint(stored)
+        files = []
+        for name in self._removed_by_retention(stored, shards, unsent or ()):
+            # A listing goes first: without it, what is left is not taken for a checkpoint.
+            files += [
+                file for file in (last_file_of(name), *shards.get(name, ())) if file in stored
+            ]
+        replaced = [] if unsent is None else self._replaced_shards(stored, shards, unsent)
+        return [*files, *replaced, *rotated_out]
 
-    def _removed_by_retention(self, stored: Collection[str], unsent: Container[str]) -> list[str]:
+    def _removed_by_retention(
+        self, stored: Collection[str], shards: Container[str], unsent: Container[str]
+    ) -> list[str]:
         """Apply retention to what the store holds, so that it is bounded while uploads lag."""
         index = self._index
-        removed = [n for n in list(index.removed) if n in stored and not self._is_local(n)]
-        if not removed:
+        removed = [name for name in list(index.removed) if name in stored or name in shards]
+        if not (removed := [name for name in removed if not self._is_local(name)]):
             return []
         # Read after `removed`, so that these have the save that caused each removal.
         saves, checkpoints = dict(index.numbered), dict(index.checkpoints)
+        last_files = {name: last_file_of(name) for name in (*removed, *checkpoints)}
+        whole = {name for name, file in last_files.items() if file in stored}
         numbered = (name for name, meta in checkpoints.items() if meta["numbered"])
-        kept = {name for name in numbered if name in stored or self._is_local(name)}
-        arrived = {name for name in kept if name in stored and name not in unsent}
+        kept = {name for name in numbered if name in whole or self._is_local(name)}
+        arrived = {name for name in kept & whole if last_files[name] not in unsent}
         if kept and arrived == kept:
             return removed
-        good = {*arrived, *removed}
+        good = arrived | whole.intersection(removed)
         in_store = {n: {**meta, "numbered": True} for n, meta in saves.items() if n in good}
-        return Retention.recorded(index.retention).surplus_in_store(in_store, kept)
+        # The shards of an upload that was cut short go once a later save is there.
+        order, newest = list(saves), next(reversed(in_store), None)
+        overtaken = order[: order.index(newest)] if newest else []
+        partial = [name for name in removed if name not in whole and name in overtaken]
+        return [*partial, *Retention.recorded(index.retention).surplus_in_store(in_store, kept)]
+
+    def _replaced_shards(
+        self, stored: Collection[str], shards: Mapping[str, list[str]], unsent: Container[str]
+    ) -> Iterator[str]:
+        """Yield the files of each name's earlier saves, once all of its present save is stored."""
+        for name, item in self._sharded.items():
+            if item.save is None:
+                continue
+            ids = {file: sharded.save_id_of(file[len(name) + 1 :]) for file in shards.get(name, ())}
+            earlier = [file for file, save_id in ids.items() if save_id and save_id < item.save.id]
+            present = item.files_to_send() if earlier else []
+            if present and all(file in stored and file not in unsent for file in present):
+                yield from earlier
 
     def _is_local(self, name: str) -> bool:
         return (self._folder / name).exists()
@@ -121,3 +187,12 @@ class CheckpointInventory:
         files = [file for file, owner in owners if owner and owner.name in gone]
         # A listing goes first: without it, what is left is not taken for a checkpoint.
         return sorted(files, key=lambda file: file not in self._by_last_file)
+
+
+def _shards_by_checkpoint(files: Iterable[str]) -> dict[str, list[str]]:
+    """Group the files that lie in a folder named like a sharded checkpoint, by that folder."""
+    shards: dict[str, list[str]] = {}
+    for file in files:
+        if name := sharded.folder_of(file):
+            shards.setdefault(name, []).append(file)
+    return shards

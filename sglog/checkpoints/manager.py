@@ -1,18 +1,21 @@
-"""`add_checkpoint` in the process that holds the run: naming, saving and recording a checkpoint."""
+"""`add_checkpoint` on the main rank: naming, saving and recording a checkpoint."""
 
 from __future__ import annotations
 
+import os
 import threading
 import time
 from collections.abc import Callable
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Protocol
 
-from sglog._util import LoggerError, describe_error
-from sglog.checkpoints import saving
+from sglog._util import LoggerError
+from sglog.checkpoints import saving, sharded
+from sglog.checkpoints.background import BackgroundSaver
 from sglog.checkpoints.retention import Retention
 from sglog.format import Index, layout
-from sglog.values import Call
+from sglog.values import Call, Encoded
 
 
 class _Writer(Protocol):
@@ -23,6 +26,29 @@ class _Writer(Protocol):
     def flush(self, durable: bool = ...) -> None: ...
 
 
+@dataclass(frozen=True)
+class SaveRequest:
+    """A call of `add_checkpoint`, checked, without its state."""
+
+    name: str | None
+    """The name in the run folder, or None for one that is named by its step."""
+    axis: str | None
+    step: int | None
+    blocking: bool
+
+
+@dataclass(frozen=True)
+class PendingSave:
+    """A save that has its name and is yet to be written."""
+
+    name: str
+    axis: str | None
+    step: int | None
+    blocking: bool
+    meta: dict[str, object]
+    """What its record says besides the description of its files."""
+
+
 class CheckpointManager:
     """Saves one checkpoint at a time, on the caller's thread or from a snapshot behind it.
 
@@ -30,79 +56,100 @@ class CheckpointManager:
     """
 
     def __init__(
-        self, folder: Path, index: Index, writer: _Writer, retention: Retention, hold_versions: bool
+        self,
+        folder: Path,
+        index: Index | None,
+        writer: _Writer,
+        retention: Retention,
+        hold_versions: bool,
     ) -> None:
-        """With `hold_versions`, each save stays readable for a backend after it is replaced."""
+        """With `hold_versions`, each save stays readable for a backend after it is replaced.
+
+        `index` is None in a process that does not hold the run. Every save blocks there, because
+        a child process can end without waiting for its threads.
+        """
         self._folder, self._index, self._writer = folder, index, writer
         self._retention, self._hold_versions = retention, hold_versions
-        self._lock = threading.RLock()
-        self._take_snapshot: Callable[[object], object] | None = None
-        self._thread: threading.Thread | None = None
-        self._failure: LoggerError | None = None
+        self.lock = threading.RLock()
+        """Held from `prepare` until the save is written, or is on its thread."""
+        self.background = BackgroundSaver()
+        for name in sharded.local_names(folder) if index is not None else ():
+            sharded.tidy(folder, name)
 
     def save(
         self, name: str | None, state: object, axis: str | None, step: int | None, blocking: bool
     ) -> None:
-        """Save `state` as `name`, or under its step if that is None.
+        """Save `state` as the file `name`, or under its step if that is None.
 
         Raises this save's error if it blocks, and the error of the last one that did not.
         """
-        with self._lock:
-            self.wait()
-            meta: dict[str, object] = {"numbered": name is None}
-            if self._retention.best_metric and not blocking:  # the metric will have moved on
-                self._writer.flush(durable=False)
-                meta.update(self._retention.score(self._index.scalars))
-            if name is None:
-                step = self._index.numbered_step + 1 if step is None else step
-            file_name = name or layout.numbered_checkpoint_name(step or 0)
-
-            def write(state: object) -> None:
-                self._writer.flush()  # a checkpoint is never ahead of the records
-                saved = saving.save(self._folder, file_name, state, self._hold_versions, **meta)
-                self._writer.submit(Call([(file_name, saved)], axis, step, time.time()))
-                self._writer.flush()
-
+        with self.lock:
+            request = SaveRequest(name, axis, step, blocking)
+            pending = self.prepare(request, layout.numbered_checkpoint_name)
             # Taken now, but raised last: an earlier failure must not cost this checkpoint too.
             earlier_failure = self.take_failure()
             try:
-                if blocking:
-                    write(state)
-                else:
-                    self._write_in_background(self._folder / file_name, state, write)
+                self._save_file(pending, state)
             finally:
                 if earlier_failure:
                     raise earlier_failure
 
-    def _write_in_background(
-        self, path: Path, state: object, write: Callable[[object], None]
-    ) -> None:
-        from sglog.checkpoints.snapshot import Snapshots
+    def _save_file(self, pending: PendingSave, state: object) -> None:
+        def write(state: object) -> None:
+            folder, hold = self._folder, self._hold_versions
+            self.record(pending, lambda: saving.save(folder, pending.name, state, hold))
 
-        self._take_snapshot = self._take_snapshot or Snapshots().take
+        if pending.blocking:
+            return write(state)
         try:
-            snapshot = self._take_snapshot(state)
+            snapshot = self.background.snapshot(state)
         except (AssertionError, RuntimeError, TypeError):  # not all that pickles can be copied
             return write(state)
+        self.background.start(self._folder / pending.name, lambda: write(snapshot))
 
-        def write_snapshot() -> None:
-            try:
-                write(snapshot)
-            except Exception as error:
-                message = f"the background save of {path} failed: {describe_error(error)}"
-                self._failure = LoggerError(message)
-                self._failure.__cause__ = error
+    def prepare(self, request: SaveRequest, name_of_step: Callable[[int], str]) -> PendingSave:
+        """Wait for the last save, and give the next its name and the score for retention."""
+        self.wait()
+        index, name, step = self._index, request.name, request.step
+        blocking = request.blocking or index is None
+        meta: dict[str, object] = {"numbered": name is None}
+        if index is not None and self._retention.best_metric and not blocking:
+            self._writer.flush(durable=False)  # now, because the metric will have moved on
+            meta.update(self._retention.score(index.scalars))
+        if name is None:
+            step = self._last_numbered_step() + 1 if step is None else step
+            name = name_of_step(step)
+        return PendingSave(name, request.axis, step, blocking, meta)
 
-        thread = threading.Thread(target=write_snapshot, name="sglog-checkpoint", daemon=True)
-        thread.start()
-        self._thread = thread
+    def _last_numbered_step(self) -> int:
+        if self._index is None:
+            return layout.highest_checkpoint_step(os.listdir(self._folder))
+        return self._index.numbered_step
 
-    def wait(self) -> None:
-        """Return when no save is running in the background."""
-        if self._thread is not None:
-            self._thread.join()
+    def recorded_ns(self, name: str) -> int:
+        """Return when the records last saw `name` saved, perhaps on another machine, or 0."""
+        meta = self._index.checkpoints.get(name) if self._index is not None else None
+        return int(meta["mtime_ns"]) if meta else 0
+
+    def record(
+        self, pending: PendingSave, write: Callable[[], Encoded], at: float | None = None
+    ) -> None:
+        """Call `write`, which puts the checkpoint in its place, and record what it returns."""
+        self._writer.flush()  # a checkpoint is never ahead of the records
+        saved = write()
+        saved.meta = {**pending.meta, **saved.meta}
+        values = [(pending.name, saved)]
+        self._writer.submit(Call(values, pending.axis, pending.step, at or time.time()))
+        self._writer.flush()
+
+    def wait(self, is_aborting: bool = False) -> None:
+        """Return when no save is running in the background.
+
+        With `is_aborting`, a sharded save soon gives up on ranks that show no sign of life.
+        """
+        self.background.is_aborting = is_aborting
+        self.background.wait()
 
     def take_failure(self) -> LoggerError | None:
         """Return the error of a background save, once."""
-        failure, self._failure = self._failure, None
-        return failure
+        return self.background.take_failure()

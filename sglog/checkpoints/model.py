@@ -1,10 +1,11 @@
-"""One model of a checkpoint, over the three forms that a run folder keeps them in.
+"""One model of a checkpoint, over the four forms that a run folder keeps them in.
 
-| Form                | Made by              | Listed in         | Whole when                    |
-|---------------------|----------------------|-------------------|-------------------------------|
-| `FileCheckpoint`    | `add_checkpoint`     | the records       | always: it is saved atomically|
-| `FolderCheckpoint`  | `add_file(folder)`   | the records       | its shards are as when added  |
-| `TrainerCheckpoint` | a trainer, by itself | the catalogue     | its files have their sizes    |
+| Form                | Made by                           | Whole when                      |
+|---------------------|-----------------------------------|---------------------------------|
+| `FileCheckpoint`    | `add_checkpoint`                  | always: it is saved atomically  |
+| `ShardedCheckpoint` | `add_checkpoint(collective=True)` | its files match its listing     |
+| `FolderCheckpoint`  | `add_file(folder)`                | its shards are as when added    |
+| `TrainerCheckpoint` | a trainer, by itself              | its files match the catalogue   |
 
 Uploads, mirrors and downloads ask a checkpoint the questions of `BaseCheckpoint`, and never which
 form it has. A folder travels with a listing of its files' digests, which is sent last.
@@ -19,9 +20,11 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from sglog._util import safe_join
-from sglog.checkpoints import fingerprint, folders, integrity, trainer_checkpoints
+from sglog.checkpoints import fingerprint, folders, integrity, sharded, trainer_checkpoints
 from sglog.checkpoints.trainer_checkpoints import Entry
 from sglog.format import Record, as_added, layout
+
+_TENSOR_SUFFIXES = (".bin", ".ckpt", ".pt", ".pth", ".safetensors")
 
 
 @dataclass(frozen=True)
@@ -84,12 +87,16 @@ class BaseCheckpoint(abc.ABC):
         """Return when it was saved, in a form whose stored copy carries that time to compare."""
         return None
 
+    def recorded_size(self) -> int | None:
+        """Return the bytes of its last known save, if they are known without the files."""
+        return None
+
     def vouches_for(self, file: str) -> bool:
         """Whether one of its files is as the recorded save left it, and so may replace a copy."""
         return self.was_whole
 
     def is_damaged(self) -> str | None:
-        """Say what is wrong with the local copy of a single file, if anything. It reads it all."""
+        """Say what is wrong with the local copy, if anything. It reads all of it."""
         return None
 
     def write_listing(self, on_progress: folders.OnProgress = lambda: None) -> bool:
@@ -129,6 +136,9 @@ class FileCheckpoint(BaseCheckpoint):
     def recorded_save_ns(self) -> int:
         return fingerprint.saved_ns(self.path, self.meta)
 
+    def recorded_size(self) -> int | None:
+        return self.meta["bytes"] if self.meta else None
+
     def vouches_for(self, file: str) -> bool:
         if self.meta is None or not fingerprint.is_save(self.path, self.meta):
             return False
@@ -144,6 +154,58 @@ class FileCheckpoint(BaseCheckpoint):
         if saved_ns <= earlier_run_ns or self.is_damaged():
             return LocalCopy()
         return LocalCopy(saved_ns, self.meta is None or saved_ns >= self.meta["mtime_ns"])
+
+
+@dataclass
+class ShardedCheckpoint(BaseCheckpoint):
+    """The folder of `add_checkpoint(collective=True)`. See `sharded` for what it holds."""
+
+    save: sharded.ShardedSave | None = None
+    """What the run folder listed when this object was made. Once that changes, it is not whole."""
+    meta: fingerprint.Meta | None = None
+    """Of the record of its last save, if the records have one."""
+    was_added: bool = False
+    """Whether it was also given to `add_file`."""
+
+    @property
+    def is_folder(self) -> bool:
+        return True
+
+    @property
+    def can_vanish(self) -> bool:
+        return True
+
+    def is_whole(self) -> bool:
+        if self.save is None or sharded.find_damage(self.path, self.save, read_all=False):
+            return False
+        return sharded.current_save(self.folder, self.name) == self.save
+
+    def is_wanted(self, save_checkpoints_remote: bool, earlier_run_ns: int) -> bool:
+        return self.save is not None and (save_checkpoints_remote or self.was_added)
+
+    def recorded_save_ns(self) -> int | None:
+        return self.save.saved_ns if self.save else None
+
+    def is_damaged(self) -> str | None:
+        if self.save is None or not self.path.exists():
+            return None
+        return sharded.find_damage(self.path, self.save, read_all=True)
+
+    def local_copy(self, earlier_run_ns: int) -> LocalCopy:
+        if self.save is None:
+            # Copied here without its listing. It cannot be checked, so any stored save comes first.
+            is_this_runs = sharded.modified_ns(self.path) > earlier_run_ns
+            return LocalCopy(earlier_run_ns + 1) if is_this_runs else LocalCopy()
+        if not self.path.exists() or self.is_damaged():
+            return LocalCopy()
+        saved_ns = self.save.saved_ns
+        return LocalCopy(saved_ns, self.meta is None or saved_ns >= self.meta["mtime_ns"])
+
+    def files_to_send(self) -> list[str]:
+        if self.save is None or not self.is_whole():
+            return []
+        files = sorted(self.save.files, key=lambda file: file == sharded.METADATA)
+        return [*(f"{self.name}/{file}" for file in files), self.last_file]
 
 
 @dataclass
@@ -195,16 +257,25 @@ class TrainerCheckpoint(BaseCheckpoint):
     def is_wanted(self, save_checkpoints_remote: bool, earlier_run_ns: int) -> bool:
         return save_checkpoints_remote and not self.entry.removed
 
+    def recorded_size(self) -> int:
+        return sum(self.entry.sizes.values())
+
     def vouches_for(self, file: str) -> bool:
         return (self.folder / file).stat().st_mtime_ns <= folders.to_ns(self.entry.time)
 
     def is_damaged(self) -> str | None:
-        return FileCheckpoint(self.folder, self.name).is_damaged()
+        if not self.is_folder:
+            return FileCheckpoint(self.folder, self.name).is_damaged()
+        for file in self.entry.sizes if self.is_whole() else ():
+            has_tensors = file.endswith(_TENSOR_SUFFIXES) and self.entry.sizes[file]
+            if has_tensors and (damage := integrity.find_damage(self.path / file)):
+                return f"{file}: {damage}"
+        return None
 
     def local_copy(self, earlier_run_ns: int) -> LocalCopy:
         if not self.is_folder:
             return FileCheckpoint(self.folder, self.name).local_copy(earlier_run_ns)
-        if not self.is_whole():
+        if not self.is_whole() or self.is_damaged():
             return LocalCopy()
         return LocalCopy(folders.to_ns(self.entry.time), is_latest=True, is_final=True)
 
@@ -226,9 +297,25 @@ def files_of_record(record: Record, folder: Path) -> list[str]:
     The list is empty while they are half-written, since a later record tells of them again.
     """
     name = record.tag
+    if save := sharded.current_save(folder, name):
+        return ShardedCheckpoint(folder, name, save).files_to_send()
     if "checkpoint" in record.meta:
         entry = trainer_checkpoints.read(folder).get(name)
         return TrainerCheckpoint(folder, name, entry).files_to_send() if entry else []
     if added := as_added(record):
         return FolderCheckpoint(folder, name, added).files_to_send()
     return FileCheckpoint(folder, name).files_to_send()
+
+
+def last_file_of(name: str) -> str:
+    """Return the file that shows a store to hold a whole save of `add_checkpoint`."""
+    return folders.listing_name(name) if name.endswith(layout.SHARDED_SUFFIX) else name
+
+
+def delete_save(folder: Path, name: str) -> None:
+    """Delete the file or folder that `add_checkpoint` has saved under `name`."""
+    path = safe_join(folder, name)
+    if name.endswith(layout.SHARDED_SUFFIX):
+        sharded.delete(folder, name)
+    else:
+        path.unlink(missing_ok=True)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import os
 import uuid
+from collections.abc import Iterator
 from pathlib import Path
 
 from sglog._util import atomic
@@ -16,7 +17,7 @@ from sglog.values import Encoded
 _MAX_HELD_VERSIONS = 8
 
 
-def save(folder: Path, name: str, state: object, hold_version: bool, **meta: object) -> Encoded:
+def save(folder: Path, name: str, state: object, hold_version: bool) -> Encoded:
     """Write `state` to `name`. If this fails, the file that was there stays whole.
 
     Returns the payload of its record. With `hold_version`, a hard link keeps this save readable
@@ -24,7 +25,7 @@ def save(folder: Path, name: str, state: object, hold_version: bool, **meta: obj
     """
     path = folder / name
     _write(path, state)
-    meta.update(fingerprint.describe(path))
+    meta = fingerprint.describe(path)
     if hold_version:
         version = f"{layout.VERSIONS}/{uuid.uuid4().hex}"
         with contextlib.suppress(OSError):  # no hard links here: the file itself has to do
@@ -38,14 +39,19 @@ def save(folder: Path, name: str, state: object, hold_version: bool, **meta: obj
 def _write(path: Path, state: object) -> None:
     import torch
 
-    from sglog.checkpoints.shards import CHECKING_PICKLE
+    from sglog.checkpoints.shard_guard import CHECKING_PICKLE
     from sglog.checkpoints.snapshot import portable
 
-    with atomic.replacing(path) as file:
-        try:
-            torch.save(portable(state), file, pickle_module=CHECKING_PICKLE)
-        except RuntimeError as error:
-            # torch reports a full disk as "unexpected pos" while it closes the archive.
-            if isinstance(error.__context__, OSError):
-                raise error.__context__ from None
-            raise
+    with atomic.replacing(path) as file, unwrapping_disk_errors():
+        torch.save(portable(state), file, pickle_module=CHECKING_PICKLE)
+
+
+@contextlib.contextmanager
+def unwrapping_disk_errors() -> Iterator[None]:
+    """Raise the OSError of a full disk, which `torch.save` reports as "unexpected pos"."""
+    try:
+        yield
+    except RuntimeError as error:
+        if isinstance(error.__context__, OSError):
+            raise error.__context__ from None
+        raise

@@ -8,7 +8,7 @@ from typing import Any
 
 import torch
 
-from sglog.checkpoints.shards import refuse_shard
+from sglog.checkpoints.shard_guard import refuse_shard
 from sglog.values import is_omegaconf
 
 

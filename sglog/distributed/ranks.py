@@ -16,6 +16,8 @@ from sglog.distributed.launchers import env_int, launch_rank
 P = ParamSpec("P")
 R = TypeVar("R")
 
+_COLLECTIVE_METHODS = ("add_checkpoint", "download_remote_ckpt")
+
 
 def global_rank() -> int:
     """Return this process's rank in the whole job, or 0 outside of one."""
@@ -180,7 +182,9 @@ def multi_process_safe(function: Callable[P, R]) -> Callable[P, R | None]:
 
     On a logger's method, the main rank is that logger's `main_rank`. Elsewhere it is rank 0, looked
     up at each call. Outside a distributed job, a process is rank 0. The ranks do not wait for each
-    other, so the function must not contain a collective such as `all_reduce`.
+    other, so the function must not contain a collective such as `all_reduce`. The exception is a
+    logger's `add_checkpoint` or `download_remote_ckpt`, or an override of one: called with
+    `collective=True`, it runs on every rank.
 
     Args:
         function: Any function or method.
@@ -196,12 +200,16 @@ def multi_process_safe(function: Callable[P, R]) -> Callable[P, R | None]:
             path.write_text("done")
         ```
     """
+    # A callable object or a partial has no name.
+    can_be_collective = getattr(function, "__name__", None) in _COLLECTIVE_METHODS
 
     @functools.wraps(function)
     def on_main_rank(*args: P.args, **kwargs: P.kwargs) -> R | None:
         if args and isinstance(first := args[0], RankGated):
             if (is_main := first._gate.is_open) is None:
                 is_main = first._gate.is_main()
+            if not is_main and can_be_collective and kwargs.get("collective"):
+                return function(*args, **kwargs)
         else:
             is_main = global_rank() == 0
         return function(*args, **kwargs) if is_main else None

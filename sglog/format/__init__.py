@@ -7,7 +7,7 @@ launch is one process's time with a run, which has several if it was resumed.
 from sglog.format import journal, layout
 from sglog.format.append_file import AppendFile
 from sglog.format.configs import Configs, leaves, merged
-from sglog.format.index import Index, IndexSummary, as_added
+from sglog.format.index import Index, IndexSummary, as_added, is_save
 from sglog.format.journal import Journal
 from sglog.format.kinds import BASIC_KINDS, FILE_KINDS, KINDS, with_fallback
 from sglog.format.lock import FolderBusyError, FolderLock, is_locked
@@ -40,6 +40,7 @@ __all__ = [
     "SyncSettings",
     "as_added",
     "is_locked",
+    "is_save",
     "is_written_since",
     "journal",
     "layout",

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import itertools
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, TypedDict
@@ -107,7 +107,7 @@ class Index:
     scalars: dict[str, float] = field(default_factory=dict)
     """The latest value of each tag."""
     checkpoints: dict[str, dict[str, Any]] = field(default_factory=dict)
-    """The meta of each checkpoint by file name, in the order of saving."""
+    """The meta of each checkpoint by its name in the run folder, in the order of saving."""
     checkpoints_saved: int = 0
     """How many saves there have been, including those since replaced or removed."""
     removed: list[str] = field(default_factory=list)
@@ -120,7 +120,10 @@ class Index:
     retention: dict[str, Any] = field(default_factory=dict)
     """The options `keep_last`, `keep_best` and so on, as of the last save that had any."""
     files: dict[str, str | None] = field(default_factory=dict)
-    """The names given to `add_file`, each with the path that it was copied from."""
+    """The names given to `add_file`, each with the path that it was copied from.
+
+    Sharded checkpoints are among them, since their records are of the kind "file".
+    """
     folders: dict[str, dict[str, Any]] = field(default_factory=dict)
     """The names in `files` that are folders, each with its "state" and the "time" it was added."""
     media_files: int = 0
@@ -209,14 +212,18 @@ class Index:
         name = record.tag
         if record.kind == "file":
             self.files[name] = record.meta.get("source")
-            if added := as_added(record):
-                self.folders[name] = added
-            return
+            if not is_save(record.kind, record.meta):
+                if added := as_added(record):
+                    self.folders[name] = added
+                return
         if record.kind == "removal" and name in self.files and name not in self.checkpoints:
             del self.files[name]  # a trainer's own checkpoint
             return
-        self.checkpoints.pop(name, None)
+        last_save = self.checkpoints.pop(name, {})
         if record.kind == "removal":
+            if last_save.get("sharded"):
+                self.files.pop(name, None)
+                self.folders.pop(name, None)
             self.removed.append(name)
             return
         self.checkpoints[name] = dict(record.meta)
@@ -256,6 +263,15 @@ class Index:
         for series in summary.series:
             index._track(*series)
         return index
+
+
+def is_save(kind: str, meta: Mapping[str, Any]) -> bool:
+    """Whether a record with this kind and meta tells of a call of `add_checkpoint`.
+
+    A sharded checkpoint has a "file" record: to earlier releases, and to backends that were
+    written for them, a "checkpoint" is one file.
+    """
+    return kind == "checkpoint" or (kind == "file" and "sharded" in meta)
 
 
 def as_added(record: Record) -> dict[str, Any] | None:

@@ -33,9 +33,10 @@ CATALOGUE = f"{PRIVATE}/trainer_checkpoints.json"
 INBOX = f"{PRIVATE}/inbox"
 VERSIONS = f"{PRIVATE}/versions"
 SAVE_TIMES = f"{PRIVATE}/save_times"
+SHARDED_SUFFIX = ".dcp"
 
 SEGMENT = re.compile(r"records\.(\d+)\.jsonl")
-_NUMBERED_CHECKPOINT = re.compile(r"ckpt_(\d+)\.pth")
+_NUMBERED_CHECKPOINT = re.compile(r"ckpt_(\d+)\.(pth|dcp(/.*)?)")
 MEDIA_FOLDER = re.compile(rf"{MEDIA}/[a-z]+-([^/]*-)?[0-9a-f]{{12}}")
 _TRAINER_CHECKPOINT = re.compile(
     r"(^|/)checkpoint-\d+/|\.ckpt($|/)|/(model|runner)\.(\d{4,}|last|best)\.pth$"
@@ -133,7 +134,7 @@ def media_name(kind: str, series: str, step: int, data: bytes, suffix: str) -> s
 
 
 def highest_checkpoint_step(names: Iterable[str]) -> int:
-    """Return the highest step among the names like ckpt_<step>.pth, or -1 if there is none."""
+    """Return the highest step among the numbered checkpoints and their files, or else -1."""
     matches = map(_NUMBERED_CHECKPOINT.fullmatch, names)
     return max((int(match[1]) for match in matches if match), default=-1)
 
@@ -149,6 +150,17 @@ def checkpoint_name(tag: str) -> str:
     if _WINDOWS_DEVICE.match(stem):
         stem = f"%{ord(stem[0]):02X}{stem[1:]}"
     return f"{stem if 0 < len(stem.encode()) <= 200 else slug(tag)}.pth"
+
+
+def numbered_sharded_name(step: int) -> str:
+    """Return the folder name of a sharded checkpoint that is named by its step."""
+    return f"ckpt_{step}{SHARDED_SUFFIX}"
+
+
+def sharded_name(tag: str) -> str:
+    """Return `<tag>.dcp`, the folder of a sharded checkpoint, escaped as by `checkpoint_name`."""
+    stem = checkpoint_name(tag.removesuffix(SHARDED_SUFFIX)).removesuffix(".pth")
+    return f"{stem}{SHARDED_SUFFIX}"
 
 
 def _digest(data: bytes) -> str:

@@ -41,7 +41,8 @@ class Record:
     - "audio": `path` is a 16-bit WAV. `meta` has "sample_rate", "channels" and "frames".
     - "table": `path` is a JSON file with "columns" and "rows".
     - "graph": `value` is the printed model, and `path` a GraphDef file if the model was traced.
-    - "checkpoint", "file": `path` is the saved .pth file, or the added file or folder.
+    - "checkpoint", "file": `path` is the saved .pth file, or the added file or folder. A
+      sharded checkpoint is a "file" whose `meta` has "sharded".
     - "removal": the checkpoint named `tag` was deleted.
     """
 

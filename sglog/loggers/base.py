@@ -15,6 +15,7 @@ from typing_extensions import Unpack
 from sglog._util import describe_value, optional, read_option, with_subject
 from sglog._util.secrets import mask_tagged
 from sglog.backends import Backend
+from sglog.checkpoints import SaveRequest
 from sglog.distributed import RankGate, RankGated, multi_process_safe
 from sglog.format import layout
 from sglog.loggers import overrides, pickling, registry
@@ -359,6 +360,7 @@ class BaseLogger(RankGated, registry.RegistrableLogger, abc.ABC):
         global_step: GlobalStep = None,
         *,
         blocking: bool = True,
+        collective: bool = False,
     ) -> None:
         """Save a checkpoint in the run folder, atomically, and upload it in the background.
 
@@ -369,17 +371,31 @@ class BaseLogger(RankGated, registry.RegistrableLogger, abc.ABC):
             global_step: An integer or a time unit. With no tag, None means one past the last.
             blocking: If False, return once the state is copied to the CPU. A failure then raises
                 LoggerError at the next save or at `close`.
+            collective: Set it for a sharded state, and then make the call on every rank. The
+                checkpoint is the folder `<tag>.dcp`, for `torch.distributed.checkpoint.load`, and
+                the state is a dict as its `save` takes. Every rank raises if one fails.
 
         Raises:
             OSError: The file cannot be written. The one that it would replace stays whole.
             ValueError: The state holds only this rank's shard of a tensor.
+            LoggerError: The call is collective, and the ranks do not share the run folder.
         """
-        try:
-            name = None if tag is None else layout.checkpoint_name(to_tag(tag))
-            axis, step = to_step(global_step)
-        except (TypeError, ValueError) as error:
-            raise with_subject(_subject("add_checkpoint", tag), error) from None
-        self._session().save_checkpoint(name, state_dict, axis, step, blocking)
+
+        def check() -> SaveRequest:
+            to_name = layout.sharded_name if collective else layout.checkpoint_name
+            try:
+                name = None if tag is None else to_name(to_tag(tag))
+                axis, step = to_step(global_step)
+            except (TypeError, ValueError) as error:
+                raise with_subject(_subject("add_checkpoint", tag), error) from None
+            return SaveRequest(name, axis, step, blocking)
+
+        if collective:
+            get_manager = (lambda: self._session().checkpoints) if self._on_main_rank() else None
+            self._session_ref.collective_checkpoints().save(check, state_dict, get_manager)
+        else:
+            call = check()
+            self._session().save_checkpoint(call.name, state_dict, call.axis, call.step, blocking)
 
     @multi_process_safe
     def add_file(self, file_name: str | os.PathLike[str]) -> None:
@@ -517,25 +533,37 @@ class BaseLogger(RankGated, registry.RegistrableLogger, abc.ABC):
             primary.close()
         elif watcher := self._session_ref.active_watcher:
             watcher.unwatch()
+        self._session_ref.collective_checkpoints().finish()
 
     def local_dir(self) -> str:
         """Return the run folder, as an absolute path that is the same on every rank."""
         return str(self._session_ref.folder)
 
     @multi_process_safe
-    def download_remote_ckpt(self, ckpt_name: str | os.PathLike[str] = "ckpt_latest.pth") -> str:
+    def download_remote_ckpt(
+        self, ckpt_name: str | os.PathLike[str] = "ckpt_latest.pth", *, collective: bool = False
+    ) -> str:
         """Return the local path of the run's latest copy of a checkpoint, fetching it if need be.
 
         Args:
             ckpt_name: A checkpoint's tag or file name, or the name of any other file or added
                 folder in the run folder.
+            collective: Make the call on every rank. The main rank fetches, and all return the
+                path or raise the same error. Without it, the other ranks return None at once.
 
         Raises:
             FileNotFoundError: The run has nothing of that name.
-            LoggerError: There is no local copy, and an outage hides whether there is a remote one.
+            LoggerError: There is no good local copy, and an outage hides whether there is a
+                remote one. Or the only copy is damaged.
         """
-        name = to_tag(os.fspath(ckpt_name), "ckpt_name")
-        return str(self._session().download(name))
+
+        def check() -> str:
+            return to_tag(os.fspath(ckpt_name), "ckpt_name")
+
+        if not collective:
+            return str(self._session().download(check()))
+        get_download = (lambda: self._session().download) if self._on_main_rank() else None
+        return str(self._session_ref.collective_checkpoints().download(check, get_download))
 
     def __enter__(self: _Self) -> _Self:
         if (primary := self._session_ref.primary()) is not None:

@@ -127,6 +127,11 @@ class PrimarySession:
         self._checkpoints.save(name, state, axis, step, blocking)
         self._reporter.raise_pending()
 
+    @property
+    def checkpoints(self) -> CheckpointManager:
+        """What names and records this launch's checkpoints, for a save from every rank."""
+        return self._checkpoints
+
     def add_file(self, file_name: object) -> None:
         known = dict(self.index().files)
         if added := attachments.attach(self.folder, file_name, known, self._reporter):
@@ -140,7 +145,7 @@ class PrimarySession:
         """The process is ending."""
         self._writer.limit_wait_for_devices(timeout)
         self._writer.flush()
-        self._checkpoints.wait()
+        self._checkpoints.wait(is_aborting=self._exit_state.status(None) != "finished")
 
     def flush(self) -> None:
         self._checkpoints.wait()
@@ -220,7 +225,7 @@ class PrimarySession:
 
     def _finish_writing(self, cause: BaseException | None) -> None:
         self._writer.limit_wait_for_devices(_DEVICE_TIMEOUT_SECONDS)
-        self._checkpoints.wait()
+        self._checkpoints.wait(is_aborting=self._exit_state.status(cause) != "finished")
         with contextlib.suppress(LoggerError):  # when strict; the run must still be closed
             self._pre_close_hooks.close()
         self.is_open = False

@@ -15,6 +15,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 
 from sglog._util import ErrorReporter, sync_command
 from sglog.backends import Backend
+from sglog.checkpoints import CollectiveCheckpoints
 from sglog.distributed import RankGate
 from sglog.format import FolderBusyError, FolderLock, Manifest, is_written_since, layout
 from sglog.session.options import Options
@@ -72,6 +73,7 @@ class SessionRef:
         self._secondary: SecondarySession | None = None
         self._pid = os.getpid()
         self._watcher: Watcher | None = None
+        self._collective = CollectiveCheckpoints(self.folder)
         self._silent_task = None if run_id else SilentTask.of(gate, self.folder)
         if run_id:
             _refs.add(self)
@@ -121,6 +123,12 @@ class SessionRef:
         """Warn, at close, if no process has written what this one was asked to log."""
         if self._silent_task is not None:
             self._silent_task.end()
+
+    def collective_checkpoints(self) -> CollectiveCheckpoints:
+        """Return this process's side of the calls with `collective=True`, on any rank."""
+        if self._collective.pid != os.getpid():  # a forked child has no part in its parent's save
+            self._collective = CollectiveCheckpoints(self.folder)
+        return self._collective
 
     @property
     def active_watcher(self) -> Watcher | None:

@@ -9,15 +9,18 @@ from pathlib import Path
 from typing import Any
 
 from sglog._util import ErrorReporter, MissingFileError, describe_error
-from sglog.checkpoints import attachments, saving
-from sglog.format import Index, Manifest, Status, layout
+from sglog.checkpoints import CheckpointManager, Retention, attachments
+from sglog.format import Index, Manifest, Status
 from sglog.sync import Downloader
 from sglog.values import Call, Encoded, ScalarCall
 from sglog.writer import DeviceScalarPoller, InboxSender
 
 
 class SecondarySession:
-    """Has no threads and no connections, so it is safe in a forked child."""
+    """Passes calls to the run's `PrimarySession` through files in the run folder.
+
+    It has no threads and no connections, so it is safe in a forked child.
+    """
 
     def __init__(
         self,
@@ -28,14 +31,16 @@ class SecondarySession:
         *,
         is_lost: bool = False,
     ) -> None:
-        """`notice` is given at the first call; `is_lost` makes it a failure, not a warning."""
+        """`notice` is a warning for the first call. With `is_lost`, it counts as a failure."""
         self._folder, self._run_id = folder, run_id
         self._sender = InboxSender(folder, run_id)
         self._notice, self._is_lost = notice, is_lost
         self._reporter = ErrorReporter(strict)
         self._attached: dict[str, str | None] = {}
+        self.checkpoints = CheckpointManager(folder, None, self, Retention(), hold_versions=False)
 
     def submit(self, call: Call) -> None:
+        """Append a call to the run's inbox, once its scalars have come from their devices."""
         if self._notice:
             report = self._reporter.fail if self._is_lost else self._reporter.warn
             report("notice", self._notice)
@@ -49,34 +54,32 @@ class SecondarySession:
         self._reporter.raise_pending()
 
     def submit_number(self, number: ScalarCall) -> None:
+        """Submit one scalar."""
         tag, value, axis, step, at = number
         self.submit(Call([(tag, value)], axis, step, at))
 
     def save_checkpoint(
         self, name: str | None, state: Any, axis: str | None, step: int | None, blocking: bool
     ) -> None:
-        """Always blocks: a child can end without waiting for its threads."""
-        numbered = name is None
-        if name is None:
-            if step is None:
-                step = layout.highest_checkpoint_step(os.listdir(self._folder)) + 1
-            name = layout.numbered_checkpoint_name(step)
-        saved = saving.save(self._folder, name, state, hold_version=False, numbered=numbered)
-        self.submit(Call([(name, saved)], axis, step, time.time()))
+        """Save a checkpoint file. It always blocks, as a child may not wait for its threads."""
+        self.checkpoints.save(name, state, axis, step, blocking)
 
     def add_file(self, file_name: object) -> None:
+        """Bring a file or folder into the run folder, and record it."""
         if added := attachments.attach(self._folder, file_name, self._attached, self._reporter):
             self._attached[str(added.path)] = added.meta.get("source")
             self.add(str(added.path), added)
         self._reporter.raise_pending()
 
     def add(self, name: str, file: Encoded) -> None:
+        """Record a file that is already in the run folder."""
         self.submit(Call([(name, file)], None, None, time.time()))
 
-    def flush(self) -> None:
-        """Each call is in the run folder when it returns."""
+    def flush(self, durable: bool = True) -> None:
+        """Do nothing, since each call is in the run folder by the time it returns."""
 
     def upload(self) -> None:
+        """Ask the process that holds the run to upload."""
         try:
             self._sender.request_upload()
         except OSError as error:
@@ -86,7 +89,10 @@ class SecondarySession:
         self._reporter.raise_pending()
 
     def download(self, name: str) -> Path:
-        """The run folder's copy, if it is one that the process holding the run would return."""
+        """Return the run folder's copy of a checkpoint, by the primary session's rules.
+
+        Nothing is fetched, because that takes the primary session's connections.
+        """
         manifest, index = Manifest.read(self._folder), self.index()
         if manifest and manifest.id != self._run_id:
             raise MissingFileError(
@@ -99,10 +105,11 @@ class SecondarySession:
             raise MissingFileError(message) from None
 
     def index(self) -> Index:
+        """Read the index of what has been recorded so far."""
         return Index.load(self._folder)
 
     def report(self, failure: Status | None) -> None:
-        """The status is the owner's to decide, and a child's exception reaches it."""
+        """Ignore how a trainer ended: the primary session decides the run's status."""
 
     def before_close(self, callback: Callable[[], None]) -> None:
-        """A guest never closes the run."""
+        """Ignore `callback`, since a secondary session never closes the run."""

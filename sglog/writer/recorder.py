@@ -9,8 +9,17 @@ from pathlib import Path
 from typing import Protocol
 
 from sglog._util import ErrorReporter, atomic, describe_error, load_json, safe_join, write_json
-from sglog.checkpoints import Retention
-from sglog.format import Index, Journal, Record, ScalarPoint, layout, move_into, unnamed_label
+from sglog.checkpoints import Retention, delete_save, last_file_of
+from sglog.format import (
+    Index,
+    Journal,
+    Record,
+    ScalarPoint,
+    is_save,
+    layout,
+    move_into,
+    unnamed_label,
+)
 from sglog.values import DEFAULT_AXIS, Call, Deferred, Encoded, Payload, PendingScalar, ScalarCall
 from sglog.writer.text_log import TextLog
 
@@ -148,7 +157,7 @@ class Recorder:
                 self._dropped += 1
             self._reporter.fail(f"encode {tag}", f"{tag!r} is lost: {describe_error(error)}", error)
         else:
-            if record.kind == "checkpoint":
+            if is_save(record.kind, record.meta):
                 self._remove_surplus(record)
 
     def _remove_surplus(self, saved: Record) -> None:
@@ -157,18 +166,18 @@ class Recorder:
             message = f"best_metric {metric!r} was not logged before {saved.tag} was saved"
             self._reporter.warn("best_metric", f"{message}, so that one cannot be among the best.")
         for name in self._retention.surplus(self.index.checkpoints, self._exists):
-            safe_join(self._folder, name).unlink(missing_ok=True)
+            delete_save(self._folder, name)
             self._record(name, Encoded("removal"), saved.axis, saved.step, saved.time)
 
     def _exists(self, checkpoint: str) -> bool:
-        return (self._folder / checkpoint).exists() or self.is_stored(checkpoint)
+        return (self._folder / checkpoint).exists() or self.is_stored(last_file_of(checkpoint))
 
     def _encoded(self, tag: str, payload: Payload) -> Encoded:
         if isinstance(payload, float):
             return Encoded("scalar", payload)
         assert not isinstance(payload, PendingScalar)
         value = payload.encode() if isinstance(payload, Deferred) else payload
-        if value.kind == "checkpoint":
+        if is_save(value.kind, value.meta):
             value.meta = {**self._retention.score(self.index.scalars), **value.meta}
         if value.warning:
             self._reporter.warn(f"value {tag}", f"{value.kind} {tag!r} {value.warning}.")

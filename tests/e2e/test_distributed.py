@@ -268,7 +268,7 @@ def test_a_sharded_state_is_refused_and_a_whole_one_is_saved():
             for blocking in (True, False) if rank == 0 else ():
                 logger.add_checkpoint("last", whole, blocking=blocking)
                 for state in sharded:
-                    with pytest.raises(ValueError, match="full_state_dict=True.*add_file"):
+                    with pytest.raises(ValueError, match="collective=True.*full_state_dict=True"):
                         logger.add_checkpoint("last", state, blocking=blocking)
                 logger.add_checkpoint("local", on_this_rank, blocking=blocking)
                 logger.add_checkpoint("copies", replicated, blocking=blocking)

@@ -19,15 +19,16 @@ def refuse_shard(value: object) -> None:
             raise ValueError(
                 f"add_checkpoint: the state holds a {type(tensor).__name__} of shape "
                 f"{tuple(tensor.shape)} that is sharded over several ranks, and only this rank's "
-                "part would be saved. Gather it first, on every rank, with "
+                "part would be saved. Call add_checkpoint(..., collective=True) on every rank, "
+                "while the process group exists. For a single file, gather the state first with "
                 "torch.distributed.checkpoint.state_dict.get_model_state_dict(model, options="
                 "StateDictOptions(full_state_dict=True)), get_optimizer_state_dict or "
-                "full_tensor(). Or save the shards with torch.distributed.checkpoint.save, and "
-                "pass that folder to add_file."
+                "full_tensor()."
             )
 
 
 def _is_whole(tensor: Any) -> bool:
+    """Whether this rank holds all of a tensor."""
     if is_instance(tensor, "torch.distributed._shard.sharded_tensor", "ShardedTensor"):
         return len(tensor.local_shards()) == len(tensor.metadata().shards_metadata)
     if hasattr(tensor, "placements"):  # a DTensor, whose module differs between torch's versions
@@ -39,7 +40,7 @@ def _is_whole(tensor: Any) -> bool:
 
 
 class _CheckingPickler(pickle.Pickler):
-    """Only the pickler meets all that is saved, whatever objects it lies in."""
+    """Checks each object as it is pickled, which also reaches tensors inside other objects."""
 
     def reducer_override(self, value: object) -> Any:
         refuse_shard(value)
