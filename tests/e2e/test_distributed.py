@@ -18,7 +18,8 @@ from readers import RUN, points, records, wandb_points
 from s3_server import free_port
 
 pytestmark = [
-    [posix_only, pytest.mark.filterwarnings("ignore:(torch.distributed is|Detected an)")],
+    posix_only,
+    pytest.mark.filterwarnings("ignore:(torch.distributed is|Detected an)"),
     pytest.mark.slow,
     pytest.mark.oldest,
 ]
