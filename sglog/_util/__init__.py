@@ -14,6 +14,7 @@ from sglog._util.errors import (
 from sglog._util.event import SignalSafeEvent
 from sglog._util.json_files import json_number, load_json, write_json
 from sglog._util.paths import is_safe_path, safe_join
+from sglog._util.threads import NamedLocks, NoAnswerError, call_within
 from sglog._util.validation import (
     URL_PATTERN,
     choice,
@@ -35,8 +36,11 @@ __all__ = [
     "ErrorReporter",
     "LoggerError",
     "MissingFileError",
+    "NamedLocks",
+    "NoAnswerError",
     "SignalSafeEvent",
     "atomic",
+    "call_within",
     "choice",
     "clean_text",
     "describe_error",

@@ -23,7 +23,7 @@ from sglog.sync import (
 
 def send_unsynced(folder: Path, timeout: float) -> list[str]:
     """Send what a run's own backends and storage lack. Returns a line for each that still does."""
-    with ClosedRun.locked(folder) as run:
+    with ClosedRun.locked(folder, repair=True) as run:
         unsynced = [
             f"{path} is damaged, so name its backend with --to"
             for path in damaged_mirror_states(folder)

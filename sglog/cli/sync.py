@@ -1,4 +1,4 @@
-"""`sglog sync`."""
+"""`sglog sync`: its arguments, and its report on each run."""
 
 from __future__ import annotations
 
@@ -11,10 +11,11 @@ from typing import Any
 from sglog._util import to_seconds
 from sglog.cli import output, sending
 
-SUMMARY = "send what a run still owes, or all of it to another backend or storage"
+SUMMARY = "send what has not arrived of a run, or all of it to another backend or storage"
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
+    """Declare the command's arguments."""
     parser.add_argument("runs", nargs="+", type=Path, metavar="RUN", help="a run folder")
     parser.add_argument(
         "--to",
@@ -51,6 +52,7 @@ def _option(text: str) -> tuple[str, str]:
 
 
 def run(given: argparse.Namespace) -> int:
+    """Send each run. Return 0 if all has arrived, 1 if something has not, and 2 for an error."""
     send = functools.partial(sending.send_unsynced, timeout=given.timeout)
     if given.to is not None:
         try:

@@ -11,7 +11,15 @@ from sglog.format.index import Index, IndexSummary, as_added, is_save
 from sglog.format.journal import Journal
 from sglog.format.kinds import BASIC_KINDS, FILE_KINDS, KINDS, with_fallback
 from sglog.format.lock import FolderBusyError, FolderLock, is_locked
-from sglog.format.manifest import REMOTE_FLAGS, DamagedManifestError, Manifest, Status, SyncSettings
+from sglog.format.log_merge import merge_logs
+from sglog.format.manifest import (
+    REMOTE_FLAGS,
+    DamagedManifestError,
+    Launch,
+    Manifest,
+    Status,
+    SyncSettings,
+)
 from sglog.format.previous import move_into, new_previous_folder, unnamed_label
 from sglog.format.recency import is_written_since
 from sglog.format.records import Position, Record, ScalarPoint, parse_line
@@ -31,6 +39,7 @@ __all__ = [
     "Index",
     "IndexSummary",
     "Journal",
+    "Launch",
     "Manifest",
     "Position",
     "Record",
@@ -45,6 +54,7 @@ __all__ = [
     "journal",
     "layout",
     "leaves",
+    "merge_logs",
     "merged",
     "move_into",
     "new_previous_folder",

@@ -32,6 +32,7 @@ LISTINGS = f"{PRIVATE}/listings"
 CATALOGUE = f"{PRIVATE}/trainer_checkpoints.json"
 INBOX = f"{PRIVATE}/inbox"
 VERSIONS = f"{PRIVATE}/versions"
+LEFTOVERS = ".sglog-leftovers.json"  # only in storage
 SAVE_TIMES = f"{PRIVATE}/save_times"
 SHARDED_SUFFIX = ".dcp"
 
@@ -42,6 +43,7 @@ _TRAINER_CHECKPOINT = re.compile(
     r"(^|/)checkpoint-\d+/|\.ckpt($|/)|/(model|runner)\.(\d{4,}|last|best)\.pth$"
 )
 _MEDIA_FILE = re.compile(f"{MEDIA_FOLDER.pattern}/")
+_MEDIA_DIGEST = re.compile(r"/-?\d+-([0-9a-f]{12})\.[^/]*$")
 _UNSAFE_CHARACTER = re.compile(r'[\x00-\x1f\x7f<>:"/\\|?*%]|^\.|(?<=tf)e(?=vents)')
 _WINDOWS_DEVICE = re.compile(r"(con|prn|aux|nul|com\d|lpt\d)(\.|$)", re.IGNORECASE)
 
@@ -92,9 +94,24 @@ def is_shared_by_launches(name: str) -> bool:
     return not (SEGMENT.fullmatch(name) or is_event_file(name) or is_checkpoint(name))
 
 
+def is_rewritten(name: str) -> bool:
+    """Whether sglog replaces this file by a new version as the run goes on."""
+    return is_identity(name) or name == CONFIG
+
+
+def is_sent_with_records(name: str) -> bool:
+    """Whether this is a record file, or a small one that goes to storage as early as they do."""
+    return bool(SEGMENT.fullmatch(name)) or (is_rewritten(name) and name != CATALOGUE)
+
+
+def is_media(name: str) -> bool:
+    """Whether this is the file of a logged picture, video or the like. It never changes."""
+    return bool(_MEDIA_FILE.match(name))
+
+
 def is_history(name: str) -> bool:
     """Whether sglog itself writes this file as part of the run. Checkpoints do not count."""
-    return is_identity(name) or is_log(name) or is_event_file(name) or bool(_MEDIA_FILE.match(name))
+    return is_identity(name) or is_log(name) or is_event_file(name) or is_media(name)
 
 
 def is_reserved(name: str) -> bool:
@@ -131,6 +148,12 @@ def media_name(kind: str, series: str, step: int, data: bytes, suffix: str) -> s
     """
     letters = re.sub("[^a-z]", "", kind)  # every release knows its media by `MEDIA_FOLDER`
     return f"{MEDIA}/{letters}-{slug(series)}/{step}-{_digest(data)}{suffix}"
+
+
+def matches_media_name(name: str, data: bytes) -> bool:
+    """Whether a media file holds what it was named for. A name without a digest fits anything."""
+    match = _MEDIA_DIGEST.search(name)
+    return match is None or match[1] == _digest(data)
 
 
 def highest_checkpoint_step(names: Iterable[str]) -> int:

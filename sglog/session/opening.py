@@ -2,30 +2,61 @@
 
 from __future__ import annotations
 
+import contextlib
+from collections.abc import Iterator
 from pathlib import Path
 
-from sglog._util import atomic
+from sglog._util import ErrorReporter, NoAnswerError, atomic, call_within
 from sglog.format import REMOTE_FLAGS, Manifest, SyncSettings, layout
 from sglog.session import earlier_run
 from sglog.session.options import Options
 from sglog.storage import Store
-from sglog.sync import remote_run
+from sglog.sync import ANSWER_SECONDS, Restored, restore
 
 _SYNC_SETTINGS = ("storage_location", *REMOTE_FLAGS)
 
 
-def begin_launch(options: Options, store: Store | None, new_id: str) -> tuple[Manifest, list[str]]:
+class StorageProbe:
+    """Asks storage what a launch needs to know, but does not let a silent one hold it up."""
+
+    def __init__(self, store: Store | None, reporter: ErrorReporter) -> None:
+        """Raises LoggerError if the store can never be used as it is set up."""
+        self._store, self._reporter = store, reporter
+        self.is_silent = False
+        if store is not None:
+            with self._tolerating_silence(store):
+                call_within(ANSWER_SECONDS, store.check)
+
+    def restore(self, folder: Path) -> Restored | None:
+        """Bring the folder up to the stored run. Only one without a run waits for the answer."""
+        if self._store and not (self.is_silent and (folder / layout.MANIFEST).is_file()):
+            with self._tolerating_silence(self._store):
+                return restore(self._store, folder)
+        return None
+
+    @contextlib.contextmanager
+    def _tolerating_silence(self, store: Store) -> Iterator[None]:
+        try:
+            yield
+        except NoAnswerError as error:
+            self.is_silent = True
+            message = f"{store.url} gave {error}. Training goes on, and sglog keeps trying."
+            self._reporter.fail(store.url, message, error)
+
+
+def begin_launch(
+    options: Options, storage: StorageProbe, new_id: str
+) -> tuple[Manifest, Restored | None]:
     """Continue the folder's or the store's run, or else set it aside and start a new one.
 
-    Returns the manifest, and the names of the checkpoints that other machines have stored. The
-    caller holds the folder's lock.
+    Returns the manifest, and what is still only in storage. The caller holds the folder's lock.
     """
     folder = Path(options["folder"])
     atomic.remove_leftovers(folder)
     atomic.remove_leftovers(folder / layout.PRIVATE)
-    manifest = earlier_run_ns = None
-    stored = remote_run.restore(store, folder) if store and options["resumed"] else []
+    manifest = earlier_run_ns = restored = None
     if options["resumed"]:
+        restored = storage.restore(folder)
         manifest = Manifest.read(folder)
     else:
         if options["tb_files_user_prompt"]:
@@ -39,4 +70,4 @@ def begin_launch(options: Options, store: Store | None, new_id: str) -> tuple[Ma
     manifest.project_name, manifest.experiment_name = names
     manifest.default_names = list(options["default_names"])
     manifest.begin_launch(options["resumed"], settings)
-    return manifest, stored
+    return manifest, restored

@@ -51,6 +51,8 @@ class LoggerOptions(TypedDict, total=False):
     """Upload TensorBoard's event files."""
     save_logs_remote: Annotated[bool, Option(True)]
     """Upload the records, media, text logs and other files of the run folder."""
+    upload_interval: Annotated[float | None, Option(60.0, optional(to_seconds))]
+    """Seconds between automatic uploads to storage. None leaves it to `upload()` and `close()`."""
     monitor_system: Annotated[bool, Option(False)]
     """Log CPU, memory, disk and NVIDIA GPUs under `system/` every 10 s."""
     capture_console: Annotated[bool, Option(False)]

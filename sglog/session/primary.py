@@ -27,6 +27,8 @@ _DEVICE_TIMEOUT_SECONDS = 60.0
 
 
 class PrimarySession:
+    """Opens the run, passes calls to its writer and its checkpoint manager, and closes it."""
+
     def __init__(self, options: Options, backends: Sequence[Backend], new_id: str) -> None:
         self.backends, self.folder = backends, Path(options["folder"])
         self.is_open = False
@@ -42,8 +44,7 @@ class PrimarySession:
 
         # Whatever can be refused is asked first, while the earlier run is still in its place.
         store = open_store(options["storage_location"], options["experiment_name"], self.folder)
-        if store is not None:
-            store.check()
+        storage = opening.StorageProbe(store, self._reporter)
         for backend in backends:
             backend.check()
         self._console = ConsoleLog(self.folder)
@@ -51,7 +52,8 @@ class PrimarySession:
             try:
                 lock = FolderLock(self.folder)
                 on_failure.callback(lock.release)
-                manifest, stored = opening.begin_launch(options, store, new_id)
+                manifest, restored = opening.begin_launch(options, storage, new_id)
+                deferred = restored.deferred if restored else None
                 self._local = OpenRunFolder(
                     self.folder,
                     lock,
@@ -60,6 +62,7 @@ class PrimarySession:
                     retention_of(options),
                     [self._console],
                     follows_a_kill=manifest.follows_a_kill,
+                    deferred=deferred,
                 )
             except OSError as error:
                 raise LoggerError(f"cannot open {self.folder}: {describe_error(error)}") from error
@@ -67,9 +70,12 @@ class PrimarySession:
 
         self.run_id = manifest.id
         index = self._local.index  # the records of a lost machine can be behind its checkpoints
-        index.numbered_step = max(index.numbered_step, layout.highest_checkpoint_step(stored))
+        stored_step = layout.highest_checkpoint_step(restored.checkpoints if restored else ())
+        index.numbered_step = max(index.numbered_step, stored_step)
         self._local.events.start()
-        self._sync = SyncManager(self._local, unique_names(backends), store)
+        self._sync = SyncManager(
+            self._local, unique_names(backends), store, deferred, options["upload_interval"]
+        )
         self._writer = self._local.start(self._sync.advance, self._sync.upload_after_next_flush)
         hold_versions = options["save_checkpoints_remote"] and any(
             backend.keeps_checkpoint_versions for backend in backends
@@ -82,7 +88,7 @@ class PrimarySession:
         try:
             self._sync.start()
             self._start_extras()
-            self._sync.wait_until_open()
+            self._sync.wait_until_open(wait_for_storage=not storage.is_silent)
             self._reporter.raise_pending()
         except BaseException:
             with contextlib.suppress(LoggerError):
@@ -101,6 +107,7 @@ class PrimarySession:
         if options["launch_tensorboard"]:
             from sglog.session.tensorboard_server import TensorBoardServer
 
+            self._sync.wait_for_event_files()  # TensorBoard never goes back to an earlier file
             try:
                 server = TensorBoardServer(self.folder, options["tensorboard_port"])
             except OSError as error:
@@ -113,10 +120,12 @@ class PrimarySession:
                 print(f"TensorBoard: {server.url}", flush=True)
 
     def submit(self, call: Call) -> None:
+        """Queue a logging call for the writer."""
         self._writer.submit(call)
         self._reporter.raise_pending()
 
     def submit_number(self, number: ScalarCall) -> None:
+        """Queue one scalar, by the fastest way."""
         self._writer.submit_number(number)
         if self._strict:
             self._reporter.raise_pending()
@@ -133,51 +142,66 @@ class PrimarySession:
         return self._checkpoints
 
     def add_file(self, file_name: object) -> None:
+        """Bring a file or folder of the user's into the run, and record it."""
         known = dict(self.index().files)
         if added := attachments.attach(self.folder, file_name, known, self._reporter):
             self.add(str(added.path), added)
         self._reporter.raise_pending()
 
     def add(self, name: str, file: Encoded) -> None:
+        """Record a file that is in the run folder already."""
         self.submit(Call([(name, file)], None, None, time.time()))
 
     def drain(self, timeout: float = _DEVICE_TIMEOUT_SECONDS) -> None:
-        """The process is ending."""
+        """Write all queued calls to disk, because the process may be about to end.
+
+        Waits up to `timeout` seconds for scalars that are still on a GPU.
+        """
         self._writer.limit_wait_for_devices(timeout)
+        self._upload_if_terminated()
         self._writer.flush()
+        self._upload_if_terminated()
         self._checkpoints.wait(is_aborting=self._exit_state.status(None) != "finished")
 
+    def _upload_if_terminated(self) -> None:
+        if self._exit_state.was_terminated:
+            self._sync.upload_records_first()
+
     def flush(self) -> None:
+        """Return when all that was logged is on the disk."""
         self._checkpoints.wait()
         self._writer.flush()
         self._sync.wait_for_hand_over()
         self._reporter.raise_pending()
 
     def upload(self) -> None:
+        """Flush, and start sending the files that have changed."""
         self._writer.flush()
         self._sync.upload()
         self._reporter.raise_pending()
 
     def download(self, name: str) -> Path:
+        """Return the local path of a checkpoint's latest copy, fetching it if need be."""
         self._checkpoints.wait()
         self._writer.flush(durable=False)
         return self._sync.download(name)
 
     def index(self) -> Index:
-        """Up to date, and the writer's own: read it, but do not iterate over its parts."""
+        """Return the up-to-date index. The writer owns it, so do not iterate over its parts."""
         self._writer.flush(durable=False)
         return self._local.index
 
     def report(self, failure: Status | None) -> None:
-        """How a trainer's last run ended, in case its exception never reaches `close`."""
+        """Record how a trainer's last run ended, in case its exception never reaches `close`."""
         self._exit_state.reported = failure
 
     def on_with_block(self, raised: BaseException | None) -> None:
-        """The logger's `with` block begins or ends, and `raised` has left it."""
+        """Learn that the logger's `with` block begins, or that it ends with `raised`."""
         if self.is_open:
             self._exit_state.on_with_block(raised)
 
     def before_close(self, callback: Callable[[], None]) -> None:
+        """Have `callback` called as the run closes, while it can still log."""
         self._pre_close_hooks.callback(callback)
 
     @contextlib.contextmanager
@@ -203,6 +227,7 @@ class PrimarySession:
             self.close()
 
     def close(self, status: Status | None = None, timeout: float = math.inf) -> None:
+        """Write and send everything, and end the run. By default the exit decides its status."""
         with exits.deferring_signals(), self._closing:
             if not self.is_open:
                 return
@@ -218,13 +243,14 @@ class PrimarySession:
                     raise
                 finally:
                     self.is_open = False
-                    self._deliver(status or self._exit_state.status(cause), timeout)
+                    self._end_launch(status or self._exit_state.status(cause), timeout)
         if failure := self._checkpoints.take_failure():
             raise failure
         self._reporter.raise_pending()
 
     def _finish_writing(self, cause: BaseException | None) -> None:
         self._writer.limit_wait_for_devices(_DEVICE_TIMEOUT_SECONDS)
+        self._upload_if_terminated()  # what follows can take long
         self._checkpoints.wait(is_aborting=self._exit_state.status(cause) != "finished")
         with contextlib.suppress(LoggerError):  # when strict; the run must still be closed
             self._pre_close_hooks.close()
@@ -234,7 +260,7 @@ class PrimarySession:
         self._extras.close()
         self._writer.close()
 
-    def _deliver(self, status: Status, timeout: float) -> None:
+    def _end_launch(self, status: Status, timeout: float) -> None:
         self._local.manifest.end_launch(status)
         self._local.write_manifest()
         try:

@@ -1,6 +1,5 @@
 """All that moves a run's data out of its folder or back: mirrors, uploads and downloads."""
 
-from sglog.sync import remote_run
 from sglog.sync.closed_run import ClosedRun
 from sglog.sync.dispatcher import describe_set_aside
 from sglog.sync.download import Downloader
@@ -12,19 +11,25 @@ from sglog.sync.mirror_state import (
     read_mirror_state,
     read_mirror_states,
 )
+from sglog.sync.restore import ANSWER_SECONDS, Restored, restore
+from sglog.sync.run_store import RunStore, read_manifest
 from sglog.sync.status import unsynced
 
 __all__ = [
+    "ANSWER_SECONDS",
     "ClosedRun",
     "Downloader",
     "MirrorState",
+    "Restored",
+    "RunStore",
     "SyncManager",
     "damaged_mirror_states",
     "describe_set_aside",
     "mirror_state_path",
+    "read_manifest",
     "read_mirror_state",
     "read_mirror_states",
-    "remote_run",
+    "restore",
     "unique_names",
     "unsynced",
 ]

@@ -1,83 +1,97 @@
-"""How checkpoints of every form go to a store, so that it always holds a good one.
+"""When a stored checkpoint is replaced, such that storage always holds a good one.
 
-1. A checkpoint is sent only while it is whole, and its listing goes last.
-2. A stored save is not replaced by an older one, and another machine's is kept aside.
-3. A removed checkpoint is deleted only once its successors have arrived.
+1. A stored save is not replaced by an older one, nor by a damaged file.
+2. It is kept under previous/ before it is replaced by a file that the records do not vouch for,
+   and if another machine may have saved it.
 """
 
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Iterable, Iterator
+import filecmp
+import uuid
+from collections.abc import Iterator
+from pathlib import Path
 
-from sglog._util import log
-from sglog.checkpoints import BaseCheckpoint, CheckpointInventory
-from sglog.format import layout, unnamed_label
-from sglog.storage import FileChangedError, FrozenFile, Store
-
-
-def upload_groups(inventory: CheckpointInventory, names: Iterable[str]) -> dict[str, list[str]]:
-    """Group the files to send into units that succeed or fail together, in the order to send.
-
-    A checkpoint that can vanish is one unit, and these go first, the newest ahead. Every other
-    file is a unit by itself. The key is the name of the checkpoint or of the file.
-    """
-    groups: dict[str, list[str]] = {item.name: [] for item in inventory.listed() if item.can_vanish}
-    for name in names:
-        owner = inventory.owner_of(name)
-        groups.setdefault(owner.name if owner and owner.can_vanish else name, []).append(name)
-    return {key: sorted(files, key=_is_listing) for key, files in groups.items() if files}
-
-
-def _is_listing(name: str) -> bool:
-    return name.startswith(f"{layout.LISTINGS}/")
-
-
-@contextlib.contextmanager
-def opened_together(
-    checkpoint: BaseCheckpoint, names: list[str]
-) -> Iterator[dict[str, FrozenFile]]:
-    """Open all files at once, so that an upload that has begun ends whole even if they vanish."""
-    with contextlib.ExitStack() as stack:
-        files = {
-            name: stack.enter_context(FrozenFile(checkpoint.folder / name, may_grow=False))
-            for name in names
-        }
-        if not checkpoint.is_whole():
-            raise FileChangedError(f"{checkpoint.name} has changed")
-        yield files
+from sglog._util import atomic
+from sglog.checkpoints import BaseCheckpoint, integrity
+from sglog.format import layout
+from sglog.storage import OnBytes, Version
+from sglog.sync.damaged_files import DamagedFiles
+from sglog.sync.stored_run import StoredRun
+from sglog.writer import OpenRunFolder
 
 
 class CheckpointPolicy:
-    """Decides when a checkpoint in a store may be replaced or deleted."""
+    """Decides whether a checkpoint, or one file of it, is uploaded."""
 
-    def __init__(self, store: Store, stored: set[str], opened_ns: int, is_contested: bool) -> None:
-        """`stored` names the store's files, and is kept up to date by the uploader and by this.
+    def __init__(
+        self, local: OpenRunFolder, stored: StoredRun, damaged: DamagedFiles, on_bytes: OnBytes
+    ) -> None:
+        """`on_bytes` is told of the bytes that are downloaded to compare them."""
+        self._local, self._stored, self._damaged, self._on_bytes = local, stored, damaged, on_bytes
+        self._sent_unvouched: set[str] = set()
 
-        `is_contested` says that the store has a launch that this folder knows nothing of.
+    def follows_stored_save(self, checkpoint: BaseCheckpoint, saved_ns: int) -> bool:
+        """Whether a save follows the stored one. This launch's is, whatever the clocks say."""
+        stored, name = self._stored, checkpoint.last_file
+        if name not in stored.sizes or saved_ns >= self._local.opened_ns:
+            return True
+        if saved_ns > (stored.store.saved_ns(name) or 0):
+            return True
+        if checkpoint.is_folder or stored.sizes[name] >= checkpoint.path.stat().st_size:
+            return False
+        with self._stored_copy(name) as copy:  # it is smaller, and so perhaps cut short
+            if damage := integrity.find_damage(copy, is_torch_file=True):
+                stored.keep_aside(name, f"a checkpoint in remote storage is damaged ({damage})")
+        return damage is not None
+
+    def is_sound(self, checkpoint: BaseCheckpoint, name: str, version: Version) -> bool:
+        """Whether one of a checkpoint's files is undamaged. If not, it is held back."""
+        is_known = name in self._stored.sizes or self._is_recorded(checkpoint)
+        if not is_known or checkpoint.vouches_for(name):
+            return True
+        path = self._local.folder / name
+        damage = integrity.find_damage(path) if checkpoint.is_folder else checkpoint.is_damaged()
+        if damage:
+            self._damaged.hold_back(name, version, damage)
+        return not damage
+
+    def make_way(self, checkpoint: BaseCheckpoint, name: str, version: Version) -> bool:
+        """Return whether to upload a sound file, having kept aside what it must not overwrite.
+
+        Raises FileChangedError if it is too early to tell.
         """
-        self._store, self._stored, self._opened_ns = store, stored, opened_ns
-        self._other_machines = set(filter(layout.is_checkpoint, stored)) if is_contested else set()
-
-    def make_way(self, name: str, saved_ns: int) -> bool:
-        """Return whether to upload this save. One of this launch goes, whatever the clocks say."""
-        if name in self._stored and saved_ns < self._opened_ns:
-            return saved_ns > (self._store.saved_ns(name) or 0)
-        if name in self._other_machines:
-            target = f"{layout.PREVIOUS}/{unnamed_label()}/{name}"
-            self._store.copy(name, target)
-            self._store.delete(name)
-            self._other_machines.remove(name)
-            message = "sglog: another machine has also continued this run. Its %s is now %s/%s"
-            log.warning(message, name, self._store.url, target)
+        stored, path = self._stored, self._local.folder / name
+        if name not in stored.sizes:
+            return True
+        if name in stored.of_other_machines and version[1] >= self._local.opened_ns:
+            stored.keep_aside(name, "another machine has also continued this run")
+        elif checkpoint.vouches_for(name):
+            self._sent_unvouched.discard(name)
+        elif not self._replaces_its_like(checkpoint, name):
+            self._damaged.let_settle(name, version)
+            if version[0] == stored.sizes[name]:
+                with self._stored_copy(name) as copy:  # a copied folder has only lost its times
+                    if filecmp.cmp(path, copy, shallow=False):
+                        return False
+            stored.keep_aside(name, f"{path} is not a save that was recorded")
+            self._sent_unvouched.add(name)
         return True
 
-    def delete_superseded(
-        self, inventory: CheckpointInventory, catalogue_is_stored: bool
-    ) -> Iterator[str]:
-        """Follow retention and the trainer's rotation. Yields each file once it is deleted."""
-        for name in inventory.superseded(self._stored, catalogue_is_stored):
-            if name not in self._other_machines:
-                self._store.delete(name)
-                self._stored.remove(name)
-                yield name
+    def _is_recorded(self, checkpoint: BaseCheckpoint) -> bool:
+        return checkpoint.can_vanish or checkpoint.name in self._local.index.checkpoints
+
+    def _replaces_its_like(self, checkpoint: BaseCheckpoint, name: str) -> bool:
+        """Whether the stored copy is no recorded save either, but the user's own, from here."""
+        was_sent = name in self._stored.ledger.versions
+        return name in self._sent_unvouched or (was_sent and not self._is_recorded(checkpoint))
+
+    @contextlib.contextmanager
+    def _stored_copy(self, name: str) -> Iterator[Path]:
+        path = self._local.folder / layout.PRIVATE / (atomic.TEMPORARY_PREFIX + uuid.uuid4().hex)
+        try:
+            self._stored.store.download(name, path, durable=False, on_bytes=self._on_bytes)
+            yield path
+        finally:
+            path.unlink(missing_ok=True)

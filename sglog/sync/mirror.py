@@ -42,12 +42,16 @@ class Mirror(Worker):
         run: RunInfo,
         drain: Callable[[], None],
         log_files: Callable[[], list[Path]],
+        fetch: Callable[[Path], None],
         reporter: ErrorReporter,
     ) -> None:
-        """`drain` writes the logger's queued calls to disk. `log_files` lists what to upload."""
+        """`drain` writes the logger's queued calls to disk. `log_files` lists what to upload.
+
+        `fetch` brings back a media file that a resume has so far left in storage.
+        """
         super().__init__(name, run.folder, reporter)
         self.backend = backend
-        self._drain, self._log_files = drain, log_files
+        self._drain, self._log_files, self._fetch = drain, log_files, fetch
         self._state_path = mirror_state_path(run.folder, name)
         self._state = state = read_mirror_state(self._state_path)
         self._dispatcher = RecordDispatcher(name, backend, run.folder, state, reporter)
@@ -189,6 +193,8 @@ class Mirror(Worker):
             self._flush()
 
     def _write(self, record: Record) -> None:
+        if record.path is not None:
+            self._fetch(record.path)
         self._dispatcher.write(record, self._handed, self._end)
         backend = self.backend
         holds_version = backend.keeps_checkpoint_versions and "version" in record.meta
@@ -246,5 +252,6 @@ class Mirror(Worker):
                 self.backend.abandon()
 
     def pending(self) -> str | None:
+        """Say what the backend lacks, or return None."""
         is_closed = self._is_closed and not self.backend.deferred
         return unsent_records(self._run.folder, self._delivered, self._end, is_closed)

@@ -1,4 +1,4 @@
-"""Which files of a run folder belong in remote storage, and in which order they go."""
+"""Which files of a run folder belong in remote storage, and which lane sends each."""
 
 from __future__ import annotations
 
@@ -12,6 +12,8 @@ from sglog._util import atomic
 from sglog.checkpoints import BaseCheckpoint, CheckpointInventory, folders
 from sglog.format import Index, Manifest, layout
 from sglog.storage import Version, version_of
+
+_LARGE_BYTES = 8 * 2**20
 
 
 class FileSelection:
@@ -36,7 +38,7 @@ class FileSelection:
         return checkpoint.is_wanted(self.takes_checkpoints, self._earlier_run_ns)
 
     def add_media(self, name: str) -> None:
-        """Learn of a new media file, which `files` does not search for after its first time."""
+        """Learn of a new media file, which `small_files` searches for only the first time."""
         if self._settings.save_logs_remote:
             self._unsent_media.add(name)
 
@@ -47,30 +49,55 @@ class FileSelection:
     def write_listings(
         self, inventory: CheckpointInventory, on_progress: folders.OnProgress
     ) -> None:
-        """Bring the listings of the wanted folders up to date, so that `files` finds them."""
+        """Bring the listings of the wanted folders up to date, so that `large_files` finds them."""
         for checkpoint in filter(self.wants, inventory.listed()):
             with contextlib.suppress(OSError):  # it is being changed, or the disk is full
                 checkpoint.write_listing(on_progress)
 
-    def files(
-        self, inventory: CheckpointInventory, *, everything: bool = True, rescan: bool = True
-    ) -> dict[str, Version]:
-        """Return the files with their versions, in the order to send them.
+    def files(self, inventory: CheckpointInventory) -> dict[str, Version]:
+        """Return all the files with their versions."""
+        small = self.small_files(inventory, rescan=True)
+        return self.large_files(inventory, True) | small | self.record_files(True)
 
-        Unless `everything`, these are only the `.pth` files and what identifies the run. With
-        `rescan`, the media folders are searched again.
+    def record_files(self, everything: bool) -> dict[str, Version]:
+        """Return the files that identify the run, and if `everything` the records before them."""
+        mirrors = layout.file_names(self._folder, self._folder / layout.MIRRORS)
+        names = filter(layout.is_sent_with_records, [*os.listdir(self._folder), *mirrors])
+        return self._versions(name for name in names if everything or layout.is_identity(name))
+
+    def small_files(self, inventory: CheckpointInventory, rescan: bool) -> dict[str, Version]:
+        """Return the event files, text logs, media and the user's small files.
+
+        With `rescan`, the media folders are searched again.
         """
-        if everything:
-            names = {*self._walk(rescan or not self._has_found_media), layout.CATALOGUE}
-            self._has_found_media = True
-            names.update(self._unsent_media.copy())
-            for added in (*list(self._index.files), layout.LISTINGS):
-                names.update(layout.file_names(self._folder, self._folder / added))
-        else:
-            names = {name for name in os.listdir(self._folder) if _is_urgent(name)}
-        names.update(layout.file_names(self._folder, self._folder / layout.MIRRORS))
+        names = self._names(into_media=rescan or not self._has_found_media)
+        self._has_found_media = True
+        names.update(self._unsent_media.copy())
+        files = self._versions((n for n in names if not _is_checkpoints(n, inventory)), inventory)
+        return {name: version for name, version in files.items() if not _is_large(name, version)}
+
+    def large_files(self, inventory: CheckpointInventory, everything: bool) -> dict[str, Version]:
+        """Return the checkpoints' files and the user's large ones, or else only the .pth files."""
+        if not everything:
+            names = filter(layout.is_checkpoint, os.listdir(self._folder))
+            return self._versions((name for name in names if name[0] != "."), inventory)
+        return {
+            name: version
+            for name, version in self._versions(self._names(into_media=False), inventory).items()
+            if _is_checkpoints(name, inventory) or _is_large(name, version)
+        }
+
+    def _names(self, into_media: bool) -> set[str]:
+        names = {*self._walk(into_media), layout.CATALOGUE}
+        for added in (*list(self._index.files), layout.LISTINGS):
+            names.update(layout.file_names(self._folder, self._folder / added))
+        return {name for name in names if not layout.is_sent_with_records(name)}
+
+    def _versions(
+        self, names: Iterable[str], inventory: CheckpointInventory | None = None
+    ) -> dict[str, Version]:
         versions = {}
-        for name in sorted(names, key=_order):
+        for name in sorted(names, key=lambda name: (_rank(name), name)):
             with contextlib.suppress(FileNotFoundError):
                 status = (self._folder / name).stat()
                 if stat.S_ISREG(status.st_mode) and self._is_selected(name, status, inventory):
@@ -94,11 +121,11 @@ class FileSelection:
             yield from names
 
     def _is_selected(
-        self, name: str, status: os.stat_result, inventory: CheckpointInventory
+        self, name: str, status: os.stat_result, inventory: CheckpointInventory | None
     ) -> bool:
         if atomic.TEMPORARY_PREFIX in name:
             return False
-        if checkpoint := inventory.owner_of(name):
+        if inventory and (checkpoint := inventory.owner_of(name)):
             return self.wants(checkpoint) and checkpoint.was_whole
         was_added = layout.containing(name, self._index.files) is not None
         if was_added or layout.is_identity(name) or name.startswith(layout.LISTINGS):
@@ -116,11 +143,16 @@ def _is_media_folder(path: Path) -> bool:
     return bool(layout.MEDIA_FOLDER.fullmatch(path.as_posix()))
 
 
-def _is_urgent(name: str) -> bool:
-    return name[0] != "." and (layout.is_checkpoint(name) or layout.is_identity(name))
+def _is_checkpoints(name: str, inventory: CheckpointInventory) -> bool:
+    """Whether a file is a checkpoint, a part of one, or a list that one is found by."""
+    is_list = name == layout.CATALOGUE or name.startswith(layout.LISTINGS)
+    return is_list or inventory.owner_of(name) is not None
 
 
-def _order(name: str) -> tuple[bool, bool, bool, bool, str]:
-    """Checkpoints first, files before the records and listings that name them, run.json last."""
-    is_log = layout.is_log(name) or layout.is_event_file(name) or name.startswith(layout.LISTINGS)
-    return name == layout.MANIFEST, layout.is_identity(name), is_log, not _is_urgent(name), name
+def _is_large(name: str, version: Version) -> bool:
+    return version[0] > _LARGE_BYTES and not layout.is_history(name)
+
+
+def _rank(name: str) -> int:
+    """Logs go first, and the files that say how far the run has got go last."""
+    return 2 if layout.is_identity(name) else 0 if layout.grows(name) else 1

@@ -24,6 +24,7 @@ class StallWatchdog:
         self._bar.__exit__()
 
     def wait_for(self, awaited: Sequence[Worker]) -> None:
+        """Return when these have ended or been stopped. A terminal shows a bar meanwhile."""
         while any(worker.busy for worker in awaited):
             time.sleep(0.005)
             now = time.monotonic()

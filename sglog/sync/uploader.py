@@ -1,223 +1,216 @@
-"""The thread that keeps a store in step with the run folder.
+"""Keeping a store in step with the run folder.
 
-It holds no queue. Each round compares the folder with the ledger, so the newest version of a
-file is the one that goes, and an outage costs no memory.
+The uploader claims the store, and then three lanes send the files: the records, the small files
+and the checkpoints. Meanwhile it moves an earlier run of the name aside. At the end it checks
+what the store really holds, before it says that all has arrived.
 """
 
 from __future__ import annotations
 
-import math
+import time
 
-from sglog.checkpoints import CheckpointInventory
-from sglog.format import Manifest, layout
-from sglog.storage import FileChangedError, FrozenFile, Store, Version, version_of
-from sglog.sync import remote_run, status
-from sglog.sync.checkpoint_policy import CheckpointPolicy, opened_together, upload_groups
-from sglog.sync.ledger import Ledger
-from sglog.sync.pacing import LogPacing
-from sglog.sync.selection import FileSelection
-from sglog.sync.upload_progress import UploadProgress
+from sglog._util import call_within, describe_error, log
+from sglog.format import layout
+from sglog.storage import Store, Version, in_parallel
+from sglog.sync import status
+from sglog.sync.checkpoint_lane import CheckpointLane
+from sglog.sync.file_sender import FileSender
+from sglog.sync.lanes import FileLane, RecordLane
+from sglog.sync.upload_requests import Urgency
 from sglog.sync.worker import Worker
 from sglog.writer import OpenRunFolder
 
+_RECORDS_FIRST_SECONDS = 5.0
+_ANSWER_SECONDS = 5.0
+_MOVES_A_BATCH = 16  # fewer than the pool has threads, which the lanes need too
+_POLL_SECONDS = 0.01
+
 
 class Uploader(Worker):
-    """Uploads checkpoints whenever it is woken, and all changed files after a call of `upload`."""
+    """Uploads checkpoints as they are saved, and all changed files after a call of `upload`."""
 
     def __init__(self, store: Store, local: OpenRunFolder) -> None:
         super().__init__(store.url, local.folder, local.reporter)
-        self.store = store
-        self._manifest, self._index, self._opened_ns = local.manifest, local.index, local.opened_ns
-        self._selection = FileSelection(local.folder, local.manifest, local.index)
-        self._ledger = Ledger(local.folder, store.url)
-        self._pacing = LogPacing([local.recorder.journal, local.events])
-        self._progress = UploadProgress()
-        # These four are set when the store is claimed.
-        self._policy: CheckpointPolicy | None = None
-        self._stored: set[str] = set()
-        self._has_later_launch = False  # then this is a late `sglog sync`, which must undo nothing
-        self._files_of_later_launch: set[str] = set()
-        self._requested = self._begun = self._served = 0  # counts of the calls of `upload`
-        self._is_closing = self._is_finishing = False
-        self._failure_order: dict[str, int] = {}
+        self._manifest = local.manifest
+        self._sender = sender = FileSender(store, local)
+        self._stored = sender.stored
+        self._records = RecordLane(sender, self._may_send_manifest, self.upload)
+        self._files, self._checkpoints = FileLane(sender), CheckpointLane(sender)
+        self._lanes = self._records, self._files, self._checkpoints
+        self._is_finishing = self._is_tidy = False
+        self._refusal: Exception | None = None
 
     @property
-    def is_claimed(self) -> bool:
-        """Whether the store is known to hold this run, and no other."""
-        return self._policy is not None
+    def store(self) -> Store:
+        """The run's own files in the store: under previous/ if a later run has its name."""
+        return self._stored.store
 
     def holds_this_run(self) -> bool:
-        """Whether the store's files are this run's. Until it is claimed, this asks the store."""
-        return self.is_claimed or remote_run.is_own(
-            remote_run.read_manifest(self.store), self._manifest
-        )
+        """Whether the store's files are this run's. Raises if it fails, or is silent for long."""
+        return self._stored.is_claimed or call_within(_ANSWER_SECONDS, self._stored.holds_this_run)
 
     def may_hold(self, name: str) -> bool:
         """Whether a checkpoint is in the store, or might be."""
-        return self._selection.takes_checkpoints and (not self.is_claimed or name in self._stored)
+        is_possible = not self._stored.is_claimed or name in self._stored.sizes
+        return self._sender.selection.takes_checkpoints and is_possible
 
     def add_media(self, name: str) -> None:
         """Learn that the writer has put a media file on the disk."""
-        self._selection.add_media(name)
+        self._sender.selection.add_media(name)
 
     def mark_stored(self, names: list[str]) -> None:
         """Record that these files have just come from the store, so they need not go back."""
         for name in names:
-            self._ledger.versions[name] = version_of((self._folder / name).stat())
+            self._stored.ledger.mark_fetched(name)
 
-    def upload(self, closing: bool = False) -> None:
-        """Ask for all changed files to be sent. When `closing`, no log waits for its pacing."""
-        self._is_closing |= closing
-        self._requested += 1
-        if closing:
-            self._progress.restart()
-            self.begin_shutdown()
-        self.wake()
+    def start(self) -> None:
+        for lane in self._lanes:
+            lane.start()
+        super().start()
+
+    def stop(self) -> None:
+        self._sender.is_stopped = True
+        for lane in self._lanes:
+            lane.stop()
+        if not self.stopped and self._sender.requests.is_closing:
+            self._stored.ledger.save()
+        super().stop()
+
+    def wait_until_started(self, deadline: float) -> None:
+        """Wait until the store has this launch's run.json or fails, up to `deadline`."""
+        records = self._records
+        self.wait_until(lambda: records.is_caught_up or records.error is not None, deadline)
+
+    def on_checkpoint(self) -> None:
+        """Learn that a checkpoint has been saved."""
+        self._checkpoints.wake()
+
+    def upload(self, urgency: Urgency = Urgency.ASKED) -> None:
+        """Ask for all changed files to be sent. A signal handler may call it."""
+        if urgency is Urgency.AT_ONCE:
+            self._sender.records_first_until = time.monotonic() + _RECORDS_FIRST_SECONDS
+        self._sender.requests.add(urgency)
+        for lane in self._lanes:
+            lane.wake()
+
+    def begin_shutdown(self) -> None:
+        self._sender.requests.is_closing = True
+        self._sender.progress.restart()
+        self.upload(Urgency.AT_ONCE)
+        for lane in self._lanes:
+            lane.begin_shutdown()
+        super().begin_shutdown()
 
     def finish(self) -> None:
-        """Ask for a last upload, after which the thread ends."""
+        """Ask for a last upload and a check of the store, after which the thread ends."""
+        self.upload()
         self._is_finishing = True
-        self.upload(closing=True)
+        self.wake()
+
+    def _may_send_manifest(self) -> bool:
+        """Whether run.json may go. "finished" follows all other files.
+
+        Any other end follows only the event files, which a resume then takes to be complete: a
+        pre-empted job may be killed before its checkpoint has arrived.
+        """
+        if self._manifest.status == "finished":
+            return self._is_finishing and all(lane.is_settled for lane in self._lanes)
+        return self._manifest.status == "running" or self._files.is_settled
 
     def work(self) -> bool:
-        is_finishing, requested = self._is_finishing, self._requested
-        self.again_in = None
-        if requested > self._begun:
-            self._begun = requested
-            self._pacing.begin_upload()
         try:
-            self._policy = self._policy or self._claim()
-            is_complete = self._send_round(self._policy, is_finishing or requested > self._served)
-        finally:
-            if self._is_closing and not self.stopped:
-                self._ledger.save()
-            elif not self.stopped:
-                self._ledger.save_now_and_then()
-        if is_complete:
-            self._served = requested
-        return is_finishing and is_complete
-
-    def _claim(self) -> CheckpointPolicy:
-        """Make the store this run's: an earlier run is set aside, and a later one left alone."""
-        manifest, remote = self._manifest, remote_run.read_manifest(self.store)
-        if remote and remote.id != manifest.id and self._is_older_than(remote):
-            self.store = self.store.child(f"{layout.PREVIOUS}/{manifest.label}")
-            self._ledger = Ledger(self._folder, self.store.url)
-            remote = remote_run.read_manifest(self.store)
-        if not remote_run.is_own(remote, manifest):
-            remote_run.set_aside(self.store, remote, self._progress.count_step)
-            remote = None
-        if remote is None:
-            self._ledger.versions.clear()
-            self._put(layout.MANIFEST)
-        is_contested = remote is not None and bool(remote.launches_unknown_to(manifest))
-        self._has_later_launch = remote is not None and is_contested and self._is_older_than(remote)
-        self._stored = set(self.store.files())
-        if self._has_later_launch:
-            self._files_of_later_launch = set(filter(layout.is_shared_by_launches, self._stored))
-        return CheckpointPolicy(self.store, self._stored, self._opened_ns, is_contested)
-
-    def _is_older_than(self, other: Manifest) -> bool:
-        return other.last_started > self._manifest.last_started
-
-    def _send_round(self, policy: CheckpointPolicy, everything: bool) -> bool:
-        """Send what is due. Returns whether nothing is left to wait for."""
-        inventory = CheckpointInventory(self._folder, self._index)
-        if everything:
-            self._selection.write_listings(inventory, self._progress.count_step)
-        changed = self._changed(inventory, everything)
-        due = {name: version for name, version in changed.items() if self._is_due(name, version)}
-        self._progress.expect(sum(size for size, _ in due.values()))
-        groups, is_sent = upload_groups(inventory, due), True
-        # What has failed goes last, so that one file that always fails does not hold up the rest.
-        for key in sorted(groups, key=lambda key: self._failure_order.get(key, 0)):
-            if self.stopped:
-                return False
-            try:
-                self._send_group({name: due[name] for name in groups[key]}, policy, inventory)
-            except (FileChangedError, FileNotFoundError):
-                is_sent, self.again_in = False, 0.1
-            except Exception:
-                self._failure_order[key] = max(self._failure_order.values(), default=0) + 1
+            return self._work()
+        except Exception as error:
+            if not (self._sender.requests.is_closing and self.store.is_refusal(error)):
                 raise
-            else:
-                self._failure_order.pop(key, None)
-        self._delete_superseded(policy, inventory, catalogue_is_stored=everything and is_sent)
-        return is_sent and self.again_in is None
+            self._refusal = error  # waiting would not change it
+            return True
 
-    def _changed(self, inventory: CheckpointInventory, everything: bool) -> dict[str, Version]:
-        files = self._selection.files(inventory, everything=everything, rescan=self._is_closing)
-        unsent = status.unsent_files(files, self._ledger.versions)
-        changed = {n: item for n, item in unsent.items() if n not in self._files_of_later_launch}
-        self._selection.forget_media(files.keys() - changed.keys())
-        return changed
+    def _work(self) -> bool:
+        if not self._stored.is_claimed:
+            self._stored.survey()
+            for lane in self._lanes:
+                lane.wake()
+        self._is_tidy = self._is_tidy or self._tidy_up()
+        is_finishing = self._is_finishing
+        self.again_in = None if self._is_tidy else 0
+        if not self._sender.requests.is_closing:
+            return False
+        is_caught_up = all(lane.is_caught_up for lane in self._lanes)
+        if self._records.is_settled and self._may_send_manifest():
+            self._send_manifest()
+        if self._is_tidy and not is_caught_up:
+            self.again_in = _POLL_SECONDS
+        return self._is_tidy and is_caught_up and is_finishing and self._finish()
 
-    def _is_due(self, name: str, version: Version) -> bool:
-        wait = 0 if self._is_closing else self._pacing.seconds_to_wait(name, version[0])
-        if 0 < wait < math.inf:
-            self.again_in = min(wait, self.again_in or wait)
-        return not wait
+    def _send_manifest(self) -> None:
+        name, stored = layout.MANIFEST, self._stored
+        if name in stored.ledger.unsent and stored.may_replace(name) and not self._records.refusal:
+            self._sender.send(name)
 
-    def _send_group(
-        self, files: dict[str, Version], policy: CheckpointPolicy, inventory: CheckpointInventory
-    ) -> None:
-        name = next(iter(files))
-        checkpoint = inventory.owner_of(name)
-        if checkpoint is not None and checkpoint.can_vanish:
-            with opened_together(checkpoint, list(files)) as opened:
-                for name, frozen in opened.items():
-                    self._put_frozen(name, frozen)
-        elif checkpoint is not None and (saved_ns := checkpoint.recorded_save_ns()) is not None:
-            if policy.make_way(name, saved_ns):
-                self._put(name, saved_ns)
-            else:
-                self._ledger.versions[name] = files[name]
-            self._ledger.save()
-            self._delete_superseded(policy, inventory, catalogue_is_stored=False)
-        else:
-            self._put(name)
+    def _tidy_up(self) -> bool:
+        """Do a little of what earlier runs and kills have left to do. Return True when done."""
+        store = self._stored.store
+        try:
+            if names := store.unmoved()[:_MOVES_A_BATCH]:
+                in_parallel(store.vacate, names)
+                self._sender.progress.count_step()
+                return False
+            store.drop_list_if_done()
+        except Exception as error:
+            if not store.is_refusal(error):
+                raise
+            message = f"cannot move the earlier run in {store.url} aside ({describe_error(error)})."
+            self.reporter.fail(self.name, message, error)
+        self._abort_unfinished_uploads()
+        return True
 
-    def _delete_superseded(
-        self, policy: CheckpointPolicy, inventory: CheckpointInventory, catalogue_is_stored: bool
-    ) -> None:
-        if self._selection.takes_checkpoints and not self._has_later_launch:
-            for name in policy.delete_superseded(inventory, catalogue_is_stored):
-                self._ledger.versions.pop(name, None)
+    def _abort_unfinished_uploads(self) -> None:
+        try:
+            if not self._stored.is_ahead:  # the later launch may be uploading right now
+                self.store.abort_unfinished_uploads()
+        except Exception as error:  # they only take up space, and the next launch tries again
+            log.debug("sglog: unfinished uploads stay in %s (%s)", self.name, describe_error(error))
 
-    def _put(self, name: str, saved_ns: int | None = None) -> None:
-        can_grow = self._pacing.can_grow(name)  # asked first: a log may end during its upload
-        frozen = FrozenFile(self._folder / name, may_grow=not layout.is_checkpoint(name))
-        self._put_frozen(name, frozen, saved_ns, can_grow)
+    def _finish(self) -> bool:
+        sender = self._sender
+        if self._stored.survey():
+            self.upload()
+            self.again_in = _POLL_SECONDS
+            return False
+        sender.damaged.repair(self._unsent(), sender.progress.count_step)
+        self._abort_unfinished_uploads()
+        return True
 
-    def _put_frozen(
-        self, name: str, frozen: FrozenFile, saved_ns: int | None = None, can_grow: bool = False
-    ) -> None:
-        size, changed_ns = frozen.version
-        self._progress.begin_file()
-        with frozen as source:
-            self.store.put(name, source, saved_ns or changed_ns, self._count_bytes)
-        self._ledger.versions[name] = frozen.version
-        self._pacing.count_sent(name, size, can_grow)
-        self._stored.add(name)
-        self._progress.end_file(name, size)
-
-    def _count_bytes(self, count: int) -> None:
-        if self.stopped:
-            raise InterruptedError("the logger has closed")
-        self._progress.count_bytes(count)
+    def _unsent(self) -> dict[str, Version]:
+        return self._sender.unsent(self._sender.selection.files(self._sender.inventory()))
 
     def error_message(self) -> str:
         return f"cannot upload to {self.name}"
 
     def progress(self) -> object:
-        return self._progress.furthest_point()
+        return self._sender.progress.steps
 
     def transfer(self) -> tuple[int, int]:
-        return self._progress.transfer()
+        return self._sender.progress.transfer()
+
+    def cause(self) -> str:
+        errors = (error for lane in self._lanes for error in (lane.refusal, lane.error))
+        if error := self._refusal or self.error or next(filter(None, errors), None):
+            return describe_error(error)
+        return "not sent" if self.is_done else super().cause()
 
     def pending(self) -> str | None:
-        inventory = CheckpointInventory(self._folder, self._index)
-        if self.is_done:
-            stored = self._stored | self._ledger.versions.keys()
-            return status.unsendable_checkpoints(self._selection, inventory, stored)
-        return status.describe_files(self._changed(inventory, True)) or status.END_OF_RUN
+        """Say what has not arrived, or return None."""
+        sender, unsent = self._sender, self._unsent()
+        is_refused = self._refusal or any(lane.refusal for lane in self._lanes)
+        if is_refused or not self.is_done:
+            return status.describe_files(unsent) or (None if self.is_done else status.END_OF_RUN)
+        damaged = [
+            f"{name}, which is damaged: {sender.damaged.damage_of(name)}"
+            for name, version in unsent.items()
+            if sender.damaged.is_held_back(name, version)
+        ]
+        stored = self._stored.sizes.keys() | self._stored.ledger.versions.keys()
+        changed = status.unsendable_checkpoints(sender.selection, sender.inventory(), stored)
+        return "; ".join(filter(None, [*damaged, changed])) or None

@@ -19,6 +19,11 @@ _QUIET_BUSY_SECONDS = 120.0
 
 
 class Worker(abc.ABC):
+    """Calls `work` on a thread of its own whenever it is woken, and again after each failure.
+
+    The first failure is reported as a warning. The pause between attempts grows up to 15 s.
+    """
+
     def __init__(self, name: str, folder: Path, reporter: ErrorReporter) -> None:
         self.name = name
         self._folder = folder
@@ -41,35 +46,41 @@ class Worker(abc.ABC):
 
     @abc.abstractmethod
     def error_message(self) -> str:
-        """What is wrong while the work fails, in words."""
+        """Say what is wrong while the work fails."""
 
-    @abc.abstractmethod
+    def advice(self) -> str:
+        """Tell the user what follows from a failure."""
+        return (
+            "Training goes on, all is kept in the run folder, and sglog keeps trying. "
+            f"To send it later: {sync_command(self._folder)}"
+        )
+
     def progress(self) -> object:
-        """A value that changes whenever the work gets further."""
-
-    @abc.abstractmethod
-    def pending(self) -> str | None:
-        """What has not arrived, in words."""
+        """Return a value that changes whenever the work gets further."""
+        return None
 
     def cause(self) -> str:
-        """Why it has not, in words."""
+        """Say why the work is not done."""
         if self.error:
             return describe_error(self.error)
         return "not confirmed" if self.is_done else "no progress in time"
 
     def transfer(self) -> tuple[int, int] | None:
-        """Bytes sent and bytes to send, where they are known."""
+        """Return the bytes sent and the bytes to send, where they are known."""
         return None
 
     @property
     def busy(self) -> bool:
+        """Whether the thread is running, and has not been told to stop."""
         return self._thread.is_alive() and not self.stopped
 
     def start(self) -> None:
+        """Start the thread, unless it has been started."""
         if self._thread.ident is None:
             self._thread.start()
 
     def wake(self) -> None:
+        """Have `work` called soon. A signal handler may call this."""
         if not self._woken:
             self._woken = True
             self._wake.set()
@@ -100,7 +111,7 @@ class Worker(abc.ABC):
             except Exception as error:
                 is_busy = isinstance(error, BusyError)
                 is_quiet = is_busy and time.monotonic() - healthy_at < _QUIET_BUSY_SECONDS
-                if not (is_quiet or self._is_shutting_down):  # in a hurry, the last report names it
+                if not (is_quiet or self._is_shutting_down):  # the report at close names it
                     self._warn(error)
                 self.error = error
                 self._pause(max(pause, _BUSY_PAUSE_SECONDS) if is_busy else pause)
@@ -117,16 +128,14 @@ class Worker(abc.ABC):
                 self.is_idle, healthy_at = False, time.monotonic()
 
     def _warn(self, error: Exception) -> None:
-        message = (
-            f"{self.error_message()} ({describe_error(error)}). Training goes on, all is kept in "
-            "the run folder, and sglog keeps trying. "
-            f"To send it later: {sync_command(self._folder)}"
-        )
+        message = f"{self.error_message()} ({describe_error(error)}). {self.advice()}"
         self.reporter.fail(self.name, message, error)
 
     def _pause(self, seconds: float) -> None:
-        deadline, hurried = time.monotonic() + seconds, self._is_shutting_down
+        deadline, was_shutting_down = time.monotonic() + seconds, self._is_shutting_down
         while (
-            not self.stopped and self._is_shutting_down == hurried and time.monotonic() < deadline
+            not self.stopped
+            and self._is_shutting_down == was_shutting_down
+            and time.monotonic() < deadline
         ):
             self._wake.wait(0.05)

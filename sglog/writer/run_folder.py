@@ -11,7 +11,7 @@ from sglog.checkpoints import Retention
 from sglog.format import FolderLock, Index, Manifest, layout
 from sglog.writer.inbox import Inbox
 from sglog.writer.recorder import Recorder, RecordSink
-from sglog.writer.tensorboard import EventFile, backfill
+from sglog.writer.tensorboard import DeferredHistory, EventFile, backfill
 from sglog.writer.thread import Writer
 
 
@@ -19,7 +19,8 @@ class OpenRunFolder:
     """A locked run folder, with its manifest, index, event file and recorder.
 
     `sinks` are further outputs for the records. With `follows_a_kill`, the event files are first
-    given the records that they lack. Nothing is recorded until `start`.
+    given the records that they lack. `deferred` are earlier files that are still only in storage.
+    Nothing is recorded until `start`.
     """
 
     def __init__(
@@ -32,13 +33,14 @@ class OpenRunFolder:
         sinks: Sequence[RecordSink] = (),
         *,
         follows_a_kill: bool,
+        deferred: DeferredHistory | None = None,
     ) -> None:
         self.folder, self.manifest, self.reporter = folder, manifest, reporter
         self.opened_ns = time.time_ns()
         self.index = Index.load(folder)
-        self.events = EventFile(folder, self.index)
+        self.events = EventFile(folder, self.index, deferred.event_files() if deferred else ())
         if follows_a_kill:
-            self._backfill()
+            self._backfill(deferred)
         self._lock = lock
         self._manifest_is_due = False
         self.write_manifest()
@@ -46,9 +48,9 @@ class OpenRunFolder:
             folder, self.index, [self.events, *sinks], retention, reporter, self._restore
         )
 
-    def _backfill(self) -> None:
+    def _backfill(self, deferred: DeferredHistory | None) -> None:
         try:
-            backfill(self.folder, self.events)
+            backfill(self.folder, self.events, deferred)
         except Exception as error:  # a full disk or a damaged record must not stop the launch
             message = (
                 f"TensorBoard may lack the last launch's last values ({describe_error(error)})."

@@ -68,7 +68,7 @@ def test_at_close_the_store_equals_the_folder(store):
 
 
 def test_checkpoints_go_at_once_and_the_rest_at_upload(store):
-    with sglog.TensorBoardLogger(storage_location=store.url) as logger:
+    with sglog.TensorBoardLogger(storage_location=store.url, upload_interval=None) as logger:
         log_a_bit(logger)
         wait_for(lambda: store.names("experiment/") == {"run.json", "ckpt_latest.pth"})
         logger.upload()

@@ -1,6 +1,6 @@
 """TensorBoard's event files, which every run has."""
 
-from sglog.writer.tensorboard.backfill import backfill
+from sglog.writer.tensorboard.backfill import DeferredHistory, backfill
 from sglog.writer.tensorboard.events import EventFile
 
-__all__ = ["EventFile", "backfill"]
+__all__ = ["DeferredHistory", "EventFile", "backfill"]

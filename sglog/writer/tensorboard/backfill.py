@@ -9,6 +9,7 @@ import contextlib
 import itertools
 import os
 from pathlib import Path
+from typing import Protocol
 
 from google.protobuf.message import DecodeError
 from tensorboard.compat.proto.event_pb2 import Event
@@ -20,16 +21,33 @@ from sglog.writer.tensorboard.summaries import HPARAMS_TAG
 _BYTES_A_FLUSH = 2**20
 
 
-def backfill(folder: Path, events: EventFile) -> None:
+class DeferredHistory(Protocol):
+    """The run's media and event files that are still only in storage."""
+
+    def event_files(self) -> list[str]:
+        """Return the names of those event files."""
+
+    def fetch(self, path: Path) -> None:
+        """Bring one file now, if it is among them."""
+
+
+def backfill(folder: Path, events: EventFile, deferred: DeferredHistory | None = None) -> None:
     """Write to `events` the folder's records that are later than its last event.
 
     Call it before the launch logs anything. A value that is written again only replaces itself.
     """
-    names = filter(layout.is_event_file, os.listdir(folder))
+
+    def read(path: Path) -> bytes:
+        if deferred:
+            deferred.fetch(path)
+        return path.read_bytes()
+
+    names = {*filter(layout.is_event_file, os.listdir(folder))}
+    names.update(deferred.event_files() if deferred else ())
     paths = [folder / name for name in sorted(names) if not layout.is_foreign_event_file(name)]
     if not paths:  # they were not wanted in storage
         return
-    drawn_until = next(filter(None, map(_last_time, reversed(paths))), 0.0)
+    drawn_until = next(filter(None, map(_last_time, map(read, reversed(paths)))), 0.0)
     begun = [stamp for stamp in segments(folder) if stamp <= 1000 * drawn_until]
     records = journal.read(folder, Position(max(begun, default=0)))
     for record in itertools.dropwhile(lambda record: record.time < drawn_until, records):
@@ -37,17 +55,17 @@ def backfill(folder: Path, events: EventFile) -> None:
             events.override_hparams()
         if record.time > drawn_until and record.kind not in FILE_KINDS:
             with contextlib.suppress(FileNotFoundError):
-                events.write(record, record.path.read_bytes() if record.path else None)
+                events.write(record, read(record.path) if record.path else None)
         if events.backlog > _BYTES_A_FLUSH:
             events.flush(durable=False)
 
 
-def _last_time(path: Path) -> float | None:
+def _last_time(contents: bytes) -> float | None:
     """Return the time of a file's last event that stands for a record, or None if none does.
 
     The other events have the time when they were written, which says nothing about the records.
     """
-    for data in reversed(tfrecord.unchecked_payloads(path.read_bytes())):
+    for data in reversed(tfrecord.unchecked_payloads(contents)):
         with contextlib.suppress(DecodeError):
             event = Event.FromString(data)
             if any(value.tag != HPARAMS_TAG for value in event.summary.value):

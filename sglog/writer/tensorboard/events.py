@@ -25,10 +25,11 @@ _STAMP = re.compile(rf"{re.escape(_PREFIX)}(\d{{10}})\.")
 class EventFile(RollingLog):
     """Writes a launch's records to event files in the run folder, on the writer thread."""
 
-    def __init__(self, folder: Path, index: Index) -> None:
-        self._folder = folder
+    def __init__(self, folder: Path, index: Index, to_come: Sequence[str] = ()) -> None:
+        """`to_come` names the run's earlier event files that have yet to arrive from storage."""
+        self._folder, self._to_come = folder, to_come
         self._index = index
-        self._is_resumed = any(map(layout.is_event_file, os.listdir(folder)))
+        self._is_resumed = any(map(layout.is_event_file, [*os.listdir(folder), *to_come]))
         self._last_steps: dict[str, int] = {}
         self._scalar_head = functools.cache(wire.scalar_head)
         self._hparams = merged(index.configs) if self._is_resumed else {}
@@ -39,7 +40,7 @@ class EventFile(RollingLog):
 
     def _next_path(self) -> Path:
         # TensorBoard reads files in the order of their names, and never goes back to one.
-        matches = map(_STAMP.match, os.listdir(self._folder))
+        matches = map(_STAMP.match, [*os.listdir(self._folder), *self._to_come])
         stamp = max([int(time.time()), *(int(match[1]) + 1 for match in matches if match)])
         suffix = f"sglog{time.time_ns() // 1000 % 10**6:06d}"  # unlike any on another machine
         return self._folder / f"{_PREFIX}{stamp}.{suffix}"
