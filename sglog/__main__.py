@@ -1,3 +1,5 @@
+"""`python -m sglog`, which is the same as the `sglog` command."""
+
 import sys
 
 from sglog.cli import main

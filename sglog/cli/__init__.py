@@ -23,6 +23,8 @@ _INTERRUPTED, _BROKEN_PIPE = 130, 141  # as a shell reports those signals
 
 
 class _Parser(argparse.ArgumentParser):
+    """Reports a bad argument in one line, like the command's other errors."""
+
     def error(self, message: str) -> NoReturn:
         output.print_error(f"{message} (see {self.prog} --help)")
         self.exit(2)

@@ -23,12 +23,16 @@ from sglog.values import DEFAULT_AXIS, ScalarCall
 
 
 class _CheckpointMeta(TypedDict):
+    """What a saved index must hold for each checkpoint, or it counts as damaged."""
+
     bytes: int
     mtime_ns: int
     digest: str
 
 
 class _FolderMeta(TypedDict):
+    """What a saved index must hold for each added folder, or it counts as damaged."""
+
     time: float
     state: str
 

@@ -13,6 +13,8 @@ T = TypeVar("T", bound="JsonObject")
 
 
 class _Key(NamedTuple):
+    """One declared key of a `JsonObject`, and how its value is checked."""
+
     name: str
     schema: Any
     is_required: bool

@@ -97,6 +97,7 @@ class CatalystCallback(Integration, Callback):
             self._metrics.on_stage_start(_one_module(runner.model), _one_module(runner.criterion))
 
     def on_epoch_start(self, runner: IRunner) -> None:
+        """Note that an epoch has begun."""
         self._is_in_epoch = True
 
     def on_batch_end(self, runner: IRunner) -> None:

@@ -93,9 +93,11 @@ class InterruptionReporter(Integration, Callback):
         self._is_complete = False
 
     def on_average_best_models_validation_end(self, context: PhaseContext) -> None:
-        self._is_complete = True  # also called with no average, and after an early stop
+        """Note that the last phase was reached. It is, also with no average or an early stop."""
+        self._is_complete = True
 
     def on_training_end(self, context: PhaseContext) -> None:
+        """Report an interruption if training ends before the last phase, with no exception."""
         is_interrupted = not self._is_complete and sys.exc_info()[1] is None
         self.report_end("interrupted" if is_interrupted else None)
 

@@ -26,12 +26,16 @@ PackedBackend = Backend | tuple[str, dict[str, Any]]
 
 
 class _FirstLaunchState(TypedDict):
+    """What a copy needs to open a run that has not been opened yet."""
+
     backends: list[PackedBackend]
     training_params: dict[str, Any] | None
     created_ns: int | None
 
 
 class _State(TypedDict):
+    """A logger's pickled state, which is stored under `STATE_KEY`."""
+
     version: int
     options: dict[str, Any]
     run_id: str
