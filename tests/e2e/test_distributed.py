@@ -6,7 +6,6 @@ import os
 import shutil
 import subprocess
 import sys
-import textwrap
 from pathlib import Path
 
 import numpy as np
@@ -16,6 +15,7 @@ from paths import EXAMPLES
 from processes import posix_only, python, script
 from readers import RUN, points, records, wandb_points
 from s3_server import free_port
+from torchrun import LOOPBACK, SHARDING, needs_fsdp2, on_ranks, torchrun
 
 pytestmark = [
     posix_only,
@@ -24,38 +24,11 @@ pytestmark = [
     pytest.mark.oldest,
 ]
 EXAMPLE = EXAMPLES / "train_ddp.py"
-PREAMBLE = """
-import json, torch, torch.distributed as dist
-from torch import nn
-dist.init_process_group("gloo")
-rank = dist.get_rank()
-"""
-SHARDING = """
-try:
-    from torch.distributed.fsdp import fully_shard
-except ImportError:
-    pass
-from torch.distributed.device_mesh import init_device_mesh
-mesh = init_device_mesh("cpu", (2,))
-"""
-needs_fsdp2 = pytest.mark.skipif(torch.__version__ < "2.6", reason="FSDP2 on a CPU needs torch 2.6")
 
 
 @pytest.fixture(autouse=True)
 def loopback(isolated, monkeypatch):
-    monkeypatch.setenv("GLOO_SOCKET_IFNAME", "lo0" if sys.platform == "darwin" else "lo")
-
-
-def torchrun(*flags, port=None):
-    address = ["--master-addr=127.0.0.1", f"--master-port={port or free_port()}"]
-    return ["-m", "torch.distributed.run", *address, *flags]
-
-
-def on_two_ranks(code, setup=""):
-    body = (
-        PREAMBLE + setup + textwrap.dedent(code) + "\ndist.barrier()\ndist.destroy_process_group()"
-    )
-    return python(*torchrun("--nproc-per-node=2"), script(body))
+    monkeypatch.setenv("GLOO_SOCKET_IFNAME", LOOPBACK)
 
 
 @pytest.mark.parametrize("nodes", [1, 2])
@@ -83,7 +56,9 @@ def test_a_job_makes_one_of_everything(wandb_server, bucket, s3_proxy, nodes):
 
 
 def test_reduce_metrics_and_ddp_gradients():
-    on_two_ranks("""
+    on_ranks(
+        2,
+        """
         calls, all_reduce = [], dist.all_reduce
         dist.all_reduce = lambda *given: calls.append(1) or all_reduce(*given)
         own = [{"a": 1, "in": {"b": torch.tensor(10.0)}}, {"in": {"b": 30}, "a": 5}][rank]
@@ -106,7 +81,8 @@ def test_reduce_metrics_and_ddp_gradients():
             logger.watch(model)
             model(torch.tensor([[2.0, 6.0][rank]])).sum().backward()
             torch.optim.SGD(model.parameters(), 1).step()
-    """)
+    """,
+    )
     for rank in (0, 1):
         results = json.loads(Path(f"{rank}.json").read_text())
         assert all(map(math.isnan, results.pop("nan")))
@@ -125,7 +101,8 @@ def test_reduce_metrics_and_ddp_gradients():
 
 @needs_fsdp2
 def test_fsdp2():
-    result = on_two_ranks(
+    result = on_ranks(
+        2,
         """
         data = torch.linspace(-1, 2, 32).view(8, 4)
         def make():
@@ -227,7 +204,8 @@ def test_a_group_that_serves_only_the_accelerator():
 
 @needs_fsdp2
 def test_a_sharded_state_is_refused_and_a_whole_one_is_saved():
-    on_two_ranks(
+    on_ranks(
+        2,
         """
         import argparse, collections, pytest
         from torch.distributed._shard import sharded_tensor, sharding_spec
@@ -286,7 +264,7 @@ def test_a_sharded_state_is_refused_and_a_whole_one_is_saved():
 
 
 @needs_fsdp2
-def test_a_sharded_checkpoint_goes_up_and_comes_back(bucket):
+def test_an_added_folder_of_shards_goes_up_and_comes_back(bucket):
     code = f"""
         import torch.distributed.checkpoint as dcp
         torch.manual_seed(int(os.path.exists("saved")))
@@ -303,10 +281,10 @@ def test_a_sharded_checkpoint_goes_up_and_comes_back(bucket):
                 logger.add_file(folder)
             logger.add_text("weights", str(model.weight.full_tensor().tolist()))
     """
-    on_two_ranks(code, SHARDING)
+    on_ranks(2, code, SHARDING)
     shutil.rmtree("runs")
     Path("saved").touch()
-    on_two_ranks(code, SHARDING)
+    on_ranks(2, code, SHARDING)
     saved, loaded = (record["value"] for record in records(tag="weights"))
     assert saved == loaded
     assert sorted(os.listdir(RUN / "step_1")) == [".metadata", "__0_0.distcp", "__1_0.distcp"]

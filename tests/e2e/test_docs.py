@@ -72,7 +72,7 @@ def test_a_hand_written_loop_with_watch(logger):
 
     execute(sample("watching.md", "logger.watch"), **given)
     train_on(torch.ones(2))
-    execute(sample("distributed.md", "collective=True"), **given)
+    execute(sample("distributed.md", "logger.watch"), **given)
     train_on(torch.ones(2))
     logger.flush()
     assert len(records(tag="parameters/weight")) == 2
@@ -92,7 +92,12 @@ def test_the_distributed_samples_in_a_group_of_one(tmp_path):
         shutil.rmtree("runs")
         with sglog.TensorBoardLogger(storage_location="mount", resumed=True) as logger:
             state["weight"].zero_()
-            execute(sample("distributed.md", "dcp.load"), logger=logger, state=state, **given)
+            execute(
+                sample("distributed.md", "logger.download_remote_ckpt(f"),
+                logger=logger,
+                state=state,
+                **given,
+            )
     finally:
         dist.destroy_process_group()
     assert (points("loss", RUN), state["weight"].tolist()) == ([(4, 0.5)], [1, 1, 1])
