@@ -22,7 +22,9 @@ from sglog.checkpoints.model import (
     ShardedCheckpoint,
     delete_save,
     files_of_record,
+    is_part_of_a_save,
     last_file_of,
+    saved_with,
 )
 from sglog.checkpoints.retention import Retention
 from sglog.checkpoints.trainer_checkpoints import BringIn, Entry
@@ -44,7 +46,9 @@ __all__ = [
     "fingerprint",
     "folders",
     "integrity",
+    "is_part_of_a_save",
     "last_file_of",
+    "saved_with",
     "sharded",
     "trainer_checkpoints",
 ]

@@ -1,4 +1,4 @@
-"""Bringing the user's own files into the run folder."""
+"""`add_file`: finding the user's file or folder, and copying it into the run folder."""
 
 from __future__ import annotations
 
@@ -15,9 +15,10 @@ from sglog.values import Encoded
 def attach(
     folder: Path, file_name: object, known: Mapping[str, str | None], reporter: ErrorReporter
 ) -> Encoded | None:
-    """Find a file or folder, and copy it in if it lies outside.
+    """Find a file or folder, copy it in if it lies outside, and return its record's payload.
 
-    `known` holds the names that were attached before, each with where it was copied from.
+    `known` holds the names that were added before, each with where it was copied from. A copy
+    that fails is reported, and gives None.
     """
     if not isinstance(file_name, str | os.PathLike) or not os.fspath(file_name):
         raise TypeError(
@@ -43,6 +44,7 @@ def attach(
 
 
 def name_within(folder: Path, source: Path) -> str | None:
+    """Return the name of `source` in the run folder, or None if it lies outside."""
     for root, path in ((folder, source), (folder.resolve(), source.resolve())):
         if path.is_relative_to(root):
             return path.relative_to(root).as_posix()
@@ -50,7 +52,7 @@ def name_within(folder: Path, source: Path) -> str | None:
 
 
 def bring_in(source: Path, target: Path, link: bool) -> None:
-    """Make `target` hold what the file or folder `source` holds."""
+    """Copy or hard-link a file or folder to `target`, and delete any other files there."""
     files = layout.file_names(source, source) if source.is_dir() else [""]
     if source.is_dir():
         target.mkdir(parents=True, exist_ok=True)
@@ -67,6 +69,7 @@ def _record(folder: Path, name: str, **meta: str | None) -> Encoded:
 
 
 def _find(folder: Path, given: Path, known: Mapping[str, str | None]) -> Path:
+    """Resolve a relative path against the run folder or the working directory."""
     within, outside = Path(os.path.abspath(folder / given)), Path(os.path.abspath(given))
     # The run folder is looked in first, unless what is there is sglog's own or an older copy.
     is_copy = str(outside) in known.values() or known.get(given.as_posix()) is not None
@@ -79,7 +82,7 @@ def _find(folder: Path, given: Path, known: Mapping[str, str | None]) -> Path:
 
 
 def _free_name(folder: Path, source: Path, known: Mapping[str, str | None]) -> str:
-    """The file's own name, unless that would overwrite something else."""
+    """Return the copy's name: the file's own, or one under files/ if that is taken."""
     for name in (source.name, f"{layout.FILES}/{source.name}"):
         is_reserved = layout.is_reserved(name) or layout.is_checkpoint(name)
         is_free = not (folder / name).exists() and not is_reserved

@@ -60,6 +60,10 @@ class CheckpointInventory:
         newest_first = sorted(local, key=lambda item: -(item.recorded_save_ns() or 0))
         return [*newest_first, *self._trainers.values(), *self._folders.values()]
 
+    def sharded_files(self) -> list[str]:
+        """Return the files and listings of the sharded checkpoints that are whole."""
+        return [file for item in self._sharded.values() for file in item.files_to_send()]
+
     def owner_of(self, file: str) -> BaseCheckpoint | None:
         """Return the checkpoint that a file of the run folder is, is part of, or is listing of."""
         if checkpoint := self._by_last_file.get(file):

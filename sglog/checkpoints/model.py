@@ -16,6 +16,7 @@ from __future__ import annotations
 import abc
 import contextlib
 import functools
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -310,6 +311,19 @@ def files_of_record(record: Record, folder: Path) -> list[str]:
 def last_file_of(name: str) -> str:
     """Return the file that shows a store to hold a whole save of `add_checkpoint`."""
     return folders.listing_name(name) if name.endswith(layout.SHARDED_SUFFIX) else name
+
+
+def is_part_of_a_save(file: str) -> bool:
+    """Whether a file is named like a `.pth` of `add_checkpoint`, or like one of its shards."""
+    return layout.is_checkpoint(file) or sharded.folder_of(file) is not None
+
+
+def saved_with(file: str, among: Iterable[str]) -> list[str]:
+    """Return `file`, or for a part of a sharded checkpoint all of its parts and its listing."""
+    if (name := sharded.folder_of(file)) is None:
+        return [file]
+    listing = last_file_of(name)
+    return [other for other in among if other == listing or sharded.folder_of(other) == name]
 
 
 def delete_save(folder: Path, name: str) -> None:

@@ -13,7 +13,7 @@ from sglog.values import is_omegaconf
 
 
 def portable(state: Any) -> Any:
-    """`state` with its OmegaConf containers made plain, so that `weights_only=True` loads it."""
+    """Return `state` with plain containers for OmegaConf's, so `weights_only=True` loads it."""
     return _rebuild(state, lambda leaf: leaf, {})
 
 
@@ -24,6 +24,7 @@ class Snapshots:
         self._buffers: list[torch.Tensor] = []
 
     def take(self, state: Any) -> Any:
+        """Return a deep copy of `state`. Raises ValueError if it holds a tensor's shard."""
         # One buffer for each storage, not each tensor: tied weights and views stay shared.
         buffers: dict[tuple[torch.device, int], torch.Tensor] = {}
         others: dict[int, Any] = {}
@@ -46,12 +47,13 @@ class Snapshots:
 
         with torch.inference_mode(False):  # a buffer made in that mode could not be reused outside
             snapshot = _rebuild(state, copy_leaf, {})
-        for copied in others.values():  # all that lay within objects of other classes
+        for copied in others.values():  # deepcopy's memo, with the tensors inside other objects
             refuse_shard(copied)
         del self._buffers[len(buffers) :]
         return snapshot
 
     def _buffer(self, number: int, source: torch.Tensor) -> torch.Tensor:
+        """Return the buffer with this number, replacing it if `source` has another size."""
         if number == len(self._buffers) or len(self._buffers[number]) != len(source):
             fresh = torch.empty_like(source, device="cpu", pin_memory=source.is_cuda)
             self._buffers[number : number + 1] = [fresh]
@@ -70,7 +72,7 @@ def _is_dense(value: Any) -> bool:
 
 
 def _rebuild(value: Any, leaf: Callable[[Any], Any], seen: dict[int, Any]) -> Any:
-    """The same containers anew, with `leaf` applied to all else."""
+    """Copy nested dicts, lists and tuples, and apply `leaf` to every other value in them."""
     if id(value) in seen:
         return seen[id(value)]
     result: Any

@@ -108,6 +108,8 @@ class CheckpointLane(UploadLane):
         may_grow = checkpoint.is_folder and not checkpoint.can_vanish  # a folder of the user's
         for name in versions:
             file = upload.files[name] = None if may_grow else FrozenFile(self._folder / name, False)
+            if file and checkpoint.is_folder and file.version != versions[name]:
+                raise FileChangedError(f"{checkpoint.name} may have other files by now")
             versions[name] = file.version if file else versions[name]
         if not checkpoint.is_whole():
             raise FileChangedError(f"{checkpoint.name} has changed")

@@ -20,6 +20,7 @@ from sglog._util import (
     log,
     safe_join,
 )
+from sglog.checkpoints import is_part_of_a_save
 from sglog.format import (
     DamagedManifestError,
     Manifest,
@@ -141,7 +142,7 @@ class _Restorer:
             for name in logs:
                 self._merge(name)
         self._ledger.save()
-        checkpoints = [name for name in self._sizes if layout.is_checkpoint(name)]
+        checkpoints = [name for name in self._sizes if is_part_of_a_save(name)]
         return Restored(checkpoints, DeferredFiles(self._store, self._folder, deferred))
 
     def _may_lack(self, name: str) -> bool:

@@ -77,13 +77,15 @@ class FileSelection:
         return {name: version for name, version in files.items() if not _is_large(name, version)}
 
     def large_files(self, inventory: CheckpointInventory, everything: bool) -> dict[str, Version]:
-        """Return the checkpoints' files and the user's large ones, or else only the .pth files."""
+        """Return the checkpoints' files and the user's large ones, or only `add_checkpoint`'s."""
+        shards = inventory.sharded_files()
         if not everything:
             names = filter(layout.is_checkpoint, os.listdir(self._folder))
-            return self._versions((name for name in names if name[0] != "."), inventory)
+            return self._versions([*(name for name in names if name[0] != "."), *shards], inventory)
+        found = self._versions({*self._names(into_media=False), *shards}, inventory)
         return {
             name: version
-            for name, version in self._versions(self._names(into_media=False), inventory).items()
+            for name, version in found.items()
             if _is_checkpoints(name, inventory) or _is_large(name, version)
         }
 

@@ -7,6 +7,7 @@ import uuid
 from collections.abc import Iterable
 
 from sglog._util import log
+from sglog.checkpoints import is_part_of_a_save, saved_with
 from sglog.format import Manifest, layout, unnamed_label
 from sglog.storage import FrozenFile, OnBytes, Store, ignore_bytes
 from sglog.sync import staleness
@@ -105,7 +106,7 @@ class StoredRun:
         else:
             is_stale = staleness.is_stale(self._folder, local, remote, sizes, self.ledger)
         if is_stale:
-            self.of_other_machines = set(filter(layout.is_checkpoint, sizes))
+            self.of_other_machines = set(filter(is_part_of_a_save, sizes))
             self.is_ahead = remote.last_started >= local.last_started
         if is_stale and self.is_ahead:
             self._off_limits = set(filter(layout.is_shared_by_launches, sizes))
@@ -120,11 +121,17 @@ class StoredRun:
 
     def keep_aside(self, name: str, reason: str) -> None:
         """Copy a stored file under previous/, before something of doubtful worth replaces it."""
-        target = f"{layout.PREVIOUS}/{unnamed_label()}-{uuid.uuid4().hex[:6]}/{name}"
-        self.store.copy(name, target)
-        self.of_other_machines.discard(name)
+        target = f"{layout.PREVIOUS}/{unnamed_label()}-{uuid.uuid4().hex[:6]}"
+        for file in saved_with(name, self.sizes.copy()):
+            self.store.copy(file, f"{target}/{file}")
+            self.of_other_machines.discard(file)
         log.warning(
-            "sglog: %s. The stored %s is kept as %s/%s", reason, name, self.store.url, target
+            "sglog: %s. The stored %s is kept as %s/%s/%s",
+            reason,
+            name,
+            self.store.url,
+            target,
+            name,
         )
 
     def delete(self, names: Iterable[str]) -> None:

@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 import torch
 import torch.distributed.checkpoint as dcp
+from processes import wait_for
 from readers import RUN
 
 import sglog
@@ -87,6 +88,50 @@ def test_a_kill_during_a_save_leaves_the_old_one_or_the_new(kill_points):
         assert len(shards(copy / "experiment/last.dcp")) == 1
     assert set(found[:first]) <= {(1, 1)}
     assert list(dict.fromkeys(found[first:])) == [(1, 1), (2, 1), (2, 2)]
+
+
+def test_storage_has_a_whole_save_at_every_moment_and_one_at_the_end(kill_points):
+    with open_run() as logger:
+        save(logger, 1)
+    copies = kill_points(STORE, ["last.dcp", LISTING])
+    with open_run() as logger:
+        save(logger, 2)
+    assert (len(shards(STORE / "last.dcp")), len(os.listdir(STORE / "last.dcp"))) == (1, 3)
+    found = []
+    for copy in list(copies):
+        with open_run(storage_location=copy, checkpoints_dir_path=f"{copy}_empty_disk") as logger:
+            found.append((load(copy / "experiment/last.dcp"), download(logger)))
+    assert list(dict.fromkeys(found)) == [(1, 1), (2, 1), (2, 2)]
+
+
+def test_it_is_uploaded_without_being_asked_and_a_stale_folder_does_not_undo_it():
+    with open_run() as logger:
+        save(logger, 1)
+    shutil.copytree(RUN, "stale")
+    with open_run() as logger:
+        save(logger, 2, blocking=False)
+        wait_for(lambda: sglog.read_run(STORE).checkpoints["last.dcp"].step == 2)
+    with open_run(checkpoints_dir_path="stale") as logger:
+        logger.upload()
+    assert load(STORE / "last.dcp") == 2
+    with open_run(checkpoints_dir_path="stale") as logger:
+        assert download(logger) == 2
+
+
+def test_another_machines_save_is_kept_aside_whole(bucket, s3_proxy):
+    for value, disk in enumerate("ab"):
+        with open_run(storage_location=bucket.url, checkpoints_dir_path=disk) as logger:
+            save(logger, value)
+    s3_proxy.set_outage("refuse")
+    with open_run(storage_location=bucket.url, checkpoints_dir_path="a") as logger:
+        save(logger, 2)
+        s3_proxy.set_outage(None)
+    for name, data in bucket.contents().items():  # as `aws s3 sync` does
+        Path("copy", name).parent.mkdir(parents=True, exist_ok=True)
+        Path("copy", name).write_bytes(data)
+    (aside,) = Path("copy").glob("experiment/previous/*/last.dcp")
+    assert (load(aside), load("copy/experiment/last.dcp")) == (1, 2)
+    assert len(shards(Path("copy/experiment/last.dcp"))) == 1
 
 
 def test_a_background_save_has_the_values_of_the_call(logger):

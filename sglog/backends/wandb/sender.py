@@ -13,7 +13,7 @@ from sglog.backends.wandb.artifacts import ArtifactUpload, ArtifactUploader
 from sglog.backends.wandb.client import WandbClient
 from sglog.backends.wandb.files import RunFiles
 from sglog.backends.wandb.kinds import KIND_TABLE, AsMedia, AsRowValues
-from sglog.format import Position, Record, merged
+from sglog.format import Position, Record, is_save, merged
 
 
 class WandbSender(RecordSender[AsMedia | AsRowValues]):
@@ -72,7 +72,9 @@ class WandbSender(RecordSender[AsMedia | AsRowValues]):
             self.history.media_ids.add(media_id)
 
     def add_file(self, name: str, record: Record) -> None:
-        self.files.add(name, may_be_held=record.position <= self._written_before)
+        is_stale = self._is_superseded and self.is_from_earlier_launch(record)
+        if not (is_stale and is_save(record.kind, record.meta)):
+            self.files.add(name, may_be_held=record.position <= self._written_before)
 
     def config_changed(self) -> None:
         self._config_is_due = True
