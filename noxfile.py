@@ -69,6 +69,17 @@ def mlflow(session: nox.Session) -> None:
     session.run("pytest", "tests/integration/with_mlflow", *session.posargs)  # one server, so no -n
 
 
+@nox.session
+def emulators(session: nox.Session) -> None:
+    """Google Cloud Storage and Azure, against their emulators. It needs Node.js for Azurite."""
+    _install(session, "gcs,azure", TORCH, "gcp-storage-emulator==2026.7.*")
+    node = Path(session.virtualenv.location, "node")
+    npm = ["npm", "install", "--silent", "--no-audit", "--no-fund", "--ignore-scripts"]
+    session.run_install(*npm, "--prefix", node, "azurite@3.35", external=True)
+    env = {"AZURITE_BLOB": str(node / "node_modules/.bin/azurite-blob")}
+    session.run("pytest", "-n", "2", "tests/integration/with_emulators", *session.posargs, env=env)
+
+
 @nox.session(venv_backend="micromamba", python="3.10")
 def super_gradients(session: nox.Session) -> None:
     """SuperGradients, and the suite on the oldest dependencies that sglog supports."""

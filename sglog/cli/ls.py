@@ -16,6 +16,7 @@ from sglog.cli import output, overview, tag_filter
 from sglog.reading.run import Run
 from sglog.reading.search import find_runs, natural_sort_key
 from sglog.reading.source import Source
+from sglog.storage import in_parallel
 
 SUMMARY = "list runs, with their metrics and the config values that differ"
 _EXAMPLES = """examples:
@@ -23,11 +24,12 @@ _EXAMPLES = """examples:
   sglog ls runs --metric 'valid/*' --sort valid/loss
   sglog ls s3://bucket/prefix --max valid/accuracy --sort valid/accuracy"""
 _DEFAULT_METRICS, _SETTINGS, _SETTING_LENGTH = 3, 6, 24
+_RUNS_AT_ONCE, _WHOLE_RUNS_AT_ONCE = 32, 4
 
 
 @dataclass
 class Row:
-    """What `ls` keeps of a run, so that only one whole run is in memory at a time."""
+    """What `ls` keeps of a run, so that few whole runs are in memory at a time."""
 
     name: str
     location: str
@@ -48,7 +50,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "roots",
         nargs="*",
         metavar="ROOT",
-        help="a folder or s3:// URL to search (default: runs, or else this folder)",
+        help="a folder or a URL to search (default: runs, or else this folder)",
     )
     flags = {"--metric": "last", "--min": "lowest", "--max": "highest"}
     for flag, which in flags.items():
@@ -66,13 +68,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     """List the runs. The exit code is 1 if one of them could not be read."""
     roots = args.roots or ["runs" if os.path.isdir("runs") else "."]
-    rows, code = [], 0
-    for name, source in _sources(roots, args.all):
-        try:
-            rows.append(_row(name, Run(source), args))
-        except output.EXPECTED_ERRORS as error:  # one bad run must not hide the others
-            output.print_error(error)
-            code = 1
+    rows, errors = _read_rows(list(_sources(roots, args.all)), args)
+    for error in errors:
+        output.print_error(error)
+    code = 1 if errors else 0
     rows.sort(
         key=lambda row: natural_sort_key(row.name), reverse=args.reverse and args.sort is None
     )
@@ -95,6 +94,23 @@ def _sources(roots: list[str], with_previous: bool) -> Iterator[tuple[str, Sourc
         for path, source in find_runs(Source.at(root), with_previous):
             full_name = f"{root.rstrip('/')}/{path}".rstrip("/")
             yield full_name if len(roots) > 1 else path or source.parts[-1], source
+
+
+def _read_rows(
+    sources: list[tuple[str, Source]], args: argparse.Namespace
+) -> tuple[list[Row], list[Exception]]:
+    """Read the runs, the remote ones in parallel. Returns the errors of the bad ones apart."""
+
+    def read(found: tuple[str, Source]) -> Row | Exception:
+        try:
+            return _row(found[0], Run(found[1]), args)
+        except output.EXPECTED_ERRORS as error:  # one bad run must not hide the others
+            return error
+
+    limit = _WHOLE_RUNS_AT_ONCE if args.min or args.max else _RUNS_AT_ONCE
+    results = in_parallel(read, sources, 1 if all(item.folder for _, item in sources) else limit)
+    rows = [result for result in results if isinstance(result, Row)]
+    return rows, [result for result in results if isinstance(result, Exception)]
 
 
 def _row(name: str, run: Run, args: argparse.Namespace) -> Row:

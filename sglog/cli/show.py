@@ -51,7 +51,7 @@ def _report(shown: Run, names: list[str]) -> dict[str, Any]:
         else:
             last, count = shown.media(name), len(shown.steps(name))
             media[name] = {"kind": last.kind, "axis": last.axis, "count": count, "step": last.step}
-    is_local = not shown.location.startswith("s3://")
+    is_local = "://" not in shown.location
     return {
         "name": shown.name,
         "location": shown.location,

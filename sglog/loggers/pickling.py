@@ -16,6 +16,7 @@ from sglog.backends import Backend
 from sglog.distributed import RankGate
 from sglog.loggers import registry
 from sglog.session import FirstLaunch, SessionRef, with_defaults
+from sglog.storage import WithheldOptions
 from sglog.version import __version__
 
 VERSION = 2
@@ -74,11 +75,19 @@ def _to_state(ref: SessionRef) -> _State:
         }
     return {
         "version": VERSION,
-        "options": dict(ref.options),
+        "options": {
+            **ref.options,
+            "storage_options": _without_secrets(ref.options["storage_options"]),
+        },
         "run_id": ref.run_id,
         "rank": ref.gate.__getstate__(),
         "first_launch": first,
     }
+
+
+def _without_secrets(given: object) -> dict[str, Any] | None:
+    """Return what a pickle holds for `storage_options`: an empty dict if there were any."""
+    return {} if given or isinstance(given, WithheldOptions) else None
 
 
 def can_unpack(attributes: dict[str, Any]) -> bool:
@@ -101,6 +110,8 @@ def unpack(
         )
     state: _State = attributes.pop(STATE_KEY, None) or _compat.upgrade_logger(attributes)
     options = with_defaults(state["options"])
+    if options["storage_options"] is not None:
+        options["storage_options"] = WithheldOptions()
     gate = RankGate.__new__(RankGate)
     gate.__setstate__(state["rank"])
     launch = None

@@ -7,7 +7,8 @@ from __future__ import annotations
 
 import importlib
 import os
-from typing import TYPE_CHECKING
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
 
 __all__ = ["Best", "Checkpoint", "Media", "Run", "Scalars", "read_run"]
 
@@ -23,15 +24,19 @@ else:
         return getattr(importlib.import_module("sglog.reading.run"), name)
 
 
-def read_run(path_or_url: str | os.PathLike[str]) -> Run:
+def read_run(
+    path_or_url: str | os.PathLike[str], *, storage_options: Mapping[str, Any] | None = None
+) -> Run:
     """Open a run for reading: its configs, curves, media and checkpoints.
 
     The run can be live. The result holds what was on disk at this call, so call again for more.
     Nothing is written to the run, and nothing is unpickled.
 
     Args:
-        path_or_url: A run folder, its copy at `s3://bucket/prefix/name`, or a plain TensorBoard
-            folder, of which only the scalars and hparams are read.
+        path_or_url: A run folder, its copy at a URL such as `s3://bucket/prefix/name`, or a plain
+            TensorBoard folder, of which only the scalars and hparams are read.
+        storage_options: For a URL, as a logger takes them. By default they come from the JSON in
+            the variable `SGLOG_STORAGE_OPTIONS`.
 
     Returns:
         The run. Its logs are parsed when they are first needed.
@@ -39,10 +44,10 @@ def read_run(path_or_url: str | os.PathLike[str]) -> Run:
     Raises:
         FileNotFoundError: There is no run at that location.
         LoggerError: Storage cannot be read, or the run's format is newer than this sglog.
-        ValueError: The location is empty, or a URL of another form.
+        ValueError: The location is empty, or a URL of no known store.
         TypeError: The location is neither a str nor a path.
     """
     from sglog.reading.run import Run  # imports numpy
     from sglog.reading.source import Source
 
-    return Run(Source.at(path_or_url))
+    return Run(Source.at(path_or_url, storage_options))

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import difflib
-import functools
 import os
 from collections.abc import Iterable
 from pathlib import Path
@@ -15,6 +14,7 @@ from numpy.typing import NDArray
 from sglog._util import MissingFileError, log
 from sglog.format import KINDS, Manifest, layout, parse_line, segments
 from sglog.reading import checkpoints, event_reader, identity, journal_reader
+from sglog.reading.caching import cached_property
 from sglog.reading.history import History, Series
 from sglog.reading.results import Best, Checkpoint, Media, Scalars
 from sglog.reading.source import Source
@@ -52,7 +52,7 @@ class Run:
         self.name: str = source.parts[-1]
         """The name of its folder."""
         self.location: str = source.url
-        """Where it is read from: an absolute path, or an s3:// URL."""
+        """Where it is read from: an absolute path, or a URL."""
 
     def __repr__(self) -> str:
         return f"<Run {self.location!r}, {self.status}>"
@@ -214,7 +214,7 @@ class Run:
         }
         return pd.DataFrame(columns, copy=False)
 
-    @functools.cached_property
+    @cached_property
     def _history(self) -> History:
         if self._has_records:
             return journal_reader.read(self._source)
@@ -224,7 +224,7 @@ class Run:
             log.warning(message, self.location)
         return history
 
-    @functools.cached_property
+    @cached_property
     def _end(self) -> History:
         """As much of the history as says where the run stands."""
         if "_history" not in vars(self) and (end := journal_reader.read_end(self._source)):

@@ -1,9 +1,8 @@
-"""A folder to read from, on a disk or in S3."""
+"""A folder to read from, on a disk or in remote storage."""
 
 from __future__ import annotations
 
 import contextlib
-import functools
 import os
 import tempfile
 from collections.abc import Iterator
@@ -16,13 +15,23 @@ from sglog._util import (
     describe_error,
     describe_value,
     is_safe_path,
+    read_option,
     safe_join,
 )
-from sglog.storage import FolderStore, Store, open_s3
+from sglog.reading.caching import cached_property
+from sglog.storage import (
+    FolderStore,
+    Store,
+    checked_url,
+    in_parallel,
+    is_url,
+    open_url,
+    to_storage_options,
+)
 
 
 class Source:
-    """Read-only access to a local folder or an S3 prefix, whose top level is listed only once.
+    """Read-only access to a local folder or a remote one, whose top level is listed only once.
 
     A name is a path relative to the folder, with forward slashes.
     """
@@ -31,19 +40,19 @@ class Source:
         self._store = store
         self.url = store.url
         self.folder = folder
-        """The local folder, or None if the source is in S3."""
+        """The local folder, or None if the source is remote."""
 
     @classmethod
-    def at(cls, location: object) -> Source:
-        """Return the source at a path or an s3:// URL. Raises as `read_run` does for a bad one."""
+    def at(cls, location: object, storage_options: object = None) -> Source:
+        """Return the source at a path or a URL. Raises as `read_run` does for a bad one."""
         text = os.fspath(location) if isinstance(location, os.PathLike) else location
         if not isinstance(text, str):
-            raise TypeError(f"expected a path or an s3:// URL, got {describe_value(location)}")
-        scheme, is_url, rest = text.partition("://")
-        if is_url and scheme == "s3" and rest[:1] not in ("", "/"):
-            return cls(open_s3(text.rstrip("/")), None)
-        if is_url or not text:
-            raise ValueError(f"expected a path or s3://bucket/prefix, got {text!r}")
+            raise TypeError(f"expected a path or a URL, got {describe_value(location)}")
+        options = read_option("storage_options", to_storage_options, storage_options)
+        if is_url(text := text.removeprefix("file://")):
+            return cls(open_url(checked_url(text), options), None)
+        if not text:
+            raise ValueError("expected a path or a URL, got ''")
         path = Path(os.path.expanduser(text))  # Path's own raises for an unknown user
         if not path.is_dir():
             raise MissingFileError(
@@ -81,7 +90,7 @@ class Source:
         """The names of the subfolders that are not hidden, sorted."""
         return sorted(name for name in self._listing[1] if name and not name.startswith("."))
 
-    @functools.cached_property
+    @cached_property
     def _listing(self) -> tuple[dict[str, int], list[str]]:
         with self._explaining_failure():
             return self._store.listing()
@@ -124,15 +133,15 @@ class Source:
         return data
 
     def download(self, name: str, target: Path) -> Path:
+        """Copy the file or folder `name` into the folder `target`, and return its new path."""
         if not (names := self.sizes(name)):
             raise MissingFileError(f"{self.url} has no file or folder named {name!r}")
         if self.folder and target.resolve() == self.folder.resolve():
             return target / name
         # Every name is checked before the first is written.
         paths = {self._checked(file): _confined(target, file) for file in names}
-        for file, path in paths.items():
-            with self._explaining_failure():
-                self._store.download(file, path, durable=False)
+        with self._explaining_failure():
+            in_parallel(lambda file: self._store.download(file, paths[file], durable=False), paths)
         return target / name
 
     def _checked(self, name: str) -> str:
@@ -144,7 +153,7 @@ class Source:
 
     @contextlib.contextmanager
     def _explaining_failure(self) -> Iterator[None]:
-        """Turn remote failures into LoggerError. boto3's exceptions have no base in common."""
+        """Turn remote failures into LoggerError. The clients' exceptions have no base in common."""
         try:
             yield
         except (FileNotFoundError, LoggerError):

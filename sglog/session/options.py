@@ -21,7 +21,7 @@ from sglog._util import (
 )
 from sglog.backends import Backend
 from sglog.checkpoints import Retention
-from sglog.storage import storage_location
+from sglog.storage import storage_location, to_storage_options
 
 
 @dataclass(frozen=True)
@@ -53,6 +53,8 @@ class LoggerOptions(TypedDict, total=False):
     """Upload the records, media, text logs and other files of the run folder."""
     upload_interval: Annotated[float | None, Option(60.0, optional(to_seconds))]
     """Seconds between automatic uploads to storage. None leaves it to `upload()` and `close()`."""
+    storage_options: Annotated[Mapping[str, Any] | None, Option(None, to_storage_options)]
+    """For the store: S3's headers, such as `ServerSideEncryption`, or fsspec's options. Secret."""
     monitor_system: Annotated[bool, Option(False)]
     """Log CPU, memory, disk and NVIDIA GPUs under `system/` every 10 s."""
     capture_console: Annotated[bool, Option(False)]

@@ -18,7 +18,7 @@ from sglog.format import FolderLock, Index, Status, layout
 from sglog.session import exits, opening
 from sglog.session.console import ConsoleLog
 from sglog.session.options import Options, retention_of
-from sglog.storage import open_store
+from sglog.storage import open_store, threads_kept_ready
 from sglog.sync import SyncManager, unique_names
 from sglog.values import Call, Encoded, ScalarCall
 from sglog.writer import OpenRunFolder
@@ -43,7 +43,12 @@ class PrimarySession:
         self._resources = contextlib.ExitStack()  # and these after the last upload
 
         # Whatever can be refused is asked first, while the earlier run is still in its place.
-        store = open_store(options["storage_location"], options["experiment_name"], self.folder)
+        store = open_store(
+            options["storage_location"],
+            options["experiment_name"],
+            self.folder,
+            options["storage_options"],
+        )
         storage = opening.StorageProbe(store, self._reporter)
         for backend in backends:
             backend.check()
@@ -67,6 +72,8 @@ class PrimarySession:
             except OSError as error:
                 raise LoggerError(f"cannot open {self.folder}: {describe_error(error)}") from error
             self._resources.push(on_failure.pop_all())
+        if store is not None:
+            self._resources.enter_context(threads_kept_ready())
 
         self.run_id = manifest.id
         index = self._local.index  # the records of a lost machine can be behind its checkpoints

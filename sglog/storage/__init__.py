@@ -1,9 +1,17 @@
-"""Stores, such as S3 or a mounted folder. They move bytes, and know nothing of runs."""
+"""Stores, such as a bucket or a mounted folder. They move bytes, and decide nothing about runs."""
 
 from sglog.storage.folder import FolderStore
 from sglog.storage.frozen_file import FileChangedError, FrozenFile, Version, version_of
-from sglog.storage.locations import open_s3, open_store, storage_location, store_url
-from sglog.storage.pool import in_parallel
+from sglog.storage.locations import (
+    checked_url,
+    is_url,
+    open_store,
+    open_url,
+    storage_location,
+    store_url,
+)
+from sglog.storage.options import WithheldOptions, to_storage_options
+from sglog.storage.pool import in_parallel, threads_kept_ready
 from sglog.storage.store import OnBytes, Store, StoredFile, ignore_bytes
 
 __all__ = [
@@ -14,11 +22,16 @@ __all__ = [
     "Store",
     "StoredFile",
     "Version",
+    "WithheldOptions",
+    "checked_url",
     "ignore_bytes",
     "in_parallel",
-    "open_s3",
+    "is_url",
     "open_store",
+    "open_url",
     "storage_location",
     "store_url",
+    "threads_kept_ready",
+    "to_storage_options",
     "version_of",
 ]

@@ -1,4 +1,4 @@
-"""From the text of a `storage_location` to its `Store`."""
+"""From the text of a `storage_location`, or of a URL to read, to its `Store`."""
 
 from __future__ import annotations
 
@@ -9,14 +9,78 @@ from typing import Any
 
 from sglog._util import URL_PATTERN, optional, to_local_path, to_text
 from sglog.storage.folder import FolderStore
+from sglog.storage.options import options_for
 from sglog.storage.store import Store
 
+_BUCKET = re.compile(r"[A-Za-z0-9._-]{3,255}")
+_HAVE_BUCKETS = ("s3", "gs", "gcs", "az", "abfs", "abfss")
+_NO_STORES = ("http", "https")
+_PASSWORD_OR_QUERY = re.compile(r"[^/]*:.*@|.*\?[^/]*=", re.DOTALL)
 
-def open_s3(url: str) -> Store:
-    """The store at `s3://bucket/prefix`. Loads boto3, but does not touch the network."""
-    from sglog.storage.s3 import S3Store
 
-    return S3Store.at(url)
+def storage_location(value: Any) -> str:
+    """Read a `storage_location`. Returns "local", a URL or an absolute path."""
+    location = optional(to_text)(value) or "local"
+    if location.lower() == "local":
+        return "local"
+    if location.lower() == "s3":
+        return checked_url("s3://")
+    if (url := URL_PATTERN.fullmatch(location)) and url[1].lower() == "file" and ":/" in location:
+        return str(to_local_path(location.partition(":")[2].removeprefix("//")))
+    if url and (url[1].lower() == "s3" or ":/" in location):
+        return checked_url(location)
+    return str(to_local_path(location))
+
+
+def checked_url(text: str) -> str:
+    """Return a store's URL in its usual spelling.
+
+    Raises:
+        ValueError: It is no such URL, or it holds a secret, which would be written to run.json.
+    """
+    scheme, _, rest = text.partition(":")
+    scheme, rest = scheme.lower(), rest.removeprefix("/").removeprefix("/")
+    if scheme in _HAVE_BUCKETS:
+        rest = "/".join(filter(None, rest.split("/")))
+    if scheme == "s3" and _BUCKET.fullmatch(rest.partition("/")[0]):
+        return f"s3://{rest}"
+    if _PASSWORD_OR_QUERY.match(rest):
+        raise ValueError(
+            f"this {scheme}:// URL has a password or a query. Give those in storage_options, "
+            "which are kept secret"
+        )
+    if scheme == "s3" or (scheme in _HAVE_BUCKETS and not rest):
+        raise ValueError(f"expected {scheme}://bucket or {scheme}://bucket/prefix, got {text!r}")
+    from sglog.storage import filesystems
+
+    if scheme in _NO_STORES or not filesystems.is_known(scheme) or not rest or "::" in text:
+        raise ValueError(
+            f"expected a folder or a URL of s3://, gs://, az:// or another of fsspec's file "
+            f"systems, got {text!r}"
+        )
+    return f"{scheme}://{rest.rstrip('/')}"
+
+
+def is_url(location: str) -> bool:
+    """Return whether a checked location is a URL, and not a path."""
+    return "://" in location
+
+
+def open_url(url: str, storage_options: Mapping[str, Any] | None = None) -> Store:
+    """Return the store at a checked URL. Its client is loaded, but nothing is asked of it yet.
+
+    Raises:
+        LoggerError: The client is not installed, or its own settings are bad.
+        ValueError: One of the options means nothing to S3.
+    """
+    options = options_for(url, storage_options)
+    if url.startswith("s3://"):
+        from sglog.storage.s3 import S3Store
+
+        return S3Store.at(url, options)
+    from sglog.storage.filesystems import open_filesystem
+
+    return open_filesystem(url, options)
 
 
 def open_store(
@@ -25,17 +89,21 @@ def open_store(
     run_folder: Path,
     storage_options: Mapping[str, Any] | None = None,
 ) -> Store | None:
-    """Return the store of one run, or None if it has none. Does not touch the network."""
+    """Return the store of one run, or None if it has none. Raises as `open_url` does."""
     if (url := store_url(location, experiment_name, run_folder)) is None:
         return None
-    return open_s3(url) if url.startswith("s3://") else FolderStore(Path(url))
+    if is_url(location):
+        return open_url(location, storage_options).child(experiment_name)
+    if storage_options:
+        raise ValueError(f"storage_options: the folder {location} takes none")
+    return FolderStore(Path(url))
 
 
 def store_url(location: str, experiment_name: str, run_folder: Path) -> str | None:
-    """Return the `url` that `open_store`'s store has, without looking for credentials."""
+    """Return the `url` that `open_store`'s store has, without making a client."""
     if location == "local":
         return None
-    if location.startswith("s3://"):
+    if is_url(location):
         return f"{location}/{experiment_name}"
     target, source = Path(location, experiment_name).resolve(), run_folder.resolve()
     if target == source:
@@ -45,22 +113,3 @@ def store_url(location: str, experiment_name: str, run_folder: Path) -> str | No
             f"storage_location: {target} and the run folder {source} lie one inside the other"
         )
     return str(target)
-
-
-_BUCKET = re.compile(r"[A-Za-z0-9._-]{3,255}")
-
-
-def storage_location(value: Any) -> str:
-    """`local`, `s3://bucket[/prefix]` or an absolute path."""
-    location = optional(to_text)(value) or "local"
-    if location.lower() == "local":
-        return "local"
-    url = URL_PATTERN.fullmatch(location)
-    if location.lower() == "s3" or (url and url[1].lower() == "s3"):
-        bucket, *prefix = (url[2] if url else "").split("/")
-        if not _BUCKET.fullmatch(bucket):
-            raise ValueError(f"expected s3://bucket or s3://bucket/prefix, got {location!r}")
-        return "/".join([f"s3://{bucket}", *filter(None, prefix)])
-    if url and ":/" in location:
-        raise ValueError(f"expected 'local', s3://bucket/prefix or a folder, got {location!r}")
-    return str(to_local_path(location))

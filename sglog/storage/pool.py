@@ -1,7 +1,8 @@
 """The threads that all transfers of a process share.
 
 `concurrent.futures` would not do: its pools refuse work once the main thread has ended, just when
-a logger that was never closed has its last files to send.
+a logger that was never closed has its last files to send. There are no locks here, because a
+signal handler that closes a run can interrupt the main thread anywhere.
 """
 
 from __future__ import annotations
@@ -9,95 +10,111 @@ from __future__ import annotations
 import collections
 import contextlib
 import os
+import queue
 import threading
-from collections.abc import Callable, Iterable
-from typing import Any, TypeVar
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any, Generic, TypeVar
 
 THREADS = 32
+_IDLE_SECONDS = 0.2
 
 _Item = TypeVar("_Item")
 _Result = TypeVar("_Result")
 
 
-class _Batch:
-    """One call of `in_parallel`. Its counters are guarded by the pool's lock."""
-
-    def __init__(self, function: Callable[[Any], Any], items: Iterable[Any]) -> None:
-        self.function = function
-        self.waiting = collections.deque(enumerate(items))
-        self.results: list[Any] = [None] * len(self.waiting)
-        self.errors: dict[int, BaseException] = {}
-        self.unfinished = len(self.waiting)
-        self.is_done = threading.Event()
-
-
 class _Pool:
-    """Daemon threads that serve all batches in turn."""
+    """Daemon threads that start on demand, and end when idle unless they are kept ready."""
 
     def __init__(self) -> None:
-        self._changed = threading.Condition()
-        self._batches: collections.deque[_Batch] = collections.deque()
-        self._threads = 0
+        self.tasks: queue.SimpleQueue[Callable[[], None]] = queue.SimpleQueue()
+        self.threads: set[threading.Thread] = set()
+        self.keepers: set[object] = set()
 
-    def run(self, batch: _Batch) -> None:
-        with self._changed:
-            self._batches.append(batch)
-            with contextlib.suppress(RuntimeError):  # the interpreter is exiting
-                while self._threads < min(THREADS, len(batch.waiting) - 1):
-                    threading.Thread(target=self._serve, name="sglog-transfer", daemon=True).start()
-                    self._threads += 1
-            self._changed.notify(len(batch.waiting) - 1)
-        while self._run_next(batch):
-            pass
-        batch.is_done.wait()
+    def add_threads(self, count: int) -> None:
+        with contextlib.suppress(RuntimeError):  # Python is exiting, or the system has no more
+            for _ in range(min(count, THREADS - len(self.threads))):
+                thread = threading.Thread(target=self._serve, name="sglog-transfer", daemon=True)
+                thread.start()
+                self.threads.add(thread)
 
     def _serve(self) -> None:
-        while True:
-            with self._changed:
-                self._changed.wait_for(lambda: self._batches)
-                batch = self._batches[0]
-                self._batches.rotate(-1)
-            self._run_next(batch)
-
-    def _run_next(self, batch: _Batch) -> bool:
-        with self._changed:
-            if not batch.waiting:
-                return False
-            index, item = batch.waiting.popleft()
-            if not batch.waiting:
-                self._batches.remove(batch)
-        try:
-            batch.results[index] = batch.function(item)
-        except Exception as error:
-            batch.errors[index] = error
-        with self._changed:
-            batch.unfinished -= 1
-            if not batch.unfinished:
-                batch.is_done.set()
-        return True
+        with contextlib.suppress(queue.Empty):
+            while True:
+                self.tasks.get(timeout=None if self.keepers else _IDLE_SECONDS)()
+        self.threads.discard(threading.current_thread())
 
 
 _pool = _Pool()
 
-
-def _forget_threads() -> None:
-    global _pool
-    _pool = _Pool()
+if hasattr(os, "register_at_fork"):  # a child has none of its parent's threads
+    os.register_at_fork(after_in_child=lambda: _Pool.__init__(_pool))
 
 
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_forget_threads)
+@contextlib.contextmanager
+def threads_kept_ready() -> Iterator[None]:
+    """Start all threads and keep them for a block that may last until the interpreter exits.
+
+    From Python 3.12 none can be started then, so the last transfers would go one at a time.
+    """
+    _pool.keepers.add(keeper := object())
+    try:
+        _pool.add_threads(THREADS)
+        yield
+    finally:
+        _pool.keepers.discard(keeper)
+        for _ in range(len(_pool.threads)):
+            _pool.tasks.put(lambda: None)  # so that each starts to count its idle time
 
 
-def in_parallel(function: Callable[[_Item], _Result], items: Iterable[_Item]) -> list[_Result]:
-    """Call `function` on every item, many at a time, and return the results in the items' order.
+class _Batch(Generic[_Item, _Result]):
+    """The items of one call of `in_parallel`, and what has become of them."""
+
+    def __init__(self, function: Callable[[_Item], _Result], items: Iterable[_Item]) -> None:
+        self._function = function
+        self.waiting = collections.deque(enumerate(items))
+        self.results: list[Any] = [None] * len(self.waiting)
+        self.errors: dict[int, BaseException] = {}
+        self.finished: queue.SimpleQueue[None] = queue.SimpleQueue()
+
+    def run_next(self, caught: type[BaseException]) -> bool:
+        """Run one item. Returns False if none was left to begin."""
+        try:
+            index, item = self.waiting.popleft()
+        except IndexError:
+            return False
+        try:
+            self.results[index] = self._function(item)
+        except caught as error:
+            self.errors[index] = error
+        self.finished.put(None)
+        return True
+
+    def take_turn(self) -> None:
+        """Run one item on a thread of the pool, and queue up again behind the other batches."""
+        if self.run_next(BaseException) and self.waiting:
+            _pool.tasks.put(self.take_turn)
+
+
+def in_parallel(
+    function: Callable[[_Item], _Result], items: Iterable[_Item], limit: int = THREADS
+) -> list[_Result]:
+    """Call `function` on every item, up to `limit` at a time, and return the results in order.
 
     It waits for all calls, and then raises the error of the first item that failed. The calling
     thread works on its own items too, so calls can nest, and none waits for a free thread.
     """
     batch = _Batch(function, items)
-    if batch.waiting:
-        _pool.run(batch)
+    helpers = min(limit, len(batch.waiting)) - 1
+    _pool.add_threads(helpers)
+    for _ in range(helpers):
+        _pool.tasks.put(batch.take_turn)
+    try:
+        while batch.run_next(Exception):
+            pass
+        for _ in batch.results:
+            batch.finished.get()
+    finally:
+        batch.waiting.clear()  # after Ctrl-C
     if batch.errors:
         raise batch.errors[min(batch.errors)]
     return batch.results

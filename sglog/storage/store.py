@@ -14,7 +14,10 @@ from sglog._util import atomic
 from sglog.storage.frozen_file import FrozenFile
 
 OnBytes = Callable[[int], None]
-"""Is told each count of bytes that has moved, from any thread. It may raise to cancel."""
+"""Is told each count of bytes that has moved, from any thread. It may raise to cancel.
+
+The counts of one call add up to the file's size, or to more if a download had to start over.
+"""
 
 
 def ignore_bytes(count: int) -> None:
@@ -27,7 +30,7 @@ class StoredFile:
 
     size: int
     stamp: str
-    """Changes when the file is written again, and is the same from every machine."""
+    """Changes when another version is stored, and is the same from every machine."""
 
 
 class Store(abc.ABC):
@@ -63,7 +66,11 @@ class Store(abc.ABC):
 
     @abc.abstractmethod
     def put(self, name: str, source: FrozenFile, saved_ns: int, on_bytes: OnBytes) -> None:
-        """Store all of `source`, or else leave what was there. `source` stays open."""
+        """Store all of `source`, or else leave what was there. `source` stays open.
+
+        `saved_ns` is when the file was saved. After a failure, a call with the same arguments goes
+        on from the parts that have arrived, if the store can keep them.
+        """
 
     @abc.abstractmethod
     def write(self, name: str, data: bytes) -> None:
@@ -91,7 +98,10 @@ class Store(abc.ABC):
 
     @abc.abstractmethod
     def abort_unfinished_uploads(self) -> None:
-        """Free the space of uploads into this folder that sglog began and will not continue."""
+        """Free the space of uploads into this folder that sglog began and will not continue.
+
+        This process may still continue one whose source is open, or unchanged on the disk.
+        """
 
     def download(
         self, name: str, path: Path, durable: bool = True, on_bytes: OnBytes = ignore_bytes

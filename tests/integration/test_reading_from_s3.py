@@ -57,8 +57,8 @@ def test_bad_input(bucket):
     for location in ("runs", "nowhere", RUN / "run.json", f"{bucket.url}/nothing"):
         with pytest.raises(FileNotFoundError):
             read_run(location)
-    for location in ("", "gs://bucket/run", "s3://"):
-        with pytest.raises(ValueError, match="expected a path or s3"):
+    for location in ("", "nope://bucket/run", "s3://"):
+        with pytest.raises(ValueError, match=r"expected (a path|a folder|s3://bucket)"):
             read_run(location)
     with pytest.raises(TypeError, match="got None"):
         read_run(None)

@@ -15,7 +15,7 @@ from sglog.cli import main
         ("--to wand", "Did you mean 'wandb'"),
         ("--to tensorboard", "already"),
         ("--to ./runs", "already"),
-        ("--to gs://bucket", "expected 'local', s3://"),
+        ("--to nope://bucket", "expected a folder or a URL"),
         ("--to wandb --set entty=lab", "Did you mean 'entity'"),
         ("--to wandb --set entity", "NAME=VALUE"),
         ("--to ./copies --set entity=lab", "option for storage"),

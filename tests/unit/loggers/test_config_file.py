@@ -20,7 +20,7 @@ from small_runs import from_file
         ("logger: wandb\nwandb_id: ../x", "wandb_id: expected none of"),
         ("resumed: maybe", "resumed: expected true or false"),
         ("resumed: true\nresumed: false", "'resumed' is given twice"),
-        ("storage_location: gs://bucket", "expected 'local', s3://"),
+        ("storage_location: nope://bucket", "expected a folder or a URL"),
         ("storage_location: s3", "expected s3://bucket"),
         ("storage_location: runs/experiment/copy", "one inside the other"),
         ("checkpoints_dir_path: s3://bucket", "a URL is a storage_location"),
