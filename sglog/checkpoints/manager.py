@@ -17,13 +17,15 @@ from sglog.checkpoints.retention import Retention
 from sglog.format import Index, layout
 from sglog.values import Call, Encoded
 
+_MEDIA_TIMEOUT_SECONDS = 1.0  # a save does not wait longer for earlier media to be encoded
+
 
 class _Writer(Protocol):
     """The part of the writer thread that a save needs."""
 
     def submit(self, call: Call) -> None: ...
 
-    def flush(self, durable: bool = ...) -> None: ...
+    def flush(self, durable: bool = ..., media_timeout: float = ...) -> None: ...
 
 
 @dataclass(frozen=True)
@@ -114,7 +116,8 @@ class CheckpointManager:
         blocking = request.blocking or index is None
         meta: dict[str, object] = {"numbered": name is None}
         if index is not None and self._retention.best_metric and not blocking:
-            self._writer.flush(durable=False)  # now, because the metric will have moved on
+            # Now, because the metric will have moved on.
+            self._writer.flush(durable=False, media_timeout=0)
             meta.update(self._retention.score(index.scalars))
         if name is None:
             step = self._last_numbered_step() + 1 if step is None else step
@@ -135,12 +138,13 @@ class CheckpointManager:
         self, pending: PendingSave, write: Callable[[], Encoded], at: float | None = None
     ) -> None:
         """Call `write`, which puts the checkpoint in its place, and record what it returns."""
-        self._writer.flush()  # a checkpoint is never ahead of the records
+        # A checkpoint is never ahead of the records, except those of slow media.
+        self._writer.flush(media_timeout=_MEDIA_TIMEOUT_SECONDS)
         saved = write()
         saved.meta = {**pending.meta, **saved.meta}
         values = [(pending.name, saved)]
         self._writer.submit(Call(values, pending.axis, pending.step, at or time.time()))
-        self._writer.flush()
+        self._writer.flush(media_timeout=0)
 
     def wait(self, is_aborting: bool = False) -> None:
         """Return when no save is running in the background.

@@ -22,12 +22,21 @@ from sglog.format.manifest import (
 )
 from sglog.format.previous import move_into, new_previous_folder, unnamed_label
 from sglog.format.recency import is_written_since
-from sglog.format.records import Position, Record, ScalarPoint, parse_line
+from sglog.format.records import (
+    CACHED_COLUMNS,
+    Position,
+    Record,
+    ScalarColumns,
+    ScalarPoint,
+    ScalarRow,
+    parse_line,
+)
 from sglog.format.rolling import RollingLog
 from sglog.format.scanner import scan, segments
 
 __all__ = [
     "BASIC_KINDS",
+    "CACHED_COLUMNS",
     "FILE_KINDS",
     "KINDS",
     "REMOTE_FLAGS",
@@ -44,7 +53,9 @@ __all__ = [
     "Position",
     "Record",
     "RollingLog",
+    "ScalarColumns",
     "ScalarPoint",
+    "ScalarRow",
     "Status",
     "SyncSettings",
     "as_added",

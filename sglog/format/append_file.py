@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import io
 import shutil
 from pathlib import Path
@@ -32,8 +33,8 @@ class AppendFile:
         """Queue bytes for the next `flush`."""
         self._waiting += data
 
-    def flush(self, durable: bool = False) -> None:
-        """Write the queued bytes, and if `durable` wait for the disk. Retry it after an OSError."""
+    def flush(self) -> None:
+        """Hand the queued bytes to the operating system. Call it again after an OSError."""
         if self._waiting and self._file is None:
             # Unbuffered: a forked child must not inherit bytes that it would write again.
             self._file = io.FileIO(self.path, "a+")
@@ -43,9 +44,14 @@ class AppendFile:
             count = self._file.write(self._waiting)
             del self._waiting[:count]
             self.written += count
-        if durable and self._synced < self.written:
-            atomic.sync_file(self._file.fileno())
-            self._synced = self.written
+
+    def sync(self) -> None:
+        """Wait until the disk has what was flushed. Any thread may call it, also after `close`."""
+        if self._synced < (written := self.written):
+            # A deleted file is synced by `restore`.
+            with contextlib.suppress(FileNotFoundError), io.FileIO(self.path, "r+") as file:
+                atomic.sync_file(file.fileno())
+            self._synced = written
 
     def restore(self) -> None:
         """If the file was deleted, write it again from the handle that is still open."""

@@ -18,7 +18,14 @@ import msgspec
 from sglog._util import json_number, load_json, write_json
 from sglog.format import journal, layout
 from sglog.format.kinds import FILE_KINDS
-from sglog.format.records import Position, Record, ScalarPoint
+from sglog.format.records import (
+    CACHED_COLUMNS,
+    Position,
+    Record,
+    ScalarColumns,
+    ScalarPoint,
+    ScalarRow,
+)
 from sglog.values import DEFAULT_AXIS, ScalarCall
 
 
@@ -98,6 +105,15 @@ class SeriesState:
     step: int = -1
 
 
+@dataclass(slots=True)
+class _Reservation:
+    """Where the series of one kind and tag will stand, once their waiting values are recorded."""
+
+    waiting: int = 0
+    by_axis: dict[str, SeriesState] = field(default_factory=dict)
+    """The axis that the tag was last on comes last."""
+
+
 @dataclass
 class Index:
     """The state of a run after its records up to `end`. Only the writer thread changes it."""
@@ -136,6 +152,12 @@ class Index:
     _latest: dict[str, dict[str, SeriesState]] = field(default_factory=lambda: defaultdict(dict))
     """By kind and tag: the series on the axis that the tag was last on."""
     _names: set[str] = field(default_factory=set)
+    _reserved: dict[tuple[str, str], _Reservation] = field(default_factory=dict)
+    """By kind and tag. It is never saved, since it describes no record yet."""
+    _columns: dict[tuple[tuple[str, ...], str], tuple[ScalarColumns, dict[str, SeriesState]]] = (
+        field(default_factory=dict, compare=False)
+    )
+    """A cache for `add_row`, by the tags and the axis of a call."""
 
     def place(
         self, kind: str, tag: str, axis: str | None, step: int | None, is_placeholder: bool = False
@@ -147,11 +169,41 @@ class Index:
         """
         if kind in FILE_KINDS:
             return tag, axis or DEFAULT_AXIS, step or 0
-        latest = self._latest[kind].get(tag)
-        axis = axis or (latest.axis if latest else DEFAULT_AXIS)
-        if (series := self._series.get((kind, tag, axis))) is None:
+        reserved = self._reserved[kind, tag].by_axis if (kind, tag) in self._reserved else {}
+        if axis is None:
+            latest = next(reversed(reserved.values()), None) or self._latest[kind].get(tag)
+            axis = latest.axis if latest else DEFAULT_AXIS
+        if (series := reserved.get(axis) or self._series.get((kind, tag, axis))) is None:
             series = SeriesState(self._free_name(kind, tag, axis, is_placeholder), axis)
         return series.name, axis, series.step + 1 if step is None else step
+
+    def reserve(
+        self, kind: str, tag: str, axis: str | None, step: int | None
+    ) -> tuple[str, str, int]:
+        """Return what `place` does, for a value whose record will come after those of later calls.
+
+        Those are placed as if it had come already. Call `release` once it is applied or lost.
+        """
+        name, axis, step = self.place(kind, tag, axis, step)
+        reservation = self._reserved.setdefault((kind, tag), _Reservation())
+        reservation.waiting += 1
+        reservation.by_axis.pop(axis, None)
+        reservation.by_axis[axis] = SeriesState(name, axis, step)
+        self._names.update(_curves(kind, name))
+        return name, axis, step
+
+    def is_reserved(self, kind: str, tag: str) -> bool:
+        """Whether a value of this kind and tag is waiting, so that the next must wait behind it."""
+        return (kind, tag) in self._reserved
+
+    def release(self, kind: str, tag: str) -> None:
+        """End one `reserve`. A name that no record has come to use is free again."""
+        reservation = self._reserved[kind, tag]
+        reservation.waiting -= 1
+        if not reservation.waiting:
+            for axis, series in self._reserved.pop((kind, tag)).by_axis.items():
+                if (kind, tag, axis) not in self._series:
+                    self._names.difference_update(_curves(kind, series.name))
 
     def add_numbers(self, numbers: Iterable[ScalarCall]) -> list[ScalarPoint]:
         """Give each scalar its name, axis and step, and add it: a fast `place` and `apply`."""
@@ -166,6 +218,30 @@ class Index:
             points.append((tag, series.name, series.axis, step, time, value))
         return points
 
+    def add_row(
+        self, tags: tuple[str, ...], values: tuple[float, ...], axis: str, step: int, time: float
+    ) -> ScalarRow:
+        """Add the scalars of one call, whose tags all differ, as `add_numbers` would."""
+        if (known := self._columns.get((tags, axis))) is None:
+            if len(self._columns) >= CACHED_COLUMNS:
+                self._columns.clear()
+            points = self.add_numbers((tag, 0.0, axis, step, time) for tag in tags)
+            columns = ScalarColumns(tags, tuple(point[1] for point in points), axis)
+            known = columns, {tag: self._latest["scalar"][tag] for tag in tags}
+            self._columns[tags, axis] = known
+        columns, series_by_tag = known
+        for series in series_by_tag.values():
+            series.step = step
+        self._latest["scalar"].update(series_by_tag)
+        self.scalars.update(zip(tags, values, strict=True))
+        return ScalarRow(columns, step, time, values)
+
+    def shared_next_step(self, tags: Iterable[str]) -> tuple[str, int] | None:
+        """Return the axis and step that all these scalars would get by default, if they agree."""
+        latest = map(self._latest["scalar"].get, tags)
+        places = {(item.axis, item.step + 1) if item else (DEFAULT_AXIS, 0) for item in latest}
+        return places.pop() if len(places) == 1 else None
+
     def _free_name(self, kind: str, tag: str, axis: str, is_placeholder: bool) -> str:
         """Return an unused name for a new series, such as "loss" or else "loss (epoch)".
 
@@ -173,15 +249,18 @@ class Index:
         """
         if not is_placeholder and self._names.isdisjoint(_curves(kind, tag)):
             return tag
-        qualified = f"{tag} ({axis if tag in self._latest[kind] else kind})"
+        has_other_axis = tag in self._latest[kind] or self.is_reserved(kind, tag)
+        qualified = f"{tag} ({axis if has_other_axis else kind})"
         numbered = (f"{qualified} {number}" for number in itertools.count(2))
         names = itertools.chain([qualified], numbered)
         return next(name for name in names if self._names.isdisjoint(_curves(kind, name)))
 
     def last_steps(self, axis: str) -> dict[str, int]:
-        """Return the last step of each tag on this axis. Any thread may call it."""
-        series = list(self._series.items())  # the writer may be adding to it
-        return {tag: item.step for (_, tag, on), item in series if on == axis}
+        """Return the last step of each tag on this axis, reserved ones too. Any thread may ask."""
+        # Copies, since the writer may be changing them. What it releases is in `_series` by then.
+        reserved = [(tag, item.by_axis.copy()) for (_, tag), item in self._reserved.copy().items()]
+        steps = {tag: item.step for (_, tag, on), item in self._series.copy().items() if on == axis}
+        return steps | {tag: by_axis[axis].step for tag, by_axis in reserved if axis in by_axis}
 
     def axes(self) -> dict[str, str]:
         """Return the axis of each series other than a config's, by the series' name."""

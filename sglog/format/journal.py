@@ -9,7 +9,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from sglog.format import layout, records
-from sglog.format.records import Position, Record, ScalarPoint
+from sglog.format.records import Position, Record, ScalarPoint, ScalarRow
 from sglog.format.rolling import RollingLog
 from sglog.format.scanner import scan, segments
 
@@ -74,7 +74,7 @@ class Journal(RollingLog):
         self.end = end
         """The end of the last whole record on disk."""
         self._folder = folder
-        self._point_lines = records.ScalarLineEncoder()
+        self._scalars = records.ScalarLineEncoder()
         self._segment = max(segments(folder), default=0)
         self._unwritten = 0
         super().__init__(SEGMENT_BYTES)
@@ -97,13 +97,18 @@ class Journal(RollingLog):
 
     def write_points(self, points: Sequence[ScalarPoint]) -> None:
         """Queue one or more scalars, much faster than `write` would."""
-        self._file.add(self._point_lines(points))
+        self._file.add(self._scalars.encode_points(points))
         self._unwritten += len(points)
 
-    def flush(self, durable: bool) -> None:
-        """Write the queued records and advance `end`. If `durable`, wait for the disk."""
-        self._file.flush(durable)
+    def write_row(self, row: ScalarRow, next_log_step: int | None) -> None:
+        """Queue the scalars of one call. The last carries the counter of `log`, if it is given."""
+        self._file.add(self._scalars.encode_row(row, next_log_step))
+        self._unwritten += len(row.values)
+
+    def flush(self) -> None:
+        """Hand the queued records to the operating system, and advance `end`."""
+        self._file.flush()
         if self._unwritten:
             self._unwritten = 0
             self.end = Position(self._segment, self._file.written)
-        self._roll_if_due()
+        super().flush()

@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-import itertools
+import functools
 import json
-import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -37,7 +36,8 @@ class Record:
     - "histogram": `value` is a dict with N + 1 "edges" and N "counts", and with "count",
       "non_finite", "min", "max", "sum" and "sum_squares".
     - "image", "video": `path` is a PNG or a GIF. `meta` has "height" and "width", and can have
-      an image's "caption". A video's has "frames" and "fps".
+      an image's "caption". A video's has "frames" and "fps", and "mp4" if there is also an MP4:
+      that is its name in the run, and it differs from `path` only in its suffix.
     - "audio": `path` is a 16-bit WAV. `meta` has "sample_rate", "channels" and "frames".
     - "table": `path` is a JSON file with "columns" and "rows".
     - "graph": `value` is the printed model, and `path` a GraphDef file if the model was traced.
@@ -70,6 +70,35 @@ class Record:
 # A scalar's tag, name, axis, step, time and value. Most records are scalars, and building a
 # `Record` for each would take longer than writing it.
 ScalarPoint = tuple[str, str, str, int, float, float]
+
+
+@dataclass(frozen=True, eq=False)
+class ScalarColumns:
+    """Series that get their values together, call after call. Encoders keep a template for each."""
+
+    tags: tuple[str, ...]
+    names: tuple[str, ...]
+    axis: str
+
+
+@dataclass(slots=True)
+class ScalarRow:
+    """The scalars of one call: a value for each of the `columns`, all at one step and time."""
+
+    columns: ScalarColumns
+    step: int
+    time: float
+    values: tuple[float, ...]
+
+    def points(self) -> list[ScalarPoint]:
+        """Return the same scalars one by one."""
+        columns, place = self.columns, (self.columns.axis, self.step, self.time)
+        cells = zip(columns.tags, columns.names, self.values, strict=True)
+        return [(tag, name, *place, value) for tag, name, value in cells]
+
+
+CACHED_COLUMNS = 256
+"""For how many `ScalarColumns` the index and the encoders keep what they have worked out."""
 
 _encode = json.JSONEncoder(allow_nan=False, separators=(",", ":")).encode
 
@@ -105,29 +134,56 @@ def _dump(fields: dict[str, Any]) -> bytes:
 class ScalarLineEncoder:
     """Encodes many scalars as the lines that `to_line` would give, but much faster.
 
-    The constant text of each series is encoded only once.
+    The constant text of each series is encoded only once, as a template for `%`.
     """
 
     def __init__(self) -> None:
-        self._templates: dict[str, bytes] = {}
+        self._point_templates: dict[str, bytes] = {}
+        self._row_template = functools.lru_cache(CACHED_COLUMNS)(_row_template)
 
-    def __call__(self, points: Sequence[ScalarPoint]) -> bytes:
-        _, names, _, steps, times, values = zip(*points, strict=True)
-        if not self._templates.keys() >= set(names):
-            new = {point[1]: point[:3] for point in points if point[1] not in self._templates}
-            self._templates.update((name, _template(*series)) for name, series in new.items())
-        if not math.isfinite(sum(values)):
-            values = tuple(map(json_number, values))
-        cells = itertools.chain.from_iterable(zip(steps, times, values, strict=True))
-        texts = orjson.dumps(list(cells))[1:-1].split(b",")
-        return b"".join(map(self._templates.__getitem__, names)) % tuple(texts)
+    def encode_points(self, points: Sequence[ScalarPoint]) -> bytes:
+        """Return the lines of one or more scalars of any series."""
+        templates, lines = self._point_templates, []
+        cells: list[float] = []
+        for tag, name, axis, step, time, value in points:
+            if name not in templates:
+                head, tail = _template(tag, name, axis)
+                templates[name] = head + b'"step":%b,"time":%b' + tail
+            lines.append(templates[name])
+            cells += step, time, value
+        return b"".join(lines) % _json_numbers(cells)
+
+    def encode_row(self, row: ScalarRow, next_log_step: int | None = None) -> bytes:
+        """Return the lines of a row. The last has `next_log_step` in its meta, if it is given."""
+        place = orjson.dumps({"step": row.step, "time": row.time})[1:-1]
+        lines = place.join(self._row_template(row.columns)) % _json_numbers(row.values)
+        if next_log_step is None:
+            return lines
+        return lines[:-2] + b',"meta":{"next_log_step":%d}}\n' % next_log_step
 
 
-def _template(tag: str, name: str, axis: str) -> bytes:
-    head = _dump({"kind": "scalar", "tag": tag, "axis": axis})[:-1]
-    tail = b"," + _dump({"name": name})[1:] if name != tag else b"}"
-    head, tail = head.replace(b"%", b"%%"), tail.replace(b"%", b"%%")
-    return head + b',"step":%b,"time":%b,"value":%b' + tail + b"\n"
+def _template(tag: str, name: str, axis: str) -> tuple[bytes, bytes]:
+    """Return a scalar's line before and after its step and time, with `%b` for the value."""
+    head = _dump({"kind": "scalar", "tag": tag, "axis": axis})[:-1] + b","
+    end = b"," + _dump({"name": name})[1:] if name != tag else b"}"
+    return head.replace(b"%", b"%%"), b',"value":%b' + end.replace(b"%", b"%%") + b"\n"
+
+
+def _row_template(columns: ScalarColumns) -> list[bytes]:
+    """Return the lines of a row, in pieces that are to be joined by its step and time."""
+    pieces = [b""]
+    for tag, name in zip(columns.tags, columns.names, strict=True):
+        head, tail = _template(tag, name, columns.axis)
+        pieces[-1:] = pieces[-1] + head, tail
+    return pieces
+
+
+def _json_numbers(numbers: Sequence[float]) -> tuple[bytes, ...]:
+    """Return the JSON text of each number, from one call of the encoder."""
+    text = orjson.dumps(numbers)
+    if b"n" in text:  # "null", which orjson writes for NaN and the infinities
+        text = orjson.dumps([n if type(n) is int else json_number(n) for n in numbers])
+    return tuple(text[1:-1].split(b","))
 
 
 def parse_line(line: bytes) -> Any:

@@ -11,11 +11,12 @@ from sglog.format.append_file import AppendFile
 class RollingLog(abc.ABC):
     """The base of append-only logs that start a new file once theirs has `file_bytes` bytes.
 
-    A subclass names the files, adds to `_file`, and calls `_roll_if_due` after each flush.
+    A subclass names the files, and adds to `_file`.
     """
 
     def __init__(self, file_bytes: int) -> None:
         self._file_bytes = file_bytes
+        self._unsynced: set[AppendFile] = set()  # among the finished files
         self._start_file()
 
     @abc.abstractmethod
@@ -39,11 +40,21 @@ class RollingLog(abc.ABC):
         """Make the next flush finish the current file, if not empty. Any thread may call it."""
         self._limit = 1
 
-    def _roll_if_due(self) -> None:
+    def flush(self) -> None:
+        """Hand the queued bytes to the operating system, and start a new file if one is due."""
+        self._file.flush()
         if self._file.written >= self._limit:
-            self._file.flush(durable=True)
+            self._unsynced.add(self._file)
             self._file.close()
             self._start_file()
+
+    def sync(self) -> None:
+        """Wait until the disk has what was flushed, to any of the files. Any thread may call it."""
+        current = self._file  # first, since the writer may be finishing it
+        for finished in self._unsynced.copy():
+            finished.sync()
+            self._unsynced.discard(finished)
+        current.sync()
 
     def restore(self) -> None:
         """Write the current file again if it was deleted."""

@@ -22,7 +22,7 @@ _BATCH_BYTES = 2**17
 
 def frame(payload: bytes) -> bytes:
     """Return the record that holds this payload."""
-    return _header(len(payload)) + payload + _CHECKSUM.pack(_masked(crc32c(payload)))
+    return b"".join((_header(len(payload)), payload, _CHECKSUM.pack(_masked(crc32c(payload)))))
 
 
 @functools.lru_cache(maxsize=256)

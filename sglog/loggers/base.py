@@ -34,10 +34,12 @@ from sglog.values import (
     CallSource,
     GlobalStep,
     Payload,
+    ScalarsCall,
     any_payload,
     fields_of,
     flatten,
     is_omegaconf,
+    known_tags,
     method_for,
     to_scalar,
     to_step,
@@ -650,15 +652,17 @@ class BaseLogger(RankGated, registry.RegistrableLogger, abc.ABC):
     ) -> None:
         """Log a nested dict. A bad value raises, but only after the others are logged."""
         try:
-            flat, (axis, step) = flatten(data), to_step(global_step)
+            plain = None if self._overridden_methods else _plain_scalars(data)
+            flat, (axis, step) = {} if plain else flatten(data), to_step(global_step)
         except (TypeError, ValueError) as error:
             raise with_subject(method, error) from None
+        if plain:
+            scalars = ScalarsCall(*plain, axis, step, time.time(), source)
+            return self._session_ref.session().submit_scalars(scalars)
         call = Call(flat.items(), axis, step, time.time(), source)
         if method in self._overridden_methods and not overrides.is_called_by_override(self):
             names, submit = self._overridden_methods[method], self._session().submit
             return overrides.log_through_overrides(self, method, names, call, global_step, submit)
-        if set(map(type, flat.values())) == {float}:
-            return self._submit_call(call)
         payloads, first_error = [], None
         for tag, value in flat.items():
             try:
@@ -681,6 +685,16 @@ def to_logger(logger: object) -> BaseLogger:
             f"expected a logger, such as sglog.create_logger('wandb'), got {describe_value(logger)}"
         )
     return logger
+
+
+def _plain_scalars(data: object) -> tuple[tuple[str, ...], tuple[float, ...]] | None:
+    """Return the tags and values of the usual dict, with valid tags and floats, or else None."""
+    if type(data) is not dict:
+        return None
+    copy = data.copy()  # another thread may be changing it
+    values = tuple(copy.values())
+    tags = known_tags(tuple(copy)) if set(map(type, values)) == {float} else None
+    return (tags, values) if tags else None
 
 
 def _subject(method: str, tag: object) -> str:

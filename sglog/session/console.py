@@ -7,12 +7,11 @@ import contextlib
 import os
 import sys
 import traceback
-from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 from sglog._util.secrets import mask_console_line
-from sglog.format import AppendFile, Record, ScalarPoint, layout
+from sglog.format import AppendFile, layout
 from sglog.session.patches import Patch
 
 _MAX_BACKLOG = 8 * 2**20
@@ -70,13 +69,7 @@ class ConsoleLog(AppendFile):
         }
         return {stream for stream, text in last.items() if text and not text.endswith("\n")}
 
-    def write(self, record: Record, data: bytes | None) -> None:
-        """Ignore a record: console.log holds only printed text."""
-
-    def write_points(self, points: Sequence[ScalarPoint]) -> None:
-        """Ignore scalars: console.log holds only printed text."""
-
-    def flush(self, durable: bool = False) -> None:
+    def flush(self) -> None:
         """Write the complete lines printed so far. They are dropped if the backlog is full."""
         for _ in range(len(self._printed)):
             stream, text = self._printed.popleft()
@@ -87,7 +80,7 @@ class ConsoleLog(AppendFile):
             for line in lines if self.backlog < _MAX_BACKLOG else ():
                 shown = mask_console_line(_last_drawn(line).rstrip("\r"))
                 self.add(shown.encode(errors="backslashreplace") + b"\n")
-        super().flush(durable)
+        super().flush()
 
 
 def _last_drawn(line: str) -> str:

@@ -26,6 +26,9 @@ class Closable(Protocol):
     def drain(self, timeout: float = ...) -> None:
         """Write all queued calls to disk, and leave the run open."""
 
+    def limit_wait_for_media(self, seconds: float) -> None:
+        """Give up the media that is not encoded this many seconds from now."""
+
     def close_at_exit(self, timeout: float = ...) -> None:
         """Close the run, giving up on a destination after `timeout` seconds without progress."""
 
@@ -89,7 +92,7 @@ def watch(run: Closable, handle_signals: bool) -> ExitState:
     atexit.unregister(_at_exit)
     atexit.register(_at_exit)
     if handle_signals and on_main_thread():
-        _hook = _hook or SignalHook(_before_other_handler, _before_fatal_signal)
+        _hook = _hook or SignalHook(_before_other_handler, _before_fatal_signal, _begin_shutdown)
         _hook.install()
     return exit_state
 
@@ -152,6 +155,12 @@ def _at_exit() -> None:
         exit_state.is_exiting = True
         run.drain()  # first, so that a signal that has just come is counted
         _close(run)
+
+
+def _begin_shutdown() -> None:
+    """Start the clock for slow media, because a fatal signal has come."""
+    for run in list(_open):
+        run.limit_wait_for_media(_SIGNAL_TIMEOUT_SECONDS)
 
 
 def _before_other_handler() -> None:

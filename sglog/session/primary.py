@@ -20,7 +20,7 @@ from sglog.session.console import ConsoleLog
 from sglog.session.options import Options, retention_of
 from sglog.storage import open_store, threads_kept_ready
 from sglog.sync import SyncManager, unique_names
-from sglog.values import Call, Encoded, ScalarCall
+from sglog.values import Call, Encoded, ScalarCall, ScalarsCall
 from sglog.writer import OpenRunFolder
 
 _DEVICE_TIMEOUT_SECONDS = 60.0
@@ -137,6 +137,12 @@ class PrimarySession:
         if self._strict:
             self._reporter.raise_pending()
 
+    def submit_scalars(self, call: ScalarsCall) -> None:
+        """Queue a call that has only numbers, faster than `submit` would."""
+        self._writer.submit_scalars(call)
+        if self._strict:
+            self._reporter.raise_pending()
+
     def save_checkpoint(
         self, name: str | None, state: Any, axis: str | None, step: int | None, blocking: bool
     ) -> None:
@@ -159,16 +165,22 @@ class PrimarySession:
         """Record a file that is in the run folder already."""
         self.submit(Call([(name, file)], None, None, time.time()))
 
-    def drain(self, timeout: float = _DEVICE_TIMEOUT_SECONDS) -> None:
-        """Write all queued calls to disk, because the process may be about to end.
+    def drain(self, timeout: float = math.inf) -> None:
+        """Write all queued calls to disk, numbers first, because the process may be about to end.
 
-        Waits up to `timeout` seconds for scalars that are still on a GPU.
+        Waits up to `timeout` seconds for scalars that are still on a GPU, and as long for media.
         """
-        self._writer.limit_wait_for_devices(timeout)
+        self._writer.limit_wait_for_devices(min(timeout, _DEVICE_TIMEOUT_SECONDS))
         self._upload_if_terminated()
-        self._writer.flush()
+        self._writer.flush(media_timeout=0)
         self._upload_if_terminated()
         self._checkpoints.wait(is_aborting=self._exit_state.status(None) != "finished")
+        self._writer.flush(media_timeout=timeout)
+        self._writer.warn_of_unfinished_media()
+
+    def limit_wait_for_media(self, seconds: float) -> None:
+        """Give up the media that is not encoded this many seconds from now."""
+        self._writer.limit_wait_for_media(seconds)
 
     def _upload_if_terminated(self) -> None:
         if self._exit_state.was_terminated:
@@ -190,12 +202,12 @@ class PrimarySession:
     def download(self, name: str) -> Path:
         """Return the local path of a checkpoint's latest copy, fetching it if need be."""
         self._checkpoints.wait()
-        self._writer.flush(durable=False)
+        self._writer.flush(durable=False, media_timeout=0)
         return self._sync.download(name)
 
     def index(self) -> Index:
         """Return the up-to-date index. The writer owns it, so do not iterate over its parts."""
-        self._writer.flush(durable=False)
+        self._writer.flush(durable=False, media_timeout=0)
         return self._local.index
 
     def report(self, failure: Status | None) -> None:

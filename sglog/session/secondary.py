@@ -12,7 +12,7 @@ from sglog._util import ErrorReporter, MissingFileError, describe_error
 from sglog.checkpoints import CheckpointManager, Retention, attachments
 from sglog.format import Index, Manifest, Status
 from sglog.sync import Downloader
-from sglog.values import Call, Encoded, ScalarCall
+from sglog.values import Call, Encoded, ScalarCall, ScalarsCall
 from sglog.writer import DeviceScalarPoller, InboxSender
 
 
@@ -57,6 +57,10 @@ class SecondarySession:
         """Submit one scalar."""
         tag, value, axis, step, at = number
         self.submit(Call([(tag, value)], axis, step, at))
+
+    def submit_scalars(self, call: ScalarsCall) -> None:
+        """Send a call that has only numbers, as `submit` does."""
+        self.submit(call.as_call())
 
     def save_checkpoint(
         self, name: str | None, state: Any, axis: str | None, step: int | None, blocking: bool

@@ -24,11 +24,17 @@ class SignalHook:
     """Installs the signal handlers that save the open runs.
 
     SIGTERM always calls `flush`. A signal is "fatal" if it would kill the process without sglog: it
-    calls `flush` and `close`, and then kills the process with that same signal.
+    calls `flush` and `close`, and then kills the process with that same signal. `begin_shutdown`
+    comes before those, even while the signal is deferred, and must not wait for anything.
     """
 
-    def __init__(self, flush: Callable[[], None], close: Callable[[], None]) -> None:
-        self._flush, self._close = flush, close
+    def __init__(
+        self,
+        flush: Callable[[], None],
+        close: Callable[[], None],
+        begin_shutdown: Callable[[], None],
+    ) -> None:
+        self._flush, self._close, self._begin_shutdown = flush, close, begin_shutdown
         self._handlers: dict[int, _Handler] = {}
         self._fatal_signal: int | None = None
         self._deferring = 0
@@ -90,6 +96,7 @@ class SignalHook:
             if self._fatal_signal is not None:  # launchers often send a signal twice
                 return
             self._fatal_signal = number
+            self._begin_shutdown()
             if self._deferring:
                 return
             if self._flush_in_time():

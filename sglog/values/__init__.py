@@ -18,6 +18,8 @@ from sglog.values.payload import (
     Payload,
     PendingScalar,
     ScalarCall,
+    ScalarsCall,
+    is_media,
 )
 from sglog.values.scalars import to_float, to_scalar
 from sglog.values.steps import (
@@ -31,7 +33,7 @@ from sglog.values.steps import (
     is_time_unit,
     to_step,
 )
-from sglog.values.tags import flatten, to_tag
+from sglog.values.tags import flatten, known_tags, to_tag
 
 __all__ = [
     "DEFAULT_AXIS",
@@ -48,15 +50,18 @@ __all__ = [
     "Payload",
     "PendingScalar",
     "ScalarCall",
+    "ScalarsCall",
     "Step",
     "any_payload",
     "fields_of",
     "flatten",
     "is_figure",
     "is_instance",
+    "is_media",
     "is_omegaconf",
     "is_tensor",
     "is_time_unit",
+    "known_tags",
     "mark_placeholder",
     "method_for",
     "to_float",

@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 from sglog._util import describe_value
 from sglog.values import buffers
 from sglog.values.foreign import is_tensor
+from sglog.values.tags import MAX_DEPTH
 
 Array = NDArray[Any]
 
@@ -24,9 +25,10 @@ def snapshot(value: object, limit: int | None = None) -> Array:
     The dtype is bool, an integer or a float of 64 bits at most. Raises TypeError if the value is
     not real numbers, and ValueError if it has more than `limit` elements.
     """
-    _check_size(getattr(value, "shape", None), limit)  # before a copy that could exhaust memory
-    array = _from_tensor(value) if is_tensor(value) else _from_other(value)
-    _check_size(array.shape, limit)
+    if limit is not None:
+        check_size(_apparent_shape(value), limit)  # before a copy that could exhaust memory
+    array = _from_tensor(value) if is_tensor(value) else _from_other(value, limit)
+    check_size(array.shape, limit)
     return _to_real(array, value)
 
 
@@ -40,9 +42,20 @@ def finite_part(array: Array) -> tuple[Array, float, float]:
     return finite_part(array[np.isfinite(array)])
 
 
-def _check_size(shape: object, limit: int | None) -> None:
-    if limit is not None and isinstance(shape, tuple) and math.prod(shape) > limit:
+def check_size(shape: tuple[int, ...], limit: int | None) -> None:
+    """Raise ValueError if an array of this shape would have more than `limit` elements."""
+    if limit is not None and math.prod(shape) > limit:
         raise ValueError(f"expected at most {limit:,} elements, got shape {tuple(shape)}")
+
+
+def _apparent_shape(value: Any) -> tuple[int, ...]:
+    """Return the shape of an array, or of nested lists if all their items are like the first."""
+    lengths: list[int] = []
+    while isinstance(value, list | tuple | range) and value and len(lengths) < MAX_DEPTH:
+        lengths.append(len(value))
+        value = value[0]
+    shape = getattr(value, "shape", None)
+    return (*lengths, *(shape if isinstance(shape, tuple) else ()))
 
 
 def _from_tensor(tensor: Any) -> Array:
@@ -82,11 +95,12 @@ def numpy_view(tensor: Any) -> Array:
     return array
 
 
-def _from_other(value: object) -> Array:
+def _from_other(value: object, limit: int | None = None) -> Array:
     if isinstance(value, np.ma.MaskedArray):
         return np.array(np.ma.filled(value.astype(np.float64), np.nan))
     if isinstance(value, list | tuple) and any(map(_needs_own_conversion, value)):
-        parts = [snapshot(part) for part in value]
+        share = limit and limit // len(value)  # of the limit, for an item that is unlike the first
+        parts = [snapshot(part, share) for part in value]
         if len({part.shape for part in parts}) > 1:
             raise ValueError(f"expected items of one shape, got {[p.shape for p in parts[:8]]}")
         return np.stack(parts)

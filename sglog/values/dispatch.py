@@ -47,7 +47,7 @@ def method_for(value: Any) -> Method:
     """
     if isinstance(value, str):
         return "add_text"
-    if isinstance(value, numbers.Number):
+    if (foreign.is_tensor(value) and value.ndim == 0) or isinstance(value, numbers.Number):
         return "add_scalar"
     if foreign.is_pil_image(value):
         return "add_image"

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import abc
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
@@ -18,6 +18,8 @@ class Encoded:
     suffix: str = ""  # that file's extension, with its dot
     path: str | None = None  # a file that is in the run folder already
     meta: dict[str, Any] = field(default_factory=dict)
+    # The same media in further files, by their extension, such as "mp4".
+    other_formats: dict[str, bytes] = field(default_factory=dict)
     warning: str | None = None  # shown once a tag, to complete "<kind> <tag> ..."
 
     @property
@@ -28,8 +30,9 @@ class Encoded:
 
 @dataclass(slots=True)
 class Deferred:
-    """A snapshot of a value, which the writer thread encodes so that training need not wait."""
+    """A snapshot of a value, which another thread encodes so that training need not wait."""
 
+    kind: str  # that of the result
     encode: Callable[[], Encoded]
     nbytes: int  # the snapshot's size, which counts towards the writer's queue limit
 
@@ -50,6 +53,12 @@ class PendingScalar(abc.ABC):
 Payload = float | Encoded | Deferred | PendingScalar
 """Any logged value. A scalar that is already on the host is a plain float."""
 
+
+def is_media(payload: Encoded | Deferred) -> bool:
+    """Whether storing a payload can take long: it has yet to be encoded, or has a file to write."""
+    return isinstance(payload, Deferred) or bool(payload.data)
+
+
 # The tag, value, axis, step and time of `add_scalar`. A plain tuple, unlike a `Call`, takes no
 # time to build, and the garbage collector stops looking at it.
 ScalarCall = tuple[str, float, str | None, int | None, float]
@@ -57,6 +66,23 @@ ScalarCall = tuple[str, float, str | None, int | None, float]
 # Which method made a call. "scalars" is `add_scalars`, which also gets a line in the text log. The
 # last two are `log()` with and without `commit`, and by default take their step from its counter.
 CallSource = Literal["add", "scalars", "log", "log_uncommitted"]
+
+
+@dataclass(slots=True)
+class ScalarsCall:
+    """A logging call whose values are all floats, and whose tags all differ."""
+
+    tags: tuple[str, ...]
+    values: tuple[float, ...]
+    axis: str | None
+    step: int | None
+    time: float
+    source: CallSource
+
+    def as_call(self) -> Call:
+        """Return the same call in the general form."""
+        values = list(zip(self.tags, self.values, strict=True))
+        return Call(values, self.axis, self.step, self.time, self.source)
 
 
 @dataclass(slots=True)
@@ -68,3 +94,15 @@ class Call:
     step: int | None
     time: float
     source: CallSource = "add"
+
+    def scalars(self) -> Iterator[ScalarsCall]:
+        """Yield the floats among the values, if any: as one call, unless a tag is repeated."""
+        rows: list[dict[str, float]] = [{}]
+        for tag, value in self.values:
+            if isinstance(value, float):
+                if tag in rows[-1]:
+                    rows.append({})
+                rows[-1][tag] = value
+        for row in filter(None, rows):
+            place = self.axis, self.step, self.time
+            yield ScalarsCall(tuple(row), tuple(row.values()), *place, self.source)

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from sglog._util import describe_value
-from sglog.values.arrays import Array, finite_part, snapshot
+from sglog.values.arrays import Array, check_size, finite_part, snapshot
 from sglog.values.scalars import to_float
 
 if TYPE_CHECKING:
@@ -56,6 +57,17 @@ def from_pil(image: Image, limit: int) -> Array:
         transparent = image.mode in ("LA", "PA", "RGBa") or "transparency" in image.info
         image = image.convert("RGBA" if transparent else "L" if image.mode == "1" else "RGB")
     return transpose_to(snapshot(image), "HWC", "HWC")
+
+
+def from_pil_list(images: Sequence[Image], limit: int) -> list[Array]:
+    """Copy PIL images into HWC arrays, all with alpha if their modes differ, within `limit`."""
+    sizes = {image.size for image in images}
+    if len(sizes) > 1:
+        raise ValueError(f"expected images of one shape, got the sizes {sorted(sizes)[:8]}")
+    first, is_mixed = images[0], len({image.mode for image in images}) > 1
+    channels = 4 if is_mixed else len(first.getbands())
+    check_size((len(images), first.height, first.width, channels), limit)
+    return [from_pil(image.convert("RGBA") if is_mixed else image, limit) for image in images]
 
 
 def to_value_range(value_range: Any) -> ValueRange | None:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import enum
+import functools
 import numbers
 from collections.abc import Iterator, Mapping
 from typing import Any
@@ -11,6 +12,7 @@ from sglog._util import clean_text, describe_value
 
 MAX_TAG_LENGTH = 1024
 MAX_DEPTH = 64  # of nested containers
+MAX_ENTRIES = 1_000_000  # of the nested dicts of one call
 
 
 def to_tag(tag: object, what: str = "a tag") -> str:
@@ -33,38 +35,63 @@ def to_tag(tag: object, what: str = "a tag") -> str:
     return clean_text(tag)
 
 
+@functools.lru_cache(maxsize=256)
+def known_tags(keys: tuple[object, ...]) -> tuple[str, ...] | None:
+    """Return a dict's keys if each is a valid tag just as it is, and else None.
+
+    A loop logs the same keys at every step, so the answer is cached.
+    """
+    tags = tuple(key for key in keys if type(key) is str and 0 < len(key) <= MAX_TAG_LENGTH)
+    text = "".join(tags)
+    return tags if tags and len(tags) == len(keys) and clean_text(text) == text else None
+
+
 def flatten(data: object) -> dict[str, Any]:
     """Return the leaves of nested mappings in a new dict, under their keys joined by "/".
 
-    Raises TypeError or ValueError for a key that is no valid tag, and if two keys give one tag.
+    Raises TypeError or ValueError for a key that is no valid tag, if two keys give one tag, and
+    if there are too many entries.
     """
-    if type(data) is dict and _is_flat_already(copy := data.copy()):
-        return copy
     if not isinstance(data, Mapping):
         raise TypeError(f"expected a mapping of tags to values, got {describe_value(data)}")
+    if type(data) is dict:  # usually flat already, which is found without a loop in Python
+        copy = data.copy()
+        is_nested = any(issubclass(kind, Mapping) for kind in set(map(type, copy.values())))
+        if not is_nested and (tags := known_tags(tuple(copy))):
+            return dict(zip(tags, copy.values(), strict=True))
+    _count_entries(data, "", 0, {})
     flat: dict[str, Any] = {}
-    for tag, value in _leaves(data, "", 0):
+    for tag, value in _leaves(data, ""):
         if tag in flat:
             raise ValueError(f"two keys both give the tag {tag!r}; rename one")
         flat[tag] = value
     return flat
 
 
-def _is_flat_already(data: dict[Any, Any]) -> bool:
-    """Detect the usual case, valid tags with plain numbers, without a loop in Python."""
-    if set(map(type, data)) != {str} or not set(map(type, data.values())) <= {float, int}:
-        return False
-    tags = "".join(data)
-    fit = len(tags) <= MAX_TAG_LENGTH or max(map(len, data)) <= MAX_TAG_LENGTH
-    return fit and tags.isascii() and "" not in data
+def _count_entries(
+    data: Mapping[Any, Any], prefix: str, depth: int, counted: dict[int, tuple[object, int]]
+) -> int:
+    """Return the number of entries at all depths, and raise ValueError past a limit.
 
-
-def _leaves(data: Mapping[Any, Any], prefix: str, depth: int) -> Iterator[tuple[str, Any]]:
+    A few dicts that share their children can have billions, so each dict is `counted` only once.
+    """
     if depth > MAX_DEPTH:
         raise ValueError(f"{prefix[:40]!r} contains itself, or is nested over {MAX_DEPTH} deep")
+    if id(data) not in counted:
+        count = len(data)
+        for key, value in data.items() if count <= MAX_ENTRIES else ():
+            if type(value) is not float and isinstance(value, Mapping):
+                count += _count_entries(value, f"{prefix}{key}/", depth + 1, counted)
+        if count > MAX_ENTRIES:
+            raise ValueError(f"expected at most {MAX_ENTRIES:,} entries in nested dicts, got more")
+        counted[id(data)] = data, count  # holding the dict keeps its id from being reused
+    return counted[id(data)][1]
+
+
+def _leaves(data: Mapping[Any, Any], prefix: str) -> Iterator[tuple[str, Any]]:
     for key, value in data.items():
         tag = to_tag(prefix + to_tag(key)) if prefix else to_tag(key)
         if type(value) is not float and isinstance(value, Mapping):
-            yield from _leaves(value, f"{tag}/", depth + 1)
+            yield from _leaves(value, f"{tag}/")
         else:
             yield tag, value

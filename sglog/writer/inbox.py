@@ -171,10 +171,15 @@ def _pack(payload: Payload) -> Any:
         return payload
     assert not isinstance(payload, PendingScalar)
     value = payload.encode() if isinstance(payload, Deferred) else payload
-    return {**dataclasses.asdict(value), "data": base64.b64encode(value.data or b"").decode()}
+    fields = {**dataclasses.asdict(value), "data": base64.b64encode(value.data or b"").decode()}
+    if others := fields.pop("other_formats"):  # an earlier release would refuse even an empty one
+        fields["other_formats"] = {k: base64.b64encode(data).decode() for k, data in others.items()}
+    return fields
 
 
 def _unpack(item: Any) -> Payload:
     if isinstance(item, float):
         return item
-    return Encoded(**{**item, "data": base64.b64decode(item["data"]) or None})
+    others = {key: base64.b64decode(text) for key, text in item.get("other_formats", {}).items()}
+    data = base64.b64decode(item["data"]) or None
+    return Encoded(**{**item, "data": data, "other_formats": others})

@@ -1,164 +1,186 @@
-"""Turning calls into records, and writing those to the files of the run folder."""
+"""Turning calls into records: each value gets its series and step, and goes to the outputs.
+
+Names, steps and the counter of `log` are settled in the order of the calls. Records are written in
+that order too, except that a slow piece of media is overtaken by other series.
+"""
 
 from __future__ import annotations
 
-import collections
-import contextlib
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Protocol
 
-from sglog._util import ErrorReporter, atomic, describe_error, load_json, safe_join, write_json
+from sglog._util import ErrorReporter, describe_error, safe_join
 from sglog.checkpoints import Retention, delete_save, last_file_of
-from sglog.format import (
-    Index,
-    Journal,
-    Record,
-    ScalarPoint,
-    is_save,
-    layout,
-    move_into,
-    unnamed_label,
+from sglog.format import Index, Record, ScalarPoint, is_save
+from sglog.values import (
+    DEFAULT_AXIS,
+    Call,
+    Encoded,
+    PendingScalar,
+    ScalarCall,
+    ScalarsCall,
+    is_media,
 )
-from sglog.values import DEFAULT_AXIS, Call, Deferred, Encoded, Payload, PendingScalar, ScalarCall
-from sglog.writer.text_log import TextLog
+from sglog.writer.media import MediaJob, MediaLanes
+from sglog.writer.outputs import Outputs
 
-# How much may wait in memory for a full disk. Media gives way first: numbers are small.
-MAX_BACKLOG = 64 * 2**20
-MAX_MEDIA_BACKLOG = 32 * 2**20
-
-
-class BufferedFile(Protocol):
-    """A file that is written through a buffer."""
-
-    @property
-    def backlog(self) -> int: ...
-
-    def flush(self, durable: bool) -> None: ...
-
-    def restore(self) -> None: ...
-
-    def close(self) -> None: ...
-
-
-class RecordSink(BufferedFile, Protocol):
-    """Another rendering of the records in the run folder, such as TensorBoard's."""
-
-    def write(self, record: Record, data: bytes | None) -> None: ...
-
-    def write_points(self, points: Sequence[ScalarPoint]) -> None: ...
+_MOST_NAMED = 10  # of the unfinished media, in one warning
 
 
 class Recorder:
-    """Gives each value its series and step, and writes it to the journal and to the sinks.
+    """Writes calls to `outputs` as records, and applies `retention` after each checkpoint.
 
-    Only the writer thread may call it.
+    Only the writer thread may call it, unless a method says otherwise.
     """
 
     def __init__(
         self,
         folder: Path,
         index: Index,
-        sinks: Sequence[RecordSink],
+        outputs: Outputs,
         retention: Retention,
         reporter: ErrorReporter,
-        restore_folder: Callable[[], None],
     ) -> None:
-        self.index = index
+        self.index, self.outputs, self.journal = index, outputs, outputs.journal
+        self.media = MediaLanes(folder)
         self.is_stored: Callable[[str], bool] = lambda checkpoint: False
         """Whether remote storage has a checkpoint."""
         self.on_media: Callable[[str], None] = lambda name: None
-        """Told of each media file once it is on the disk."""
-        self._folder = folder
-        self._sinks = sinks
-        self._retention = retention
-        self._reporter = reporter
-        self._restore_folder = restore_folder
-        self.journal = Journal(folder, index.end)
-        self._text_log = TextLog(folder)
-        # Sinks come first: after a kill they may be ahead of the records, but never behind.
-        self._outputs: list[BufferedFile] = [*sinks, self.journal, self._text_log]
-        # A media record waits for its file, so that no record names a file that is not there.
-        self._media: collections.deque[tuple[Record, bytes]] = collections.deque()
-        self._media_bytes = 0
-        # A kill may have left config.json behind the records.
-        written = load_json(folder / layout.CONFIG, dict[str, object])
-        self._config_changed = bool(index.configs) and written != index.configs
-        self._blocked = False
-        self._dropped = 0  # values that the index counts, but the records lack
+        """Told of each media file once it is on the disk, before a record names it."""
+        self._folder, self._retention, self._reporter = folder, retention, reporter
         self._failed = 0  # values that could not be encoded
-        self._deleted = False
-        self._was_whole = (folder / layout.MANIFEST).exists()
-        self._saved_segment = index.end.segment
-
-    @property
-    def waiting(self) -> int:
-        """How many values are in memory only."""
-        return len(self._media) + self.journal.unwritten
-
-    def record(self, call: Call) -> None:
-        """Encode a call's values, and queue their records for the next `flush`."""
-        axis, step = call.axis, call.step
-        is_log = call.source in ("log", "log_uncommitted")
-        if is_log and step is None:
-            axis, step = DEFAULT_AXIS, self.index.log_step
-        next_log_step = None
-        if is_log and axis == DEFAULT_AXIS and step is not None:
-            next_log_step = self.index.log_step = step + (call.source == "log")
-
-        numbers: list[ScalarCall] = []
-        values, last = list(call.values), None
-        if values and next_log_step is not None:
-            last = values.pop()  # its record carries the counter
-        for tag, payload in values:
-            if type(payload) is float:
-                numbers.append((tag, payload, axis, step, call.time))
-            else:
-                self.record_numbers(numbers)
-                numbers.clear()
-                self._record_payload(tag, payload, axis, step, call.time)
-        points = self.record_numbers(numbers)
-        if last is not None:
-            self._record_payload(*last, axis, step, call.time, next_log_step=next_log_step)
-        if call.source == "scalars" and points:
-            self._text_log.write_scalars(points)
 
     def record_numbers(self, numbers: Sequence[ScalarCall]) -> list[ScalarPoint]:
-        """Queue the records of scalars, and return those that there was room for."""
-        if not numbers:
-            return []
+        """Queue the records of single scalars, and return those that there was room for."""
         points = self.index.add_numbers(numbers)
-        if not self._has_room():
-            self._dropped += len(points)
+        if not self.outputs.has_room():
+            self.outputs.dropped += len(points)
             return []
         self.journal.write_points(points)
-        for sink in self._sinks:
-            sink.write_points(points)
+        self.outputs.events.write_points(points)
         return points
 
-    def _record_payload(
+    def record_scalars(self, call: ScalarsCall) -> None:
+        """Queue the records of a call that has only numbers."""
+        self._record_row(call, *self._take_step(call))
+
+    def record(self, call: Call, deadline: float) -> list[MediaJob]:
+        """Queue the records of any call, its numbers first, and return the jobs of its media.
+
+        It waits for the media until `deadline`, a monotonic time. The record of what is not ready
+        by then is left to `record_finished_media`.
+        """
+        axis, step, carries_counter = self._take_step(call)
+        for scalars in call.scalars():
+            self._record_row(scalars, axis, step, carries_counter)
+        others = [(tag, value) for tag, value in call.values if not isinstance(value, float)]
+        carries_counter &= len(others) == len(call.values)  # else a number has it already
+        jobs = []
+        for tag, value in others:
+            assert not isinstance(value, PendingScalar)
+            if is_media(value) or self.index.is_reserved(value.kind, tag):
+                place = self.index.reserve(value.kind, tag, axis, step)
+                record = Record(value.kind, tag, *place, call.time)
+                jobs.append(MediaJob(record, value, carries_counter))
+                self.media.submit(jobs[-1], deadline)
+                self.record_finished_media()
+            else:
+                assert isinstance(value, Encoded)
+                self._record_value(tag, value, axis, step, call.time, carries_counter)
+        return jobs
+
+    def _record_row(
+        self, call: ScalarsCall, axis: str | None, step: int | None, carries_counter: bool
+    ) -> None:
+        index, outputs = self.index, self.outputs
+        if axis is None or step is None:
+            if (shared := index.shared_next_step(call.tags)) is None:
+                pairs = zip(call.tags, call.values, strict=True)
+                points = self.record_numbers([(*pair, None, None, call.time) for pair in pairs])
+                if call.source == "scalars" and points:
+                    outputs.text_log.write_points(points)
+                return
+            axis, step = shared
+        row = index.add_row(call.tags, call.values, axis, step, call.time)
+        if not outputs.has_room():
+            outputs.dropped += len(call.values)
+            return
+        self.journal.write_row(row, index.log_step if carries_counter else None)
+        outputs.events.write_row(row)
+        if call.source == "scalars":
+            outputs.text_log.write_row(row)
+
+    def _take_step(self, call: Call | ScalarsCall) -> tuple[str | None, int | None, bool]:
+        """Return a call's axis and step, and whether it has moved the counter of `log`."""
+        if call.source not in ("log", "log_uncommitted") or call.axis not in (None, DEFAULT_AXIS):
+            return call.axis, call.step, False
+        step = self.index.log_step if call.step is None else call.step
+        self.index.log_step = step + (call.source == "log")
+        return DEFAULT_AXIS, step, True
+
+    def record_finished_media(self) -> None:
+        """Queue the records of the media whose files have reached the disk."""
+        for job in self.media.take_finished():
+            if job.error:
+                self._failed += 1
+                self._report_lost(job.record.tag, job.error)
+            elif job.is_dropped:
+                self.outputs.dropped += 1
+            else:
+                for name in job.files:
+                    self.on_media(name)
+                assert isinstance(job.payload, Encoded)
+                self._write(job.record, job.payload, job.carries_counter)
+            self.index.release(job.record.kind, job.record.tag)
+
+    def _record_value(
         self,
         tag: str,
-        payload: Payload,
+        value: Encoded,
         axis: str | None,
         step: int | None,
         time: float,
-        **meta: object,
+        carries_counter: bool = False,
     ) -> None:
-        value = None
+        """Queue the record of a value that has no file to write."""
+        kind, meta = value.kind, value.meta
+        if is_save(kind, meta):
+            meta = {**self._retention.score(self.index.scalars), **meta}
+        place = self.index.place(kind, tag, axis, step, "placeholder" in meta)
+        path = safe_join(self._folder, value.path) if value.path else None
+        record = Record(kind, tag, *place, time, value.value, path, meta)
+        self._write(record, value, carries_counter)
+        if is_save(kind, meta):
+            self._remove_surplus(record)
+
+    def _write(self, record: Record, value: Encoded, carries_counter: bool) -> None:
+        outputs = self.outputs
+        if value.warning:
+            message = f"{record.kind} {record.tag!r} {value.warning}."
+            self._reporter.warn(f"value {record.tag}", message)
+        if carries_counter:  # as it is now: a record that was overtaken must not set it back
+            record.meta = {**record.meta, "next_log_step": self.index.log_step}
         try:
-            value = self._encoded(tag, payload)
-            value.meta = {**value.meta, **meta}
-            record = self._record(tag, value, axis, step, time)
+            self.index.apply(record)
+            outputs.config_changed |= record.kind == "config"
+            if not outputs.has_room():
+                outputs.dropped += 1
+                return
+            self.journal.write(record)
         except Exception as error:
-            if value is None:
-                self._failed += 1
-            else:
-                self._dropped += 1
-            self._reporter.fail(f"encode {tag}", f"{tag!r} is lost: {describe_error(error)}", error)
-        else:
-            if is_save(record.kind, record.meta):
-                self._remove_surplus(record)
+            outputs.dropped += 1
+            self._report_lost(record.tag, error)
+            return
+        try:
+            if record.kind == "config":
+                outputs.text_log.write_config(record)
+            outputs.events.write(record, value.data)
+        except Exception as error:
+            message = f"{record.tag!r} is recorded, but cannot be shown: {describe_error(error)}"
+            self._reporter.fail(f"show {record.tag}", message, error)
+
+    def _report_lost(self, tag: str, error: Exception) -> None:
+        self._reporter.fail(f"encode {tag}", f"{tag!r} is lost: {describe_error(error)}", error)
 
     def _remove_surplus(self, saved: Record) -> None:
         metric = self._retention.best_metric
@@ -167,146 +189,35 @@ class Recorder:
             self._reporter.warn("best_metric", f"{message}, so that one cannot be among the best.")
         for name in self._retention.surplus(self.index.checkpoints, self._exists):
             delete_save(self._folder, name)
-            self._record(name, Encoded("removal"), saved.axis, saved.step, saved.time)
+            self._record_value(name, Encoded("removal"), saved.axis, saved.step, saved.time)
 
     def _exists(self, checkpoint: str) -> bool:
         return (self._folder / checkpoint).exists() or self.is_stored(last_file_of(checkpoint))
 
-    def _encoded(self, tag: str, payload: Payload) -> Encoded:
-        if isinstance(payload, float):
-            return Encoded("scalar", payload)
-        assert not isinstance(payload, PendingScalar)
-        value = payload.encode() if isinstance(payload, Deferred) else payload
-        if is_save(value.kind, value.meta):
-            value.meta = {**self._retention.score(self.index.scalars), **value.meta}
-        if value.warning:
-            self._reporter.warn(f"value {tag}", f"{value.kind} {tag!r} {value.warning}.")
-        return value
-
-    def _record(
-        self, tag: str, value: Encoded, axis: str | None, step: int | None, time: float
-    ) -> Record:
-        kind, data = value.kind, value.data
-        name, axis, step = self.index.place(kind, tag, axis, step, "placeholder" in value.meta)
-        path = layout.media_name(kind, name, step, data, value.suffix) if data else value.path
-        file = safe_join(self._folder, path) if path else None
-        record = Record(kind, tag, name, axis, step, time, value.value, file, value.meta)
-        self.index.apply(record)
-        self._config_changed |= kind == "config"
-        if not self._has_room() or (data and self._media_bytes > MAX_MEDIA_BACKLOG):
-            self._dropped += 1
-        elif data:
-            self._media.append((record, data))
-            self._media_bytes += len(data)
-            if len(self._media) == 1:
-                self._write_media()
-        else:
-            self._write(record, None)
-        return record
-
-    def _has_room(self) -> bool:
-        return not self._blocked or sum(out.backlog for out in self._outputs) < MAX_BACKLOG
-
-    def _write(self, record: Record, data: bytes | None) -> None:
-        self.journal.write(record)
-        if record.kind == "config":
-            self._text_log.write_config(record)
-        for sink in self._sinks:
-            try:
-                sink.write(record, data)
-            except Exception as error:
-                message = (
-                    f"{record.tag!r} is recorded, but cannot be shown: {describe_error(error)}"
-                )
-                self._reporter.fail(f"sink {record.tag}", message, error)
-
-    def _write_media(self) -> None:
-        with self._tolerating_disk_errors():
-            while self._media:
-                record, data = self._media[0]
-                assert record.path is not None
-                with atomic.replacing(record.path) as file:
-                    file.write(data)
-                self.on_media(record.path.relative_to(self._folder).as_posix())
-                self._media.popleft()
-                self._media_bytes -= len(data)
-                self._write(record, data)
-
-    def flush(self, durable: bool) -> None:
-        """Write all that is queued. If `durable`, wait for the disk."""
-        was_blocked, self._blocked = self._blocked, False
-        with self._tolerating_disk_errors():
-            self._recover_from_deletion()
-        self._write_media()
-        for output in self._outputs:
-            with self._tolerating_disk_errors():
-                output.flush(durable)
-        self.index.end = self.journal.end
-        with self._tolerating_disk_errors():
-            if self._config_changed:
-                self._write_config()
-        if self._saved_segment != self.index.end.segment:
-            atomic.sync_folder(self._folder)
-            self._save_index()
-        if was_blocked and not self._blocked and self._dropped:
-            message = f"{self._folder} is writable again; {self._dropped} values could not be kept."
-            self._reporter.warn(f"recovered {self._dropped}", message)
-
-    def _write_config(self) -> None:
-        path = self._folder / layout.CONFIG
-        tags = (load_json(path, dict[str, object]) or {}).keys()
-        if path.exists() and not (tags and tags <= self.index.configs.keys()):
-            # Hugging Face's save_pretrained, for one, writes a file of this name.
-            target = self._folder / layout.FILES / unnamed_label()
-            move_into(self._folder, layout.CONFIG, target)
-            self._reporter.warn(str(target), f"{path} is sglog's, so yours is now in {target}.")
-        write_json(path, self.index.configs)
-        self._config_changed = False
-
-    def _recover_from_deletion(self) -> None:
-        if not self._deleted and (self._folder / layout.MANIFEST).exists():
-            self._was_whole = True
-            return
-        if not self._was_whole:  # the disk has been full from the start
-            return self._restore_folder()
-        self._deleted = True
-        self._restore_folder()
-        self._config_changed = bool(self.index.configs)
-        self._reporter.fail(
-            "folder deleted",
-            f"{self._folder} was deleted, and logging goes on in a new one. The open logs are "
-            f"restored. Up to {self.index.media_files} media files, {len(self.index.checkpoints)} "
-            "checkpoints and any older log files could not be kept, unless they were uploaded.",
-        )
-        for output in self._outputs:
-            output.restore()
-        self._deleted = False
-
-    def _save_index(self) -> None:
-        if not self._blocked and not self._dropped:  # else it would describe unwritten records
-            self._saved_segment = self.index.end.segment
-            with contextlib.suppress(OSError):
-                self.index.save(self._folder)
-
-    @contextlib.contextmanager
-    def _tolerating_disk_errors(self) -> Iterator[None]:
-        try:
-            yield
-        except OSError as error:
-            self._blocked = True
-            self._reporter.fail(
-                "disk",
-                f"cannot write to {self._folder} ({describe_error(error)}). Training goes on; "
-                f"values wait in memory, up to {MAX_BACKLOG // 2**20} MiB, until there is room.",
-                error,
+    def describe_unfinished_media(self) -> str:
+        """Name the media that has no record yet, or return "". Any thread may call it."""
+        records = self.media.unfinished()
+        names = [f"{r.kind} {r.tag!r} at {r.axis} {r.step}" for r in records[:_MOST_NAMED]]
+        if rest := records[_MOST_NAMED:]:
+            tags = list(dict.fromkeys(record.tag for record in rest))
+            more = ", ..." if len(tags) > _MOST_NAMED else ""
+            names.append(
+                f"and {len(rest)} more of {', '.join(map(repr, tags[:_MOST_NAMED]))}{more}"
             )
+        return ", ".join(names)
+
+    def flush(self, force_hparams: bool) -> None:
+        """Hand the queued records to the operating system, as `Outputs.flush` does."""
+        self.outputs.flush(force_hparams, self.media.raise_disk_error)
 
     def close(self) -> None:
-        """Flush, save the index, close the files, and report how many values were lost."""
-        self.flush(durable=True)
-        self._save_index()
-        for output in self._outputs:
-            with self._tolerating_disk_errors():
-                output.close()
-        if lost := self._dropped + self._failed + self.waiting:
-            self._reporter.fail("lost", f"{lost} values could not be kept in {self._folder}.")
+        """Flush and close the files, give up unfinished media, and report all that was lost."""
+        self.media.stop()
+        self.flush(force_hparams=True)
+        self.outputs.close()
+        unwritten = self.journal.unwritten + len(self.media.unfinished())
+        if lost := self.outputs.dropped + self._failed + unwritten:
+            message = f"{lost} values could not be kept in {self._folder}."
+            if names := self.describe_unfinished_media():
+                message += f" Not encoded and written in time: {names}."
+            self._reporter.fail("lost", message)

@@ -8,9 +8,10 @@ from pathlib import Path
 
 from sglog._util import ErrorReporter, describe_error
 from sglog.checkpoints import Retention
-from sglog.format import FolderLock, Index, Manifest, layout
+from sglog.format import AppendFile, FolderLock, Index, Manifest, layout
 from sglog.writer.inbox import Inbox
-from sglog.writer.recorder import Recorder, RecordSink
+from sglog.writer.outputs import Outputs
+from sglog.writer.recorder import Recorder
 from sglog.writer.tensorboard import DeferredHistory, EventFile, backfill
 from sglog.writer.thread import Writer
 
@@ -18,7 +19,7 @@ from sglog.writer.thread import Writer
 class OpenRunFolder:
     """A locked run folder, with its manifest, index, event file and recorder.
 
-    `sinks` are further outputs for the records. With `follows_a_kill`, the event files are first
+    `other_logs` are flushed with the records. With `follows_a_kill`, the event files are first
     given the records that they lack. `deferred` are earlier files that are still only in storage.
     Nothing is recorded until `start`.
     """
@@ -30,7 +31,7 @@ class OpenRunFolder:
         manifest: Manifest,
         reporter: ErrorReporter,
         retention: Retention,
-        sinks: Sequence[RecordSink] = (),
+        other_logs: Sequence[AppendFile] = (),
         *,
         follows_a_kill: bool,
         deferred: DeferredHistory | None = None,
@@ -44,9 +45,8 @@ class OpenRunFolder:
         self._lock = lock
         self._manifest_is_due = False
         self.write_manifest()
-        self.recorder = Recorder(
-            folder, self.index, [self.events, *sinks], retention, reporter, self._restore
-        )
+        outputs = Outputs(folder, self.index, self.events, other_logs, reporter, self._restore)
+        self.recorder = Recorder(folder, self.index, outputs, retention, reporter)
 
     def _backfill(self, deferred: DeferredHistory | None) -> None:
         try:

@@ -9,7 +9,7 @@ import time
 from collections.abc import Sequence
 from pathlib import Path
 
-from sglog.format import AppendFile, Record, ScalarPoint, layout
+from sglog.format import AppendFile, Record, ScalarPoint, ScalarRow, layout
 
 
 class TextLog(AppendFile):
@@ -28,18 +28,17 @@ class TextLog(AppendFile):
         text = json.dumps(record.value, indent=2, ensure_ascii=False)
         self._line(record.time, f"config {_one_line(record.tag)}: {text}")
 
-    def write_scalars(self, points: Sequence[ScalarPoint]) -> None:
+    def write_row(self, row: ScalarRow) -> None:
         """Queue the scalars of one call as one line."""
-        tags, _, axes, steps, times, values = zip(*points, strict=True)
-        if len(set(steps)) == len(set(axes)) == 1:
-            text = _section(axes[0], steps[0], tags, values)
-        else:
-            sections = []
-            for (axis, step), together in itertools.groupby(points, lambda point: point[2:4]):
-                tags, *_, values = zip(*together, strict=True)
-                sections.append(_section(axis, step, tags, values))
-            text = "  ".join(sections)
-        self._line(times[0], text)
+        self._line(row.time, _section(row.columns.axis, row.step, row.columns.tags, row.values))
+
+    def write_points(self, points: Sequence[ScalarPoint]) -> None:
+        """Queue one line for a call whose scalars are at different steps."""
+        sections = []
+        for (axis, step), together in itertools.groupby(points, lambda point: point[2:4]):
+            tags, *_, values = zip(*together, strict=True)
+            sections.append(_section(axis, step, tags, values))
+        self._line(points[0][4], "  ".join(sections))
 
     def _line(self, at: float, text: str) -> None:
         self.add(f"{_stamp(int(at))}  {text}\n".encode())
@@ -49,7 +48,7 @@ def _section(axis: str, step: int, tags: tuple[str, ...], values: tuple[float, .
     return f"[{_one_line(axis)} {step}]  {_template(tags) % values}"
 
 
-@functools.lru_cache(maxsize=16)
+@functools.lru_cache(maxsize=256)
 def _template(tags: tuple[str, ...]) -> str:
     return "  ".join(f"{_one_line(tag).replace('%', '%%')}: %.8g" for tag in tags)
 

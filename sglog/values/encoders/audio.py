@@ -34,7 +34,7 @@ def audio_payload(audio: object, sample_rate: object = 44100) -> Deferred:
         )
     if samples.shape[0] <= samples.shape[1]:
         samples = samples.T
-    return Deferred(lambda: _encode_wav(samples, int(rate)), samples.nbytes)
+    return Deferred("audio", lambda: _encode_wav(samples, int(rate)), samples.nbytes)
 
 
 def _encode_wav(samples: Array, rate: int) -> Encoded:

@@ -32,7 +32,7 @@ def histogram_payload(values: Any, bins: object = 64) -> Deferred | Encoded:
     if (binned := _binned_on_device(parts, checked)) is not None:
         return _encoded(binned)
     array = np.concatenate([snapshot(p).ravel() for p in parts]) if has_parts else snapshot(values)
-    return Deferred(lambda: _encoded(binning.histogram(array, checked)), array.nbytes)
+    return Deferred("histogram", lambda: _encoded(binning.histogram(array, checked)), array.nbytes)
 
 
 def _binned_on_device(parts: Sequence[Any], bins: Bins) -> dict[str, Any] | None:

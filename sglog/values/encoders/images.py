@@ -36,7 +36,9 @@ def image_payload(
     else:
         array = pixels.transpose_to(snapshot(image, MAX_ELEMENTS), data_format, "HWC")
     meta = {"caption": clean_text(caption)} if caption else {}
-    return Deferred(lambda: _encode_png(*pixels.to_uint8(array, scale), meta), array.nbytes)
+    return Deferred(
+        "image", lambda: _encode_png(*pixels.to_uint8(array, scale), meta), array.nbytes
+    )
 
 
 def grid_payload(images: Any, data_format: str = "NCHW", value_range: object = None) -> Deferred:
@@ -46,16 +48,14 @@ def grid_payload(images: Any, data_format: str = "NCHW", value_range: object = N
     """
     scale = pixels.to_value_range(value_range)
     if isinstance(images, list | tuple) and images and all(map(is_pil_image, images)):
-        if len({image.mode for image in images}) > 1:
-            images = [image.convert("RGBA") for image in images]
-        images, data_format = [pixels.from_pil(image, MAX_ELEMENTS) for image in images], "NHWC"
+        images, data_format = pixels.from_pil_list(images, MAX_ELEMENTS), "NHWC"
     batch = pixels.transpose_to(_stack(images), data_format, "NHWC")
 
     def encode() -> Encoded:
         levels, warning = pixels.to_uint8(batch, scale)
         return _encode_png(_tile(levels), warning, {"images": len(batch)})
 
-    return Deferred(encode, batch.nbytes)
+    return Deferred("image", encode, batch.nbytes)
 
 
 def _stack(images: object) -> Array:

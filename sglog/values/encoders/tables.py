@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import itertools
 import json
+import math
 from collections.abc import Iterable, Mapping
 from typing import Any
 
@@ -13,6 +15,8 @@ from sglog.values.payload import Deferred, Encoded
 
 MAX_ROWS = 200_000  # W&B's limit
 MAX_CELLS = 5_000_000
+_TOO_LARGE = f"expected at most {MAX_ROWS:,} rows and {MAX_CELLS:,} cells, got more; use add_file"
+_CELLS_A_CHUNK = 20_000
 
 
 def table_payload(rows: object, columns: object = None) -> Deferred:
@@ -21,49 +25,64 @@ def table_payload(rows: object, columns: object = None) -> Deferred:
     `rows` is a list of lists or of dicts, a dict of columns, a 2-D array or a DataFrame. `columns`
     selects among columns that have names, and otherwise names them.
     """
-    names = None if columns is None else _as_list(columns, "columns to be a list of names")
+    names = (
+        None if columns is None else _as_list(columns, "columns to be a list of names", MAX_CELLS)
+    )
     names, body = _columns_and_rows(rows, names)
-    if len(body) > MAX_ROWS or len(body) * len(names) > MAX_CELLS:
-        raise ValueError(
-            f"expected at most {MAX_ROWS:,} rows and {MAX_CELLS:,} cells, "
-            f"got {len(body):,} rows of {len(names):,}; use add_file"
-        )
     header = [clean_text(str(name)) for name in names]
     if len(set(header)) < len(header):
         raise ValueError(f"expected distinct column names, got {header}")
     for number, row in enumerate(body):
         if len(row) != len(header):
             raise ValueError(f"expected {len(header)} cells in row {number}, got {len(row)}")
-    table = {"columns": header, "rows": JsonConverter(2 * MAX_CELLS).convert(body)}
+    cells = JsonConverter(2 * MAX_CELLS).convert(body)
+    return Deferred("table", lambda: _encode_json(header, cells), 64 * len(body) * len(header))
 
-    def encode() -> Encoded:
-        data = json.dumps(table, allow_nan=False).encode()
-        meta = {"rows": len(body), "columns": len(header)}
-        return Encoded("table", data=data, suffix=".json", meta=meta)
 
-    return Deferred(encode, 64 * len(body) * len(header))
+def _encode_json(header: list[str], rows: list[list[Any]]) -> Encoded:
+    # In chunks, because `json.dumps` lets no other thread run until it returns.
+    size = 1 + _CELLS_A_CHUNK // (len(header) or 1)
+    chunks = (rows[start : start + size] for start in range(0, len(rows), size))
+    body = ", ".join(json.dumps(chunk, allow_nan=False)[1:-1] for chunk in chunks)
+    data = f'{{"columns": {json.dumps(header)}, "rows": [{body}]}}'.encode()
+    meta = {"rows": len(rows), "columns": len(header)}
+    return Encoded("table", data=data, suffix=".json", meta=meta)
+
+
+def _check_size(rows: int, columns: int) -> None:
+    if rows > MAX_ROWS or rows * columns > MAX_CELLS:
+        raise ValueError(_TOO_LARGE)
 
 
 def _columns_and_rows(rows: Any, names: list[Any] | None) -> tuple[list[Any], list[list[Any]]]:
-    """Return the column names and the rows, from any of the forms that a table comes in."""
+    """Return the column names and the rows, from any of the forms that a table comes in.
+
+    The size is checked before each copy, which could take minutes or exhaust the memory.
+    """
     if is_data_frame(rows):
+        _check_size(len(rows), 1)
         has_labels = any(rows.index.names) or rows.index.dtype.kind not in "iu"
         if has_labels and not set(rows.index.names) & set(rows.columns):  # as after a groupby
             rows = rows.reset_index()
         rows = rows if names is None else rows[_require_columns(names, rows.columns)]
+        _check_size(*rows.shape)
         return list(rows.columns), [list(row) for row in rows.itertuples(index=False, name=None)]
     if isinstance(rows, Mapping):
         names = list(rows) if names is None else _require_columns(names, rows)
-        cells = [_as_list(rows[name], f"column {name!r} to be a list") for name in names]
+        most_rows = min(MAX_ROWS, MAX_CELLS // (len(names) or 1))
+        cells = [_as_list(rows[name], f"column {name!r} to be a list", most_rows) for name in names]
         if len({len(column) for column in cells}) > 1:
             raise ValueError(f"expected columns of one length, got {[len(c) for c in cells]}")
         return names, [list(row) for row in zip(*cells, strict=True)]
-    rows = _as_list(rows, "rows: lists, dicts, a 2-D array or a DataFrame")
+    rows = _as_list(rows, "rows: lists, dicts, a 2-D array or a DataFrame", MAX_ROWS)
     if rows and all(isinstance(row, Mapping) for row in rows):
-        keys = list(dict.fromkeys(key for row in rows for key in row))
-        names = keys if names is None else _require_columns(names, keys)
+        _check_size(len(rows), max(map(len, rows)) if names is None else len(names))
+        distinct_rows = {id(row): row for row in rows}.values()
+        keys = dict.fromkeys(itertools.chain.from_iterable(distinct_rows))
+        names = list(keys) if names is None else _require_columns(names, keys)
+        _check_size(len(rows), len(names))
         return names, [[row.get(name) for name in names] for row in rows]
-    body = [_as_list(row, "each row to be a list of cells") for row in rows]
+    body = [_as_list(row, "each row to be a list of cells", MAX_CELLS // len(rows)) for row in rows]
     return list(range(len(body[0]) if body else 0)) if names is None else names, body
 
 
@@ -73,9 +92,16 @@ def _require_columns(names: list[Any], available: Iterable[Any]) -> list[Any]:
     return names
 
 
-def _as_list(items: object, expected: str) -> list[Any]:
+def _as_list(items: Any, expected: str, limit: int) -> list[Any]:
+    """Return up to `limit` items as a list. More than that make the table too large."""
     if hasattr(items, "tolist"):
+        shape = getattr(items, "shape", ())  # an `array.array` has none
+        if shape and (shape[0] > limit or math.prod(shape) > MAX_CELLS):
+            raise ValueError(_TOO_LARGE)
         items = items.tolist()
     if isinstance(items, str | bytes | Mapping) or not isinstance(items, Iterable):
         raise TypeError(f"expected {expected}, got {describe_value(items)}")
-    return list(items)
+    listed = list(itertools.islice(items, limit + 1))
+    if len(listed) > limit:
+        raise ValueError(_TOO_LARGE)
+    return listed

@@ -32,7 +32,7 @@ def video_payloads(tag: str, video: Any, fps: object = 4) -> list[tuple[str, Pay
     """
     rate = to_positive("fps", fps)
     if isinstance(video, list | tuple) and video and all(map(is_pil_image, video)):
-        video = [pixels.from_pil(frame, MAX_ELEMENTS).transpose(2, 0, 1) for frame in video]
+        video = [frame.transpose(2, 0, 1) for frame in pixels.from_pil_list(video, MAX_ELEMENTS)]
     array = snapshot(video, MAX_ELEMENTS)
     if array.ndim not in (4, 5):
         raise ValueError(f"expected shape (T, C, H, W) or (N, T, C, H, W), got {array.shape}")
@@ -44,12 +44,12 @@ def video_payloads(tag: str, video: Any, fps: object = 4) -> list[tuple[str, Pay
         batch = pixels.transpose_to(array, "NTCHW", "NTHWC")
         clips = {f"{tag}_{number}": clip for number, clip in enumerate(batch)}
     return [
-        (name, Deferred(functools.partial(_encode_gif, clip, rate), clip.nbytes))
+        (name, Deferred("video", functools.partial(_encode, clip, rate), clip.nbytes))
         for name, clip in clips.items()
     ]
 
 
-def _encode_gif(clip: Array, fps: float) -> Encoded:
+def _encode(clip: Array, fps: float) -> Encoded:
     levels, warning = pixels.to_uint8(clip, None)
     # GIF counts in hundredths of a second, and browsers slow down anything under two of them.
     milliseconds = 10 * round(min(max(100 / fps, 2), 6000))

@@ -53,11 +53,12 @@ def backfill(folder: Path, events: EventFile, deferred: DeferredHistory | None =
     for record in itertools.dropwhile(lambda record: record.time < drawn_until, records):
         if record.kind == "config":  # its hparams come after its text, so they may be missing
             events.override_hparams()
-        if record.time > drawn_until and record.kind not in FILE_KINDS:
+        # Not `>`: slow media is recorded after later calls, with the time of its own.
+        if record.time != drawn_until and record.kind not in FILE_KINDS:
             with contextlib.suppress(FileNotFoundError):
                 events.write(record, read(record.path) if record.path else None)
         if events.backlog > _BYTES_A_FLUSH:
-            events.flush(durable=False)
+            events.flush()
 
 
 def _last_time(contents: bytes) -> float | None:

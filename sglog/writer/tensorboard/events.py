@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import functools
+import itertools
 import os
 import re
 import time
@@ -13,7 +13,7 @@ from typing import Any
 from tensorboard.compat.proto.event_pb2 import Event
 
 from sglog._util import atomic
-from sglog.format import Index, Record, RollingLog, ScalarPoint, layout, merged, tfrecord
+from sglog.format import Index, Record, RollingLog, ScalarPoint, ScalarRow, layout, merged, tfrecord
 from sglog.values import STEP_LIMIT
 from sglog.writer.tensorboard import summaries, wire
 
@@ -31,7 +31,9 @@ class EventFile(RollingLog):
         self._index = index
         self._is_resumed = any(map(layout.is_event_file, [*os.listdir(folder), *to_come]))
         self._last_steps: dict[str, int] = {}
-        self._scalar_head = functools.cache(wire.scalar_head)
+        # Where a series stands that this launch has not written: an earlier one may have gone far.
+        self._unknown_step = STEP_LIMIT if self._is_resumed else -STEP_LIMIT
+        self._scalars = wire.ScalarEventEncoder()
         self._hparams = merged(index.configs) if self._is_resumed else {}
         self._hparams_due = False
         self._override: Path | None = None
@@ -64,42 +66,39 @@ class EventFile(RollingLog):
         self._file.add(_superseding(event) if self._rewinds(record.name, record.step) else event)
 
     def write_points(self, points: Sequence[ScalarPoint]) -> None:
-        """Queue the events of one or more scalars. The scalars of one call share an event."""
+        """Queue an event for each of some scalars."""
         self._latest_kind = "scalar"
         self.start()
-        events: list[bytes] = []
-        shared: list[bytes] = []
-        shared_step, shared_time = points[0][3:5]
-        for _, name, _, step, at, number in points:
-            value, rewinds = (
-                self._scalar_head(name) + wire.float32(number),
-                self._rewinds(name, step),
-            )
-            if shared and (rewinds or at != shared_time or step != shared_step):
-                events.append(wire.scalars_event(shared_time, shared_step, shared))
-                shared = []
-            if rewinds:
-                events.append(_superseding(wire.scalars_event(at, step, [value])))
-            else:
-                shared.append(value)
-                shared_step, shared_time = step, at
-        if shared:
-            events.append(wire.scalars_event(shared_time, shared_step, shared))
+        events = self._scalars.encode_points(points)
+        last_steps, unknown = self._last_steps, self._unknown_step
+        for number, (_, name, _, step, _, _) in enumerate(points):
+            if step <= last_steps.get(name, unknown):  # `_rewinds`, without the cost of a call
+                events[number] = _superseding(events[number])
+            last_steps[name] = step
         self._file.add(b"".join(events))
+
+    def write_row(self, row: ScalarRow) -> None:
+        """Queue one event for the scalars of one call, unless a series goes back to its step."""
+        names, last_steps = row.columns.names, self._last_steps
+        if row.step <= max(map(last_steps.get, names, itertools.repeat(self._unknown_step))):
+            return self.write_points(row.points())
+        self._latest_kind = "scalar"
+        self.start()
+        for name in names:
+            last_steps[name] = row.step
+        return self._file.add(self._scalars.encode_row(row))
 
     def _rewinds(self, name: str, step: int) -> bool:
         """Remember a series' new step, and return whether it may go back over earlier points."""
-        last = self._last_steps.get(name)
+        last = self._last_steps.get(name, self._unknown_step)
         self._last_steps[name] = step
-        return self._is_resumed if last is None else step <= last
+        return step <= last
 
-    def flush(self, durable: bool) -> None:
-        """Write the queued events and any changed hparams. If `durable`, wait for the disk."""
+    def add_changed_hparams(self, force: bool) -> None:
+        """Queue the hparams if they have changed, and with `force` even right after a config."""
         # TensorBoard shows only a run's first hparams, so wait for the configs to be complete.
-        if self._hparams_due and (durable or self._latest_kind != "config"):
+        if self._hparams_due and (force or self._latest_kind != "config"):
             self._write_hparams()
-        self._file.flush(durable)
-        self._roll_if_due()
 
     def _write_hparams(self) -> None:
         hparams = merged(self._index.configs)

@@ -10,6 +10,7 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
+import msgspec
 from tensorboard.compat.proto import summary_pb2, tensor_pb2, types_pb2
 from tensorboard.plugins.hparams import plugin_data_pb2
 
@@ -20,6 +21,13 @@ _Summary = summary_pb2.Summary
 _MAX_TABLE_ROWS = 1000  # the browser lays out all of them, for every step
 # From `tensorboard.plugins.hparams.metadata`, which is slow to import and loads boto3.
 HPARAMS_TAG = "_hparams_/session_start_info"
+
+
+class _Table(msgspec.Struct):
+    """A table's file with its rows left unparsed, since few of them may be shown."""
+
+    columns: list[Any]
+    rows: list[msgspec.Raw]
 
 
 def summary_values(record: Record, data: bytes | None, folder: Path) -> list[Value]:
@@ -69,7 +77,7 @@ def _render_config(record: Record, data: bytes | None) -> list[Value]:
 
 
 def _render_table(record: Record, data: bytes | None) -> list[Value]:
-    return [_text(record.name, _html_table(json.loads(data or b"")))]
+    return [_text(record.name, _html_table(msgspec.json.decode(data or b"", type=_Table)))]
 
 
 def _render_histogram(record: Record, data: bytes | None) -> list[Value]:
@@ -129,16 +137,16 @@ def _verbatim(text: str) -> str:
     return f"{fence}\n{text}\n{fence}"
 
 
-def _html_table(table: Mapping[str, Any]) -> str:
+def _html_table(table: _Table) -> str:
     def row(element: str, cells: list[Any]) -> str:
         texts = (c if isinstance(c, str) else "" if c is None else json.dumps(c) for c in cells)
         # Backticks too: a fence inside a cell would end the HTML block.
         escaped = (html.escape(t).replace("`", "&#96;").replace("\n", "<br>") for t in texts)
         return "<tr>" + "".join(f"<{element}>{text}</{element}>" for text in escaped) + "</tr>"
 
-    rows = table["rows"]
-    body = "".join(row("td", cells) for cells in rows[:_MAX_TABLE_ROWS])
-    text = f"<table><thead>{row('th', table['columns'])}</thead><tbody>{body}</tbody></table>"
+    rows = table.rows
+    body = "".join(row("td", json.loads(bytes(raw))) for raw in rows[:_MAX_TABLE_ROWS])
+    text = f"<table><thead>{row('th', table.columns)}</thead><tbody>{body}</tbody></table>"
     if len(rows) > _MAX_TABLE_ROWS:
         text += f"\n\nThe first {_MAX_TABLE_ROWS} of {len(rows)} rows. All are in the run folder."
     return text

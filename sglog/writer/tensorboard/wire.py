@@ -1,26 +1,72 @@
-"""The events of scalars in protobuf's wire format, written by hand because the library is slow."""
+"""The events of scalars in protobuf's wire format, written by hand because the library is slow.
+
+Such an event is laid out as
+
+    0x09 time (8 bytes) | 0x10 step (a varint) | 0x2a length | for each scalar: head, value (4)
+
+where only a scalar's name changes its head.
+"""
 
 from __future__ import annotations
 
+import functools
 import math
 import struct
 from collections.abc import Sequence
+from typing import Any
 
-from sglog.format import tfrecord
+from sglog.format import CACHED_COLUMNS, ScalarColumns, ScalarPoint, ScalarRow, tfrecord
 
 _FLOAT32 = struct.Struct("<f")
-_WALL_TIME = struct.Struct("<cdc")  # between the keys of Event.wall_time and Event.step
-_SMALL_VARINTS = [bytes([number]) for number in range(128)]
+_TIME = struct.Struct("<cdc")  # between the keys of Event.wall_time and Event.step
 
 
-def scalar_head(name: str) -> bytes:
-    """Return a `Summary.value` with this tag, up to the four bytes of its `simple_value`."""
-    tag = name.encode()
-    fields = b"\x0a" + _varint(len(tag)) + tag + b"\x15"
-    return b"\x0a" + _varint(len(fields) + _FLOAT32.size) + fields
+class ScalarEventEncoder:
+    """Encodes scalars as framed events. What is constant for a series is encoded only once."""
+
+    def __init__(self) -> None:
+        self._summary_head = functools.cache(lambda name: _heads([name])[0])
+        self._row_template = functools.lru_cache(CACHED_COLUMNS)(_row_template)
+
+    def encode_points(self, points: Sequence[ScalarPoint]) -> list[bytes]:
+        """Return an event for each scalar."""
+        head, frame = self._summary_head, tfrecord.frame
+        return [
+            frame(_TIME.pack(b"\x09", time, b"\x10") + _varint(step) + head(name) + _float32(value))
+            for _, name, _, step, time, value in points
+        ]
+
+    def encode_row(self, row: ScalarRow) -> bytes:
+        """Return one event with all the scalars of a row."""
+        summary, fields = self._row_template(row.columns)
+        fields[1::2] = row.values
+        try:
+            packed = summary.pack(*fields)
+        except OverflowError:
+            fields[1::2] = [_FLOAT32.unpack(_float32(value))[0] for value in row.values]
+            packed = summary.pack(*fields)
+        return tfrecord.frame(_TIME.pack(b"\x09", row.time, b"\x10") + _varint(row.step) + packed)
 
 
-def float32(value: float) -> bytes:
+def _row_template(columns: ScalarColumns) -> tuple[struct.Struct, list[Any]]:
+    """Return the layout of a row's summary, and its fields: each head, then room for its value."""
+    heads = _heads(columns.names)
+    layout = struct.Struct("<" + "".join(f"{len(head)}sf" for head in heads))
+    return layout, [field for head in heads for field in (head, 0.0)]
+
+
+def _heads(names: Sequence[str]) -> list[bytes]:
+    """Return the bytes before each value of an `Event.summary`. The first has the summary's own."""
+    heads = []
+    for name in names:
+        tag = name.encode()
+        fields = b"\x0a" + _varint(len(tag)) + tag + b"\x15"
+        heads.append(b"\x0a" + _varint(len(fields) + _FLOAT32.size) + fields)
+    length = sum(map(len, heads)) + _FLOAT32.size * len(heads)
+    return [b"\x2a" + _varint(length) + heads[0], *heads[1:]]
+
+
+def _float32(value: float) -> bytes:
     """Return the four bytes of a `simple_value`. A number that is too large becomes infinite."""
     try:
         return _FLOAT32.pack(value)
@@ -28,16 +74,7 @@ def float32(value: float) -> bytes:
         return _FLOAT32.pack(math.copysign(math.inf, value))
 
 
-def scalars_event(time: float, step: int, values: Sequence[bytes]) -> bytes:
-    """Return an `Event` as a TFRecord. Each value is a `scalar_head` followed by a `float32`."""
-    summary = b"".join(values)
-    head = _WALL_TIME.pack(b"\x09", time, b"\x10")
-    return tfrecord.frame(b"%b%b\x2a%b%b" % (head, _varint(step), _varint(len(summary)), summary))
-
-
 def _varint(number: int) -> bytes:
-    if 0 <= number < 128:
-        return _SMALL_VARINTS[number]
     number &= 2**64 - 1
     digits = bytearray()
     while number > 127:

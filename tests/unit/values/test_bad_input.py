@@ -1,10 +1,12 @@
 """What each kind of value says to bad input."""
 
+import itertools
 import math
 
 import numpy as np
 import pytest
 import torch
+from PIL import Image
 from readers import records
 
 
@@ -16,6 +18,11 @@ def cyclic():
 
 def nested(depth):
     return {"k": nested(depth - 1)} if depth else 1
+
+
+def shared_children(depth):
+    child = shared_children(depth - 1) if depth else 1.0
+    return {"a": child, "b": child}
 
 
 def huge(*shape):
@@ -46,6 +53,12 @@ BAD_CALLS = [
     ("add_image", ("x", "cat.png"), TypeError, "real numbers"),
     ("add_image", ("x", huge(3, 10**5, 10**5)), ValueError, "at most 268,435,456"),
     ("add_images", ("x", [torch.ones(1, 2, 2), torch.ones(1, 3, 3)]), ValueError, "one shape"),
+    ("add_images", ("x", [torch.ones(3, 512, 512)] * 10**5), ValueError, "at most 268,435,456"),
+    ("add_images", ("x", [np.ones((3, 512, 512))] * 10**5), ValueError, "at most 268,435,456"),
+    ("add_images", ("x", [Image.new("RGB", (512, 512))] * 10**5), ValueError, "at most 268"),
+    ("add_images", ("x", [[[[0] * 1000] * 1000] * 3] * 1000), ValueError, "at most 268,435,456"),
+    ("add_video", ("x", [Image.new("RGB", (512, 512))] * 10**5), ValueError, "at most 1,073"),
+    ("add_video", ("x", [torch.ones(3, 2, 2), huge(3, 10**5, 10**5)]), ValueError, "at most"),
     ("add_video", ("x", np.zeros((3, 8, 8))), ValueError, r"\(T, C, H, W\)"),
     ("add_video", ("x", huge(10**4, 3, 1080, 1920)), ValueError, "at most 1,073,741,824"),
     ("add_audio", ("x", np.zeros((20, 20))), ValueError, "channels"),
@@ -55,6 +68,14 @@ BAD_CALLS = [
     ("add_text", ("x", 5), TypeError, "expected a str"),
     ("add_figure", ("x", np.zeros(3)), TypeError, "matplotlib Figure"),
     ("add_table", ("x", [[1, 2], [3]]), ValueError, "2 cells in row 1"),
+    ("add_table", ("x", huge(10**9, 2)), ValueError, "at most 200,000 rows"),
+    ("add_table", ("x", itertools.repeat([1, 2], 10**9)), ValueError, "at most 200,000 rows"),
+    ("add_table", ("x", {"a": range(10**9)}), ValueError, "at most 200,000 rows"),
+    ("add_table", ("x", [range(10**9)] * 1000), ValueError, "5,000,000 cells"),
+    ("add_table", ("x", [[0] * 10**4] * 10**5), ValueError, "5,000,000 cells"),
+    ("add_table", ("x", [dict.fromkeys(range(10**4))] * 10**5), ValueError, "5,000,000 cells"),
+    ("add_table", ("x", [{n: 0} for n in range(10**4)]), ValueError, "5,000,000 cells"),
+    ("log", (shared_children(40),), ValueError, "at most 1,000,000 entries"),
     ("add_model_graph", ("x", len, 1), TypeError, "torch.nn.Module"),
     ("add_config", ("x", [1]), TypeError, "expected a mapping"),
     ("add_config", ("x", cyclic()), ValueError, "cycle"),
