@@ -9,7 +9,7 @@ from sglog.format.append_file import AppendFile
 from sglog.format.configs import Configs, leaves, merged
 from sglog.format.index import Index, IndexSummary, as_added, is_save
 from sglog.format.journal import Journal
-from sglog.format.kinds import BASIC_KINDS, FILE_KINDS, KINDS, with_fallback
+from sglog.format.kinds import BASIC_KINDS, FILE_KINDS, KINDS, preferring_mp4, with_fallback
 from sglog.format.lock import FolderBusyError, FolderLock, is_locked
 from sglog.format.log_merge import merge_logs
 from sglog.format.manifest import (
@@ -70,6 +70,7 @@ __all__ = [
     "move_into",
     "new_previous_folder",
     "parse_line",
+    "preferring_mp4",
     "scan",
     "segments",
     "tfrecord",  # loaded on demand, with its checksum library

@@ -56,6 +56,13 @@ FILE_KINDS = tuple(kind.name for kind in _TABLE if kind.role == "file")
 """The kinds whose records tell of a file, and belong to no series."""
 
 
+def preferring_mp4(record: Record) -> Record:
+    """Return a video's record with the path of its MP4 file, if it has one beside its GIF."""
+    if record.path is None or "mp4" not in record.meta:
+        return record
+    return dataclasses.replace(record, path=record.path.with_suffix(".mp4"))
+
+
 def with_fallback(record: Record, native_kinds: Container[str], folder: Path) -> Record:
     """Return the record as its fallback kind, unless its own kind is among `native_kinds`.
 

@@ -8,7 +8,7 @@ import os
 import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from types import TracebackType
-from typing import TYPE_CHECKING, Any, ClassVar, SupportsIndex, TypeVar
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, SupportsIndex, TypeVar
 
 from typing_extensions import Unpack
 
@@ -230,8 +230,10 @@ class BaseLogger(RankGated, registry.RegistrableLogger, abc.ABC):
         global_step: GlobalStep = None,
         *,
         fps: float = 4,
+        data_format: str = "TCHW",
+        format: Literal["gif", "mp4"] = "gif",
     ) -> None:
-        """Log a clip, as a GIF.
+        """Log a clip.
 
         Args:
             tag: The name of the series. A batch gets the tags `tag_0`, `tag_1` and so on.
@@ -239,12 +241,19 @@ class BaseLogger(RankGated, registry.RegistrableLogger, abc.ABC):
                 values are as in `add_image`.
             global_step: An integer or a time unit. None means one past the tag's last step.
             fps: Frames a second.
+            data_format: The order of the dimensions, such as "TCHW" or "THWC". A batch has N
+                first, unless this names it elsewhere.
+            format: With "mp4", W&B and MLflow get H.264, which is smaller and has all colours.
+                TensorBoard plays only GIF, so it gets one either way.
+
+        Raises:
+            ImportError: `format` is "mp4", and sglog's extra "video" is not installed.
         """
         from sglog.values.encoders.video import video_payloads
 
         try:
             axis, step = to_step(global_step)
-            clips = video_payloads(to_tag(tag), video, fps)
+            clips = video_payloads(to_tag(tag), video, fps, data_format, format)
         except (TypeError, ValueError) as error:
             raise with_subject(_subject("add_video", tag), error) from None
         self._submit_call(Call(clips, axis, step, time.time()))

@@ -45,8 +45,9 @@ class Best:
 class Media:
     """A logged value that is not a number, as `Run.media` returns it.
 
-    An image (PNG), video (GIF), audio clip (WAV) or table (JSON) is in a file, which `read`
+    An image (PNG), video (GIF or MP4), audio clip (WAV) or table (JSON) is in a file, which `read`
     returns. A text, histogram or graph is in `value`. `sglog.Record` lists what each kind holds.
+    A video that was logged as MP4 has the name of its GIF in `meta["gif"]`.
     """
 
     tag: str

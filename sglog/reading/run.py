@@ -170,8 +170,10 @@ class Run:
             )
         record = parse_line(line)
         place = series.tag, series.kind, series.axis, record["step"], record["time"]
-        content = record.get("value"), record.get("path"), record.get("meta", {})
-        return Media(*place, *content, self._source)
+        file, meta = record.get("path"), record.get("meta", {})
+        if series.kind == "video" and "mp4" in meta:
+            file, meta = f"{file.removesuffix('.gif')}.mp4", {**meta, "gif": file}
+        return Media(*place, record.get("value"), file, meta, self._source)
 
     def download(self, name: str, folder: str | os.PathLike[str]) -> Path:
         """Copy a checkpoint, or any other file or folder of the run, to a local folder.

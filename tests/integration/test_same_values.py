@@ -260,6 +260,13 @@ def test_video_plays_every_frame(logger, finish):
     assert [frame.convert("L").getpixel((0, 0)) for frame in frames] == [0, 100, 200]
 
 
+def test_wandb_plays_the_mp4_of_a_video(logger, finish):
+    logger.add_video("clip", torch.rand(4, 3, 8, 8), format="mp4")
+    run = finish()
+    assert wandb_media(run, "clip") == [sglog.read_run(RUN).media("clip").read()]
+    assert [row["clip"]["path"][-4:] for row in run.history if "clip" in row] == [".mp4"]
+
+
 def test_audio(logger, finish):
     logger.add_audio("tone", torch.tensor([[0, 1, -1], [0.5, 0, 0]]), sample_rate=8000)
     (data,) = wandb_media(finish(), "tone")

@@ -14,7 +14,7 @@ from pathlib import Path
 
 from sglog.backends.mlflow import limits, names
 from sglog.backends.sender import Route
-from sglog.format import Record, layout
+from sglog.format import Record, layout, preferring_mp4
 
 _TABLES_TAG = "mlflow.loggedArtifacts"
 _THUMBNAIL = (256, 256)
@@ -122,7 +122,7 @@ KIND_TABLE: Mapping[str, Route | AsArtifacts] = {
     "config": Route.CONFIG,
     "text": AsArtifacts(_text),
     "image": AsArtifacts(_image, tags=_image_tags),
-    "video": AsArtifacts(_unchanged_file),
+    "video": AsArtifacts(lambda record: _unchanged_file(preferring_mp4(record))),
     "audio": AsArtifacts(_unchanged_file),
     "table": AsArtifacts(_table, tags=_table_tags),
     "histogram": AsArtifacts(_histogram, metrics=_non_finite_count),

@@ -15,7 +15,7 @@ from typing import Any
 
 from sglog._util import describe_error
 from sglog.backends.sender import Route
-from sglog.format import Record
+from sglog.format import Record, preferring_mp4
 
 
 @dataclass(frozen=True)
@@ -66,7 +66,9 @@ def _image(record: Record) -> Any:
 def _video(record: Record) -> Any:
     import wandb
 
-    return wandb.Video(str(_file(record)), caption=_caption(record), format="gif")
+    shown = preferring_mp4(record)
+    format_: Any = "gif" if shown is record else "mp4"
+    return wandb.Video(str(_file(shown)), caption=_caption(record), format=format_)
 
 
 def _audio(record: Record) -> Any:

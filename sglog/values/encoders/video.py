@@ -1,76 +1,99 @@
-"""The video kind: encoding frames as a GIF file.
+"""The video kind: a clip as a GIF file, and on request as an MP4 file too.
 
-GIF is the one moving format that every backend plays and Pillow alone can write.
-`sglog.values.pixels` orders the axes and scales the values.
+GIF is the one moving format that every backend plays. `sglog.values.pixels` orders the axes and
+scales the values, and `sglog.values.gif` and `sglog.values.mp4` write the files.
 """
 
 from __future__ import annotations
 
 import functools
-import io
-import itertools
+from collections.abc import Callable
 from typing import Any
 
-from PIL import GifImagePlugin, Image  # noqa: F401  (Pillow would import it on the writer thread)
+import numpy as np
 
-from sglog.values import pixels
+from sglog._util import describe_error, unknown_name_message
+from sglog.values import gif, pixels
 from sglog.values.arrays import Array, snapshot
 from sglog.values.foreign import is_pil_image
 from sglog.values.payload import Deferred, Encoded, Payload
 from sglog.values.scalars import to_positive
 
 MAX_ELEMENTS = 2**30  # 170 frames of 1080p, or 5,400 of 256 x 256
-_MAX_SIDE = 65535
-_MAX_MILLISECONDS = 600_000
+_MAX_SIDES = {"gif": 65535, "mp4": 16384}
+
+_EncodeMp4 = Callable[[Array, float], bytes]
 
 
-def video_payloads(tag: str, video: Any, fps: object = 4) -> list[tuple[str, Payload]]:
+def video_payloads(
+    tag: str, video: Any, fps: object = 4, data_format: object = "TCHW", format: object = "gif"
+) -> list[tuple[str, Payload]]:
     """Snapshot a video, and return a tag and a payload for each clip in it.
 
-    Shape (T, C, H, W), or a list of PIL images, is one clip under `tag`. Shape (N, T, C, H, W) is N
-    clips, under `tag_0`, `tag_1` and so on.
+    One clip, or a list of PIL images, goes under `tag`. A batch of N clips goes under `tag_0`,
+    `tag_1` and so on. `data_format` orders the axes T, C, H and W, and is ignored for PIL images.
     """
     rate = to_positive("fps", fps)
+    if not isinstance(format, str) or format not in _MAX_SIDES:
+        raise ValueError(unknown_name_message("format", format, _MAX_SIDES))
+    encode_mp4 = _import_mp4_encoder() if format == "mp4" else None
     if isinstance(video, list | tuple) and video and all(map(is_pil_image, video)):
-        video = [frame.transpose(2, 0, 1) for frame in pixels.from_pil_list(video, MAX_ELEMENTS)]
-    array = snapshot(video, MAX_ELEMENTS)
-    if array.ndim not in (4, 5):
-        raise ValueError(f"expected shape (T, C, H, W) or (N, T, C, H, W), got {array.shape}")
-    if max(array.shape[-2:]) > _MAX_SIDE:
-        raise ValueError(f"expected frames of at most {_MAX_SIDE} pixels a side, got {array.shape}")
-    if array.ndim == 4:
-        clips = {tag: pixels.transpose_to(array, "TCHW", "THWC")}
-    else:
-        batch = pixels.transpose_to(array, "NTCHW", "NTHWC")
-        clips = {f"{tag}_{number}": clip for number, clip in enumerate(batch)}
+        video, data_format = pixels.from_pil_list(video, MAX_ELEMENTS), "THWC"
+    array = _arranged(snapshot(video, MAX_ELEMENTS), data_format)
+    if max(size := array.shape[-3:-1]) > (limit := _MAX_SIDES[format]):
+        raise ValueError(f"expected frames of at most {limit} pixels a side, got {size}")
+    clips = {tag: array} if array.ndim == 4 else {f"{tag}_{n}": c for n, c in enumerate(array)}
     return [
-        (name, Deferred("video", functools.partial(_encode, clip, rate), clip.nbytes))
+        (name, Deferred("video", functools.partial(_encode, clip, rate, encode_mp4), clip.nbytes))
         for name, clip in clips.items()
     ]
 
 
-def _encode(clip: Array, fps: float) -> Encoded:
+def _import_mp4_encoder() -> _EncodeMp4:
+    try:
+        from sglog.values import mp4
+    except ImportError as error:
+        raise type(error)(
+            f"{error}. format='mp4' needs sglog's extra 'video'. In a clone of sglog, run: "
+            'pip install ".[video]"',
+            name=error.name,
+        ) from error
+    return mp4.encode
+
+
+def _arranged(array: Array, data_format: object) -> Array:
+    """Return a view of a clip as THWC, or of a batch as NTHWC."""
+    layout = data_format.strip().upper() if isinstance(data_format, str) else None
+    if layout is None:
+        return pixels.transpose_to(array, data_format, "THWC")  # which explains the mistake
+    if array.ndim == len(layout) + 1 and "N" not in layout and "C" in layout:
+        layout = f"N{layout}"
+    if array.ndim != len(layout):
+        axes = ", ".join(layout.replace("N", ""))
+        raise ValueError(f"expected shape ({axes}) or (N, {axes}), got {array.shape}")
+    return pixels.transpose_to(array, layout, "NTHWC" if "N" in layout else "THWC")
+
+
+def _encode(clip: Array, fps: float, encode_mp4: _EncodeMp4 | None) -> Encoded:
     levels, warning = pixels.to_uint8(clip, None)
-    # GIF counts in hundredths of a second, and browsers slow down anything under two of them.
-    milliseconds = 10 * round(min(max(100 / fps, 2), 6000))
-    # Pillow would join equal frames itself, and overflow the longest time that one can last.
-    starts = [n for n, frame in enumerate(levels) if n == 0 or (frame != levels[n - 1]).any()]
-    spans = itertools.pairwise([*starts, len(levels)])
-    times = [min((end - start) * milliseconds, _MAX_MILLISECONDS) for start, end in spans]
-    first, *rest = (_opaque(_to_pil(levels[start])) for start in starts)
-    buffer, duration = io.BytesIO(), times if rest else times[0]
-    first.save(buffer, "GIF", save_all=True, append_images=rest, duration=duration, loop=0)
-    frames, height, width, _ = levels.shape
+    frames, height, width, channels = levels.shape
+    if channels == 4:
+        levels = _over_black(levels)
     meta = {"height": height, "width": width, "frames": frames, "fps": fps}
-    return Encoded("video", data=buffer.getvalue(), suffix=".gif", meta=meta, warning=warning)
+    value = Encoded(
+        "video", data=gif.encode(levels, fps), suffix=".gif", meta=meta, warning=warning
+    )
+    if encode_mp4 is not None:
+        try:
+            value.other_formats["mp4"] = encode_mp4(levels, fps)
+        except Exception as error:  # such as an FFmpeg without H.264; the GIF is worth keeping
+            value.warning = f"is only a GIF, since its MP4 failed ({describe_error(error)})"
+    return value
 
 
-def _to_pil(levels: Array) -> Image.Image:
-    return Image.fromarray(levels[..., 0] if levels.shape[-1] == 1 else levels)
-
-
-def _opaque(frame: Image.Image) -> Image.Image:
-    """Lay a frame with alpha over black, because GIF has no partial transparency."""
-    if frame.mode != "RGBA":
-        return frame
-    return Image.alpha_composite(Image.new("RGBA", frame.size, "black"), frame).convert("RGB")
+def _over_black(levels: Array) -> Array:
+    """Blend RGBA frames with black, because neither format has partial transparency."""
+    blended = np.empty((*levels.shape[:-1], 3), np.uint8)
+    for frame, target in zip(levels, blended, strict=True):
+        target[:] = (frame[..., :3].astype(np.uint16) * frame[..., 3:] + 127) // 255
+    return blended

@@ -128,6 +128,7 @@ def test_media_are_where_mlflow_looks_for_them(logger, client, held):
     logger.add_image("valid/sample", np.ones((3, 600, 300)), global_step=5, caption="a cat")
     logger.add_text("notes", "# Title", markdown=True)
     logger.add_model_graph("model", torch.nn.Linear(1, 1), torch.ones(1))
+    logger.add_video("clip", np.ones((2, 1, 4, 4)), format="mp4")
     for step in range(90):  # more than the tag that lists them can hold
         logger.add_table("errors", {"label": ["cat"], "step": [step]}, step)
     logger.close()
@@ -140,6 +141,8 @@ def test_media_are_where_mlflow_looks_for_them(logger, client, held):
     assert [run.read(name) for name in run.names("media/caption")] == [b"a cat"]
     assert run.names("media/text")[0].endswith(".md")
     assert b"Linear" in run.read(*run.names("media/graph"))
+    (video,) = run.names("media/video")
+    assert (video[-4:], run.read(video)) == (".mp4", sglog.read_run(RUN).media("clip").read())
     tables = run.names("media/table")
     assert len(tables) == 90
     frame = client.load_table(run.info.experiment_id, tables[-1], [run.id])
