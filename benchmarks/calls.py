@@ -9,12 +9,16 @@ import time
 from collections.abc import Callable, Mapping
 from pathlib import Path
 
+import numpy as np
 import torch
 from contenders import (
+    DICT_ONLY,
     DirectMirror,
+    Expman,
     MirrorByRow,
     Open,
     Peer,
+    Trackio,
     Writer,
     in_tensorboard,
     open_sglog,
@@ -22,10 +26,12 @@ from contenders import (
     open_tensorboardx,
     verify,
 )
-from rounds import Figures, compare, in_turn, timed
+from PIL import Image, ImageSequence
+from rounds import Comparison, Figures, compare, in_turn, timed
 from skimage import data
 
 LOCAL = {"sglog": open_sglog, "SummaryWriter": Peer, "tensorboardX": open_tensorboardx}
+FOR_SCALARS = {**LOCAL, "expman-rs": Expman, "Trackio": Trackio}
 MIRRORED = {"sglog": open_sglog_with_wandb, "direct mirroring": DirectMirror}
 
 
@@ -44,15 +50,15 @@ def _race(
     steps: int,
     values: int,
     rounds: int,
-) -> None:
+) -> Comparison:
     def measure(open_writer: Open, folder: Path) -> Figures:
         writer = open_writer(folder)
         in_call, in_close = timed(lambda: log(writer)), timed(writer.close)
-        verify(folder, "work", steps * values)
+        verify(folder, "work", steps * values, writer)
         return in_call / steps, (in_call + in_close) / steps
 
     results = in_turn({n: functools.partial(measure, c) for n, c in contenders.items()}, rounds)
-    compare(title, ("in the call", "in total"), results)
+    return compare(title, ("in the call", "in total"), results)
 
 
 def _race_arrays(
@@ -61,7 +67,7 @@ def _race_arrays(
     add: Callable[..., None],
     arrays: list[torch.Tensor],
     rounds: int,
-) -> None:
+) -> Comparison:
     """Back to back each snapshot needs fresh memory. Between training steps it does not."""
     png_bytes: dict[str, float] = {}
 
@@ -82,50 +88,103 @@ def _race_arrays(
         return apart, in_burst / len(arrays), (in_burst + in_close) / len(arrays)
 
     results = in_turn({name: functools.partial(measure, name) for name in contenders}, rounds)
-    compare(title, ("calls 50 ms apart", "calls back to back", "those in total"), results)
     ours, peers, *_ = png_bytes.values()
-    if peers:
-        print(f"  sglog's PNGs are {ours / peers:.2f} times the size")
+    remark = f"sglog's PNGs are {ours / peers:.2f} times the size" if peers else ""
+    return compare(
+        title, ("calls 50 ms apart", "calls back to back", "those in total"), results, remark
+    )
 
 
-def scalar(rounds: int) -> None:
+def scalar(rounds: int, contenders: Mapping[str, Open] = FOR_SCALARS) -> Comparison:
     losses = [random.random() for _ in range(20_000)]
 
     def log(writer: Writer) -> None:
-        for step, loss in enumerate(losses):
-            writer.add_scalar("work/loss", loss, step)
+        if isinstance(writer, DICT_ONLY):
+            for step, loss in enumerate(losses):
+                writer.add_scalars({"work/loss": loss}, step)
+        else:
+            for step, loss in enumerate(losses):
+                writer.add_scalar("work/loss", loss, step)
 
-    _race("One scalar", LOCAL, log, len(losses), 1, rounds)
+    return _race("One scalar", contenders, log, len(losses), 1, rounds)
 
 
-def scalars(rounds: int) -> None:
-    rows = [{f"work/metric_{n}": random.random() for n in range(20)} for _ in range(2000)]
+def tensor(rounds: int, contenders: Mapping[str, Open] = FOR_SCALARS) -> Comparison:
+    """A loss as training has it: a tensor on the CPU that is part of a graph."""
+    losses = (torch.rand(20_000, requires_grad=True) * 2).unbind()
+
+    def log(writer: Writer) -> None:
+        if isinstance(writer, DICT_ONLY):
+            for step, loss in enumerate(losses):
+                writer.add_scalars({"work/loss": loss.item()}, step)
+        else:
+            for step, loss in enumerate(losses):
+                writer.add_scalar("work/loss", loss, step)
+
+    return _race("One scalar, as a tensor", contenders, log, len(losses), 1, rounds)
+
+
+def scalars(rounds: int, contenders: Mapping[str, Open] = FOR_SCALARS) -> Comparison:
+    tags = [f"work/metric_{n}" for n in range(20)]
+    rows = [{tag: random.random() for tag in tags} for _ in range(2000)]
 
     def log(writer: Writer) -> None:
         for step, row in enumerate(rows):
             writer.add_scalars(row, step)
 
-    _race("20 scalars in one add_scalars", LOCAL, log, len(rows), 20, rounds)
+    return _race("20 scalars a call", contenders, log, len(rows), len(tags), rounds)
 
 
 def _add_image(writer: Writer, image: torch.Tensor, global_step: int) -> None:
     writer.add_image("work/photo", image, global_step=global_step)
 
 
-def image(rounds: int) -> None:
-    _race_arrays("3x512x512 float image", LOCAL, _add_image, photographs(20), rounds)
+def image(rounds: int, contenders: Mapping[str, Open] = LOCAL) -> Comparison:
+    return _race_arrays("A 3x512x512 float image", contenders, _add_image, photographs(20), rounds)
 
 
-def histogram(rounds: int) -> None:
+def histogram(rounds: int, contenders: Mapping[str, Open] = LOCAL) -> list[Comparison]:
     """The peers' default is TensorFlow's 1,549 bins, and sglog's is 64."""
     tensors = [torch.randn(1_000_000) * (n + 1) for n in range(20)]
 
     def add(writer: Writer, values: torch.Tensor, **options: int) -> None:
         writer.add_histogram("work/weights", values, **options)
 
-    _race_arrays("Histogram of 1M floats, default bins", LOCAL, add, tensors, rounds)
     in_64_bins = functools.partial(add, bins=64)
-    _race_arrays("Histogram of 1M floats, 64 bins", LOCAL, in_64_bins, tensors, rounds)
+    return [
+        _race_arrays("A histogram of 1M floats, default bins", contenders, add, tensors, rounds),
+        _race_arrays("A histogram of 1M floats, 64 bins", contenders, in_64_bins, tensors, rounds),
+    ]
+
+
+def video(rounds: int) -> Comparison:
+    """A pan across each of four photographs. Pillow's time depends much on the picture."""
+    scenes = [(photo * 255).round().byte() for photo in photographs(4)]
+    clip = torch.stack([s[:, 64:320, 4 * n : 4 * n + 256] for s in scenes for n in range(25)])
+    frames = clip.permute(0, 2, 3, 1).numpy()
+    qualities: dict[str, str] = {}
+
+    def judge(name: str, path: Path) -> None:
+        with Image.open(path) as gif:
+            decoded = np.stack([frame.convert("RGB") for frame in ImageSequence.Iterator(gif)])
+        decibels = 10 * np.log10(255**2 / np.mean((decoded.astype(float) - frames) ** 2))
+        qualities[name] = f"{name}: {decibels:.1f} dB in {path.stat().st_size / 1e6:.1f} MB"
+
+    def ours(folder: Path) -> Figures:
+        logger = open_sglog(folder)
+        in_call, in_close = timed(lambda: logger.add_video("clip", clip)), timed(logger.close)
+        judge("sglog", next(folder.glob("media/*/*.gif")))
+        return in_call, in_call + in_close
+
+    def pillow(folder: Path) -> Figures:
+        first, *rest = map(Image.fromarray, frames)
+        seconds = timed(lambda: first.save(folder / "clip.gif", save_all=True, append_images=rest))
+        judge("Pillow", folder / "clip.gif")
+        return seconds, seconds
+
+    results = in_turn({"sglog": ours, "Pillow's default GIF": pillow}, rounds)
+    remark = "; ".join(qualities.values())
+    return compare("100 frames of 256x256", ("in the call", "in total"), results, remark)
 
 
 def wandb_scalars(rounds: int) -> None:

@@ -8,10 +8,14 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+import expman
+import trackio
 import wandb
-from tensorboard.backend.event_processing.event_file_loader import LegacyEventFileLoader
+from tensorboard.compat.proto.event_pb2 import Event
+from trackio.sqlite_storage import SQLiteStorage
 
 import sglog
+from sglog.format import tfrecord
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "tests/helpers"))
 import wandb_offline
@@ -43,6 +47,41 @@ class Peer:
 
 def open_tensorboardx(folder: Path) -> Writer:
     return Peer(folder, "tensorboardX")
+
+
+class Expman:
+    """expman-rs, whose Rust core writes scalars in Arrow's formats. It takes no tensors."""
+
+    def __init__(self, folder: Path) -> None:
+        quiet = {"redirect_console": False, "system_metrics_interval_secs": 0}
+        self._run = expman.Experiment("benchmark", base_dir=str(folder), **quiet)
+        self.add_scalars, self.close = self._run.log_vector, self._run.close
+
+    def count(self, prefix: str) -> int:
+        """Return how many values it has stored under tags that begin with `prefix`."""
+        return _count_in(expman.read_metrics(self._run.run_dir), prefix)
+
+
+class Trackio:
+    """Trackio without a server or a Space, which writes to SQLite under `TRACKIO_DIR`."""
+
+    def __init__(self, folder: Path) -> None:
+        self._project = folder.name
+        quiet = {"auto_log_gpu": False, "auto_log_cpu": False, "capture_console": False}
+        self._run = trackio.init(self._project, embed=False, **quiet)
+        self.add_scalars, self.close = self._run.log, trackio.finish
+
+    def count(self, prefix: str) -> int:
+        """Return how many values it has stored under tags that begin with `prefix`."""
+        return _count_in(SQLiteStorage.get_logs(self._project, self._run.name), prefix)
+
+
+DICT_ONLY = (Expman, Trackio)
+"""The peers that take every step's values as a dict of floats, and count what they hold."""
+
+
+def _count_in(rows: list[dict[str, Any]], prefix: str) -> int:
+    return sum(tag.startswith(prefix) and row[tag] is not None for row in rows for tag in row)
 
 
 class DirectMirror:
@@ -94,8 +133,8 @@ class MirrorByRow(DirectMirror):
 
 
 def in_tensorboard(folder: Path, prefix: str) -> list[Any]:
-    files = (LegacyEventFileLoader(str(path)) for path in sorted(folder.glob("events.*")))
-    values = (value for file in files for event in file.Load() for value in event.summary.value)
+    files = (tfrecord.unchecked_payloads(path.read_bytes()) for path in folder.glob("events.*"))
+    values = (v for file in files for event in file for v in Event.FromString(event).summary.value)
     return [value for value in values if value.tag.startswith(prefix)]
 
 
@@ -108,8 +147,15 @@ def in_wandb(folder: Path, prefix: str) -> int | None:
     return sum(not key.endswith(parts) for key in keys)
 
 
-def verify(folder: Path, prefix: str, expected: int) -> None:
-    counts = {"TensorBoard": len(in_tensorboard(folder, prefix)), "W&B": in_wandb(folder, prefix)}
+def verify(folder: Path, prefix: str, expected: int, writer: Writer = None) -> None:
+    """Raise unless each format that was written has `expected` values with this prefix."""
+    if isinstance(writer, DICT_ONLY):
+        counts = {type(writer).__name__: writer.count(prefix)}
+    else:
+        counts = {
+            "TensorBoard": len(in_tensorboard(folder, prefix)),
+            "W&B": in_wandb(folder, prefix),
+        }
     for backend, count in counts.items():
         if count not in (expected, None):
             raise AssertionError(f"{backend} has {count} of {expected} values in {folder}")

@@ -8,9 +8,19 @@ import statistics
 import tempfile
 import time
 from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
 from pathlib import Path
 
 Figures = tuple[float, ...]
+
+
+@dataclass
+class Comparison:
+    """The seconds that each contender took for one kind of work. The first contender is sglog."""
+
+    title: str
+    results: Mapping[str, Figures]
+    remark: str = ""
 
 
 @contextlib.contextmanager
@@ -42,8 +52,10 @@ def duration(seconds: float) -> str:
     return f"{seconds / size:.3g} {unit}"
 
 
-def compare(title: str, columns: tuple[str, ...], results: Mapping[str, Figures]) -> None:
-    """The first contender is sglog. Beside a peer's time stands how many times that is."""
+def compare(
+    title: str, columns: tuple[str, ...], results: Mapping[str, Figures], remark: str = ""
+) -> Comparison:
+    """Print the results, sglog's first, with each peer's time as a multiple of sglog's."""
     ours = next(iter(results.values()))
     print(f"\n{title:44}" + "".join(f"{column:>22}" for column in columns))
     for name, figures in results.items():
@@ -52,3 +64,6 @@ def compare(title: str, columns: tuple[str, ...], results: Mapping[str, Figures]
             for time, own in zip(figures, ours, strict=True)
         )
         print(f"  {name:42}" + "".join(f"{cell:>22}" for cell in cells), flush=True)
+    if remark:
+        print(f"  {remark}", flush=True)
+    return Comparison(title, results, remark)

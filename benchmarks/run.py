@@ -3,17 +3,12 @@
 from __future__ import annotations
 
 import argparse
-import os
-import platform
-from importlib.metadata import version
+
+from environment import describe_machine, isolate
 
 
 def main() -> None:
-    for name in [name for name in os.environ if name.startswith(("AWS_", "WANDB_"))]:
-        del os.environ[name]
-    os.environ.update(WANDB_MODE="offline", WANDB_SILENT="true", WANDB_ERROR_REPORTING="false")
-    # wandb's system monitor would ask a cloud's metadata service which machine this is.
-    os.environ.update(WANDB_X_DISABLE_STATS="true", WANDB_X_DISABLE_META="true")
+    isolate()
 
     import calls
     import gpu
@@ -22,10 +17,11 @@ def main() -> None:
     import reading
     import scale
     import torch
+    import training
 
-    works = [calls.scalar, calls.scalars, calls.image, calls.histogram]
+    works = [calls.scalar, calls.tensor, calls.scalars, calls.image, calls.histogram, calls.video]
     works += [calls.wandb_scalars, calls.wandb_image]
-    works += [models.checkpoint, models.watch, models.training]
+    works += [models.checkpoint, models.watch, training.training]
     works += [scale.start, scale.long_run, many_tags.many_tags, scale.uploads, reading.reading]
     works += [gpu.gpu] if torch.cuda.is_available() else []
     by_name = {work.__name__: work for work in works}
@@ -37,9 +33,7 @@ def main() -> None:
     if unknown := set(given.names) - by_name.keys():
         parser.error(f"unknown: {', '.join(sorted(unknown))}")
 
-    packages = ("torch", "numpy", "tensorboard", "tensorboardX", "wandb")
-    versions = ", ".join(f"{name} {version(name)}" for name in packages)
-    print(f"{os.cpu_count()} cores, Python {platform.python_version()}, {versions}")
+    print(describe_machine())
     for name in given.names or by_name:
         by_name[name](given.rounds)
 
