@@ -79,7 +79,7 @@ class SecondarySession:
         """Record a file that is already in the run folder."""
         self.submit(Call([(name, file)], None, None, time.time()))
 
-    def flush(self, durable: bool = True) -> None:
+    def flush(self, durable: bool = True, media_timeout: float = 0.0) -> None:
         """Do nothing, since each call is in the run folder by the time it returns."""
 
     def upload(self) -> None:
