@@ -9,6 +9,7 @@ from pathlib import Path
 import mlflow
 import pytest
 import torch
+import torch.distributed.checkpoint as dcp
 from mlflow_runs import log_one
 from mlflow_server import running_mlflow
 from processes import run, sync
@@ -150,6 +151,17 @@ def test_a_bucket_gets_a_checkpoint_at_exit(client, held, bucket):
     client.create_experiment("at-exit", bucket.url)
     run("sglog.MLflowLogger('at-exit', close_timeout=20).add_checkpoint('c', {'a': bytes(2**24)})")
     assert held().read("c.pth") == (RUN / "c.pth").read_bytes()
+
+
+@pytest.mark.filterwarnings("ignore:torch.distributed is")
+def test_a_sharded_checkpoint_comes_back():
+    for epoch in (1, 2):
+        with sglog.MLflowLogger(resumed=True) as logger:
+            logger.add_checkpoint("last", {"epoch": epoch}, collective=True)
+    shutil.rmtree(RUN / "last.dcp")
+    with sglog.MLflowLogger(resumed=True) as logger:
+        dcp.load(state := {"epoch": 0}, checkpoint_id=logger.download_remote_ckpt("last"))
+    assert state == {"epoch": 2}
 
 
 def test_credentials(monkeypatch, held, caplog):
