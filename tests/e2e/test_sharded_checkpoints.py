@@ -2,6 +2,7 @@
 
 import shutil
 
+import pytest
 import torch
 from processes import posix_only
 from readers import RUN, manifest
@@ -10,7 +11,7 @@ from torchrun import SHARDING, needs_fsdp2, on_ranks
 
 import sglog
 
-pytestmark = posix_only
+pytestmark = [posix_only, pytest.mark.slow]
 
 
 @needs_fsdp2
@@ -57,6 +58,7 @@ def test_fsdp2_resumes_on_an_empty_disk_with_another_number_of_ranks(bucket):
     torch.testing.assert_close(loaded[2]["state"], optimizer["state"], rtol=0, atol=0)
 
 
+@pytest.mark.oldest
 def test_every_rank_raises_and_the_job_goes_on():
     on_ranks(
         2,
