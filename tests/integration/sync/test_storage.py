@@ -11,48 +11,12 @@ import torch
 from processes import on_terminal, posix_only, sync, wait_for
 from readers import RUN, event_points, manifest, points, wandb_points
 from s3_server import HAS_MINIO
+from stored_runs import local_files, log_a_bit
 
 import sglog
 from sglog.storage.folder import FolderStore
 
 pytestmark = pytest.mark.slow
-
-
-class Folder:
-    def __init__(self):
-        self.url = str(Path("mount").absolute())
-
-    def names(self, prefix=""):
-        root = Path(self.url, prefix)
-        files = (path for path in root.rglob("*") if path.is_file() and "-tmp-" not in path.name)
-        return {path.relative_to(root).as_posix() for path in files}
-
-    def read(self, key):
-        return Path(self.url, key).read_bytes()
-
-    def contents(self, prefix=""):
-        return {name: self.read(prefix + name) for name in self.names(prefix)}
-
-
-@pytest.fixture(params=["s3", "folder"])
-def store(request):
-    return request.getfixturevalue("bucket") if request.param == "s3" else Folder()
-
-
-def local_files():
-    files = {path.relative_to(RUN).as_posix(): path for path in RUN.rglob("*") if path.is_file()}
-    return {
-        name: path.read_bytes()
-        for name, path in files.items()
-        if name[0] != "." or "listings" in name
-    }
-
-
-def log_a_bit(logger, value=1):
-    logger.add_config("c", {"value": value})
-    logger.add_scalars({"x": value})
-    logger.add_image("image", np.full((2, 2), value))
-    logger.add_checkpoint("ckpt_latest", {"value": value})
 
 
 def test_at_close_the_store_equals_the_folder(store):
