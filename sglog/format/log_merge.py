@@ -34,8 +34,10 @@ def _sound_entries(name: str, data: bytes) -> list[bytes]:
     if layout.is_event_file(name):
         batches = tfrecord.read_batches(io.BytesIO(data), len(data), damaged=[])
         return [tfrecord.frame(payload) for _, payloads in batches for payload in payloads]
-    lines = [line + b"\n" for line in data.removesuffix(b"\n").split(b"\n") if b"\0" not in line]
-    return list(filter(_is_json, lines)) if layout.SEGMENT.fullmatch(name) else lines
+    lines = [line + b"\n" for line in data.removesuffix(b"\n").split(b"\n")]
+    if layout.SEGMENT.fullmatch(name):  # a whole record can follow a stretch of zeros
+        return list(filter(_is_json, (line.rpartition(b"\0")[2] for line in lines)))
+    return [line for line in lines if b"\0" not in line]
 
 
 def _is_json(line: bytes) -> bool:

@@ -18,6 +18,7 @@ from sglog._util import (
     read_option,
     safe_join,
 )
+from sglog.format import layout
 from sglog.reading.caching import cached_property
 from sglog.storage import (
     FolderStore,
@@ -28,6 +29,7 @@ from sglog.storage import (
     open_url,
     to_storage_options,
 )
+from sglog.sync import RunStore, read_manifest
 
 
 class Source:
@@ -93,7 +95,11 @@ class Source:
     @cached_property
     def _listing(self) -> tuple[dict[str, int], list[str]]:
         with self._explaining_failure():
-            return self._store.listing()
+            files, folders = self._store.listing()
+            if layout.LEFTOVERS in files and (manifest := read_manifest(self._store)):
+                self._store = RunStore(self._store, manifest.id)  # hides an earlier run's files
+                return self._store.listing()
+            return files, folders
 
     def sizes(self, name: str) -> dict[str, int]:
         """Return the size of the file `name`, or of each file in that folder, by full name."""

@@ -2,16 +2,18 @@
 
 from __future__ import annotations
 
+import contextlib
 import re
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from sglog._util import URL_PATTERN, optional, to_local_path, to_text
+from sglog._util import URL_PATTERN, NoAnswerError, call_within, optional, to_local_path, to_text
 from sglog.storage.folder import FolderStore
 from sglog.storage.options import options_for
 from sglog.storage.store import Store
 
+_RESOLVE_SECONDS = 0.5
 _BUCKET = re.compile(r"[A-Za-z0-9._-]{3,255}")
 _HAVE_BUCKETS = ("s3", "gs", "gcs", "az", "abfs", "abfss")
 _NO_STORES = ("http", "https")
@@ -105,7 +107,9 @@ def store_url(location: str, experiment_name: str, run_folder: Path) -> str | No
         return None
     if is_url(location):
         return f"{location}/{experiment_name}"
-    target, source = Path(location, experiment_name).resolve(), run_folder.resolve()
+    target, source = Path(location, experiment_name), run_folder.resolve()
+    with contextlib.suppress(NoAnswerError):  # a hung mount, which the store's check will report
+        target = call_within(_RESOLVE_SECONDS, target.resolve)
     if target == source:
         return None
     if target.is_relative_to(source) or source.is_relative_to(target):

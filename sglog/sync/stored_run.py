@@ -125,14 +125,8 @@ class StoredRun:
         for file in saved_with(name, self.sizes.copy()):
             self.store.copy(file, f"{target}/{file}")
             self.of_other_machines.discard(file)
-        log.warning(
-            "sglog: %s. The stored %s is kept as %s/%s/%s",
-            reason,
-            name,
-            self.store.url,
-            target,
-            name,
-        )
+        message = "sglog: %s. The stored %s is kept in %s/%s"
+        log.warning(message, reason, name, self.store.url, target)
 
     def delete(self, names: Iterable[str]) -> None:
         """Delete superseded files in order, unless another launch may count on them."""

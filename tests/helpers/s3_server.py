@@ -80,3 +80,9 @@ class Bucket:
 
     def contents(self, prefix=""):
         return {name: self.read(prefix + name) for name in self.names(prefix)}
+
+    def write(self, key, data):
+        self.client.put_object(Bucket=self.name, Key=key, Body=data)
+
+    def delete(self, key):
+        self.client.delete_object(Bucket=self.name, Key=key)

@@ -33,7 +33,12 @@ def stale_copy(request, mount):
     with sglog.TensorBoardLogger(storage_location=mount.url) as logger:
         train(logger, range(100))
         logger.upload()
-        wait_for(lambda: without_identity(mount.contents("experiment/")).items() >= without_identity(local_files()).items())
+        wait_for(
+            lambda: (
+                without_identity(mount.contents("experiment/")).items()
+                >= without_identity(local_files()).items()
+            )
+        )
         ignore = shutil.ignore_patterns(".sglog-tmp*")
         shutil.copytree(RUN, "copy", copy_function=request.param, ignore=ignore)
         train(logger, range(100, 1000))
@@ -69,7 +74,9 @@ def test_resuming_a_stale_copy_blind_destroys_nothing(stale_copy, mount, monkeyp
         logger.add_checkpoint("ckpt_latest", torch.tensor([101]))
     assert (stored_points(mount, "x"), stored_points(mount, "y")) == (list(range(1000)), [1])
     assert mount.read("experiment/experiment_logs.txt").startswith(text)
-    assert [state[0] for state in stored_checkpoints(mount, "experiment/previous/").values()] == [999]
+    assert [state[0] for state in stored_checkpoints(mount, "experiment/previous/").values()] == [
+        999
+    ]
 
 
 @pytest.mark.parametrize("way", ["sync", "resume"])
@@ -183,6 +190,7 @@ def test_what_storage_has_lost_is_sent_again(store, command, noticed_by, lost):
 
 def test_an_emptied_store_is_filled_again_while_training_goes_on(mount, monkeypatch):
     monkeypatch.setattr(lanes, "_CONFIRM_SECONDS", 0)
+    monkeypatch.setattr("sglog.sync.pacing._RESEND_SECONDS", 0)
     with sglog.TensorBoardLogger(storage_location=mount.url, upload_interval=0.1) as logger:
         log_a_bit(logger)
         wait_for(lambda: mount.contents("experiment/") == local_files())

@@ -103,7 +103,9 @@ def test_uploads_are_automatic(store, monkeypatch):
             logger.add_scalars({"x": step})
             logger.add_image("image", np.full((2, 2), step))
             logger.flush()
-            wait_for(lambda: has_records(store) and store.names("experiment/") == set(local_files()))
+            wait_for(
+                lambda: has_records(store) and store.names("experiment/") == set(local_files())
+            )
 
 
 def test_the_records_go_with_each_checkpoint(mount):

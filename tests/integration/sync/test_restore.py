@@ -1,5 +1,6 @@
 """What a launch waits for in storage, and what it does not."""
 
+import os
 import shutil
 import threading
 from pathlib import Path
@@ -101,7 +102,6 @@ def test_a_whole_local_run_does_not_wait_for_silent_storage(request, hung, monke
     if hung == "s3":
         request.getfixturevalue("s3_proxy").refuse = lambda _: None if answers.wait(60) else 1 / 0
     else:
-        import os
 
         def hanging(call):
             def hang(path, *arguments, **keywords):
@@ -126,7 +126,9 @@ def test_a_whole_local_run_does_not_wait_for_silent_storage(request, hung, monke
 def test_credentials_that_cannot_write_are_named_at_once(bucket, s3_proxy, warnings, has_run):
     if has_run:
         leave_run(bucket)
-    s3_proxy.refuse = lambda request: request.method not in ("GET", "HEAD") and (403, "AccessDenied")
+    s3_proxy.refuse = lambda request: (
+        request.method not in ("GET", "HEAD") and (403, "AccessDenied")
+    )
     options = {"storage_location": bucket.url, "resumed": True, "close_timeout": "inf"}
     with sglog.TensorBoardLogger(**options) as logger:
         wait_for(warnings)

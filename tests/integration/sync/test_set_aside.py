@@ -92,7 +92,7 @@ def is_done(store):
 
 def points_read(store):
     run = sglog.read_run(f"{store.url}/experiment")
-    with contextlib.suppress(KeyError):
+    with contextlib.suppress(ValueError):
         return run.scalars("x").values.tolist()
     return []
 
@@ -109,7 +109,12 @@ def test_the_new_run_is_stored_before_the_earlier_one_has_moved(bucket, s3_proxy
     with sglog.TensorBoardLogger(storage_location=bucket.url) as logger:
         log_a_bit(logger, 2)
         wait_for(lambda: points_read(bucket) == [2])
-        wait_for(lambda: "experiment/ckpt_latest.pth" in {path.split("/", 2)[2] for path in s3_proxy.puts[-12:]})
+        wait_for(
+            lambda: (
+                "experiment/ckpt_latest.pth"
+                in {path.split("/", 2)[2] for path in s3_proxy.puts[-12:]}
+            )
+        )
         assert "only_earlier.pth" in bucket.names("experiment/")
         with pytest.raises(FileNotFoundError):
             logger.download_remote_ckpt("only_earlier")

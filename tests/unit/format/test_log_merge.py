@@ -9,7 +9,7 @@ from sglog.format import merge_logs, tfrecord
 
 ENTRIES = {
     "records.1.jsonl": lambda n: b'{"step":%d}\n' % n,
-    "events.out.tfevents.1.sglog000001": lambda n: tfrecord.frame(b"event %d" % n),
+    "events.out.tfevents.1.sglog000001": lambda n: tfrecord.frame(b"the event %d" % n),
 }
 
 
