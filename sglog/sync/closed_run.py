@@ -70,13 +70,17 @@ class ClosedRun:
     def send(self, backends: dict[str, Backend], store: Store | None, timeout: float) -> list[str]:
         """Send the run, giving up after `timeout` seconds without progress.
 
-        Returns a line for each destination that still lacks something.
+        Damaged checkpoints are then repaired from the store. Returns a line for each destination
+        that still lacks something.
         """
         sync = SyncManager(self._local, backends, store, self._deferred)
         sync.finish(self._local.manifest.status, timeout, insist=True)
         if store and sync.uploader and (url := sync.uploader.store.url) != store.url:
             log.warning("sglog: %s holds a later run, so this one goes to %s", store.url, url)
-        return [line for line, _ in sync.unsynced()]
+        lacks = [line for line, _ in sync.unsynced()]
+        for name in sync.uploader.damaged_checkpoints() if sync.uploader and not lacks else ():
+            sync.download(name)
+        return lacks
 
 
 def _repair(folder: Path) -> DeferredFiles | None:

@@ -15,7 +15,7 @@ from pathlib import Path
 
 from sglog._util import ErrorReporter, LoggerError, safe_join
 from sglog.backends import Backend, BusyError, IncompleteRunError, RunInfo, StartOver
-from sglog.format import Position, Record, journal
+from sglog.format import Position, Record, journal, preferring_mp4
 from sglog.storage import Version, version_of
 from sglog.sync.dispatcher import RecordDispatcher
 from sglog.sync.mirror_state import MirrorState, mirror_state_path, read_mirror_state
@@ -195,6 +195,7 @@ class Mirror(Worker):
     def _write(self, record: Record) -> None:
         if record.path is not None:
             self._fetch(record.path)
+            self._fetch(preferring_mp4(record).path or record.path)
         self._dispatcher.write(record, self._handed, self._end)
         backend = self.backend
         holds_version = backend.keeps_checkpoint_versions and "version" in record.meta

@@ -54,6 +54,20 @@ class Uploader(Worker):
         is_possible = not self._stored.is_claimed or name in self._stored.sizes
         return self._sender.selection.takes_checkpoints and is_possible
 
+    def damaged_checkpoints(self) -> list[str]:
+        """Name the stored checkpoints whose local files are all there, but no longer whole."""
+        inventory, stored = self._sender.inventory(), self._stored.sizes.copy()
+        return [
+            item.name
+            for item in filter(self._sender.selection.wants, inventory.listed())
+            if item.can_vanish and item.last_file in stored and not item.was_whole
+            if all(
+                (self._folder / name).exists()
+                for name in stored
+                if layout.containing(name, [item.name])
+            )
+        ]
+
     def add_media(self, name: str) -> None:
         """Learn that the writer has put a media file on the disk."""
         self._sender.selection.add_media(name)

@@ -72,3 +72,19 @@ def test_with_no_good_copy_the_error_names_the_damage(form, stored):
     ):
         logger.download_remote_ckpt("last")
     assert path.exists()
+
+
+@pytest.mark.parametrize("damage", DAMAGE)
+@pytest.mark.parametrize("form", ["file", "sharded", "trainer"])
+def test_sync_repairs_it_and_leaves_the_stored_copy(form, damage, command):
+    good = (path := saved_file(form)).read_bytes()
+    path.write_bytes(DAMAGE[damage](good))
+    assert "everything has arrived" in command("sync", RUN).out
+    assert Path("mount/experiment", path.relative_to(RUN)).read_bytes() == good
+    assert path.read_bytes() == good
+    with open_run() as logger:
+        assert path.absolute().is_relative_to(logger.download_remote_ckpt("last"))
+    shutil.rmtree("runs")
+    with open_run() as logger:
+        logger.download_remote_ckpt("last")
+    assert path.read_bytes() == good
