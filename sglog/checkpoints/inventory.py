@@ -27,6 +27,9 @@ class CheckpointInventory:
 
     def __init__(self, folder: Path, index: Index) -> None:
         self._folder, self._index = folder, index
+        # Before the catalogue, which lists a trainer's checkpoint before the index does.
+        self.added = frozenset(dict(index.files))
+        """The added files and folders. `owner_of` knows each trainer's checkpoint among them."""
         self._trainers = {
             name: TrainerCheckpoint(folder, name, entry)
             for name, entry in trainer_checkpoints.read(folder).items()

@@ -129,7 +129,8 @@ class FileSelection:
             return False
         if inventory and (checkpoint := inventory.owner_of(name)):
             return self.wants(checkpoint) and checkpoint.was_whole
-        was_added = layout.containing(name, self._index.files) is not None
+        added = inventory.added if inventory else self._index.files
+        was_added = layout.containing(name, added) is not None
         if was_added or layout.is_identity(name) or name.startswith(layout.LISTINGS):
             return True
         if not layout.is_history(name) and status.st_mtime_ns <= self._earlier_run_ns:
