@@ -16,6 +16,7 @@ def main() -> None:
     import models
     import reading
     import scale
+    import storage
     import torch
     import training
 
@@ -23,6 +24,7 @@ def main() -> None:
     works += [calls.wandb_scalars, calls.wandb_image]
     works += [models.checkpoint, models.watch, training.training]
     works += [scale.start, scale.long_run, many_tags.many_tags, scale.uploads, reading.reading]
+    works += [storage.storage]
     works += [gpu.gpu] if torch.cuda.is_available() else []
     by_name = {work.__name__: work for work in works}
 

@@ -17,7 +17,7 @@ _RESOLVE_SECONDS = 0.5
 _BUCKET = re.compile(r"[A-Za-z0-9._-]{3,255}")
 _HAVE_BUCKETS = ("s3", "gs", "gcs", "az", "abfs", "abfss")
 _NO_STORES = ("http", "https")
-_PASSWORD_OR_QUERY = re.compile(r"[^/]*:.*@|.*\?[^/]*=", re.DOTALL)
+_PASSWORD_OR_QUERY = re.compile(r"[^/]*:(?!\d+/).*@|.*\?[^/]*=", re.DOTALL)
 
 
 def storage_location(value: Any) -> str:
@@ -55,9 +55,10 @@ def checked_url(text: str) -> str:
         raise ValueError(f"expected {scheme}://bucket or {scheme}://bucket/prefix, got {text!r}")
     from sglog.storage import filesystems
 
-    if scheme in _NO_STORES or not filesystems.is_known(scheme) or not rest or "::" in text:
+    is_chain = rest.startswith(":") or "://" in rest  # as in fsspec's simplecache::gs://bucket
+    if scheme in _NO_STORES or not filesystems.is_known(scheme) or not rest or is_chain:
         raise ValueError(
-            f"expected a folder or a URL of s3://, gs://, az:// or another of fsspec's file "
+            "expected a folder or a URL of s3://, gs://, az:// or another of fsspec's file "
             f"systems, got {text!r}"
         )
     return f"{scheme}://{rest.rstrip('/')}"

@@ -1,5 +1,6 @@
 """An S3 server on loopback: MinIO if it is on PATH, else moto."""
 
+import base64
 import contextlib
 import os
 import shutil
@@ -46,6 +47,7 @@ def running_s3():
         "MINIO_UPDATE": "off",
         "MINIO_BROWSER": "off",
         "MINIO_CALLHOME_ENABLE": "off",
+        "MINIO_KMS_SECRET_KEY": f"testing:{base64.b64encode(bytes(32)).decode()}",  # to encrypt
         "MINIO_ROOT_USER": ACCESS_KEY,
         "MINIO_ROOT_PASSWORD": SECRET_KEY,
     }

@@ -5,14 +5,13 @@ from __future__ import annotations
 import abc
 import contextlib
 import os
-import queue
 import threading
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from datetime import datetime
 from typing import Any, BinaryIO, ClassVar
 
-from sglog._util import LoggerError, describe_error
+from sglog._util import LoggerError, call_within, describe_error
 from sglog.storage import ranges
 from sglog.storage.bookkeeping import is_bookkeeping
 from sglog.storage.frozen_file import FileChangedError, FrozenFile
@@ -26,7 +25,7 @@ ReadAt = Callable[[int, int], bytes]
 
 _TIMES = ("mtime", "last_modified", "LastModified", "created")
 _VERSIONS = ("generation", "etag", "ETag", "modify")
-_CHECK_SECONDS = 3.0
+_CHECK_SECONDS = 10.0
 _DOWNLOAD_ATTEMPTS = 5
 
 
@@ -107,19 +106,10 @@ class FsspecStore(Store):
         return type(self)(self._connection, self._path(name), f"{self.url}/{name}")
 
     def check(self) -> None:
-        answers: queue.SimpleQueue[Exception | None] = queue.SimpleQueue()
-
-        def ask() -> None:
-            try:
-                self._probe()
-                answers.put(None)
-            except Exception as error:  # each file system has exceptions of its own
-                answers.put(error)
-
-        # The clients retry through an outage for a minute, and cannot be told not to.
-        threading.Thread(target=ask, name="sglog-check", daemon=True).start()
-        with contextlib.suppress(queue.Empty):
-            if (error := answers.get(timeout=_CHECK_SECONDS)) and not self._is_outage(error):
+        try:
+            call_within(_CHECK_SECONDS, self._probe)  # the clients retry an outage for a minute
+        except Exception as error:  # each file system has exceptions of its own
+            if not self._is_outage(error):
                 raise LoggerError(f"cannot use {self.url}: {describe_error(error)}") from error
 
     def _is_outage(self, error: Exception) -> bool:
