@@ -54,12 +54,13 @@ class Expman:
 
     def __init__(self, folder: Path) -> None:
         quiet = {"redirect_console": False, "system_metrics_interval_secs": 0}
-        self._run = expman.Experiment("benchmark", base_dir=str(folder), **quiet)
-        self.add_scalars, self.close = self._run.log_vector, self._run.close
+        run = expman.Experiment("benchmark", base_dir=str(folder), **quiet)
+        self.add_scalars, self.close = run.log_vector, run.close
+        self._folder = run.run_dir
 
     def count(self, prefix: str) -> int:
         """Return how many values it has stored under tags that begin with `prefix`."""
-        return _count_in(expman.read_metrics(self._run.run_dir), prefix)
+        return _count_in(expman.read_metrics(self._folder), prefix)
 
 
 class Trackio:

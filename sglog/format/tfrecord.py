@@ -11,7 +11,7 @@ import functools
 import io
 import itertools
 import struct
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any, BinaryIO
 
 from google_crc32c import value as crc32c
@@ -23,6 +23,13 @@ _BATCH_BYTES = 2**17
 def frame(payload: bytes) -> bytes:
     """Return the record that holds this payload."""
     return b"".join((_header(len(payload)), payload, _CHECKSUM.pack(_masked(crc32c(payload)))))
+
+
+def frame_each(payloads: Sequence[bytes]) -> list[bytes]:
+    """Return the record of each payload, faster than `frame` would for many small ones."""
+    headers = map(_header, map(len, payloads))
+    checksums = map(_CHECKSUM.pack, map(_masked, map(crc32c, payloads)))
+    return list(map(b"".join, zip(headers, payloads, checksums, strict=True)))
 
 
 @functools.lru_cache(maxsize=256)

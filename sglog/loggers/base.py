@@ -132,7 +132,6 @@ class BaseLogger(RankGated, registry.RegistrableLogger, abc.ABC):
         """
         self._add("add_config", tag, None, config_payload, config)
 
-    @multi_process_safe
     def add_scalar(
         self, tag: str, scalar_value: ScalarLike, global_step: GlobalStep = None
     ) -> None:
@@ -145,6 +144,9 @@ class BaseLogger(RankGated, registry.RegistrableLogger, abc.ABC):
             global_step: An integer, or a time unit such as `EpochNumber(3)`. None means one past
                 the tag's last step.
         """
+        # What `multi_process_safe` does. As a decorator it would take a third of this call's time.
+        if not (is_main := self._gate.is_open) and (is_main is False or not self._gate.is_main()):
+            return
         try:
             name, (axis, step), value = to_tag(tag), to_step(global_step), to_scalar(scalar_value)
         except (TypeError, ValueError) as error:

@@ -47,7 +47,7 @@ def method_for(value: Any) -> Method:
     """
     if isinstance(value, str):
         return "add_text"
-    if (foreign.is_tensor(value) and value.ndim == 0) or isinstance(value, numbers.Number):
+    if isinstance(value, numbers.Number):
         return "add_scalar"
     if foreign.is_pil_image(value):
         return "add_image"
@@ -70,6 +70,8 @@ def any_payload(value: Any) -> Payload:
     """Check and snapshot a value as its method would, with that method's defaults."""
     if type(value) is float:
         return value
+    if type(value) is int or (foreign.is_plain_tensor(value) and value.ndim == 0):
+        return to_scalar(value)
     match method_for(value):
         case "add_scalar":
             return to_scalar(value)

@@ -18,6 +18,12 @@ def is_tensor(value: object) -> bool:
     return is_instance(value, "torch", "Tensor")
 
 
+def is_plain_tensor(value: object) -> bool:
+    """Return whether `value` is a `torch.Tensor` and of no subclass. Faster than `is_tensor`."""
+    kind = type(value)
+    return kind.__name__ == "Tensor" and kind.__module__ == "torch"
+
+
 def is_pil_image(value: object) -> bool:
     return is_instance(value, "PIL.Image", "Image")
 

@@ -8,7 +8,7 @@ from decimal import Decimal
 from typing import Any
 
 from sglog._util import describe_value
-from sglog.values.foreign import is_tensor
+from sglog.values.foreign import is_plain_tensor, is_tensor
 from sglog.values.payload import PendingScalar
 
 
@@ -20,7 +20,7 @@ def to_number(value: Any) -> int | float:
     """
     if type(value) in (float, int, bool):
         return value  # type: ignore[no-any-return]
-    if type(value).__name__ == "Tensor" and is_tensor(value) and value.is_floating_point():
+    if is_plain_tensor(value) and value.is_floating_point():
         try:
             return float(value.item())
         except RuntimeError:
@@ -66,7 +66,13 @@ def to_scalar(value: Any) -> float | PendingScalar:
     """
     if type(value) is float:
         return value
-    if is_tensor(value) and value.is_cuda:
+    if is_plain_tensor(value) and value.is_cpu:
+        try:
+            if type(number := value.item()) is float:
+                return number
+        except RuntimeError:
+            pass  # many elements, or a sparse layout: `to_float` handles or explains them
+    elif is_tensor(value) and value.is_cuda:
         from sglog.values import cuda
 
         if cuda.is_plain_scalar(value):

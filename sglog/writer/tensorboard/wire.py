@@ -18,6 +18,7 @@ from typing import Any
 from sglog.format import CACHED_COLUMNS, ScalarColumns, ScalarPoint, ScalarRow, tfrecord
 
 _FLOAT32 = struct.Struct("<f")
+_BYTES = [bytes([number]) for number in range(256)]
 _TIME = struct.Struct("<cdc")  # between the keys of Event.wall_time and Event.step
 
 
@@ -30,11 +31,15 @@ class ScalarEventEncoder:
 
     def encode_points(self, points: Sequence[ScalarPoint]) -> list[bytes]:
         """Return an event for each scalar."""
-        head, frame = self._summary_head, tfrecord.frame
-        return [
-            frame(_TIME.pack(b"\x09", time, b"\x10") + _varint(step) + head(name) + _float32(value))
-            for _, name, _, step, time, value in points
-        ]
+        start, head, float32 = _TIME.pack, self._summary_head, _FLOAT32.pack
+        try:
+            events = [
+                b"".join((start(b"\x09", time, b"\x10"), _varint(step), head(name), float32(value)))
+                for _, name, _, step, time, value in points
+            ]
+        except OverflowError:
+            return self.encode_points([(*point[:-1], _in_range(point[-1])) for point in points])
+        return tfrecord.frame_each(events)
 
     def encode_row(self, row: ScalarRow) -> bytes:
         """Return one event with all the scalars of a row."""
@@ -43,7 +48,7 @@ class ScalarEventEncoder:
         try:
             packed = summary.pack(*fields)
         except OverflowError:
-            fields[1::2] = [_FLOAT32.unpack(_float32(value))[0] for value in row.values]
+            fields[1::2] = map(_in_range, row.values)
             packed = summary.pack(*fields)
         return tfrecord.frame(_TIME.pack(b"\x09", row.time, b"\x10") + _varint(row.step) + packed)
 
@@ -66,19 +71,20 @@ def _heads(names: Sequence[str]) -> list[bytes]:
     return [b"\x2a" + _varint(length) + heads[0], *heads[1:]]
 
 
-def _float32(value: float) -> bytes:
-    """Return the four bytes of a `simple_value`. A number that is too large becomes infinite."""
+def _in_range(value: float) -> float:
+    """Return the value, or an infinity if it is too large for a float32."""
     try:
-        return _FLOAT32.pack(value)
+        _FLOAT32.pack(value)
     except OverflowError:
-        return _FLOAT32.pack(math.copysign(math.inf, value))
+        return math.copysign(math.inf, value)
+    return value
 
 
 def _varint(number: int) -> bytes:
-    number &= 2**64 - 1
-    digits = bytearray()
-    while number > 127:
-        digits.append(number & 127 | 128)
-        number >>= 7
-    digits.append(number)
-    return bytes(digits)
+    """Encode an int64, seven bits to a byte. Steps rise slowly, so the higher bits are cached."""
+    if 0 <= number < 128:
+        return _BYTES[number]
+    return _BYTES[number & 127 | 128] + _cached_varint(number >> 7 & 2**57 - 1)
+
+
+_cached_varint = functools.lru_cache(maxsize=256)(_varint)
