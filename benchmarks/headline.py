@@ -31,14 +31,16 @@ def main() -> None:
             calls.video(rounds=1),
             *models.watch(_ROUNDS),
         ]
-        slowdowns = training.training(_ROUNDS, {"sglog": calls.MIRRORED["sglog"]})
+        slowdowns = training.training(_ROUNDS, training.SGLOG_SETUPS)
 
     print(describe_machine())
     print("\n| Work | Peer | Peer's total | In the call | In total |\n|---|---|---|---|---|")
     for comparison in comparisons:
         print(*_rows(comparison), sep="\n")
     print(*(f"\n{c.title}: {c.remark}." for c in comparisons if c.remark), sep="\n")
-    print("\n| Loop | A step | Slowdown (95% interval) | Pairs of blocks |\n|---|---|---|---|")
+    print(
+        "\n| sglog writes to | A step | Slowdown (95% interval) | Pairs of blocks |\n|---|---|---|---|"
+    )
     for item in slowdowns:
         print(f"| {item.title} | {duration(item.step_seconds)} | {item} | {item.pairs} |")
 

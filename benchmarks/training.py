@@ -9,13 +9,14 @@ from __future__ import annotations
 import itertools
 import math
 import statistics
-from collections.abc import Mapping
+import time
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 import torch
 from calls import photographs
-from contenders import DirectMirror, Open, open_sglog_with_wandb, verify
+from contenders import DirectMirror, Open, open_sglog, open_sglog_with_wandb, verify
 from models import mlp
 from rounds import duration, scratch, timed
 from scipy import stats
@@ -23,7 +24,20 @@ from scipy import stats
 _BLOCK_STEPS, _MEDIA_EVERY = 25, 100
 # Unlogged steps end each block, so that it pays for the background work that it has caused.
 _TAIL_SECONDS = 0.3
-_CONTENDERS = {"sglog": open_sglog_with_wandb, "direct mirroring": DirectMirror}
+_ROUND_SECONDS = 16
+_PAIRS_A_CYCLE = 8  # in which each place in the cycle of media is tried in both orders
+
+Setup = tuple[str, Open, int]  # its name, its writer, and how many cores torch leaves free
+SGLOG_SETUPS = [
+    ("TensorBoard", open_sglog, 0),
+    ("TensorBoard and W&B", open_sglog_with_wandb, 0),
+    ("TensorBoard and W&B", open_sglog_with_wandb, 1),
+]
+SETUPS = [
+    *SGLOG_SETUPS,
+    ("Direct mirroring", DirectMirror, 0),
+    ("Direct mirroring", DirectMirror, 1),
+]
 
 
 @dataclass
@@ -41,22 +55,20 @@ class Slowdown:
         return f"{self.fraction:.1%} ({low:.1%} to {high:.1%})"
 
 
-def training(rounds: int, contenders: Mapping[str, Open] = _CONTENDERS) -> list[Slowdown]:
-    """Measure each contender with torch on all cores, and on all but one. A round is 16 pairs."""
+def training(rounds: int, setups: Sequence[Setup] = SETUPS) -> list[Slowdown]:
+    """Measure each setup for `_ROUND_SECONDS` a round, and for at least eight pairs of blocks."""
     cores, results = torch.get_num_threads(), []
-    for threads, where in ((cores, "on all cores"), (max(1, cores - 1), "with a core to spare")):
-        torch.set_num_threads(threads)
-        for name, open_writer in contenders.items():
-            with scratch() as folder:
-                result = _slowdown(f"Training {where}", open_writer, folder, 16 * rounds)
-            step = duration(result.step_seconds)
-            print(f"\n{result.title}: {name} slows a step of {step} by {result}", flush=True)
-            results.append(result)
+    for name, open_writer, spare_cores in setups:
+        torch.set_num_threads(max(1, cores - spare_cores))
+        title = f"{name}, {'a core to spare' if spare_cores else 'torch on all cores'}"
+        with scratch() as folder:
+            results.append(result := _slowdown(title, open_writer, folder, rounds * _ROUND_SECONDS))
+        print(f"\n{title}: a step of {duration(result.step_seconds)} slows by {result}", flush=True)
     torch.set_num_threads(cores)
     return results
 
 
-def _slowdown(title: str, open_writer: Open, folder: Path, pairs: int) -> Slowdown:
+def _slowdown(title: str, open_writer: Open, folder: Path, seconds_in_all: float) -> Slowdown:
     model, train = mlp(4, 512, 160 * torch.get_num_threads(), "cpu")
     grid = torch.cat([photo[:, ::4, ::4] for photo in photographs(8)], 2)
     tags, steps = [f"work/metric_{n}" for n in range(9)], itertools.count()
@@ -82,8 +94,8 @@ def _slowdown(title: str, open_writer: Open, folder: Path, pairs: int) -> Slowdo
         block(True, tail=0)
     tail = math.ceil(_TAIL_SECONDS * _BLOCK_STEPS / timed(lambda: block(False, tail=0)))
     plain, added = [], []
-    for pair in range(pairs):
-        # The order changes in a way that is balanced for each place in the cycle of media.
+    deadline = time.monotonic() + seconds_in_all
+    while (pair := len(added)) % _PAIRS_A_CYCLE or time.monotonic() < deadline:
         order = (True, False) if (pair + pair // 4) % 2 else (False, True)
         seconds = {is_logged: timed(lambda on=is_logged: block(on, tail)) for is_logged in order}
         plain.append(seconds[False] / (_BLOCK_STEPS + tail))
@@ -92,6 +104,6 @@ def _slowdown(title: str, open_writer: Open, folder: Path, pairs: int) -> Slowdo
     logged, media = next(steps), 1 + len(list(model.parameters()))
     verify(folder, "work", 10 * logged + media * math.ceil(logged / _MEDIA_EVERY))
 
-    step = statistics.mean(plain)
+    step, pairs = statistics.mean(plain), len(added)
     margin = stats.t.ppf(0.975, pairs - 1) * stats.sem(added)
     return Slowdown(title, step, statistics.mean(added) / step, margin / step, pairs)

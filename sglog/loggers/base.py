@@ -148,7 +148,8 @@ class BaseLogger(RankGated, registry.RegistrableLogger, abc.ABC):
         if not (is_main := self._gate.is_open) and (is_main is False or not self._gate.is_main()):
             return
         try:
-            name, (axis, step), value = to_tag(tag), to_step(global_step), to_scalar(scalar_value)
+            name, (axis, step) = to_tag(tag), to_step(global_step)
+            value = scalar_value if type(scalar_value) is float else to_scalar(scalar_value)
         except (TypeError, ValueError) as error:
             raise with_subject(_subject("add_scalar", tag), error) from None
         if type(value) is float and not self._overridden_methods:

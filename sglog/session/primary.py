@@ -84,6 +84,10 @@ class PrimarySession:
             self._local, unique_names(backends), store, deferred, options["upload_interval"]
         )
         self._writer = self._local.start(self._sync.advance, self._sync.upload_after_next_flush)
+        self.submit_number: Callable[[ScalarCall], None] = (
+            self._submit_number_strictly if self._strict else self._writer.submit_number
+        )
+        """Queue one scalar, by the fastest way."""
         hold_versions = options["save_checkpoints_remote"] and any(
             backend.keeps_checkpoint_versions for backend in backends
         )
@@ -131,11 +135,9 @@ class PrimarySession:
         self._writer.submit(call)
         self._reporter.raise_pending()
 
-    def submit_number(self, number: ScalarCall) -> None:
-        """Queue one scalar, by the fastest way."""
+    def _submit_number_strictly(self, number: ScalarCall) -> None:
         self._writer.submit_number(number)
-        if self._strict:
-            self._reporter.raise_pending()
+        self._reporter.raise_pending()
 
     def submit_scalars(self, call: ScalarsCall) -> None:
         """Queue a call that has only numbers, faster than `submit` would."""

@@ -12,11 +12,12 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from PIL import Image
 
 from sglog.values.arrays import Array, finite_part
 from sglog.values.edges import MAX_BINS, Bins, edges_for
 
-_CHUNK_SIZE = 2**15  # elements; as float64 a chunk stays in the processor's cache
+_CHUNK_SIZE = 2**16  # elements; as float64 a chunk stays in the processor's cache
 _MAX_SIZE_TO_SORT = 1024  # sorting so few takes less time than choosing a faster way
 
 
@@ -101,16 +102,32 @@ def _count_by_sorting(chunk: Array, edges: Array) -> Array:
 
 
 def _count_by_arithmetic(chunk: Array, edges: Array) -> Array:
-    counts = np.bincount(_bin_numbers(chunk, edges), minlength=len(edges))
+    if len(edges) <= 256 and len(chunk) > _MAX_SIZE_TO_SORT:
+        counts = _count_bytes(_bin_numbers(chunk, edges, np.uint8), len(edges))
+    else:
+        counts = np.bincount(_bin_numbers(chunk, edges, np.intp), minlength=len(edges))
     counts[-2] += counts[-1]  # the last bin includes its upper edge
     return counts[:-1]
 
 
-def _bin_numbers(chunk: Array, edges: Array) -> Array:
+def _count_bytes(numbers: Array, size: int) -> Array:
+    """Return how often each number below `size` occurs in a uint8 array, faster than `bincount`.
+
+    Pillow counts them as the four channels of an image, so that a run of equal numbers does not
+    keep one counter busy.
+    """
+    pixels = len(numbers) // 4
+    by_channel = Image.frombuffer("RGBA", (pixels, 1), numbers, "raw", "RGBA", 0, 1).histogram()
+    counts = np.bincount(numbers[4 * pixels :], minlength=size)
+    counts += np.sum([by_channel[start : start + size] for start in range(0, 1024, 256)], 0)
+    return counts
+
+
+def _bin_numbers(chunk: Array, edges: Array, dtype: type) -> Array:
     """Return the index of each value's bin, assuming equal widths. Overwrites `chunk`."""
     chunk -= edges[0]
     chunk *= (len(edges) - 1) / (edges[-1] - edges[0]) * (1 + 2**-50)  # an edge rounds upwards
-    return chunk.astype(np.intp)
+    return chunk.astype(dtype)
 
 
 def _arithmetic_is_exact(edges: Array) -> bool:
@@ -122,5 +139,5 @@ def _arithmetic_is_exact(edges: Array) -> bool:
     above = inner.astype(np.float32)
     np.nextafter(above, np.float32(np.inf), out=above, where=above < inner)
     around = np.array([np.nextafter(above, np.float32(-np.inf)), above], np.float64)
-    found, expected = _bin_numbers(around, edges), np.arange(1, len(edges) - 1)
+    found, expected = _bin_numbers(around, edges, np.intp), np.arange(1, len(edges) - 1)
     return bool(((found[0] < expected) & (found[1] >= expected)).all())

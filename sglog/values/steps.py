@@ -12,6 +12,7 @@ from sglog.values.tags import to_tag
 DEFAULT_AXIS = "global_step"
 SYSTEM_AXIS = "system_sample"  # the axis of the system monitor's readings
 STEP_LIMIT = 2**62  # event files hold an int64, and sglog uses this step as a marker in them
+_LOWER_LIMIT = -STEP_LIMIT
 
 
 class TimeUnit(Protocol):
@@ -104,7 +105,7 @@ def to_step(step: Any) -> tuple[str, int] | tuple[None, None]:
     Raises TypeError if it is not a number or a time unit, and ValueError if it is not whole or is
     out of range.
     """
-    if type(step) is int and -STEP_LIMIT < step < STEP_LIMIT:
+    if type(step) is int and _LOWER_LIMIT < step < STEP_LIMIT:
         return DEFAULT_AXIS, step
     if step is None:
         return None, None
@@ -128,7 +129,7 @@ def _to_int(step: Any) -> int:
             f"expected global_step to be a whole number, got {number!r}; round it, or count "
             "in a finer unit, such as GlobalBatchStepNumber(n) or Step('samples', n)"
         )
-    if not -STEP_LIMIT < number < STEP_LIMIT:
+    if not _LOWER_LIMIT < number < STEP_LIMIT:
         raise ValueError(
             f"expected global_step between -2**62 and 2**62, got {describe_value(step)}"
         )

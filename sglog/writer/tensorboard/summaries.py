@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import html
+import itertools
 import json
 import re
 from collections.abc import Callable, Mapping
@@ -86,7 +87,7 @@ def _render_histogram(record: Record, data: bytes | None) -> list[Value]:
     if bins["count"]:
         edges, counts = bins["edges"], bins["counts"]
         # TensorBoard trims empty outer bins, then draws from `min` to `max`: give it edges.
-        filled = [number for number, count in enumerate(counts) if count] or [0]
+        filled = list(itertools.compress(range(len(counts)), counts)) or [0]
         first, last = filled[0], filled[-1] + 1
         histogram = summary_pb2.HistogramProto(
             min=edges[first],
