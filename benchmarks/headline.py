@@ -38,9 +38,7 @@ def main() -> None:
     for comparison in comparisons:
         print(*_rows(comparison), sep="\n")
     print(*(f"\n{c.title}: {c.remark}." for c in comparisons if c.remark), sep="\n")
-    print(
-        "\n| sglog writes to | A step | Slowdown (95% interval) | Pairs of blocks |\n|---|---|---|---|"
-    )
+    print("\n| sglog writes to | A step | Slowdown (95% interval) | Pairs |\n|---|---|---|---|")
     for item in slowdowns:
         print(f"| {item.title} | {duration(item.step_seconds)} | {item} | {item.pairs} |")
 

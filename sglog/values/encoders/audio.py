@@ -16,7 +16,7 @@ _MAX_CHANNELS = 8
 
 
 def audio_payload(audio: object, sample_rate: object = 44100) -> Deferred:
-    """Snapshot audio of shape (T,), (C, T) or (T, C), for the writer thread to encode.
+    """Snapshot audio of shape (T,), (C, T) or (T, C), for another thread to encode.
 
     The shorter axis is taken for the channels. Samples are floats from -1 to 1, or 16-bit integers.
     """

@@ -22,7 +22,7 @@ from sglog.values.payload import Deferred, Encoded
 def histogram_payload(values: Any, bins: object = 64) -> Deferred | Encoded:
     """Return the payload for a histogram of an array, or of a list of arrays of any shapes.
 
-    CUDA tensors are binned now, on their device. Other values are snapshotted, and the writer
+    CUDA tensors are binned now, on their device. Other values are snapshotted, and another
     thread bins them. `bins` is a count, edges or the name of a rule.
     """
     checked = to_bins(bins)

@@ -23,7 +23,7 @@ _GRID_COLUMNS = 8
 def image_payload(
     image: Any, data_format: str = "CHW", value_range: object = None, caption: str | None = None
 ) -> Deferred:
-    """Snapshot a tensor, array or PIL image, for the writer thread to encode.
+    """Snapshot a tensor, array or PIL image, for another thread to encode.
 
     `data_format` orders the axes C, H and W, and is ignored for a PIL image. `value_range` is the
     pair of values to show as black and as white.
@@ -42,7 +42,7 @@ def image_payload(
 
 
 def grid_payload(images: Any, data_format: str = "NCHW", value_range: object = None) -> Deferred:
-    """Snapshot a batch or a list of images, for the writer thread to encode as one grid.
+    """Snapshot a batch or a list of images, for another thread to encode as one grid.
 
     The grid has eight images to a row, so that every backend shows the same thing.
     """

@@ -20,7 +20,7 @@ _CELLS_A_CHUNK = 20_000
 
 
 def table_payload(rows: object, columns: object = None) -> Deferred:
-    """Snapshot a table, for the writer thread to encode.
+    """Snapshot a table, for another thread to encode.
 
     `rows` is a list of lists or of dicts, a dict of columns, a 2-D array or a DataFrame. `columns`
     selects among columns that have names, and otherwise names them.

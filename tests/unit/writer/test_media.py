@@ -14,6 +14,7 @@ from sglog.format import Index
 from sglog.values import Call, Encoded, png
 from sglog.writer import media, thread
 from sglog.writer.inbox import InboxSender
+from sglog.writer.tensorboard import EventFile, backfill
 
 PICTURE = np.eye(2)
 
@@ -99,6 +100,23 @@ def test_a_rollback_supersedes_the_same_points_when_its_media_is_late(logger, ga
     assert run.steps("picture") == run.steps("a") == [0, 1, 2]
     assert [image.step for image in events().Images("picture")] == [0, 1, 2]
     assert event_points("a") == [(0, 0), (1, 1), (2, 2)]
+
+
+def test_late_media_reaches_tensorboard_when_its_events_were_lost(logger, gate):
+    logger.add_image("slow", PICTURE)
+    logger.add_scalar("x", 1.0)
+    wait_for(records)
+    (event_file,) = RUN.glob("events.*")
+    uploaded = event_file.read_bytes()
+    gate.set()
+    logger.close()
+    event_file.write_bytes(uploaded)  # as on a new machine
+
+    restored = EventFile(RUN, Index.load(RUN))
+    backfill(RUN, restored)
+    restored.flush()
+    restored.close()
+    assert (len(events().Images("slow")), event_points("x")) == (1, [(0, 1)])
 
 
 def test_a_checkpoint_follows_all_numbers_but_not_slow_media(logger, gate):
