@@ -28,8 +28,13 @@ def _install(session: nox.Session, extras: str, *pins: str) -> None:
     session.run_install(*uv, "--editable", f".[test,{extras}]", *pins, external=True)
 
 
-def _test(session: nox.Session, *arguments: str) -> None:
-    session.run("pytest", "-n", "2", *arguments, *session.posargs)
+def _test(session: nox.Session, *paths: str) -> None:
+    session.run("pytest", "-n", "2", *paths, *session.posargs)
+
+
+def _test_suite(session: nox.Session, markers: str) -> None:
+    """Many of these tests wait on a server, so there are more workers than cores."""
+    session.run("pytest", "-n", "4", "-m", markers, *session.posargs)
 
 
 @nox.session
@@ -89,7 +94,7 @@ def super_gradients(session: nox.Session) -> None:
     _install(session, "super-gradients", *oldest)
     _test(session, "tests/e2e/trainers/test_super_gradients.py")
     if not session.posargs:
-        _test(session, "-m", "oldest or not slow")
+        _test_suite(session, "oldest or not slow")
 
 
 @nox.session(venv_backend="micromamba", python="3.13")
@@ -97,7 +102,7 @@ def newest(session: nox.Session) -> None:
     """The suite on Python 3.13, without its slow tests."""
     session.conda_install("--quiet", "pytorch=*=cpu*", "jq", channel="conda-forge")
     _install(session, "pandas")
-    _test(session, "-m", "not slow")
+    _test_suite(session, "not slow")
 
 
 @nox.session(venv_params=["--seed"])  # with pip, which is what users install with

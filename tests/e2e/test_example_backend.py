@@ -11,6 +11,8 @@ from paths import EXAMPLES
 from processes import python, run, sync
 from readers import RUN
 
+pytestmark = pytest.mark.slow
+
 EXAMPLE = EXAMPLES / "sglog-sqlite"
 
 

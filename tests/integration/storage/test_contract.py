@@ -6,6 +6,8 @@ import fsspec
 import pytest
 from store_contract import StoreContract
 
+pytestmark = pytest.mark.slow
+
 
 class TestS3(StoreContract):
     @pytest.fixture

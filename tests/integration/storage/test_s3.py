@@ -14,6 +14,8 @@ from store_contract import LARGE, SAVED_NS, cancel, frozen, noise, put, sizes
 import sglog
 from sglog.storage import FrozenFile, ignore_bytes, open_store
 
+pytestmark = pytest.mark.slow
+
 DENIED = 403, "AccessDenied"
 
 
