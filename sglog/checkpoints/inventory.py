@@ -168,10 +168,7 @@ class CheckpointInventory:
     ) -> Iterator[str]:
         """Yield the files of each name's earlier saves, once all of its present save is stored."""
         for name, item in self._sharded.items():
-            if item.save is None:
-                continue
-            ids = {file: sharded.save_id_of(file[len(name) + 1 :]) for file in shards.get(name, ())}
-            earlier = [file for file, save_id in ids.items() if save_id and save_id < item.save.id]
+            earlier = item.replaces(shards.get(name, ()))
             present = item.files_to_send() if earlier else []
             if present and all(file in stored and file not in unsent for file in present):
                 yield from earlier

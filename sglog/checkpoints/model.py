@@ -100,6 +100,10 @@ class BaseCheckpoint(abc.ABC):
         """Say what is wrong with the local copy, if anything. It reads all of it."""
         return None
 
+    def replaces(self, stored: Iterable[str]) -> list[str]:
+        """Return the `stored` files that can be deleted once all of this save is stored."""
+        return []
+
     def write_listing(self, on_progress: folders.OnProgress = lambda: None) -> bool:
         """Write the digests of a folder's files. Returns False for a file, or a changed folder."""
         return False
@@ -201,6 +205,11 @@ class ShardedCheckpoint(BaseCheckpoint):
             return LocalCopy()
         saved_ns = self.save.saved_ns
         return LocalCopy(saved_ns, self.meta is None or saved_ns >= self.meta["mtime_ns"])
+
+    def replaces(self, stored: Iterable[str]) -> list[str]:
+        own = (file for file in stored if sharded.folder_of(file) == self.name)
+        ids = {file: sharded.save_id_of(file.partition("/")[2]) for file in own}
+        return [file for file, other in ids.items() if other and self.save and other < self.save.id]
 
     def files_to_send(self) -> list[str]:
         if self.save is None or not self.is_whole():

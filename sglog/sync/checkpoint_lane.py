@@ -146,6 +146,7 @@ class CheckpointLane(UploadLane):
             return 2 if name == upload.checkpoint.last_file else name.endswith(".metadata")
 
         self._interrupted, sent_before = None, upload.bytes_sent
+        completes_it = upload.checkpoint.last_file in upload.files
         try:
             for _, names in itertools.groupby(sorted(upload.files, key=stage), stage):
                 in_parallel(lambda name: self._put(upload, name), list(names))
@@ -160,7 +161,10 @@ class CheckpointLane(UploadLane):
             else:
                 upload.close()
             raise
-        self._sender.stored.ledger.save()
+        stored = self._sender.stored
+        stored.ledger.save()
+        if completes_it:  # the inventory would not say so, if there is a newer save by now
+            stored.delete(upload.checkpoint.replaces(stored.sizes.copy()))
         self._delete_superseded(catalogue_is_stored=False)
 
     def _put(self, upload: _Upload, name: str) -> None:

@@ -13,6 +13,7 @@ from readers import RUN
 
 import sglog
 from sglog.checkpoints import folders
+from sglog.storage import FolderStore
 
 pytestmark = pytest.mark.filterwarnings("ignore:torch.distributed is")
 STORE = Path("mount/experiment")
@@ -102,6 +103,22 @@ def test_storage_has_a_whole_save_at_every_moment_and_one_at_the_end(kill_points
         with open_run(storage_location=copy, checkpoints_dir_path=f"{copy}_empty_disk") as logger:
             found.append((load(copy / "experiment/last.dcp"), download(logger)))
     assert list(dict.fromkeys(found)) == [(1, 1), (2, 1), (2, 2)]
+
+
+def test_storage_stays_bounded_when_each_upload_is_overtaken_by_a_save(monkeypatch):
+    put, held = FolderStore.put, []
+
+    def save_during_put(store, name, *arguments):
+        if name.endswith(".distcp") and len(held) < 5:
+            held.append(len(shards(STORE / "last.dcp")))
+            save(logger, len(held))
+        put(store, name, *arguments)
+
+    monkeypatch.setattr(FolderStore, "put", save_during_put)
+    with open_run() as logger:
+        save(logger, 0)
+        wait_for(lambda: len(held) == 5 and download(logger) == 5)
+    assert (held, load(STORE / "last.dcp")) == ([0, 1, 1, 1, 1], 5)
 
 
 def test_it_is_uploaded_without_being_asked_and_a_stale_folder_does_not_undo_it():
