@@ -38,9 +38,12 @@ class _Pool:
                 self.threads.add(thread)
 
     def _serve(self) -> None:
-        with contextlib.suppress(queue.Empty):
-            while True:
+        while True:
+            try:
                 self.tasks.get(timeout=None if self.keepers else _IDLE_SECONDS)()
+            except queue.Empty:
+                if not self.keepers:
+                    break
         self.threads.discard(threading.current_thread())
 
 
