@@ -23,6 +23,7 @@ def main() -> int:
 
     sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "tests/helpers"))
     from crash import Tally, crash_and_compare
+    from fault_proxy import FaultProxy
     from s3_server import Bucket, aws_env, running_s3
     from wandb_server import WandbServer
 
@@ -30,13 +31,16 @@ def main() -> int:
         del os.environ[name]
     tally, moments, home = Tally(), random.Random(given.seed), Path.cwd()
     while tally.kills < given.rounds:
-        with running_s3() as port, WandbServer() as server, tempfile.TemporaryDirectory() as folder:
-            os.environ.update(
-                server.env(), WANDB_SILENT="true", **aws_env(f"http://127.0.0.1:{port}")
-            )
+        with (
+            running_s3() as port,
+            FaultProxy(port) as proxy,
+            WandbServer() as server,
+            tempfile.TemporaryDirectory() as folder,
+        ):
+            os.environ.update(server.env(), WANDB_SILENT="true", **aws_env(proxy.url))
             os.chdir(folder)
             kills = min(KILLS_A_RUN, given.rounds - tally.kills)
-            crash_and_compare(kills, moments, server, Bucket(port, "crash"), tally)
+            crash_and_compare(kills, moments, server, Bucket(port, "crash"), proxy, tally)
             os.chdir(home)
         print(f"{tally.kills} kills, faults: {tally.faults() or 'none'}", flush=True)
     for name, value in vars(tally).items():

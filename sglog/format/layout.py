@@ -150,10 +150,13 @@ def media_name(kind: str, series: str, step: int, data: bytes, suffix: str) -> s
     return f"{MEDIA}/{letters}-{slug(series)}/{step}-{_digest(data)}{suffix}"
 
 
-def matches_media_name(name: str, data: bytes) -> bool:
-    """Whether a media file holds what it was named for. A name without a digest fits anything."""
+def matches_media_name(name: str, data: bytes) -> bool | None:
+    """Whether a media file holds what it was named for, or None if its name does not tell.
+
+    An MP4 is named after the GIF beside it.
+    """
     match = _MEDIA_DIGEST.search(name)
-    return match is None or match[1] == _digest(data)
+    return match[1] == _digest(data) if match and not name.endswith(".mp4") else None
 
 
 def highest_checkpoint_step(names: Iterable[str]) -> int:

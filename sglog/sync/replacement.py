@@ -38,7 +38,9 @@ class ReplacementPolicy:
             return self._make_way_for_log(name, version[0])
         path = self._folder / name
         if layout.is_media(name):
-            if layout.matches_media_name(name, path.read_bytes()):
+            if (is_sound := layout.matches_media_name(name, path.read_bytes())) is None:
+                is_sound = version[0] >= self._stored.sizes[name] and not integrity.is_blank(path)
+            if is_sound:
                 return version[0] != self._stored.sizes[name]
             self._damaged.hold_back(name, version, "it is not what was logged")
             return False

@@ -8,9 +8,9 @@ pytestmark = pytest.mark.slow
 
 
 @posix_only
-def test_a_run_survives_kills_at_random_moments(wandb_server, bucket):
+def test_a_run_survives_kills_at_random_moments(wandb_server, bucket, s3_proxy):
     tally = Tally()
-    crash_and_compare(5, random.Random(0), wandb_server, bucket, tally)
+    crash_and_compare(5, random.Random(0), wandb_server, bucket, s3_proxy, tally)
     assert tally.faults() == {}
     assert tally.records > 100
     assert tally.checkpoints_loaded > 0

@@ -1,62 +1,151 @@
-"""Kill and resume a run at random moments, then compare every copy with what was logged."""
+"""Kill and resume a run at random moments, then compare every copy with what was logged.
+
+Between launches the disk may be wiped, put back to an earlier state or damaged, and during one the
+link to storage may be cut.
+"""
 
 import collections
 import contextlib
 import io
+import math
+import shutil
 import subprocess
 import sys
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import psutil
 import torch
-from processes import python, sync
+from processes import python
+from stored_runs import DAMAGES
 from readers import LOADERS, RUN, records, tensorboard, wandb_points
 
 JOB = Path(__file__).with_name("crash_job.py")
 AXES = {"loss": "global_batch_step", "accuracy": "epoch"}
+MISHAPS = ["none", "wiped disk", "stale copy", "damaged files", "cut link"]
 
 
 @dataclass
 class Tally:
     kills: int = 0
+    mishaps: collections.Counter = field(default_factory=collections.Counter)
     records: int = 0
     checkpoints_loaded: int = 0
     longest_unflushed_loss_seconds: float = 0.0
     corrupt_checkpoints: int = 0
     flushed_records_lost: int = 0
+    lost_from_storage: int = 0
+    checkpoints_rolled_back: int = 0
     duplicates: int = 0
     missing_in_wandb: int = 0
     wrong_tensorboard_curves: int = 0
     files_that_differ_in_s3: int = 0
 
     def faults(self):
-        return {name: count for name, count in list(vars(self).items())[4:] if count}
+        return {name: count for name, count in list(vars(self).items())[5:] if count}
 
 
-def crash_and_compare(kills, random, wandb_server, bucket, tally):
-    """One run, in the working directory."""
-    for launch in range(kills):
-        _kill_once(launch, random, bucket, tally)
-        _load_checkpoints(bucket, tally)
+def crash_and_compare(kills, random, wandb_server, bucket, proxy, tally):
+    """One run, in the working directory. The job reaches the bucket through `proxy`."""
+    held, damaged, highest = _Held(bucket, tally), set(), 0
+    mishaps = random.sample(MISHAPS * math.ceil(kills / len(MISHAPS)), kills)
+
+    def cut_link():
+        # With no run on its disk, a job that cannot ask storage for one rightly raises.
+        if mishap == "cut link" and (RUN / "run.json").exists():
+            proxy.set_outage(random.choice(["refuse", "hang", "503"]))
+
+    for launch, mishap in enumerate(mishaps):  # noqa: B007
+        tally.mishaps[mishap] += 1
+        if mishap == "stale copy" and RUN.exists():
+            _copy_run(RUN, "stale")
+        highest = max(highest, _kill_once(launch, random, bucket, cut_link, tally))
+        proxy.set_outage(None)
+        _load_checkpoints(bucket, damaged, tally)
+        held.check()
+        _befall(mishap, random, bucket, damaged)
         if RUN.joinpath("run.json").exists() and random.random() < 0.2:
-            sync(RUN)
-    highest = max((r["step"] for r in records(tag="loss")), default=0)
+            done = subprocess.run([sys.executable, "-m", "sglog", "sync", RUN], capture_output=True)
+            assert done.returncode in (0, 1), done.stderr  # W&B may be ahead of a stale copy
+            held.check()
     python(JOB, bucket.url, kills, highest + 100)
-    _load_checkpoints(bucket, tally)
+    _load_checkpoints(bucket, damaged, tally)
+    held.check()
     (sent,) = wandb_server.runs
     _compare_wandb(sent, tally)
     _compare_tensorboard(tally)
     _compare_s3(bucket, tally)
 
 
-def _kill_once(launch, random, bucket, tally):
+class _Held:
+    """All that the bucket has ever been seen to hold, to check that it still does."""
+
+    def __init__(self, bucket, tally):
+        self._bucket, self._tally = bucket, tally
+        self._files, self._saves = {}, {}
+
+    def check(self):
+        now = self._bucket.contents("experiment/")
+        for name, data in self._files.items():
+            whole = data[: data.rfind(b"\n") + 1] if name.endswith(("jsonl", "txt")) else data
+            self._tally.lost_from_storage += not now.get(name, b"").startswith(whole)
+        kept = ("records.", "media/", "events.", "experiment_logs")
+        self._files = {name: data for name, data in now.items() if name.startswith(kept)}
+        saves = {
+            kind: max(
+                (_launch_and_step(data) for name, data in now.items() if name.startswith(kind)),
+                default=(),
+            )
+            for kind in ("ckpt_latest", tuple(f"ckpt_{digit}" for digit in range(10)))
+        }
+        self._tally.checkpoints_rolled_back += sum(saves[k] < v for k, v in self._saves.items())
+        self._saves = saves
+
+
+def _launch_and_step(data):
+    state = torch.load(io.BytesIO(data), weights_only=True)
+    return state["launch"], state["step"]
+
+
+def _copy_run(source, target):
+    shutil.rmtree(target, ignore_errors=True)
+    shutil.copytree(source, target, ignore=shutil.ignore_patterns("wandb", ".sglog-tmp*"))
+
+
+def _befall(mishap, random, bucket, damaged):
+    if mishap in ("wiped disk", "stale copy"):
+        shutil.rmtree("runs", ignore_errors=True)
+    if mishap == "stale copy" and Path("stale").exists():
+        _copy_run("stale", RUN)
+    if mishap == "damaged files":
+        for prefix in ("ckpt_latest", "media/", "records.", "events.", "experiment_logs"):
+            stored = bucket.contents(f"experiment/{prefix}")
+            whole = [
+                prefix + rest
+                for rest in sorted(stored)
+                if _read(RUN / (prefix + rest)) == stored[rest]
+            ]
+            if whole:  # of a file that never arrived, no copy is left to repair it from
+                path = RUN / random.choice(whole)
+                path.write_bytes(DAMAGES[random.choice(sorted(DAMAGES))](path.read_bytes()))
+                damaged.add(path.read_bytes())
+
+
+def _read(path):
+    return path.read_bytes() if path.is_file() else None
+
+
+def _kill_once(launch, random, bucket, cut_link, tally):
+    """Returns the highest step that the job logged."""
     command = [sys.executable, JOB, bucket.url, str(launch), "inf"]
     how = random.choice(["machine", "machine", "process", "sigterm"])
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as job:
         assert job.stdout.readline() == "started\n"
-        time.sleep(random.uniform(0, 6))
+        seconds = random.uniform(0, 6)
+        time.sleep(seconds * (share := random.uniform(0.3, 1)))
+        cut_link()
+        time.sleep(seconds * (1 - share))
         assert job.poll() is None, "the job ended by itself"
         helpers = psutil.Process(job.pid).children(recursive=True)  # the wandb client's service
         killed_at = time.time()
@@ -74,10 +163,11 @@ def _kill_once(launch, random, bucket, tally):
         tally.flushed_records_lost += how == "sigterm" or step <= flushed
         age = round(killed_at - logged[step], 2)
         tally.longest_unflushed_loss_seconds = max(tally.longest_unflushed_loss_seconds, age)
+    return max(logged, default=0)
 
 
-def _load_checkpoints(bucket, tally):
-    files = [path.read_bytes() for path in RUN.glob("*.pth")]
+def _load_checkpoints(bucket, damaged, tally):
+    files = [path.read_bytes() for path in RUN.glob("*.pth") if path.read_bytes() not in damaged]
     files += [bucket.read(name) for name in bucket.names() if name.endswith(".pth")]
     for data in files:
         tally.checkpoints_loaded += 1
@@ -93,13 +183,13 @@ def _compare_wandb(sent, tally):
         local = collections.Counter((r["step"], r["value"]) for r in records(tag=tag))
         remote = collections.Counter(wandb_points(sent, tag, axis))
         tally.records += local.total()
-        tally.duplicates += local.total() - len(local) + (remote - local).total()
+        tally.duplicates += local.total() - len(local) + remote.total() - len(remote)
         tally.missing_in_wandb += (local - remote).total()
     local = collections.Counter((RUN / r["path"]).read_bytes() for r in records(tag="image"))
     paths = [row["image"]["path"] for row in sent.history if "image" in row]
     remote = collections.Counter(sent.files[path] for path in paths if path in sent.files)
     tally.records += local.total()
-    tally.duplicates += (remote - local).total()
+    tally.duplicates += remote.total() - len(remote)
     tally.missing_in_wandb += (local - remote).total()
     tally.missing_in_wandb += (
         sent.files["ckpt_latest.pth"] != (RUN / "ckpt_latest.pth").read_bytes()
@@ -122,10 +212,15 @@ def _compare_tensorboard(tally):
 
 
 def _compare_s3(bucket, tally):
+    """Checkpoints are left out: they come back only on request, and are compared by `_Held`."""
+
+    def is_compared(name):
+        return not (
+            name.startswith(("wandb/", "previous/", "ckpt_")) or ".sglog-" in name or name[0] == "."
+        )
+
     paths = {path.relative_to(RUN).as_posix(): path for path in RUN.rglob("*") if path.is_file()}
-    names = [name for name in paths if not name.startswith("wandb/") and ".sglog" not in name]
-    local = {name: paths[name].read_bytes() for name in names}
-    remote = {k: v for k, v in bucket.contents("experiment/").items() if ".sglog" not in k}
-    tally.files_that_differ_in_s3 += sum(
-        local.get(name) != remote.get(name) for name in local | remote
-    )
+    local = {name: path.read_bytes() for name, path in paths.items()}
+    remote = bucket.contents("experiment/")
+    names = [*filter(is_compared, local | remote), "ckpt_latest.pth"]
+    tally.files_that_differ_in_s3 += sum(local.get(name) != remote.get(name) for name in names)

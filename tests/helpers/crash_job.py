@@ -16,9 +16,13 @@ def report(*words):
 
 def train(logger, launch, last_step):
     try:
-        first_step = torch.load(logger.download_remote_ckpt(), weights_only=True)["step"] + 1
+        state = torch.load(logger.download_remote_ckpt(), weights_only=True)
+        assert (state["weights"] == state["step"]).all(), "resumed from wrong weights"
+        first_step = state["step"] + 1
     except FileNotFoundError:
         first_step = 0
+    except sglog.LoggerError:  # the link is cut, and there is no sound checkpoint here
+        time.sleep(600)
     for step in itertools.count(first_step):
         logger.add_scalar("loss", launch, sglog.GlobalBatchStepNumber(step))
         report("logged", step, time.time())
@@ -30,11 +34,10 @@ def train(logger, launch, last_step):
             logger.flush()
             report("flushed", step)
         if step % 60 == 59:
-            state = {"step": step, "weights": torch.full((2**20,), float(step))}
+            state = {"launch": launch, "step": step, "weights": torch.full((2**20,), float(step))}
             logger.add_checkpoint("ckpt_latest", state, step)
             report("flushed", step)
             logger.add_checkpoint(None, state, step, blocking=False)
-            logger.upload()
         if step >= last_step:
             return
         time.sleep(0.005)
@@ -43,5 +46,7 @@ def train(logger, launch, last_step):
 if __name__ == "__main__":
     storage, launch, last_step = sys.argv[1], int(sys.argv[2]), float(sys.argv[3])
     report("started")
-    with sglog.WandbLogger(storage_location=storage, resumed=True, keep_last=2) as logger:
+    with sglog.WandbLogger(
+        storage_location=storage, resumed=True, keep_last=2, upload_interval=0.5
+    ) as logger:
         train(logger, launch, last_step)
