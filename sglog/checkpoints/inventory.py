@@ -109,7 +109,9 @@ class CheckpointInventory:
 
     def _file(self, name: str) -> FileCheckpoint:
         index = self._index
-        return FileCheckpoint(self._folder, name, index.checkpoints.get(name), name in index.files)
+        meta = index.checkpoints.get(name)
+        was_removed = meta is None and name in index.numbered
+        return FileCheckpoint(self._folder, name, meta, name in index.files, was_removed)
 
     def superseded(
         self,

@@ -124,6 +124,8 @@ class FileCheckpoint(BaseCheckpoint):
     """Of the record of its last save, if the records have one."""
     was_added: bool = False
     """Whether it was given to `add_file`."""
+    was_removed: bool = False
+    """Whether retention has removed it. A folder that was left behind can still have it."""
 
     @property
     def is_folder(self) -> bool:
@@ -136,7 +138,7 @@ class FileCheckpoint(BaseCheckpoint):
         if self.was_added:
             return True
         is_this_runs = self.meta is not None or self.path.stat().st_mtime_ns > earlier_run_ns
-        return save_checkpoints_remote and is_this_runs
+        return save_checkpoints_remote and is_this_runs and not self.was_removed
 
     def recorded_save_ns(self) -> int:
         return fingerprint.saved_ns(self.path, self.meta)

@@ -65,6 +65,11 @@ class RecordDispatcher:
             self._write_to_backend(record)
         except (TypeError, ValueError) as error:
             self.report(_describe(record), error)
+        except FileNotFoundError as error:
+            # Records can reach storage ahead of their media, which a lost disk then takes with it.
+            if record.path is None or record.path.exists():
+                raise
+            self.report(_describe(record), error)
 
     def _write_to_backend(self, record: Record) -> None:
         """Every record goes through here, so that the backend gets only kinds that it knows."""

@@ -18,8 +18,8 @@ from pathlib import Path
 import psutil
 import torch
 from processes import python
-from stored_runs import DAMAGES
 from readers import LOADERS, RUN, records, tensorboard, wandb_points
+from stored_runs import DAMAGES
 
 JOB = Path(__file__).with_name("crash_job.py")
 AXES = {"loss": "global_batch_step", "accuracy": "epoch"}
@@ -33,6 +33,7 @@ class Tally:
     records: int = 0
     checkpoints_loaded: int = 0
     longest_unflushed_loss_seconds: float = 0.0
+    pictures_lost_with_the_disk: int = 0  # their records had reached storage, but they had not
     corrupt_checkpoints: int = 0
     flushed_records_lost: int = 0
     lost_from_storage: int = 0
@@ -43,7 +44,7 @@ class Tally:
     files_that_differ_in_s3: int = 0
 
     def faults(self):
-        return {name: count for name, count in list(vars(self).items())[5:] if count}
+        return {name: count for name, count in list(vars(self).items())[6:] if count}
 
 
 def crash_and_compare(kills, random, wandb_server, bucket, proxy, tally):
@@ -56,7 +57,7 @@ def crash_and_compare(kills, random, wandb_server, bucket, proxy, tally):
         if mishap == "cut link" and (RUN / "run.json").exists():
             proxy.set_outage(random.choice(["refuse", "hang", "503"]))
 
-    for launch, mishap in enumerate(mishaps):  # noqa: B007
+    for launch, mishap in enumerate(mishaps):
         tally.mishaps[mishap] += 1
         if mishap == "stale copy" and RUN.exists():
             _copy_run(RUN, "stale")
@@ -185,7 +186,8 @@ def _compare_wandb(sent, tally):
         tally.records += local.total()
         tally.duplicates += local.total() - len(local) + remote.total() - len(remote)
         tally.missing_in_wandb += (local - remote).total()
-    local = collections.Counter((RUN / r["path"]).read_bytes() for r in records(tag="image"))
+    local = collections.Counter(_read(RUN / r["path"]) for r in records(tag="image"))
+    tally.pictures_lost_with_the_disk += local.pop(None, 0)
     paths = [row["image"]["path"] for row in sent.history if "image" in row]
     remote = collections.Counter(sent.files[path] for path in paths if path in sent.files)
     tally.records += local.total()

@@ -216,3 +216,11 @@ def test_a_job_that_ends_after_another_took_its_name_leaves_that_alone(mount):
     (label,) = {name.split("/")[0] for name in mount.names("experiment/previous/")}
     assert stored_points(mount, "x") == [2]
     assert stored_points(mount, "x", f"experiment/previous/{label}") == [1]
+
+
+def test_a_folder_left_behind_does_not_bring_back_what_retention_has_removed(mount):
+    for step, machine in enumerate("aba"):
+        options = {"checkpoints_dir_path": machine, "keep_last": 1, "resumed": True}
+        with sglog.TensorBoardLogger(storage_location=mount.url, **options) as logger:
+            logger.add_checkpoint(None, step, step)
+    assert stored_checkpoints(mount) == {"ckpt_2.pth": 2}

@@ -136,3 +136,15 @@ def test_credentials_that_cannot_write_are_named_at_once(bucket, s3_proxy, warni
         if has_run:
             assert torch.load(logger.download_remote_ckpt()) == {"value": 2}
     assert "lacks" in warnings()[-1] and "AccessDenied" in warnings()[-1]
+
+
+def test_a_picture_that_never_reached_storage_holds_up_no_backend(mount, warnings):
+    class Reader(sglog.Backend):
+        def write(self, record):
+            seen.append(record.path.read_bytes()[:4] if record.kind == "image" else record.kind)
+
+    seen = []
+    mount.delete("experiment/" + min(name for name in leave_run(mount) if name.endswith(".png")))
+    sglog.TensorBoardLogger(storage_location=mount.url, resumed=True, backends=[Reader()]).close()
+    assert (seen.count(b"\x89PNG"), seen.count("scalar")) == (2, 3)
+    assert ["cannot take image 'image'" in text for text in warnings()] == [True]
