@@ -179,20 +179,30 @@ class CheckpointInventory:
         return (self._folder / name).exists()
 
     def _rotated_out(self, stored: Collection[str]) -> list[str]:
-        """A successor is any later checkpoint of the same saver."""
-        stored_until: dict[str, float] = {}
-        for item in reversed(self._trainers.values()):
-            if item.last_file in stored and item.was_whole:
-                stored_until[item.entry.saver] = item.entry.time
-        gone = {
-            name
-            for name, item in self._trainers.items()
-            if item.entry.removed and item.entry.time < stored_until.get(item.entry.saver, 0)
-        }
+        """Return the stored files of the checkpoints that the trainers have deleted."""
+        savers: dict[str, list[TrainerCheckpoint]] = {}
+        for item in self._trainers.values():
+            savers.setdefault(item.entry.saver, []).append(item)
+        gone = {item.name for items in savers.values() for item in _overtaken(items, stored)}
         owners = ((file, self.owner_of(file)) for file in (stored if gone else ()))
         files = [file for file, owner in owners if owner and owner.name in gone]
         # A listing goes first: without it, what is left is not taken for a checkpoint.
         return sorted(files, key=lambda file: file not in self._by_last_file)
+
+
+def _overtaken(items: list[TrainerCheckpoint], stored: Container[str]) -> list[TrainerCheckpoint]:
+    """Return those of one saver's checkpoints, given newest first, that storage can do without.
+
+    They are removed, and a later one is stored. As many stay as the saver keeps.
+    """
+    if not any(item.entry.removed for item in items):
+        return []
+    arrived = [i for i in items if i.last_file in stored and (i.entry.removed or i.was_whole)]
+    missing = sum(not i.entry.removed and i.last_file not in stored and i.was_whole for i in items)
+    stand_ins = [item.name for item in arrived if item.entry.removed][:missing]
+    stored_until = arrived[0].entry.time if arrived else 0
+    removed = (item for item in items if item.entry.removed and item.name not in stand_ins)
+    return [item for item in removed if item.entry.time < stored_until]
 
 
 def _shards_by_checkpoint(files: Iterable[str]) -> dict[str, list[str]]:

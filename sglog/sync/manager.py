@@ -15,8 +15,9 @@ from sglog.backends import Backend, RunInfo
 from sglog.format import layout
 from sglog.storage import Store
 from sglog.sync.deferred_files import BackgroundRestore, DeferredFiles
-from sglog.sync.download import BackendCopy, Downloader, RemoteCopy, StoreCopy
+from sglog.sync.download import Downloader
 from sglog.sync.mirror import Mirror
+from sglog.sync.remote_copies import BackendCopy, RemoteCopy, StoreCopy
 from sglog.sync.stall_watchdog import StallWatchdog
 from sglog.sync.upload_requests import Urgency
 from sglog.sync.uploader import Uploader

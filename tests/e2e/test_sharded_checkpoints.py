@@ -66,6 +66,8 @@ def test_every_rank_raises_and_the_job_goes_on():
         import contextlib, errno, pytest, resource, threading
         import torch.distributed.checkpoint as dcp
         from sglog.checkpoints import collective
+        from sglog.distributed import exchange
+        exchange._KEEP_ALIVE_SECONDS = 0  # so that the ranks meet many times in one download
 
         class Logger(sglog.TensorBoardLogger):
             @sglog.multi_process_safe

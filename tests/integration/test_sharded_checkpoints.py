@@ -1,5 +1,6 @@
 """`collective=True` in a single process: the folder, storage, retention, readers and mirrors."""
 
+import functools
 import os
 import shutil
 import threading
@@ -8,12 +9,14 @@ from pathlib import Path
 import pytest
 import torch
 import torch.distributed.checkpoint as dcp
+import tqdm
 from processes import wait_for
 from readers import RUN
 
 import sglog
 from sglog.checkpoints import folders
 from sglog.storage import FolderStore
+from sglog.sync import progress_bar
 
 pytestmark = pytest.mark.filterwarnings("ignore:torch.distributed is")
 STORE = Path("mount/experiment")
@@ -149,6 +152,26 @@ def test_another_machines_save_is_kept_aside_whole(bucket, s3_proxy):
     (aside,) = Path("copy").glob("experiment/previous/*/last.dcp")
     assert (load(aside), load("copy/experiment/last.dcp")) == (1, 2)
     assert len(shards(Path("copy/experiment/last.dcp"))) == 1
+
+
+def test_the_files_come_in_parallel_and_show_progress(monkeypatch, capsys):
+    with open_run() as logger:
+        save(logger, 1)
+    shutil.rmtree("runs")
+    get, both = FolderStore.get, threading.Barrier(2, timeout=60)
+
+    def get_together(store, name, *arguments):
+        if name.startswith("last.dcp/"):
+            both.wait()
+        get(store, name, *arguments)
+
+    monkeypatch.setattr(FolderStore, "get", get_together)
+    monkeypatch.setattr(progress_bar, "_QUIET_SECONDS", -1)
+    monkeypatch.setattr(progress_bar, "_is_terminal", lambda: True)
+    monkeypatch.setattr(tqdm, "tqdm", functools.partial(tqdm.tqdm, mininterval=0))
+    with open_run() as logger:
+        assert download(logger) == 1
+    assert "downloading last.dcp: 100%" in capsys.readouterr().err
 
 
 def test_a_background_save_has_the_values_of_the_call(logger):

@@ -82,3 +82,16 @@ def test_a_rotated_checkpoint_is_superseded_only_once_its_successor_is_stored(cl
     assert inventory().superseded([*old, new[0]], catalogue_is_stored=True) == []
     assert inventory().superseded([*old, *new], catalogue_is_stored=False) == []
     assert inventory().superseded([*new, *old[::-1]], catalogue_is_stored=True) == old
+
+
+def test_a_lagging_store_holds_as_many_of_a_trainers_checkpoints_as_the_trainer_keeps():
+    names = [f"{n}.ckpt" for n in range(6)]
+    write(".", dict.fromkeys(names[4:], "x"))
+    entries = {
+        name: Entry(n, "saver", True, removed=n < 4, sizes={".": 1}) for n, name in enumerate(names)
+    }
+    trainer_checkpoints.write(RUN, entries)
+    assert inventory().superseded(names[:4], True) == names[:2]
+    assert inventory().superseded([names[0], names[5]], True) == []
+    assert inventory().superseded([*names[:2], names[5]], True) == names[:1]
+    assert inventory().superseded(names, True) == names[:4]
