@@ -28,7 +28,7 @@ def find_damage(path: Path, is_torch_file: bool = False) -> str | None:
         head = file.read(_HEAD_BYTES)
     if not any(head):
         return "it is filled with zeros" if head else "it is empty"
-    if head.startswith(_ZIP_MAGIC) or _ZIP_MAGIC.startswith(head):
+    if head.startswith(_ZIP_MAGIC):
         return _find_damage_in_archive(path)
     if is_torch_file and not head.startswith(_PICKLE_MAGIC):
         return "it is not what torch.save writes"
@@ -47,6 +47,8 @@ def _find_damage_in_archive(path: Path) -> str | None:
                 with archive.open(member) as contents:
                     while contents.read(2**20):
                         pass
-            except (zipfile.BadZipFile, EOFError, NotImplementedError, ValueError, zlib.error):
+            except RuntimeError:  # it is encrypted, or packed in a way that Python does not know
+                continue
+            except (zipfile.BadZipFile, EOFError, ValueError, zlib.error):
                 return f"its part {member.filename!r} fails its checksum"
     return None

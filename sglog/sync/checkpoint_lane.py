@@ -59,7 +59,7 @@ class CheckpointLane(UploadLane):
         saves, inventory = sender.local.index.checkpoints_saved, sender.inventory()
         if everything:
             sender.selection.write_listings(inventory, sender.progress.count_step)
-        due = self._due(sender.selection.large_files(inventory, everything), request)
+        due = self._due(sender.selection.large_files(inventory, everything), request, inventory)
         has_catalogue = due.pop(layout.CATALOGUE, None) is not None
         groups = _group(inventory, due)
         for key in self._in_turn(groups):
@@ -94,7 +94,7 @@ class CheckpointLane(UploadLane):
     def _send_group(self, files: dict[str, Version]) -> None:
         name = next(iter(files))
         if (checkpoint := self._sender.inventory().owner_of(name)) is None:
-            return self._sender.send(name)
+            return self._send_now(name)
         upload = _Upload(checkpoint, None, self._sender.local.index.checkpoints_saved)
         with contextlib.ExitStack() as on_failure:
             on_failure.callback(upload.close)

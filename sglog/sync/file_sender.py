@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import time
 from collections.abc import Callable
 
@@ -18,6 +19,9 @@ from sglog.sync.stored_run import StoredRun
 from sglog.sync.upload_progress import UploadProgress
 from sglog.sync.upload_requests import UploadRequests
 from sglog.writer import OpenRunFolder
+
+_SMALL_BYTES = 2**16
+_BEING_WRITTEN_SECONDS = 2.0
 
 
 class FileSender:
@@ -45,13 +49,28 @@ class FileSender:
         changed = status.unsent_files(files, self.stored.ledger.versions)
         return {name: version for name, version in changed.items() if self.stored.may_replace(name)}
 
-    def send(self, name: str, request: int = 0) -> None:
+    def waits_to_be_asked_for(self, name: str, version: Version) -> bool:
+        """Whether an automatic upload leaves out one of the user's larger files.
+
+        It does while the file is being written, or has only been appended to by less than half.
+        """
+        if not _is_users_larger_file(name, version[0]):
+            return False
+        if 0 <= time.time() - version[1] / 1e9 < _BEING_WRITTEN_SECONDS:
+            return True
+        sent = self.stored.sizes.get(name, 0)
+        with contextlib.suppress(FileNotFoundError):
+            return sent < version[0] < 1.5 * sent and self.stored.ledger.extends_stored(name, sent)
+        return True
+
+    def send(self, name: str, request: int = 0, is_automatic: bool = False) -> None:
         """Upload a file that is no part of a checkpoint, unless the stored copy is as good."""
         can_grow = self.pacing.can_grow(name)  # asked first: a log may end during its upload
         path = self.local.folder / name
-        with FrozenFile(path, may_grow=True) as file:
+        is_users = _is_users_larger_file(name, path.stat().st_size)
+        with FrozenFile(path, may_grow=not (is_users and is_automatic)) as file:
             size, changed_ns = file.version
-            as_sent = checksum(path, size) if layout.grows(name) else None
+            as_sent = checksum(path, size) if is_users or layout.grows(name) else None
             if not self.replacement.make_way(name, file.version):
                 return self.skip(name, file.version)
             self.put(name, file, changed_ns)
@@ -83,3 +102,7 @@ class FileSender:
         if not self.damaged.is_held_back(name, version):
             self.stored.ledger.versions[name] = version
         self.progress.end_file(name, 0)
+
+
+def _is_users_larger_file(name: str, size: int) -> bool:
+    return size > _SMALL_BYTES and not layout.is_history(name)

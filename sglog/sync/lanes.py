@@ -12,9 +12,11 @@ import math
 import time
 from collections.abc import Callable, Iterable, Iterator
 
+from sglog.checkpoints import CheckpointInventory
 from sglog.format import layout
 from sglog.storage import FileChangedError, Version, in_parallel
 from sglog.sync.file_sender import FileSender
+from sglog.sync.upload_requests import Urgency
 from sglog.sync.worker import Worker
 
 _FILES_A_BATCH = 64
@@ -31,6 +33,7 @@ class UploadLane(Worker):
         self.refusal: Exception | None = None
         """Why the lane has given up at the close: the store will not take what is left."""
         self._served = -1  # the number of the last request that was served whole
+        self._urgency = Urgency.AUTOMATIC  # of the present round
         self._failure_order: dict[str, int] = {}
         self._failures = itertools.count(1)
         self._has_new_failure = self._is_stuck = False
@@ -55,6 +58,7 @@ class UploadLane(Worker):
     def work(self) -> bool:
         sender, request = self._sender, self._sender.requests.latest
         self.again_in, self._has_new_failure = None, False
+        self._urgency = sender.requests.urgency_since(self._served)
         if not sender.stored.is_claimed or self.refusal:
             self._served = request if self.refusal else self._served
             return False
@@ -73,12 +77,21 @@ class UploadLane(Worker):
             self._served = request
         return False
 
-    def _due(self, files: dict[str, Version], request: int) -> dict[str, Version]:
-        """Return those of the lane's `files` that are to be sent now."""
+    def _due(
+        self, files: dict[str, Version], request: int, inventory: CheckpointInventory | None = None
+    ) -> dict[str, Version]:
+        """Return those of the lane's `files` that are to be sent now.
+
+        `inventory` is needed if there are checkpoints among them.
+        """
         sender, due = self._sender, {}
-        urgency = sender.requests.urgency_since(self._served)
         for name, version in sender.unsent(files).items():
-            wait = sender.pacing.seconds_to_wait(name, version[0], request, urgency)
+            may_wait = self._urgency is Urgency.AUTOMATIC and not (
+                inventory and inventory.owner_of(name)
+            )
+            if may_wait and sender.waits_to_be_asked_for(name, version):
+                continue
+            wait = sender.pacing.seconds_to_wait(name, version[0], request, self._urgency)
             if not (wait or sender.damaged.is_held_back(name, version)):
                 due[name] = version
             elif 0 < wait < math.inf:
@@ -107,7 +120,10 @@ class UploadLane(Worker):
 
     def _send_file(self, name: str, request: int) -> None:
         if not self.stopped:
-            self._attempt(name, lambda: self._sender.send(name, request))
+            self._attempt(name, lambda: self._send_now(name, request))
+
+    def _send_now(self, name: str, request: int = 0) -> None:
+        self._sender.send(name, request, is_automatic=self._urgency is Urgency.AUTOMATIC)
 
     def error_message(self) -> str:
         return f"cannot upload to {self.name}"

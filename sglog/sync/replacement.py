@@ -2,6 +2,7 @@
 
 - A log is replaced only by one that begins with it. Otherwise the store gets the entries of both.
 - A media file is replaced only by one that has the digest that it is named by.
+- A zip archive, such as `torch.save` writes, is not replaced by one that is cut short.
 - Any other file is kept under previous/ before a blank one replaces it.
 
 Checkpoints have further rules, in `checkpoint_policy`.
@@ -48,6 +49,9 @@ class ReplacementPolicy:
             self._damaged.hold_back(name, version, "it is not JSON")
             return False
         if not integrity.is_blank(path):
+            if damage := integrity.find_damage(path):
+                self._damaged.hold_back(name, version, damage)
+                return False
             self._blank.discard(name)
         elif self._stored.sizes[name] and name not in self._blank:
             self._damaged.let_settle(name, version)

@@ -224,3 +224,11 @@ def test_a_folder_left_behind_does_not_bring_back_what_retention_has_removed(mou
         with sglog.TensorBoardLogger(storage_location=mount.url, **options) as logger:
             logger.add_checkpoint(None, step, step)
     assert stored_checkpoints(mount) == {"ckpt_2.pth": 2}
+
+
+def test_half_of_the_users_own_torch_save_does_not_replace_the_whole(mount):
+    with sglog.TensorBoardLogger(storage_location=mount.url):
+        torch.save(torch.ones(1000), RUN / "model.pt")
+    with sglog.TensorBoardLogger(storage_location=mount.url, resumed=True):
+        whole = damage(RUN / "model.pt", "halved")
+    assert mount.read("experiment/model.pt") == (RUN / "model.pt").read_bytes() == whole

@@ -1,5 +1,7 @@
 """What goes to storage first, and what goes without being asked for."""
 
+import itertools
+import os
 import threading
 
 import numpy as np
@@ -141,3 +143,30 @@ def test_automatic_uploads_of_a_long_run_keep_the_bound_on_bytes(mount, monkeypa
             logger.flush()
             wait_for(lambda: has_records(mount))
     assert sum(sent) < 3 * sum(map(len, local_files().values()))
+
+
+def test_automatic_uploads_do_not_repeat_the_users_growing_file(mount):
+    def write(text, mode="a"):
+        with (RUN / "train.log").open(mode) as file:
+            file.write(text)
+        os.utime(RUN / "train.log", (next(times),) * 2)
+
+    def stored_size():
+        for _ in range(2):  # the second shows that the round of the first has ended
+            (RUN / (name := f"z{next(times)}")).touch()
+            wait_for(lambda: name in mount.names("experiment/"))
+        return len(mount.read("experiment/train.log"))
+
+    times = itertools.count(1)
+    with sglog.TensorBoardLogger(storage_location=mount.url, upload_interval=0) as logger:
+        for text, mode, expected in [
+            ("a" * 100_000, "a", 100_000),
+            ("b" * 40_000, "a", 100_000),
+            ("c" * 10_000, "a", 150_000),
+            ("d" * 150_001, "w", 150_001),
+            ("e", "a", 150_001),
+        ]:
+            write(text, mode)
+            assert stored_size() == expected
+        logger.upload()
+        assert stored_size() == 150_002
