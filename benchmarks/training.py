@@ -24,7 +24,7 @@ from scipy import stats
 _BLOCK_STEPS, _MEDIA_EVERY = 25, 100
 # Unlogged steps end each block, so that it pays for the background work that it has caused.
 _TAIL_SECONDS = 0.3
-_ROUND_SECONDS = 16
+_ROUND_SECONDS = 13
 _PAIRS_A_CYCLE = 8  # in which each place in the cycle of media is tried in both orders
 
 Setup = tuple[str, Open, int]  # its name, its writer, and how many cores torch leaves free

@@ -324,5 +324,6 @@ def test_add_and_log_pick_the_kind(logger, finish):
         logger.add(f"add/{tag}", value)
     keys = {key for row in finish().history for key in row}
     kinds = ["scalar", "text", "image", "histogram"]
-    assert [record["kind"] for record in records()] == kinds * 2
+    for how in ("log", "add"):
+        assert [r["kind"] for tag in values for r in records(tag=f"{how}/{tag}")] == kinds
     assert {f"{how}/{tag}" for how in ("log", "add") for tag in values} <= keys

@@ -1,6 +1,7 @@
 """Numbers overtake slow media, and every series still comes out as if they had not."""
 
 import os
+import random
 import threading
 
 import numpy as np
@@ -55,6 +56,43 @@ def test_names_axes_and_steps_follow_the_order_of_the_calls(logger, gate):
     logger.close()
     on_steps = [("x (global_step)", "global_step", step) for step in (7, 8)]
     assert places(kind="image") == [("x", "epoch", 4), ("x", "epoch", 5), *on_steps]
+
+
+def log_at_random(logger, seed):
+    """Calls of every shape, on few tags, so that kinds, axes and steps keep colliding."""
+    choose = random.Random(seed).choice
+    for number in range(150):
+        tag, other = choose(["ab", "ba", "ac", "cb"])
+        step = choose([None, None, choose(range(9)), sglog.EpochNumber(choose(range(9)))])
+        value = choose([float(number), float(number), [1, number], "text"])
+        match choose(range(5)):
+            case 0:
+                logger.add_image(tag, PICTURE * number / 150, global_step=step)
+            case 1:
+                logger.add(tag, value, step)
+            case 2:
+                logger.add_scalars({tag: 1.0, other: 2.0}, step)
+            case _:
+                logger.log({tag: value, other: choose([3.0, None])}, step, commit=number % 3 > 0)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_any_calls_give_the_same_series_and_index_whether_media_is_slow(seed, gate, monkeypatch):
+    def series_of(name):
+        with sglog.TensorBoardLogger(experiment_name=name) as logger:
+            log_at_random(logger, seed)
+            live = logger._session().index()
+            gate.set()
+        folder = RUN.with_name(name)
+        (folder / ".sglog/index.json").unlink()
+        assert Index.load(folder) == live
+        keys = "kind", "tag", "name", "axis", "step", "value", "path"
+        in_order = sorted(records(folder), key=lambda record: (record["kind"], record["tag"]))
+        return live.log_step, [[record.get(key) for key in keys] for record in in_order]
+
+    overtaken = series_of("slow")
+    monkeypatch.setattr(thread, "IN_ORDER_SECONDS", 60)
+    assert overtaken == series_of("quick")
 
 
 def test_a_value_that_is_ready_waits_for_those_of_its_own_series(logger, gate):
