@@ -144,7 +144,8 @@ def in_wandb(folder: Path, prefix: str) -> int | None:
     if not (logs := list(folder.glob("wandb/offline-run-*/*.wandb"))):
         return None
     keys = (key for row in wandb_offline.history(logs[0]) for key in row if key.startswith(prefix))
-    parts = (".bins", ".values", ".format", ".height", ".width", ".path", ".sha256", ".size")
+    parts = (".bins", ".values", ".caption", ".format", ".height", ".width", ".path")
+    parts += (".sha256", ".size")
     return sum(not key.endswith(parts) for key in keys)
 
 
