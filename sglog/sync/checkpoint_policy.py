@@ -46,8 +46,11 @@ class CheckpointPolicy:
                 stored.keep_aside(name, f"a checkpoint in remote storage is damaged ({damage})")
         return damage is not None
 
-    def is_sound(self, checkpoint: BaseCheckpoint, name: str, version: Version) -> bool:
-        """Whether one of a checkpoint's files is undamaged. If not, it is held back."""
+    def is_sound(self, checkpoint: BaseCheckpoint, files: dict[str, Version]) -> bool:
+        """Whether these files of a checkpoint are undamaged. Those that are not are held back."""
+        return False not in [self._is_sound(checkpoint, *file) for file in files.items()]
+
+    def _is_sound(self, checkpoint: BaseCheckpoint, name: str, version: Version) -> bool:
         is_known = name in self._stored.sizes or self._is_recorded(checkpoint)
         if not is_known or checkpoint.vouches_for(name):
             return True

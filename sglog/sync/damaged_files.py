@@ -52,18 +52,21 @@ class DamagedFiles:
         """Say what is wrong with a file that is held back."""
         return self._held_back[name][1]
 
-    def repair(self, unsent: dict[str, Version], on_bytes: OnBytes) -> None:
+    def repair(self, unsent: dict[str, Version], on_bytes: OnBytes) -> bool:
         """Replace the damaged files among `unsent` by their stored copies, where there are any.
 
         Call it only when nothing else writes to the folder. The damaged files go under previous/.
+        Returns whether any was repaired.
         """
         store, aside = self._stored.store, new_previous_folder(self._folder)
-        for name, version in unsent.items():
-            if self.is_held_back(name, version) and name in self._stored.sizes:
-                with atomic.staged(self._folder / name) as copy:
-                    store.download(name, copy, on_bytes=on_bytes)
-                    atomic.set_mtime(copy, store.saved_ns(name) or time.time_ns())
-                    move_into(self._folder, name, aside)
-                self._stored.ledger.mark_fetched(name)
-                message = "sglog: %s was damaged (%s), and is repaired from %s. It is kept in %s"
-                log.warning(message, self._folder / name, self.damage_of(name), store.url, aside)
+        damaged = (name for name, version in unsent.items() if self.is_held_back(name, version))
+        names = [name for name in damaged if name in self._stored.sizes]
+        for name in names:
+            with atomic.staged(self._folder / name) as copy:
+                store.download(name, copy, on_bytes=on_bytes)
+                atomic.set_mtime(copy, store.saved_ns(name) or time.time_ns())
+                move_into(self._folder, name, aside)
+            self._stored.ledger.mark_fetched(name)
+            message = "sglog: %s was damaged (%s), and is repaired from %s. It is kept in %s"
+            log.warning(message, self._folder / name, self.damage_of(name), store.url, aside)
+        return bool(names)

@@ -122,10 +122,11 @@ class RunStore(Store):
                 with contextlib.suppress(FileNotFoundError):
                     self._store.copy(name, target)
                 self._copied.add(target)
-            if self._delete_if_allowed(name):
+            if self.delete_if_allowed(name):
                 self.leftovers().pop(name, None)
 
-    def _delete_if_allowed(self, name: str) -> bool:
+    def delete_if_allowed(self, name: str) -> bool:
+        """Delete a file, or return False if the store refuses deletes, which warns once."""
         try:
             if not self._refuses_deletes:
                 self._store.delete(name)
@@ -135,8 +136,8 @@ class RunStore(Store):
             with self._locks[layout.LEFTOVERS]:
                 if not self._refuses_deletes:
                     message = (
-                        "sglog: %s refuses to delete (%s), so the earlier run's files also stay "
-                        "where they were. sglog ignores them there, but other programs will not."
+                        "sglog: %s refuses to delete (%s), so old checkpoints and an earlier "
+                        "run's files stay in place. sglog ignores them, but other programs may not."
                     )
                     log.warning(message, self.url, describe_error(error))
                 self._refuses_deletes = True
@@ -145,7 +146,7 @@ class RunStore(Store):
     def drop_list_if_done(self) -> None:
         """Delete the list of leftovers once none is left."""
         if self._has_list and not self.leftovers():
-            self._delete_if_allowed(layout.LEFTOVERS)
+            self.delete_if_allowed(layout.LEFTOVERS)
             self._has_list = False
 
     def put(self, name: str, source: FrozenFile, saved_ns: int, on_bytes: OnBytes) -> None:

@@ -131,8 +131,7 @@ class StoredRun:
     def delete(self, names: Iterable[str]) -> None:
         """Delete superseded files in order, unless another launch may count on them."""
         for name in () if self.is_ahead else names:
-            if name not in self.of_other_machines:
-                self.store.delete(name)
+            if name not in self.of_other_machines and self.store.delete_if_allowed(name):
                 self.sizes.pop(name, None)
                 self.ledger.versions.pop(name, None)
 

@@ -188,11 +188,12 @@ class Uploader(Worker):
 
     def _finish(self) -> bool:
         sender = self._sender
-        if self._stored.survey():
+        if self._stored.survey() or sender.damaged.repair(
+            self._unsent(), sender.progress.count_step
+        ):
             self.upload()
             self.again_in = _POLL_SECONDS
             return False
-        sender.damaged.repair(self._unsent(), sender.progress.count_step)
         self._abort_unfinished_uploads()
         return True
 
@@ -225,6 +226,7 @@ class Uploader(Worker):
             for name, version in unsent.items()
             if sender.damaged.is_held_back(name, version)
         ]
-        stored = self._stored.sizes.keys() | self._stored.ledger.versions.keys()
+        known = self._stored.sizes.keys() | self._stored.ledger.versions.keys()
+        stored = {name for name in known if name not in self._stored.ledger.unsent}
         changed = status.unsendable_checkpoints(sender.selection, sender.inventory(), stored)
         return "; ".join(filter(None, [*damaged, changed])) or None

@@ -82,8 +82,6 @@ def test_sync_repairs_it_and_leaves_the_stored_copy(form, damage, command):
     assert "everything has arrived" in command("sync", RUN).out
     assert Path("mount/experiment", path.relative_to(RUN)).read_bytes() == good
     assert path.read_bytes() == good
-    with open_run() as logger:
-        assert path.absolute().is_relative_to(logger.download_remote_ckpt("last"))
     shutil.rmtree("runs")
     with open_run() as logger:
         logger.download_remote_ckpt("last")

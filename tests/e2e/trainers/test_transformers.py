@@ -95,7 +95,7 @@ def test_a_folder_deleted_during_its_upload_arrives_whole(bucket, s3_proxy, outp
             wait_for(lambda: any("model.safetensors" in path for path in s3_proxy.puts))
         if step == 4:
             assert not (RUN / name).exists()
-            assert "optimizer.pt" not in bucket.names(f"experiment/{name}/")
+            assert "model.safetensors" not in bucket.names(f"experiment/{name}/")
             was_deleted.set()
             wait_for(lambda: any("checkpoint-4/" in path for path in s3_proxy.puts))
             s3_proxy.set_outage("refuse")

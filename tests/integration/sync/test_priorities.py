@@ -170,3 +170,12 @@ def test_automatic_uploads_do_not_repeat_the_users_growing_file(mount):
             assert stored_size() == expected
         logger.upload()
         assert stored_size() == 150_002
+
+
+def test_retention_in_a_store_that_refuses_to_delete(bucket, s3_proxy, warnings):
+    s3_proxy.refuse = lambda request: request.method == "DELETE" and (403, "AccessDenied")
+    with sglog.TensorBoardLogger(storage_location=bucket.url, keep_last=1) as logger:
+        for step in range(3):
+            logger.add_checkpoint(None, step, step)
+            wait_for(lambda: len(stored_checkpoints(bucket)) > step)  # noqa: B023
+    assert ["refuses to delete" in text for text in warnings()] == [True]
