@@ -19,6 +19,8 @@ _FILES_A_SECOND = 1000
 
 @dataclass
 class _LedgerFile:
+    """The ledger as it is saved in the run folder."""
+
     url: str
     files: dict[str, Version]
     checksums: dict[str, tuple[int, int]] = field(default_factory=dict)

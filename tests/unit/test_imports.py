@@ -79,3 +79,13 @@ def test_a_package_is_imported_through_its_init():
 )
 def test_the_check_sees_each_way_past_an_init(source, expected):
     assert list(imports_past_init("sglog.sync.mirror", source)) == expected
+
+
+def test_every_module_and_class_has_a_docstring():
+    lacking = [
+        f"{module}.{node.name}" if isinstance(node, ast.ClassDef) else module
+        for module, path in SOURCES.items()
+        for node in ast.walk(ast.parse(path.read_text("utf-8")))
+        if isinstance(node, ast.Module | ast.ClassDef) and not ast.get_docstring(node)
+    ]
+    assert lacking == []
