@@ -39,9 +39,7 @@ class ReplacementPolicy:
             return self._make_way_for_log(name, version[0])
         path = self._folder / name
         if layout.is_media(name):
-            if (is_sound := layout.matches_media_name(name, path.read_bytes())) is None:
-                is_sound = version[0] >= self._stored.sizes[name] and not integrity.is_blank(path)
-            if is_sound:
+            if is_sound_media(self._folder, name, self._stored.sizes[name]):
                 return version[0] != self._stored.sizes[name]
             self._damaged.hold_back(name, version, "it is not what was logged")
             return False
@@ -74,3 +72,11 @@ class ReplacementPolicy:
         stored.sizes[name] = len(merged)
         stored.ledger.checksums[name] = len(merged), zlib.crc32(merged)
         return False
+
+
+def is_sound_media(folder: Path, name: str, stored_size: int) -> bool:
+    """Whether a local media file holds what was logged, as far as its name or its copy tells."""
+    data = (folder / name).read_bytes()
+    if (matches := layout.matches_media_name(name, data)) is not None:
+        return matches
+    return len(data) >= stored_size and not integrity.is_blank(folder / name)

@@ -34,6 +34,7 @@ from sglog.sync import staleness
 from sglog.sync.deferred_files import DeferredFiles
 from sglog.sync.ledger import Ledger
 from sglog.sync.progress_bar import ProgressBar
+from sglog.sync.replacement import is_sound_media
 from sglog.sync.run_store import RunStore
 
 ANSWER_SECONDS = 3.0
@@ -123,7 +124,8 @@ class _Restorer:
         self._sizes = {
             name: size
             for name, size in self._sizes.items()
-            if not layout.is_shared_by_launches(name) and (self._folder / name).exists()
+            if (layout.is_media(name) or not layout.is_shared_by_launches(name))
+            and (self._folder / name).exists()
         }
 
     def restore(self, is_stale: bool) -> Restored:
@@ -134,10 +136,15 @@ class _Restorer:
         logs = [name for name in history - absent if layout.grows(name) and self._may_lack(name)]
         rewritten = (name for name in history - absent if layout.is_rewritten(name))
         whole = [*(absent - deferred), *(n for n in rewritten if is_stale or self._is_damaged(n))]
+        # Now, and not in the background: a backend that is behind must not be sent these.
+        damaged = [n for n in history - absent if layout.is_media(n) and self._is_damaged(n)]
+        whole += damaged
         total = sum(self._sizes[name] for name in (*whole, *logs))
         with ProgressBar(f"restoring from {self._store.url}", total) as self._bar:
             if any(map(layout.SEGMENT.fullmatch, whole)):
                 self._forget_index()
+            for name in damaged:
+                self.keep_damaged(name)
             in_parallel(self._fetch, whole)
             for name in logs:
                 self._merge(name)
@@ -152,6 +159,9 @@ class _Restorer:
         return not (is_as_sent or self._ledger.extends_stored(name, size))
 
     def _is_damaged(self, name: str) -> bool:
+        if layout.is_media(name):
+            is_changed = name in self._ledger.unsent
+            return is_changed and not is_sound_media(self._folder, name, self._sizes[name])
         return name.endswith(".json") and load_json(self._folder / name, dict) is None
 
     def _fetch(self, name: str) -> None:

@@ -10,7 +10,7 @@ import pytest
 import torch
 from processes import wait_for
 from readers import RUN, event_points, events, points
-from stored_runs import local_files, log_a_bit, stored_points
+from stored_runs import damage, local_files, log_a_bit, stored_points
 
 import sglog
 from sglog.storage import FolderStore
@@ -65,13 +65,18 @@ def test_a_restore_that_was_cut_short_goes_on_at_the_next_resume(mount, media_ga
     assert len(list(RUN.glob("media/*/*.png"))) == 3
 
 
-def test_a_new_backend_gets_the_old_media(mount, monkeypatch):
+@pytest.mark.parametrize("local", ["absent", "damaged"])
+def test_a_new_backend_gets_the_old_media(mount, monkeypatch, local):
     class Pictures(sglog.Backend):
         def write(self, record):
             if record.kind == "image":
                 seen.append(record.path.read_bytes())
 
     seen, files = [], leave_run(mount)
+    if local == "damaged":
+        shutil.copytree("mount", "runs")
+        for path in RUN.glob("media/*/*"):
+            damage(path, "zeroed")
     monkeypatch.setattr("sglog.sync.deferred_files.BackgroundRestore.start", lambda self: None)
     sglog.TensorBoardLogger(storage_location=mount.url, resumed=True, backends=[Pictures()]).close()
     assert seen == [files[name] for name in sorted(files) if name.endswith(".png")]
