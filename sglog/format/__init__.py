@@ -9,7 +9,15 @@ from sglog.format.append_file import AppendFile
 from sglog.format.configs import Configs, leaves, merged
 from sglog.format.index import Index, IndexSummary, as_added, is_save
 from sglog.format.journal import Journal
-from sglog.format.kinds import BASIC_KINDS, FILE_KINDS, KINDS, preferring_mp4, with_fallback
+from sglog.format.kinds import (
+    BASIC_KINDS,
+    FILE_KINDS,
+    KINDS,
+    all_files,
+    extra_files,
+    preferring_mp4,
+    with_fallback,
+)
 from sglog.format.lock import FolderBusyError, FolderLock, is_locked
 from sglog.format.log_merge import merge_logs
 from sglog.format.manifest import (
@@ -58,7 +66,9 @@ __all__ = [
     "ScalarRow",
     "Status",
     "SyncSettings",
+    "all_files",
     "as_added",
+    "extra_files",
     "is_locked",
     "is_save",
     "is_written_since",

@@ -63,6 +63,20 @@ def preferring_mp4(record: Record) -> Record:
     return dataclasses.replace(record, path=record.path.with_suffix(".mp4"))
 
 
+def extra_files(record: Record) -> dict[str, Path]:
+    """Return the files that a record has beside `path`, by their keys, such as "mask.png"."""
+    if record.path is None or "files" not in record.meta:
+        return {}
+    files = record.meta["files"].items()
+    return {key: record.path.with_name(name.rpartition("/")[2]) for key, name in files}
+
+
+def all_files(record: Record) -> list[Path]:
+    """Return every file of a record, each once, with `path` first."""
+    paths = [record.path, preferring_mp4(record).path, *extra_files(record).values()]
+    return [path for path in dict.fromkeys(paths) if path is not None]
+
+
 def with_fallback(record: Record, native_kinds: Container[str], folder: Path) -> Record:
     """Return the record as its fallback kind, unless its own kind is among `native_kinds`.
 

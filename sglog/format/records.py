@@ -44,6 +44,9 @@ class Record:
     - "checkpoint", "file": `path` is the saved .pth file, or the added file or folder. A
       sharded checkpoint is a "file" whose `meta` has "sharded".
     - "removal": the checkpoint named `tag` was deleted.
+
+    If a value has further files, `meta["files"]` gives the name in the run of each, by a key such
+    as "mask.png". They are in the same folder as `path`.
     """
 
     kind: str

@@ -13,7 +13,7 @@ from urllib.error import HTTPError
 
 from sglog._util import ErrorReporter, LoggerError, describe_error
 from sglog.backends import Backend, StartOver
-from sglog.format import Position, Record, journal, with_fallback
+from sglog.format import Position, Record, all_files, journal, with_fallback
 from sglog.sync.mirror_state import MirrorState
 
 _ATTEMPTS = 5  # about 4 s with the worker's pauses
@@ -67,7 +67,7 @@ class RecordDispatcher:
             self.report(_describe(record), error)
         except FileNotFoundError as error:
             # Records can reach storage ahead of their media, which a lost disk then takes with it.
-            if record.path is None or record.path.exists():
+            if all(path.exists() for path in all_files(record)):
                 raise
             self.report(_describe(record), error)
 

@@ -15,7 +15,7 @@ from pathlib import Path
 
 from sglog._util import ErrorReporter, LoggerError, safe_join
 from sglog.backends import Backend, BusyError, IncompleteRunError, RunInfo, StartOver
-from sglog.format import Position, Record, journal, preferring_mp4
+from sglog.format import Position, Record, all_files, journal
 from sglog.storage import Version, version_of
 from sglog.sync.dispatcher import RecordDispatcher
 from sglog.sync.mirror_state import MirrorState, mirror_state_path, read_mirror_state
@@ -194,8 +194,8 @@ class Mirror(Worker):
 
     def _write(self, record: Record) -> None:
         if record.path is not None:
-            self._fetch(record.path)
-            self._fetch(preferring_mp4(record).path or record.path)
+            for path in all_files(record):
+                self._fetch(path)
         self._dispatcher.write(record, self._handed, self._end)
         backend = self.backend
         holds_version = backend.keeps_checkpoint_versions and "version" in record.meta

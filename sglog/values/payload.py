@@ -21,11 +21,15 @@ class Encoded:
     # The same media in further files, by their extension, such as "mp4".
     other_formats: dict[str, bytes] = field(default_factory=dict)
     warning: str | None = None  # shown once a tag, to complete "<kind> <tag> ..."
+    # Further files that belong with `data`, by keys that end in their suffix, such as "mask.png".
+    # `sglog.format.extra_files` finds them again by those keys.
+    extra_files: dict[str, bytes] = field(default_factory=dict)
 
     @property
     def nbytes(self) -> int:
         """The approximate size in memory, which counts towards the writer's queue limit."""
-        return len(self.data or b"") + (len(self.value) if isinstance(self.value, str) else 0)
+        files = len(self.data or b"") + sum(map(len, self.extra_files.values()))
+        return files + (len(self.value) if isinstance(self.value, str) else 0)
 
 
 @dataclass(slots=True)

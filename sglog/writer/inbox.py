@@ -29,6 +29,7 @@ _FILE_BYTES = 4 * 2**20
 _SEAL = b"\0\n"  # JSON has no NUL, so this also ends a line that a kill has torn
 _IDLE_SECONDS = 2.0
 _UPLOAD = b'"upload"\n'
+_FILE_FIELDS = ("other_formats", "extra_files")  # of `Encoded`
 
 
 class InboxSender:
@@ -172,14 +173,16 @@ def _pack(payload: Payload) -> Any:
     assert not isinstance(payload, PendingScalar)
     value = payload.encode() if isinstance(payload, Deferred) else payload
     fields = {**dataclasses.asdict(value), "data": base64.b64encode(value.data or b"").decode()}
-    if others := fields.pop("other_formats"):  # an earlier release would refuse even an empty one
-        fields["other_formats"] = {k: base64.b64encode(data).decode() for k, data in others.items()}
+    for name in _FILE_FIELDS:
+        if files := fields.pop(name):  # an earlier release would refuse even an empty one
+            fields[name] = {key: base64.b64encode(data).decode() for key, data in files.items()}
     return fields
 
 
 def _unpack(item: Any) -> Payload:
     if isinstance(item, float):
         return item
-    others = {key: base64.b64decode(text) for key, text in item.get("other_formats", {}).items()}
-    data = base64.b64decode(item["data"]) or None
-    return Encoded(**{**item, "data": data, "other_formats": others})
+    fields = {**item, "data": base64.b64decode(item["data"]) or None}
+    for name in _FILE_FIELDS:
+        fields[name] = {key: base64.b64decode(text) for key, text in item.get(name, {}).items()}
+    return Encoded(**fields)

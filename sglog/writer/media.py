@@ -11,7 +11,7 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
-from pathlib import Path
+from pathlib import Path, PurePath
 
 from sglog._util import SignalSafeEvent, atomic, safe_join
 from sglog.format import Record, layout
@@ -196,6 +196,11 @@ class _Lane:
             others = {extension: f"{stem}.{extension}" for extension in value.other_formats}
             record.meta = {**value.meta, **others}
             job.files = {name: value.other_formats[key] for key, name in others.items()}
+            for key, data in value.extra_files.items():
+                suffix = PurePath(key).suffix
+                name = layout.media_name(record.kind, record.name, record.step, data, suffix)
+                record.meta.setdefault("files", {})[key] = name
+                job.files[name] = data
             job.files[stem + value.suffix] = value.data
 
     def _write_files(self) -> None:

@@ -11,7 +11,7 @@ from processes import wait_for
 from readers import RUN, event_points, events, points, records
 
 import sglog
-from sglog.format import Index
+from sglog.format import Index, Position, all_files, extra_files, journal, layout
 from sglog.values import Call, Encoded, png
 from sglog.writer import media, thread
 from sglog.writer.inbox import InboxSender
@@ -227,3 +227,15 @@ def test_close_names_the_media_that_it_gives_up(logger, gate, warnings):
     assert "12 values" in warning
     assert "image 'slow' at global_step 9, and 2 more of 'slow'." in warning
     assert Index.load(RUN).axes() == {"x": "global_step"}
+
+
+def test_each_further_file_is_named_for_its_own_contents(logger):
+    files = {"a.bin": b"same", "b.bin": b"same", "c.png": b"other"}
+    value = Encoded("table", data=b'{"columns":[],"rows":[]}', suffix=".json", extra_files=files)
+    InboxSender(RUN, logger._session().run_id).send(Call([("t", value)], None, None, 0.0))
+    logger.close()
+    (record,) = journal.read(RUN, Position())
+    assert {key: path.read_bytes() for key, path in extra_files(record).items()} == files
+    names = [path.relative_to(RUN).as_posix() for path in all_files(record)]
+    assert len(names) == 3
+    assert all(layout.matches_media_name(name, (RUN / name).read_bytes()) for name in names)
