@@ -1,3 +1,4 @@
+import gc
 import logging
 import os
 import signal
@@ -38,6 +39,11 @@ FAST_RETRIES = {
     for client in ("GRAPHQL", "FILE_STREAM", "FILE_TRANSFER")
     for bound in ("MIN", "MAX")
 }
+
+
+def pytest_collection_finish():
+    """Spare each garbage collection a walk over torch and all else that has been imported."""
+    gc.freeze()
 
 
 def _set_env(monkeypatch, variables):

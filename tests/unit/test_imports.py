@@ -2,6 +2,7 @@
 
 import ast
 import fnmatch
+import functools
 
 import pytest
 from paths import ROOT
@@ -23,14 +24,25 @@ SIDE_DOORS = [
 ]
 
 
+parse = functools.cache(ast.parse)
+
+
 def package_of(module):
     return module.partition(".")[2].partition(".")[0]
+
+
+def statements(node):
+    """Yield a node and the statements within it. `ast.walk` would visit each expression too."""
+    yield node
+    for field in ("body", "orelse", "finalbody", "handlers", "cases"):
+        for child in getattr(node, field, ()):
+            yield from statements(child)
 
 
 def imports_past_init(module, source):
     """Yield what `module` imports from another of sglog's packages without its `__init__`."""
     own = package_of(module)
-    for node in ast.walk(ast.parse(source)):
+    for node in statements(parse(source)):
         if isinstance(node, ast.Import):
             targets = [alias.name for alias in node.names]
         elif isinstance(node, ast.ImportFrom):
@@ -85,7 +97,7 @@ def test_every_module_and_class_has_a_docstring():
     lacking = [
         f"{module}.{node.name}" if isinstance(node, ast.ClassDef) else module
         for module, path in SOURCES.items()
-        for node in ast.walk(ast.parse(path.read_text("utf-8")))
+        for node in statements(parse(path.read_text("utf-8")))
         if isinstance(node, ast.Module | ast.ClassDef) and not ast.get_docstring(node)
     ]
     assert lacking == []
