@@ -45,6 +45,7 @@ class Connection:
             if pid not in self._filesystems:
                 self._filesystems[pid] = self._create()
             if not (filesystem := self._filesystems[pid]).async_impl:
+                filesystem.dircache.clear()  # other machines write too
                 try:
                     yield filesystem
                 except (FileNotFoundError, PermissionError):
@@ -77,9 +78,10 @@ class FsspecStore(Store):
         settings = {
             **filesystem._get_kwargs_from_urls(origin),
             **options,
-            "use_listings_cache": False,  # other machines write too
             "skip_instance_cache": True,
         }
+        if filesystem.async_impl:  # some of the others refuse this, or fail without their cache
+            settings["use_listings_cache"] = False
         return cls(Connection(lambda: cls._connect(filesystem, settings)), root, url)
 
     @classmethod

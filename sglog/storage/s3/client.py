@@ -92,9 +92,10 @@ class BucketClient:
         self._files, self._settings = files, settings
 
     @property
-    def wants_checksums(self) -> bool:
-        """Whether uploads carry a checksum. Users turn that off for a server that fails on it."""
-        return bool(self._client.meta.config.request_checksum_calculation == "when_supported")
+    def checksum(self) -> dict[str, str]:
+        """The parameter that asks for a checksum, unless the user has turned those off."""
+        is_wanted = self._client.meta.config.request_checksum_calculation == "when_supported"
+        return {"ChecksumAlgorithm": "CRC32"} if is_wanted else {}
 
     def call(self, method: str, **parameters: Any) -> Any:
         """Call a method of boto3's client, with the bucket and the headers that it takes."""

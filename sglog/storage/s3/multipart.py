@@ -117,7 +117,7 @@ class FileUpload(MultipartUpload):
     def send(self, source: FrozenFile, attributes: dict[str, Any], on_bytes: OnBytes) -> None:
         """Begin or continue the upload. `on_bytes` first hears of the parts that were kept."""
         self._source, kept, sent = source, self.bytes_arrived, 0
-        checksum = {"ChecksumAlgorithm": "CRC32"} if self._client.wants_checksums else {}
+        checksum = self._client.checksum
 
         def count(size: int) -> None:
             nonlocal sent

@@ -153,7 +153,7 @@ class S3Store(Store):
                 return self._copy_parts(source, size, new_name, attributes)
         if size <= _MAX_COPY_OBJECT:
             with errors.unless_refused():
-                attributes["MetadataDirective"] = "REPLACE"
+                attributes.update(self._client.checksum, MetadataDirective="REPLACE")
                 self._call_on(new_name, "copy_object", **source, **attributes)
                 return None
         self._copy_through_disk(name, new_name)
