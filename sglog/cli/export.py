@@ -7,7 +7,7 @@ import json
 import os
 import re
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -93,8 +93,16 @@ def _chunks(exported: Run, kind: str, names: list[str]) -> Iterator[Chunk]:
         else:
             for step in exported.steps(name):
                 item = exported.media(name, step)
-                value = item.file if item.value is None else item.value
+                value = item.file if item.value is None else _plain(item.value)
                 yield item.tag, item.axis, iter([(step, item.time, value)])
+
+
+def _plain(value: Any) -> Any:
+    """Return a value with the arrays that it holds, such as an embedding's vectors, as lists."""
+    if not isinstance(value, Mapping):
+        return value
+    lists = {key: part.tolist() if hasattr(part, "tolist") else part for key, part in value.items()}
+    return output.to_strict_json(lists)
 
 
 def _csv(chunks: Iterator[Chunk]) -> Iterator[str]:

@@ -20,6 +20,7 @@ from sglog.format.kinds import (
 )
 from sglog.format.lock import FolderBusyError, FolderLock, is_locked
 from sglog.format.log_merge import merge_logs
+from sglog.format.logged_data import curve_points, data_file, parse_data, read_data
 from sglog.format.manifest import (
     REMOTE_FLAGS,
     DamagedManifestError,
@@ -68,6 +69,8 @@ __all__ = [
     "SyncSettings",
     "all_files",
     "as_added",
+    "curve_points",
+    "data_file",
     "extra_files",
     "is_locked",
     "is_save",
@@ -79,8 +82,10 @@ __all__ = [
     "merged",
     "move_into",
     "new_previous_folder",
+    "parse_data",
     "parse_line",
     "preferring_mp4",
+    "read_data",
     "scan",
     "segments",
     "tfrecord",  # loaded on demand, with its checksum library

@@ -17,7 +17,7 @@ import msgspec
 
 from sglog._util import json_number, load_json, write_json
 from sglog.format import journal, layout
-from sglog.format.kinds import FILE_KINDS
+from sglog.format.kinds import FILE_KINDS, KINDS
 from sglog.format.records import (
     CACHED_COLUMNS,
     Position,
@@ -93,7 +93,8 @@ class IndexSummary:
 
 def _curves(kind: str, name: str) -> list[str]:
     """Return all the names that a series takes up in a backend."""
-    return [name, f"{name}/non_finite"] if kind == "histogram" else [name]
+    suffixes = KINDS[kind].name_suffixes if kind in KINDS else ()
+    return [name, *(name + suffix for suffix in suffixes)] if suffixes else [name]
 
 
 @dataclass(slots=True)
@@ -261,6 +262,10 @@ class Index:
         reserved = [(tag, item.by_axis.copy()) for (_, tag), item in self._reserved.copy().items()]
         steps = {tag: item.step for (_, tag, on), item in self._series.copy().items() if on == axis}
         return steps | {tag: by_axis[axis].step for tag, by_axis in reserved if axis in by_axis}
+
+    def has_kind(self, kind: str) -> bool:
+        """Whether the run has a series of this kind."""
+        return bool(self._latest.get(kind))
 
     def axes(self) -> dict[str, str]:
         """Return the axis of each series other than a config's, by the series' name."""

@@ -31,6 +31,13 @@ class Kind:
     For "image", the file is a PNG and `meta` has its "height" and "width". For "table", the file
     is JSON with "columns" and "rows". For "text", the value is a str. Any file does for "file".
     """
+    data_file: str | None = None
+    """The key of the further file with the value's data, which `read_data` parses.
+
+    If a record has no such further file, `record.path` is that file.
+    """
+    name_suffixes: tuple[str, ...] = ()
+    """What backends add to a series' name for its parts. No other series may take those names."""
 
 
 _TABLE = (
@@ -41,8 +48,25 @@ _TABLE = (
     Kind("audio", has_file=True),
     Kind("table", has_file=True),
     Kind("text", value_type=str),
-    Kind("histogram", value_type=dict),
+    Kind("histogram", value_type=dict, name_suffixes=("/non_finite",)),
     Kind("graph", value_type=str),
+    Kind("pr_curve", has_file=True, value_type=dict, fallback="image", name_suffixes=("_table",)),
+    Kind(
+        "confusion_matrix",
+        has_file=True,
+        fallback="image",
+        data_file="data.npz",
+        name_suffixes=("_table",),
+    ),
+    Kind("embedding", has_file=True, fallback="file", data_file="data.npz"),
+    Kind(
+        "mesh",
+        has_file=True,
+        fallback="file",
+        data_file="data.npz",
+        name_suffixes=("_VERTEX", "_FACE", "_COLOR"),
+    ),
+    Kind("plotly", has_file=True, fallback="file", data_file="data.json"),
     Kind("checkpoint", role="file"),
     Kind("file", role="file"),
     Kind("removal", role="file"),

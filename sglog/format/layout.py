@@ -15,6 +15,7 @@ MANIFEST = "run.json"
 CONFIG = "config.json"
 TEXT_LOG = "experiment_logs.txt"
 CONSOLE_LOG = "console.log"
+PROJECTOR_CONFIG = "projector_config.pbtxt"
 MEDIA = "media"
 FILES = "files"
 CHECKPOINTS = "checkpoints"
@@ -111,7 +112,8 @@ def is_media(name: str) -> bool:
 
 def is_history(name: str) -> bool:
     """Whether sglog itself writes this file as part of the run. Checkpoints do not count."""
-    return is_identity(name) or is_log(name) or is_event_file(name) or is_media(name)
+    is_for_tensorboard = is_event_file(name) or name == PROJECTOR_CONFIG
+    return is_identity(name) or is_log(name) or is_for_tensorboard or is_media(name)
 
 
 def is_reserved(name: str) -> bool:

@@ -41,6 +41,12 @@ class Record:
     - "audio": `path` is a 16-bit WAV. `meta` has "sample_rate", "channels" and "frames".
     - "table": `path` is a JSON file with "columns" and "rows".
     - "graph": `value` is the printed model, and `path` a GraphDef file if the model was traced.
+    - "pr_curve": `path` is a picture, as for "image". `value` is a dict of lists: "thresholds",
+      and at each of them "tp", "fp", "tn", "fn", "precision" and "recall".
+    - "confusion_matrix": `path` is a picture, and the further file "data.npz" has the "counts".
+    - "embedding": `path` is an .npz file with the "vectors". The projector's files are further.
+    - "mesh": `path` is a GLB file, and the further file "data.npz" has the arrays as logged.
+    - "plotly": `path` is a web page, and the further file "data.json" is the figure.
     - "checkpoint", "file": `path` is the saved .pth file, or the added file or folder. A
       sharded checkpoint is a "file" whose `meta` has "sharded".
     - "removal": the checkpoint named `tag` was deleted.

@@ -54,7 +54,7 @@ if TYPE_CHECKING:
     from torch import nn
     from torch.optim import Optimizer
 
-    from sglog.values.types import ImageLike, ScalarLike, TableLike, TensorLike
+    from sglog.values.types import ImageLike, PlotlyFigure, ScalarLike, TableLike, TensorLike
 
 _Self = TypeVar("_Self", bound="BaseLogger")
 
@@ -318,15 +318,22 @@ class BaseLogger(RankGated, registry.RegistrableLogger, abc.ABC):
 
     @multi_process_safe
     def add_figure(
-        self, tag: str, figure: Figure | Axes, global_step: GlobalStep = None, *, close: bool = True
+        self,
+        tag: str,
+        figure: Figure | Axes | PlotlyFigure,
+        global_step: GlobalStep = None,
+        *,
+        close: bool = True,
     ) -> None:
-        """Log a matplotlib figure as a picture. It is drawn on the calling thread.
+        """Log a matplotlib figure as a picture, or a plotly figure as an interactive one.
+
+        A matplotlib figure is drawn on the calling thread.
 
         Args:
             tag: The name of the series.
-            figure: A figure, or axes of one.
+            figure: A figure, or matplotlib's axes of one.
             global_step: An integer or a time unit. None means one past the tag's last step.
-            close: Close the figure afterwards, so that pyplot frees it.
+            close: Close a matplotlib figure afterwards, so that pyplot frees it.
         """
         from sglog.values.encoders.figures import figure_payload
 
@@ -352,6 +359,107 @@ class BaseLogger(RankGated, registry.RegistrableLogger, abc.ABC):
         from sglog.values.encoders.tables import table_payload
 
         self._add("add_table", tag, global_step, table_payload, rows, columns)
+
+    @multi_process_safe
+    def add_pr_curve(
+        self,
+        tag: str,
+        labels: TensorLike,
+        scores: TensorLike,
+        global_step: GlobalStep = None,
+        *,
+        num_thresholds: int = 127,
+        weights: TensorLike | None = None,
+    ) -> None:
+        """Log a binary classifier's precision-recall curve.
+
+        Args:
+            tag: The name of the series.
+            labels: 1 or True for each positive example and 0 for each negative, in any shape.
+                Examples with the label -1, -100 or 255 are ignored.
+            scores: The probability of each, in the same shape, or those of both classes on axis
+                1. If any are outside 0 to 1, all are taken for logits, with a warning.
+            global_step: An integer or a time unit. None means one past the tag's last step.
+            num_thresholds: How many thresholds to spread evenly from 0 to 1, up to 1,001.
+            weights: How much each example counts, in the labels' shape.
+        """
+        from sglog.values.encoders.pr_curves import pr_curve_payload
+
+        arguments = labels, scores, num_thresholds, weights
+        self._add("add_pr_curve", tag, global_step, pr_curve_payload, *arguments)
+
+    @multi_process_safe
+    def add_confusion_matrix(
+        self,
+        tag: str,
+        labels: TensorLike,
+        predictions: TensorLike,
+        global_step: GlobalStep = None,
+        *,
+        class_names: Sequence[str] | Mapping[int, str] | None = None,
+    ) -> None:
+        """Log how often each true class was predicted as each class, for up to 2,000 classes.
+
+        Args:
+            tag: The name of the series.
+            labels: Class ids in any shape, such as (N,) or (N, H, W), or one-hot. Examples with
+                the label -1 or -100 are ignored, and so is 255 unless there are that many classes.
+            predictions: Class ids in the same shape, or a score for each class on one more axis,
+                such as (N, C) or (N, C, H, W). For two classes, one probability or logit will do.
+            global_step: An integer or a time unit. None means one past the tag's last step.
+            class_names: A list of all the classes' names, or a dict of some by id.
+        """
+        from sglog.values.encoders.confusion_matrices import confusion_matrix_payload
+
+        arguments = labels, predictions, class_names
+        self._add("add_confusion_matrix", tag, global_step, confusion_matrix_payload, *arguments)
+
+    @multi_process_safe
+    def add_embedding(
+        self,
+        tag: str,
+        vectors: TensorLike,
+        global_step: GlobalStep = None,
+        *,
+        metadata: Iterable[object] | Mapping[str, Iterable[object]] | None = None,
+        images: TensorLike | Sequence[ImageLike] | None = None,
+    ) -> None:
+        """Log up to 100,000 vectors, for TensorBoard's projector and W&B's.
+
+        Args:
+            tag: The name of the series.
+            vectors: Shape (N, D).
+            global_step: An integer or a time unit. None means one past the tag's last step.
+            metadata: N labels, N dicts, a dict of columns or a DataFrame.
+            images: A picture to show for each vector: shape (N, C, H, W) or (N, H, W), or a list
+                of PIL images. The values are as in `add_image`.
+        """
+        from sglog.values.encoders.embeddings import embedding_payload
+
+        self._add("add_embedding", tag, global_step, embedding_payload, vectors, metadata, images)
+
+    @multi_process_safe
+    def add_mesh(
+        self,
+        tag: str,
+        vertices: TensorLike,
+        global_step: GlobalStep = None,
+        *,
+        colors: TensorLike | None = None,
+        faces: TensorLike | None = None,
+    ) -> None:
+        """Log a triangle mesh, or without `faces` a point cloud, of up to a million vertices.
+
+        Args:
+            tag: The name of the series.
+            vertices: Shape (N, 3), or a batch of one, (1, N, 3).
+            global_step: An integer or a time unit. None means one past the tag's last step.
+            colors: RGB for each vertex, shape (N, 3): from 0 to 255, or floats from 0 to 1.
+            faces: The three vertex numbers of each triangle, from 0, shape (F, 3).
+        """
+        from sglog.values.encoders.meshes import mesh_payload
+
+        self._add("add_mesh", tag, global_step, mesh_payload, vertices, colors, faces)
 
     @multi_process_safe
     def add_model_graph(self, tag: str, model: nn.Module, dummy_input: object) -> None:

@@ -60,7 +60,11 @@ class Media:
     time: float
     """When it was logged, in seconds since 1970."""
     value: Any
-    """A str for a text or a graph, a dict for a histogram, or None if a file holds it all."""
+    """A str for a text or a graph, a dict for a histogram or a PR curve, or else None.
+
+    For a confusion matrix, an embedding, a mesh or a plotly figure it is a mapping of the data,
+    which is read from its file when first used.
+    """
     file: str | None
     """The name of its file in the run, which `Run.download` takes, or None if it has none."""
     meta: dict[str, Any]

@@ -12,10 +12,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sglog._util import MissingFileError, log
-from sglog.format import KINDS, Manifest, layout, parse_line, segments
+from sglog.format import KINDS, Manifest, data_file, layout, parse_line, segments
 from sglog.reading import checkpoints, event_reader, identity, journal_reader
 from sglog.reading.caching import cached_property
 from sglog.reading.history import History, Series
+from sglog.reading.lazy_data import LazyData
 from sglog.reading.results import Best, Checkpoint, Media, Scalars
 from sglog.reading.source import Source
 
@@ -173,7 +174,9 @@ class Run:
         file, meta = record.get("path"), record.get("meta", {})
         if series.kind == "video" and "mp4" in meta:
             file, meta = f"{file.removesuffix('.gif')}.mp4", {**meta, "gif": file}
-        return Media(*place, record.get("value"), file, meta, self._source)
+        name = data_file(series.kind, file, meta)
+        value = LazyData(self._source, name) if name else record.get("value")
+        return Media(*place, value, file, meta, self._source)
 
     def download(self, name: str, folder: str | os.PathLike[str]) -> Path:
         """Copy a checkpoint, or any other file or folder of the run, to a local folder.

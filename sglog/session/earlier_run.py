@@ -26,10 +26,13 @@ def set_aside(folder: Path) -> int | None:
     """
     has_manifest = (folder / layout.MANIFEST).exists()
     names = os.listdir(folder)
-    added = Index.load(folder).files
+    index = Index.load(folder)
+    added = index.files
     moved = [name for name in names if layout.is_history(name) and name != layout.MANIFEST]
     if not has_manifest and layout.CONFIG in moved:  # the user's own
         moved.remove(layout.CONFIG)
+    if not index.has_kind("embedding") and layout.PROJECTOR_CONFIG in moved:
+        moved.remove(layout.PROJECTOR_CONFIG)  # another writer's, whose files stay too
     if has_manifest:
         media = (f"{layout.MEDIA}/{path.name}" for path in (folder / layout.MEDIA).glob("*"))
         moved += filter(layout.MEDIA_FOLDER.fullmatch, media)

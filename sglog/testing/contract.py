@@ -13,13 +13,13 @@ from unittest import SkipTest
 
 from sglog._util import unknown_name_message
 from sglog.backends import Backend, RunInfo
-from sglog.format import BASIC_KINDS, KINDS, Record, journal, layout
+from sglog.format import KINDS, Record, journal, layout, with_fallback
 from sglog.loggers import BaseLogger, TensorBoardLogger
 from sglog.testing.expected import Point, first_difference, point_of, run_info
 from sglog.values import EpochNumber, Step
 
 # Those that the tests log and compare. A graph would need a model.
-_KINDS = {name for name in BASIC_KINDS if KINDS[name].role in ("scalar", "media")} - {"graph"}
+_KINDS = {name for name in KINDS if KINDS[name].role in ("scalar", "media")} - {"graph"}
 _NUMBERS = (0.1, 0.0, -2.5, 1 / 3, 1e-30, 2.0**53 - 1, math.nan, math.inf, -math.inf)
 # In groups that a careless backend would take for one tag.
 _TAGS = (
@@ -42,7 +42,11 @@ class BackendContract:
     """
 
     kinds: Collection[str] = ("scalar",)
-    """Which of scalar, text, image, video, audio, histogram and table the backend keeps."""
+    """Which of scalar, text, image, video, audio, histogram and table the backend keeps.
+
+    It can also name those of pr_curve, confusion_matrix, embedding, mesh and plotly that the
+    backend takes as they are. Otherwise the first two are compared as images.
+    """
 
     def create_backend(self) -> Backend:
         """Return a new, unopened backend. Within a test, all must write to the same place."""
@@ -60,6 +64,10 @@ class BackendContract:
             `(step, time, value)` for each value that the destination holds, in any order. The time
             is in seconds since 1970, or None if none is kept. The value is a float, a str, the
             bytes of a media file, a histogram's `(edges, counts)` or a table's `(columns, rows)`.
+            For the other kinds it is a PR curve's `(precision, recall)` pairs at the thresholds
+            that some score reaches, a confusion matrix's `(true name, predicted name, count)` for
+            each count above 0 by rows, an embedding's vectors or a mesh's vertices as lists, or
+            the "data" of a plotly figure.
         """
         raise NotImplementedError(f"{type(self).__name__} needs read()")
 
@@ -142,6 +150,17 @@ class BackendContract:
         with self._launch(tmp_path) as logger:
             _log_every_kind(logger, 3)
             _log_every_kind(logger, 4)
+        self._assert_holds(tmp_path)
+
+    def test_evaluation_kinds_arrive_or_are_ignored(self, tmp_path: Path) -> None:
+        """Curves, matrices, vectors, meshes and figures arrive once, as they are or as images."""
+        with self._launch(tmp_path) as logger:
+            states = {path: path.read_bytes() for path in (tmp_path / layout.MIRRORS).glob("[!.]*")}
+            _log_evaluation(logger, 3, with_plotly="plotly" in self.kinds)
+        for path, content in states.items():
+            path.write_bytes(content)
+        with self._launch(tmp_path, resumed=True) as logger:
+            _log_evaluation(logger, 4, with_plotly="plotly" in self.kinds)
         self._assert_holds(tmp_path)
 
     def test_resuming_continues_the_run_without_duplicates(self, tmp_path: Path) -> None:
@@ -264,7 +283,9 @@ class BackendContract:
         for kind in self.kinds:  # else a misspelt one would pass with nothing compared
             _check(kind in _KINDS, unknown_name_message("kind", kind, _KINDS))
         series: dict[tuple[str, str], list[Point]] = {}
-        for record in journal.read(folder) if records is None else records:
+        native_kinds = {*self.kinds, *self.create_backend().native_kinds}
+        for logged in journal.read(folder) if records is None else records:
+            record = with_fallback(logged, native_kinds, folder)
             if record.kind in self.kinds:
                 point = point_of(record, self.as_stored)
                 series.setdefault((record.kind, record.name), []).append(point)
@@ -289,6 +310,20 @@ def _log_every_kind(logger: BaseLogger, step: int) -> None:
     logger.add_histogram("histogram", pixels, 4, step)
     logger.add_table("table", {"text": [_TEXT, "=1+1"], "number": [step, 0.1]}, step)
     logger.add_checkpoint("ckpt_latest", {"step": step})
+
+
+def _log_evaluation(logger: BaseLogger, step: int, with_plotly: bool) -> None:
+    points: list[list[float]] = [[0, 0, step], [1, 0, 0.5], [0, 1, 0.25]]
+    logger.add_pr_curve("../odd: curve?", [0, 1, 1, 0], [0.1, 0.4, 0.8, step / 8], step)
+    names = ["007", "<b>é</b>", "never"]
+    logger.add_confusion_matrix("matrix", [0, 1, 1], [1, 1, step % 2], step, class_names=names)
+    logger.add_embedding("../odd: vectors?", points, step, metadata=[_TEXT, "", "=1+1"])
+    logger.add_mesh("cloud", points, step, colors=[[255, 0, 0]] * 3)
+    logger.add_mesh("mesh", points, step, faces=[[0, 1, 2]])
+    if with_plotly:
+        from plotly.graph_objects import Bar, Figure
+
+        logger.add_figure("figure", Figure(Bar(x=names, y=[1, 2, step])), step)
 
 
 def _check(holds: bool, message: str) -> None:

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from sglog.backends import RunInfo
-from sglog.format import KINDS, Manifest, Position, Record
+from sglog.format import KINDS, Manifest, Position, Record, curve_points, read_data
 
 Point = tuple[int, float | None, Any]
 """A step, a time in seconds if the backend keeps one, and a value."""
@@ -44,6 +44,16 @@ def point_of(record: Record, as_stored: Callable[[float], float]) -> Point:
     elif record.kind == "table" and record.path:
         table = json.loads(record.path.read_bytes())
         value = (table["columns"], table["rows"])
+    elif record.kind == "pr_curve":
+        value = [tuple(map(as_stored, point)) for point in curve_points(value)]
+    elif record.kind == "confusion_matrix":
+        data = read_data(record)
+        counts, names = data["counts"], data["class_names"]
+        value = [(names[i], names[j], counts[i, j]) for i, j in zip(*counts.nonzero(), strict=True)]
+    elif record.kind in ("embedding", "mesh"):
+        value = read_data(record)["vertices" if record.kind == "mesh" else "vectors"].tolist()
+    elif record.kind == "plotly":
+        value = read_data(record)["data"]
     elif KINDS[record.kind].has_file and record.path:
         value = record.path.read_bytes()
     return record.step, record.time, value

@@ -7,8 +7,10 @@ thread.
 This package's own names need neither numpy nor torch, so logging plain numbers loads neither.
 """
 
+from sglog.values.archive import unpack_archive
 from sglog.values.dispatch import any_payload, mark_placeholder, method_for
 from sglog.values.foreign import is_figure, is_instance, is_omegaconf, is_tensor
+from sglog.values.glb import decode as decode_glb
 from sglog.values.json_converter import JsonConverter, fields_of
 from sglog.values.payload import (
     Call,
@@ -53,6 +55,7 @@ __all__ = [
     "ScalarsCall",
     "Step",
     "any_payload",
+    "decode_glb",
     "fields_of",
     "flatten",
     "is_figure",
@@ -68,4 +71,5 @@ __all__ = [
     "to_scalar",
     "to_step",
     "to_tag",
+    "unpack_archive",
 ]

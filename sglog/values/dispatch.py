@@ -53,6 +53,8 @@ def method_for(value: Any) -> Method:
         return "add_image"
     if foreign.is_figure(value) or foreign.is_figure(getattr(value, "figure", None)):
         return "add_figure"
+    if foreign.is_plotly_figure(value):
+        return "add_figure"
     if foreign.is_data_frame(value):
         return "add_table"
     if isinstance(value, list | tuple):

@@ -32,6 +32,10 @@ def is_figure(value: object) -> bool:
     return is_instance(value, "matplotlib.figure", "Figure")
 
 
+def is_plotly_figure(value: object) -> bool:
+    return is_instance(value, "plotly.basedatatypes", "BaseFigure")
+
+
 def is_data_frame(value: object) -> bool:
     return is_instance(value, "pandas", "DataFrame")
 

@@ -6,7 +6,7 @@ Import it only under `TYPE_CHECKING`: it loads the libraries that `import sglog`
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any, SupportsFloat, TypeAlias
+from typing import Any, Protocol, SupportsFloat, TypeAlias
 
 from numpy.typing import ArrayLike
 from pandas import DataFrame  # type: ignore[import-untyped,unused-ignore]
@@ -28,3 +28,9 @@ TableLike: TypeAlias = (
     | DataFrame
 )
 """Rows as lists or dicts, a dict of columns, a 2-D array or a DataFrame."""
+
+
+class PlotlyFigure(Protocol):
+    """A `plotly.graph_objects.Figure`. plotly need not be installed, so it is not imported."""
+
+    def to_plotly_json(self) -> Any: ...

@@ -66,6 +66,7 @@ class Outputs:
         self._try(self.events.add_changed_hparams, force_hparams)
         for log in self._logs:
             self._try(log.flush)
+        self._try(self.events.projector.flush, force_hparams)
         self._index.end = self.journal.end
         if self.config_changed:
             self._try(self._write_config)

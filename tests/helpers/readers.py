@@ -7,6 +7,7 @@ import json
 import re
 import subprocess
 import sys
+import types
 from pathlib import Path
 
 import numpy as np
@@ -16,6 +17,7 @@ from PIL import Image
 from processes import wait_for
 from s3_server import free_port, is_listening
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
+from tensorboard.util.tensor_util import make_ndarray
 
 RUN = Path("runs/experiment")
 
@@ -47,6 +49,36 @@ def events(folder=RUN):
 
 def event_points(tag, folder=RUN):
     return [(event.step, event.value) for event in events(folder).Scalars(tag)]
+
+
+def array_of(event):
+    return make_ndarray(event.tensor_proto)
+
+
+def projector(folder=RUN):
+    """What TensorBoard's projector serves for a run, by the embeddings' names."""
+    from tensorboard.plugins.base_plugin import TBContext
+    from tensorboard.plugins.projector.projector_plugin import ProjectorPlugin
+    from werkzeug.test import Client
+
+    runs = types.SimpleNamespace(list_runs=lambda *_, **__: [types.SimpleNamespace(run_name=".")])
+    routes = ProjectorPlugin(TBContext(logdir=str(folder), data_provider=runs)).get_plugin_apps()
+
+    def get(route, **query):
+        response = Client(routes[route]).get(query_string={"run": ".", **query})
+        assert response.status_code == 200, response.text
+        return response
+
+    served = {}
+    for item in get("/info").json["embeddings"] if get("/runs").json else ():
+        name = item["tensorName"]
+        vectors = np.frombuffer(get("/tensor", name=name).data, np.float32)
+        served[name] = types.SimpleNamespace(
+            vectors=vectors.reshape(item["tensorShape"]).tolist(),
+            metadata=get("/metadata", name=name).text if "metadataPath" in item else None,
+            sprite=pixels(get("/sprite_image", name=name).data) if "sprite" in item else None,
+        )
+    return served
 
 
 def pixels(data):

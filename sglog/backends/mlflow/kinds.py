@@ -14,7 +14,7 @@ from pathlib import Path
 
 from sglog.backends.mlflow import limits, names
 from sglog.backends.sender import Route
-from sglog.format import Record, layout, preferring_mp4
+from sglog.format import Record, extra_files, layout, preferring_mp4, read_data
 
 _TABLES_TAG = "mlflow.loggedArtifacts"
 _THUMBNAIL = (256, 256)
@@ -104,6 +104,33 @@ def _image_tags(record: Record, held: Mapping[str, str]) -> dict[str, str]:
     return {"mlflow.loggedImages": "True"}
 
 
+def _pr_curve(record: Record) -> ArtifactFiles:
+    return _chart(record, list(record.value), list(zip(*record.value.values(), strict=True)))
+
+
+def _confusion_matrix(record: Record) -> ArtifactFiles:
+    """Give the counts that are not 0: all cells of 1,000 classes would be a million rows."""
+    data = read_data(record)
+    counts, classes = data["counts"], data["class_names"]
+    cells = zip(*counts.nonzero(), strict=True)
+    rows = [(classes[true], classes[guess], int(counts[true, guess])) for true, guess in cells]
+    return _chart(record, ["true", "predicted", "count"], rows)
+
+
+def _chart(record: Record, columns: list[str], rows: object) -> ArtifactFiles:
+    """Return a chart's picture, and its numbers as a table."""
+    return {**_image(record), f"{_stem(record)}.json": _json({"columns": columns, "data": rows})}
+
+
+def _chart_tags(record: Record, held: Mapping[str, str]) -> dict[str, str]:
+    return _image_tags(record, held) | _table_tags(record, held)
+
+
+def _embedding(record: Record) -> ArtifactFiles:
+    projector = {f"{_stem(record)}.{key}": path for key, path in extra_files(record).items()}
+    return {**_unchanged_file(record), **projector}
+
+
 def _thumbnail(path: Path) -> bytes:
     from PIL import Image
 
@@ -127,6 +154,11 @@ KIND_TABLE: Mapping[str, Route | AsArtifacts] = {
     "table": AsArtifacts(_table, tags=_table_tags),
     "histogram": AsArtifacts(_histogram, metrics=_non_finite_count),
     "graph": AsArtifacts(_text),
+    "pr_curve": AsArtifacts(_pr_curve, tags=_chart_tags),
+    "confusion_matrix": AsArtifacts(_confusion_matrix, tags=_chart_tags),
+    "embedding": AsArtifacts(_embedding),
+    "mesh": AsArtifacts(_unchanged_file),
+    "plotly": AsArtifacts(_unchanged_file),
     "checkpoint": Route.CHECKPOINT,
     "file": Route.FILE,
     "removal": Route.IGNORE,  # MLflow keeps a file that retention has deleted from the run folder

@@ -83,12 +83,13 @@ class HistoryWriter:
         """Hand over the waiting rows, and then the record as a row of its own."""
         key, axis = self._keys.get(record.name) or self._choose_keys(record.name, record.axis)
         self.flush()
-        value, is_bound = media.upload(self._run, record, kind)
+        objects, is_bound = media.upload(self._run, record, kind)
         if is_bound:
             self.media_ids.add(media.media_id(record))
         elif not _SAFE_AS_PATH.fullmatch(key):
             key = layout.slug(key)
-        type(self._run).log(self._run, self._with_cursor({key: value}, axis, record))
+        row = {key + suffix: value for suffix, value in objects.items()}
+        type(self._run).log(self._run, self._with_cursor(row, axis, record))
         self.end = record.position
 
     def _make_room(self, key: str, axis: str, record: Record, numbers: int) -> None:

@@ -15,6 +15,7 @@ from typing import Any
 
 from sglog._util import describe_error
 from sglog.backends.sender import Route
+from sglog.backends.wandb import evaluation
 from sglog.format import Record, preferring_mp4
 
 
@@ -23,7 +24,10 @@ class AsMedia:
     """The kind is shown as a media object, which has a file and a row of its own."""
 
     convert: Callable[[Record], Any]
-    """Makes the object, such as a `wandb.Image`."""
+    """Makes the object, such as a `wandb.Image` or a chart.
+
+    It can also give several in a dict, by what each adds to the series' key.
+    """
 
 
 @dataclass(frozen=True)
@@ -111,6 +115,11 @@ KIND_TABLE: Mapping[str, Route | AsMedia | AsRowValues] = {
     "table": AsMedia(_table),
     "histogram": AsRowValues(_histogram),
     "graph": AsMedia(_text),
+    "pr_curve": AsMedia(evaluation.pr_curve),
+    "confusion_matrix": AsMedia(evaluation.confusion_matrix),
+    "embedding": AsMedia(evaluation.embedding),
+    "mesh": AsMedia(evaluation.mesh),
+    "plotly": AsMedia(evaluation.plotly_figure),
     "checkpoint": Route.CHECKPOINT,
     "file": Route.FILE,
     "removal": Route.IGNORE,  # W&B keeps a file that retention has deleted from the run folder

@@ -5,6 +5,8 @@ from __future__ import annotations
 import re
 from typing import Any
 
+from wandb.plot.custom_chart import CustomChart
+
 from sglog._util import describe_error
 from sglog.backends.wandb import internals
 from sglog.backends.wandb.internals import ClientRun
@@ -25,11 +27,12 @@ def id_of_file(name: str) -> str | None:
     return match and match[1]
 
 
-def upload(run: ClientRun, record: Record, kind: AsMedia) -> tuple[Any, bool]:
-    """Make the record's media object, and start the upload of its file.
+def upload(run: ClientRun, record: Record, kind: AsMedia) -> tuple[dict[str, Any], bool]:
+    """Make the record's media objects, and start the upload of their files.
 
-    Returns the object, for a row, and whether the file is on its way under its `media_id`. Raises
-    ValueError if the client cannot make anything of the record, which no retry would change.
+    Returns the objects, by what each adds to the series' key in a row, and whether the files are on
+    their way under the `media_id`. Raises ValueError if the client cannot make anything of the
+    record, which no retry would change.
     """
     try:
         media = kind.convert(record)
@@ -38,4 +41,8 @@ def upload(run: ClientRun, record: Record, kind: AsMedia) -> tuple[Any, bool]:
     except Exception as error:  # such as Pillow's guard against very large pictures
         raise ValueError(describe_error(error)) from error
     name = layout.slug(record.name)
-    return media, internals.bind_media(run, media, name, record.step, media_id(record))
+    objects = media if isinstance(media, dict) else {"": media}
+    # A chart's file is its table, which the client logs under `<key>_table`.
+    files = (item.table if isinstance(item, CustomChart) else item for item in objects.values())
+    bound = [internals.bind_media(run, file, name, record.step, media_id(record)) for file in files]
+    return objects, all(bound)

@@ -16,6 +16,7 @@ from sglog._util import atomic
 from sglog.format import Index, Record, RollingLog, ScalarPoint, ScalarRow, layout, merged, tfrecord
 from sglog.values import STEP_LIMIT
 from sglog.writer.tensorboard import summaries, wire
+from sglog.writer.tensorboard.projector import ProjectorConfig
 
 FILE_BYTES = 32 * 2**20
 _PREFIX = "events.out.tfevents."
@@ -29,6 +30,7 @@ class EventFile(RollingLog):
         """`to_come` names the run's earlier event files that have yet to arrive from storage."""
         self._folder, self._to_come = folder, to_come
         self._index = index
+        self.projector = ProjectorConfig(folder, index)
         self._is_resumed = any(map(layout.is_event_file, [*os.listdir(folder), *to_come]))
         self._last_steps: dict[str, int] = {}
         # Where a series stands that this launch has not written: an earlier one may have gone far.
@@ -56,6 +58,7 @@ class EventFile(RollingLog):
         """Queue the events that show a record. `data` is the contents of its file, if any."""
         self._latest_kind = record.kind
         self._hparams_due |= record.kind == "config"
+        self.projector.add(record)
         values = summaries.summary_values(record, data, self._folder)
         if not values:
             return

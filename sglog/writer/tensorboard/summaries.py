@@ -16,6 +16,7 @@ from tensorboard.compat.proto import summary_pb2, tensor_pb2, types_pb2
 from tensorboard.plugins.hparams import plugin_data_pb2
 
 from sglog.format import Record, leaves, with_fallback
+from sglog.writer.tensorboard.evaluation import render_mesh, render_pr_curve
 
 Value = Any  # summary_pb2.Summary.Value, which has no type information
 _Summary = summary_pb2.Summary
@@ -104,6 +105,11 @@ def _render_histogram(record: Record, data: bytes | None) -> list[Value]:
     return values
 
 
+def _render_embedding(record: Record, data: bytes | None) -> list[Value]:
+    size = f"{record.meta['vectors']:,} vectors of {record.meta['dimensions']:,} dimensions"
+    return [_text(record.name, f"{size}, in the Projector tab")]
+
+
 def _nothing(record: Record, data: bytes | None) -> list[Value]:
     return []
 
@@ -118,6 +124,9 @@ RENDERERS: dict[str, Callable[[Record, bytes | None], list[Value]]] = {
     "text": _render_text,
     "histogram": _render_histogram,
     "graph": _render_text,  # the printed model; `EventFile` adds the traced graph
+    "pr_curve": render_pr_curve,
+    "embedding": _render_embedding,  # a note; `ProjectorConfig` lists its files
+    "mesh": render_mesh,
     "checkpoint": _nothing,
     "file": _nothing,
     "removal": _nothing,

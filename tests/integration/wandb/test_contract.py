@@ -8,8 +8,26 @@ from readers import wandb_axis, wandb_text
 
 from sglog.backends.wandb.backend import WandbBackend
 from sglog.testing import BackendContract
+from sglog.values import decode_glb
 
 ALL_KINDS = ("scalar", "text", "image", "video", "audio", "histogram", "table")
+ALL_KINDS += ("pr_curve", "confusion_matrix", "embedding", "mesh", "plotly")
+
+
+def _decoded(kind, data):
+    if kind in ("image", "video", "audio"):
+        return data
+    if data.startswith(b"glTF"):
+        return decode_glb(data).vertices.tolist()
+    held = json.loads(data)
+    return {
+        "table": lambda: (held["columns"], held["data"]),
+        "pr_curve": lambda: [row[1:] for row in held["data"]],
+        "confusion_matrix": lambda: [row for row in held["data"] if row[2]],
+        "embedding": lambda: [row[-1] for row in held["data"]],
+        "mesh": lambda: [point[:3] for point in held],
+        "plotly": lambda: held["data"],
+    }[kind]()
 
 
 class TestWandb(BackendContract):
@@ -24,7 +42,8 @@ class TestWandb(BackendContract):
 
     def read(self, run, kind, name):
         held = self.server.run(run.id)
-        rows, axis = [row for row in held.history if name in row], wandb_axis(held, name)
+        key = f"{name}_table" if kind in ("pr_curve", "confusion_matrix") else name
+        rows, axis = [row for row in held.history if key in row], wandb_axis(held, name)
         if kind == "scalar":
             rows = [row for row in rows if axis in row]  # else it is there as another's axis
             values = [float(row[name]) for row in rows]
@@ -33,9 +52,7 @@ class TestWandb(BackendContract):
         elif kind == "histogram":
             values = [(row[name]["bins"], row[name]["values"]) for row in rows]
         else:
-            values = [held.files[row[name]["path"]] for row in rows]
-        if kind == "table":
-            values = [(table["columns"], table["data"]) for table in map(json.loads, values)]
+            values = [_decoded(kind, held.files[row[key]["path"]]) for row in rows]
         # Neighbouring scalars share a row, and with it the time of the last.
         times = [None if kind == "scalar" else row["_timestamp"] for row in rows]
         return zip([row[axis] for row in rows], times, values, strict=True)

@@ -1,21 +1,25 @@
 """The MLflow backend keeps the contract, with a server and without one."""
 
 import contextlib
+import io
 import json
 import math
 import re
 import sys
 
 import mlflow
+import numpy as np
 import pytest
 
 from sglog.backends.mlflow import names
 from sglog.backends.mlflow.backend import MLflowBackend
 from sglog.testing import BackendContract
+from sglog.values import decode_glb
 
 
 class TestServer(BackendContract):
     kinds = ("scalar", "text", "image", "video", "audio", "histogram", "table")
+    kinds += ("pr_curve", "confusion_matrix", "embedding", "mesh", "plotly")
 
     @pytest.fixture(autouse=True)
     def _server(self, proxy, client, held):
@@ -35,7 +39,7 @@ class TestServer(BackendContract):
         if kind == "image":
             folder, pattern = "images", rf"images/{series}\+step\+(\d+)\+timestamp\+(\d+).*\.png"
         else:
-            folder, pattern = f"media/{kind}", rf"media/{kind}/{series}/(\d+)_(\d+)_.*"
+            folder, pattern = f"media/{kind}", rf"media/{kind}/{series}/(\d+)_(\d+)_\d+\.\w+"
         files = filter(None, (re.fullmatch(pattern, path) for path in held.names(folder)))
         return [(int(f[1]), int(f[2]) / 1000, _decoded(kind, held.read(f[0]))) for f in files]
 
@@ -55,6 +59,17 @@ class TestServer(BackendContract):
 
 
 def _decoded(kind, data):
+    if kind == "pr_curve":
+        return [(p, r) for _, tp, fp, _, _, p, r in json.loads(data)["data"] if tp + fp]
+    if kind == "confusion_matrix":
+        return json.loads(data)["data"]
+    if kind == "embedding":
+        return np.load(io.BytesIO(data))["vectors"].tolist()
+    if kind == "mesh":
+        return decode_glb(data).vertices.tolist()
+    if kind == "plotly":
+        arguments = re.split(r'Plotly\.newPlot\(\s*"figure",\s*', data.decode())[1]
+        return json.JSONDecoder().raw_decode(arguments)[0]
     if fields := {"histogram": ("edges", "counts"), "table": ("columns", "data")}.get(kind):
         return [json.loads(data)[field] for field in fields]
     return data.decode() if kind == "text" else data

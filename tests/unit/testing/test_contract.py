@@ -8,7 +8,7 @@ from unittest import SkipTest
 
 import numpy as np
 import pytest
-from readers import events, manifest
+from readers import array_of, events, manifest, projector
 from tensorboard.plugins.hparams import metadata as hparams
 
 import sglog
@@ -22,8 +22,13 @@ class Nothing(sglog.Backend):
         pass
 
 
+def _curve(event):
+    return [(p, r) for tp, fp, _, _, p, r in array_of(event).T.tolist() if tp + fp]
+
+
 class TestTensorBoard(BackendContract):
     kinds = ("scalar", "text", "image", "video", "audio")  # it redraws histograms and tables
+    kinds += ("pr_curve", "embedding", "mesh")
 
     def create_backend(self):
         return Nothing()
@@ -33,12 +38,23 @@ class TestTensorBoard(BackendContract):
 
     def read(self, run, kind, name):
         held = events(run.folder)
+        if kind == "embedding":
+            listed = projector(run.folder).items()
+            steps = {key: key.rpartition(":") for key, _ in listed}
+            return [
+                (int(steps[key][2]), None, e.vectors) for key, e in listed if steps[key][0] == name
+            ]
         series, value_of = {
             "scalar": (held.Scalars, lambda event: event.value),
             "text": (held.Tensors, lambda event: event.tensor_proto.string_val[0][4:-4].decode()),
             "image": (held.Images, lambda event: event.encoded_image_string),
             "video": (held.Images, lambda event: event.encoded_image_string),
             "audio": (held.Audio, lambda event: event.encoded_audio_string),
+            "pr_curve": (held.Tensors, _curve),
+            "mesh": (
+                lambda name: held.Tensors(f"{name}_VERTEX"),
+                lambda event: array_of(event)[0].tolist(),
+            ),
         }[kind]
         return [(event.step, event.wall_time, value_of(event)) for event in series(name)]
 
@@ -61,7 +77,7 @@ class TestMemoryLogger(BackendContract):
     def read(self, run, kind, name):
         if run.id != manifest(self.logger.local_dir())["id"]:
             self._launch(run.folder, resumed=True).close()
-        records = [record for record in self.logger.records(kind) if record.name == name]
+        records = [record for record in self.logger.records() if record.name == name]
         return [(r.step, r.time, r.path.read_bytes() if r.path else r.value) for r in records]
 
     def read_config(self, run):

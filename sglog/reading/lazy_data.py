@@ -1,0 +1,33 @@
+"""A value that is kept in a file, and is read only when someone looks into it."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from sglog.format import parse_data
+from sglog.reading.caching import cached_property
+from sglog.reading.source import Source
+
+
+class LazyData(Mapping[str, Any]):
+    """The `Media.value` of a kind with a data file, such as an embedding's "vectors"."""
+
+    def __init__(self, source: Source, name: str) -> None:
+        self._source, self._name = source, name
+
+    def __repr__(self) -> str:
+        return f"<the data in {self._name}>"
+
+    def __getitem__(self, key: str) -> Any:
+        return self._fields[key]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._fields)
+
+    def __len__(self) -> int:
+        return len(self._fields)
+
+    @cached_property
+    def _fields(self) -> dict[str, Any]:
+        return parse_data(self._name, self._source.read(self._name))
