@@ -17,7 +17,7 @@ from sglog.loggers import (
     register_logger,
 )
 from sglog.reading import read_run
-from sglog.values import EpochNumber, GlobalBatchStepNumber, Step
+from sglog.values import Boxes, EpochNumber, GlobalBatchStepNumber, Image, Step
 from sglog.version import __version__
 
 _compat.register_moved_modules()
@@ -25,8 +25,10 @@ _compat.register_moved_modules()
 __all__ = [
     "Backend",
     "BaseLogger",
+    "Boxes",
     "EpochNumber",
     "GlobalBatchStepNumber",
+    "Image",
     "LoggerError",
     "MLflowLogger",
     "MetricsCallback",

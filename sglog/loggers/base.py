@@ -30,9 +30,11 @@ from sglog.session import (
     check_options,
 )
 from sglog.values import (
+    Boxes,
     Call,
     CallSource,
     GlobalStep,
+    Image,
     Payload,
     ScalarsCall,
     any_payload,
@@ -54,7 +56,16 @@ if TYPE_CHECKING:
     from torch import nn
     from torch.optim import Optimizer
 
-    from sglog.values.types import ImageLike, PlotlyFigure, ScalarLike, TableLike, TensorLike
+    from sglog.values.types import (
+        BoxesLike,
+        ClassNames,
+        ImageLike,
+        MasksLike,
+        PlotlyFigure,
+        ScalarLike,
+        TableLike,
+        TensorLike,
+    )
 
 _Self = TypeVar("_Self", bound="BaseLogger")
 
@@ -178,14 +189,17 @@ class BaseLogger(RankGated, registry.RegistrableLogger, abc.ABC):
     def add_image(
         self,
         tag: str,
-        image: ImageLike,
+        image: ImageLike | Image,
         data_format: str = "CHW",
         global_step: GlobalStep = None,
         *,
         value_range: tuple[float, float] | None = None,
         caption: str | None = None,
+        boxes: Boxes | BoxesLike | None = None,
+        masks: MasksLike | None = None,
+        class_names: ClassNames | None = None,
     ) -> None:
-        """Log a picture.
+        """Log a picture, perhaps with boxes and masks.
 
         Args:
             tag: The name of the series.
@@ -196,34 +210,42 @@ class BaseLogger(RankGated, registry.RegistrableLogger, abc.ABC):
             global_step: An integer or a time unit. None means one past the tag's last step.
             value_range: The values that stand for black and for white.
             caption: Text to show with the picture.
+            boxes: `sglog.Boxes`, a dict as torchvision's detectors give, or several of those by
+                layer name, such as "prediction" and "truth".
+            masks: Class ids of shape (H, W), one-hot planes or logits of shape (C, H, W), or
+                several of those by layer name.
+            class_names: The name of each class id, as a list or a dict.
         """
         from sglog.values.encoders.images import image_payload
 
-        arguments = image, data_format, value_range, caption
+        arguments = image, data_format, value_range, caption, boxes, masks, class_names
         self._add("add_image", tag, global_step, image_payload, *arguments)
 
     @multi_process_safe
     def add_images(
         self,
         tag: str,
-        images: TensorLike | Sequence[ImageLike],
+        images: TensorLike | Sequence[ImageLike | Image],
         data_format: str = "NCHW",
         global_step: GlobalStep = None,
         *,
         value_range: tuple[float, float] | None = None,
+        captions: Sequence[str | None] | None = None,
     ) -> None:
         """Log a batch of pictures as one grid, eight to a row.
 
         Args:
             tag: The name of the series.
-            images: A batch, or a list of pictures of one shape, with values as in `add_image`.
+            images: A batch, or a list of pictures of any sizes, each as `add_image` takes it.
             data_format: The order of the dimensions, such as "NCHW" or "NHWC".
             global_step: An integer or a time unit. None means one past the tag's last step.
             value_range: The values that stand for black and for white.
+            captions: Text to write under each picture.
         """
         from sglog.values.encoders.images import grid_payload
 
-        self._add("add_images", tag, global_step, grid_payload, images, data_format, value_range)
+        arguments = images, data_format, value_range, captions
+        self._add("add_images", tag, global_step, grid_payload, *arguments)
 
     @multi_process_safe
     def add_video(
@@ -562,8 +584,9 @@ class BaseLogger(RankGated, registry.RegistrableLogger, abc.ABC):
 
         Args:
             data: The values by tag. The keys of nested dicts are joined by "/", and None is
-                skipped. A number is a scalar, a str is text, a PIL image or a figure is a picture,
-                a DataFrame or a list of dicts is a table, and any other array is a histogram.
+                skipped. A number is a scalar, a str is text, an `sglog.Image`, a PIL image or a
+                figure is a picture, a list of pictures is a grid, a DataFrame or a list of dicts is
+                a table, and any other array is a histogram.
             global_step: An integer or a time unit. None means the step of `log`'s own counter.
             commit: Advance that counter. With False, the next call adds to the same step.
 

@@ -24,6 +24,7 @@ _METHODS: dict[str, dict[str, object]] = {
     "add_scalars": {},
     "add_text": {},
     "add_image": {"data_format": "CHW"},
+    "add_images": {"data_format": "NCHW"},
     "add_figure": {},
     "add_table": {},
     "add_histogram": {"bins": 64},

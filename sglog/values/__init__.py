@@ -23,6 +23,7 @@ from sglog.values.payload import (
     ScalarsCall,
     is_media,
 )
+from sglog.values.pictures import Boxes, Image
 from sglog.values.scalars import to_float, to_scalar
 from sglog.values.steps import (
     DEFAULT_AXIS,
@@ -41,6 +42,7 @@ __all__ = [
     "DEFAULT_AXIS",
     "STEP_LIMIT",
     "SYSTEM_AXIS",
+    "Boxes",
     "Call",
     "CallSource",
     "Deferred",
@@ -48,6 +50,7 @@ __all__ = [
     "EpochNumber",
     "GlobalBatchStepNumber",
     "GlobalStep",
+    "Image",
     "JsonConverter",
     "Payload",
     "PendingScalar",

@@ -11,9 +11,12 @@ from sglog._util import describe_value
 from sglog.values import foreign
 from sglog.values.encoders.text import text_payload
 from sglog.values.payload import Encoded, Payload
+from sglog.values.pictures import is_picture
 from sglog.values.scalars import to_scalar
 
-Method = Literal["add_scalar", "add_text", "add_image", "add_figure", "add_table", "add_histogram"]
+Method = Literal[
+    "add_scalar", "add_text", "add_image", "add_images", "add_figure", "add_table", "add_histogram"
+]
 
 # What loops log until a number exists, without case, spaces or punctuation: "N.A.", "n/a", "--".
 _PLACEHOLDERS = frozenset(
@@ -49,7 +52,7 @@ def method_for(value: Any) -> Method:
         return "add_text"
     if isinstance(value, numbers.Number):
         return "add_scalar"
-    if foreign.is_pil_image(value):
+    if is_picture(value):
         return "add_image"
     if foreign.is_figure(value) or foreign.is_figure(getattr(value, "figure", None)):
         return "add_figure"
@@ -58,6 +61,8 @@ def method_for(value: Any) -> Method:
     if foreign.is_data_frame(value):
         return "add_table"
     if isinstance(value, list | tuple):
+        if value and is_picture(value[0]):
+            return "add_images"
         return "add_table" if value and isinstance(value[0], Mapping) else "add_histogram"
     if hasattr(value, "__array__"):
         shape = value.shape if hasattr(value, "shape") else value.__array__().shape
@@ -83,6 +88,10 @@ def any_payload(value: Any) -> Payload:
             from sglog.values.encoders.images import image_payload
 
             return image_payload(value)
+        case "add_images":
+            from sglog.values.encoders.images import grid_payload
+
+            return grid_payload(value)
         case "add_figure":
             from sglog.values.encoders.figures import figure_payload
 

@@ -21,6 +21,14 @@ ScalarLike: TypeAlias = SupportsFloat | TensorLike
 
 ImageLike: TypeAlias = TensorLike | Image
 
+BoxesLike: TypeAlias = TensorLike | Mapping[str, Any]
+"""Corners of shape (N, 4), a dict as torchvision's detectors give, or layers of those."""
+
+MasksLike: TypeAlias = TensorLike | Image | Mapping[str, TensorLike | Image]
+"""Class ids of shape (H, W), scores of shape (C, H, W), or layers of those."""
+
+ClassNames: TypeAlias = Sequence[str] | Mapping[int, str]
+
 TableLike: TypeAlias = (
     Iterable[Sequence[object] | Mapping[Any, object]]
     | Mapping[Any, Iterable[object]]

@@ -1,6 +1,7 @@
-"""The image kind: encoding an image, or a batch of them as a grid, as a PNG file.
+"""The image kind: encoding an image, or several as a grid, as a PNG file.
 
-`sglog.values.pixels` orders the axes and scales the values, and `sglog.values.png` writes the file.
+`sglog.values.pixels` orders the axes and scales the values, `sglog.values.pictures` paints boxes,
+masks and captions, and `sglog.values.png` writes the file.
 """
 
 from __future__ import annotations
@@ -12,58 +13,132 @@ import numpy as np
 
 from sglog._util import clean_text, describe_value
 from sglog.values import pixels, png
-from sglog.values.arrays import Array, snapshot
+from sglog.values.arrays import Array, check_size, snapshot
 from sglog.values.foreign import is_pil_image
 from sglog.values.payload import Deferred, Encoded
+from sglog.values.pictures.value import MAX_ELEMENTS as MAX_ELEMENTS
+from sglog.values.pictures.value import Image, has_layers, snapshot_bytes
 
-MAX_ELEMENTS = 2**28  # 8192 x 8192 with four channels
+MAX_CAPTIONED = 1024  # pictures in a grid that has captions, layers or mixed sizes
 _GRID_COLUMNS = 8
 
 
 def image_payload(
-    image: Any, data_format: str = "CHW", value_range: object = None, caption: str | None = None
+    image: Any,
+    data_format: str = "CHW",
+    value_range: Any = None,
+    caption: str | None = None,
+    boxes: Any = None,
+    masks: Any = None,
+    class_names: Any = None,
 ) -> Deferred:
-    """Snapshot a tensor, array or PIL image, for another thread to encode.
-
-    `data_format` orders the axes C, H and W, and is ignored for a PIL image. `value_range` is the
-    pair of values to show as black and as white.
-    """
-    if caption is not None and not isinstance(caption, str):
-        raise TypeError(f"expected caption to be a str, got {describe_value(caption)}")
-    scale = pixels.to_value_range(value_range)
-    if is_pil_image(image):
-        array = pixels.from_pil(image, MAX_ELEMENTS)
-    else:
-        array = pixels.transpose_to(snapshot(image, MAX_ELEMENTS), data_format, "HWC")
-    meta = {"caption": clean_text(caption)} if caption else {}
-    return Deferred(
-        "image", lambda: _encode_png(*pixels.to_uint8(array, scale), meta), array.nbytes
+    """Snapshot a picture, for another thread to encode. The arguments are those of `Image`."""
+    picture = Image(
+        image,
+        data_format,
+        value_range=value_range,
+        caption=caption,
+        boxes=boxes,
+        masks=masks,
+        class_names=class_names,
     )
+    return Deferred("image", lambda: _encode_picture(picture), snapshot_bytes(picture))
 
 
-def grid_payload(images: Any, data_format: str = "NCHW", value_range: object = None) -> Deferred:
+def _encode_picture(picture: Image) -> Encoded:
+    meta = {"caption": picture.caption} if picture.caption else {}
+    if not has_layers(picture):
+        return _encode_png(*pixels.to_uint8(picture.data, picture.value_range), meta)
+    from sglog.values.pictures import files
+
+    rendering = files.render(picture)
+    value = _encode_png(rendering.drawn, rendering.warning, meta)
+    value.extra_files = files.pack(picture, rendering.clean)
+    return value
+
+
+def grid_payload(
+    images: Any, data_format: str = "NCHW", value_range: object = None, captions: Any = None
+) -> Deferred:
     """Snapshot a batch or a list of images, for another thread to encode as one grid.
 
     The grid has eight images to a row, so that every backend shows the same thing.
     """
     scale = pixels.to_value_range(value_range)
+    if isinstance(images, list | tuple) and not _is_batch(images):
+        return _mixed_grid_payload(images, data_format, scale, captions)
     if isinstance(images, list | tuple) and images and all(map(is_pil_image, images)):
         images, data_format = pixels.from_pil_list(images, MAX_ELEMENTS), "NHWC"
-    batch = pixels.transpose_to(_stack(images), data_format, "NHWC")
+    batch = pixels.transpose_to(snapshot(images, MAX_ELEMENTS), data_format, "NHWC")
+    texts = None if captions is None else _to_captions(captions, len(batch))
 
     def encode() -> Encoded:
         levels, warning = pixels.to_uint8(batch, scale)
-        return _encode_png(_tile(levels), warning, {"images": len(batch)})
+        if texts is None:
+            return _encode_png(_tile(levels), warning, {"images": len(batch)})
+        return _encode_captioned(list(levels), texts, warning)
 
     return Deferred("image", encode, batch.nbytes)
 
 
-def _stack(images: object) -> Array:
-    if isinstance(images, list | tuple):
-        shapes = {tuple(image.shape) for image in images if hasattr(image, "shape")}
-        if len(shapes) > 1:
-            raise ValueError(f"expected images of one shape, got {sorted(shapes)[:8]}")
-    return snapshot(images, MAX_ELEMENTS)
+def _is_batch(images: list[Any] | tuple[Any, ...]) -> bool:
+    """Whether the items of a list can be stacked: they are plain, and of one sort and size."""
+    if any(isinstance(image, Image) for image in images):
+        return False
+    if any(map(is_pil_image, images)):
+        return all(is_pil_image(image) and image.size == images[0].size for image in images)
+    return len({tuple(image.shape) for image in images if hasattr(image, "shape")}) < 2
+
+
+def _to_captions(captions: Any, count: int) -> list[str | None]:
+    """Check the captions of `count` pictures. Numbers, such as a batch's labels, become text."""
+    if count > MAX_CAPTIONED:
+        raise ValueError(
+            f"expected at most {MAX_CAPTIONED:,} pictures with captions, layers or mixed sizes, "
+            f"got {count:,}"
+        )
+    if captions is None:
+        return [None] * count
+    texts = captions.tolist() if hasattr(captions, "tolist") else captions
+    if not isinstance(texts, list | tuple | range):
+        raise TypeError(f"expected captions to be a list, got {describe_value(captions)}")
+    if len(texts) != count:
+        raise ValueError(f"expected a caption for each of {count} pictures, got {len(texts)}")
+    return [None if text is None else clean_text(str(text)) for text in texts]
+
+
+def _mixed_grid_payload(
+    images: Any, data_format: str, scale: pixels.ValueRange | None, captions: object
+) -> Deferred:
+    """Snapshot a list whose pictures differ in size, or have layers or captions of their own."""
+    layout = data_format.upper().replace("N", "") if isinstance(data_format, str) else data_format
+    pictures, elements = [], 0
+    for image, text in zip(images, _to_captions(captions, len(images)), strict=True):
+        pictures.append(Image(image, layout, value_range=scale, caption=text))
+        check_size((elements := elements + pictures[-1].data.size,), MAX_ELEMENTS)
+
+    def encode() -> Encoded:
+        from sglog.values.pictures import files
+
+        renderings = list(map(files.render, pictures))
+        warning = next((item.warning for item in renderings if item.warning), None)
+        texts = [picture.caption for picture in pictures]
+        value = _encode_captioned([item.drawn for item in renderings], texts, warning)
+        if any(map(has_layers, pictures)):
+            for number, picture in enumerate(pictures):
+                value.extra_files |= files.pack(picture, renderings[number].clean, f"{number}/")
+        return value
+
+    return Deferred("image", encode, sum(map(snapshot_bytes, pictures)))
+
+
+def _encode_captioned(
+    pictures: list[Array], captions: list[str | None], warning: str | None
+) -> Encoded:
+    from sglog.values.pictures import grid
+
+    meta = {"images": len(pictures), **({"captions": captions} if any(captions) else {})}
+    return _encode_png(grid.lay_out(pictures, captions), warning, meta)
 
 
 def _tile(batch: Array) -> Array:

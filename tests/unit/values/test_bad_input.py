@@ -52,7 +52,7 @@ BAD_CALLS = [
     ("add_image", ("x", np.zeros((3, 0, 8))), ValueError, "one pixel"),
     ("add_image", ("x", "cat.png"), TypeError, "real numbers"),
     ("add_image", ("x", huge(3, 10**5, 10**5)), ValueError, "at most 268,435,456"),
-    ("add_images", ("x", [torch.ones(1, 2, 2), torch.ones(1, 3, 3)]), ValueError, "one shape"),
+    ("add_images", ("x", [torch.ones(1, 2, 2), torch.ones(2, 3, 3)]), ValueError, "channels"),
     ("add_images", ("x", [torch.ones(3, 512, 512)] * 10**5), ValueError, "at most 268,435,456"),
     ("add_images", ("x", [np.ones((3, 512, 512))] * 10**5), ValueError, "at most 268,435,456"),
     ("add_images", ("x", [Image.new("RGB", (512, 512))] * 10**5), ValueError, "at most 268"),

@@ -1,0 +1,120 @@
+"""The files that keep the data behind a drawing: the clean picture, the boxes and the masks.
+
+They are a record's further files. Where a record has several pictures, each has a prefix for its
+keys. `docs/run-folder.md` describes the formats.
+"""
+
+from __future__ import annotations
+
+import io
+import json
+from collections.abc import Callable, Container
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import PIL.PngImagePlugin
+
+from sglog._util import json_number
+from sglog.values import pixels, png
+from sglog.values.arrays import Array
+from sglog.values.pictures import drawing, layers
+from sglog.values.pictures.boxes import Boxes
+from sglog.values.pictures.value import Image, has_layers
+
+CLEAN, LAYERS, MASKS = "clean.png", "layers.json", "masks.npz"
+
+
+@dataclass
+class Rendering:
+    """A picture that is ready to be encoded."""
+
+    clean: Array
+    """Its own pixels, as HWC uint8."""
+    drawn: Array
+    """The same with its layers painted on, if it has any."""
+    warning: str | None
+
+
+def render(image: Image) -> Rendering:
+    """Scale a picture's values and paint its layers."""
+    levels, warning = pixels.to_uint8(image.data, image.value_range)
+    if not has_layers(image):
+        return Rendering(levels, levels, warning)
+    warnings = [warning] if warning else []
+    for name, boxes in image.boxes.items():
+        if doubts := layers.doubts_about(boxes.xyxy, levels.shape[:2]):
+            warnings.append(f"has boxes in the layer {name!r} {doubts}")
+    return Rendering(levels, drawing.draw(image, levels), ". It also ".join(warnings) or None)
+
+
+def pack(image: Image, clean: Array, prefix: str = "") -> dict[str, bytes]:
+    """Return the files of a picture whose uint8 pixels are `clean`, by their keys."""
+    masks = image.masks
+    description = {
+        "boxes": {name: _to_json(boxes) for name, boxes in image.boxes.items()},
+        "masks": list(masks),
+        "class_names": image.class_names,
+        "caption": image.caption,
+    }
+    files = {CLEAN: png.encode(clean), LAYERS: json.dumps(description, allow_nan=False).encode()}
+    if masks:
+        np.savez_compressed(archive := io.BytesIO(), *map(_narrowed, masks.values()))
+        files[MASKS] = archive.getvalue()
+    return {prefix + key: data for key, data in files.items()}
+
+
+def _to_json(boxes: Boxes) -> dict[str, Any]:
+    return {
+        "xyxy": [list(map(json_number, box)) for box in boxes.xyxy.tolist()],
+        "labels": None if boxes.labels is None else boxes.labels.tolist(),
+        "scores": None if boxes.scores is None else list(map(json_number, boxes.scores.tolist())),
+    }
+
+
+def _narrowed(mask: Array) -> Array:
+    low, high = int(mask.min()), int(mask.max())
+    for dtype in (np.uint8, np.int16, np.int32):
+        if np.iinfo(dtype).min <= low and high <= np.iinfo(dtype).max:
+            return mask.astype(dtype, copy=False)
+    return mask
+
+
+def prefixes(keys: Container[str]) -> list[str]:
+    """Return the prefix of each picture that an image record keeps, given its files' keys.
+
+    That is "" for one picture, "0/", "1/" and so on for a grid, and none if nothing was drawn.
+    """
+    if LAYERS in keys:
+        return [""]
+    found: list[str] = []
+    while f"{len(found)}/{LAYERS}" in keys:
+        found.append(f"{len(found)}/")
+    return found
+
+
+def unpack(read: Callable[[str], bytes], prefix: str = "") -> Image:
+    """Return the picture that `pack` stored. `read` gives a file's contents by its key."""
+    # Not `PIL.Image.open`, which refuses the largest pictures that can be logged.
+    with PIL.PngImagePlugin.PngImageFile(io.BytesIO(read(prefix + CLEAN))) as clean:
+        levels = np.asarray(clean)
+    boxes, masks, description = unpack_layers(read, prefix)
+    names, caption = description["class_names"], description["caption"]
+    return Image(levels, "HWC", caption=caption, boxes=boxes, masks=masks, class_names=names)
+
+
+def unpack_layers(
+    read: Callable[[str], bytes], prefix: str = ""
+) -> tuple[dict[str, Boxes], dict[str, Array], dict[str, Any]]:
+    """Return a stored picture's boxes, its masks and the contents of its JSON file."""
+    description = json.loads(read(prefix + LAYERS))
+    boxes = {name: _from_json(**layer) for name, layer in description["boxes"].items()}
+    masks = {}
+    if description["masks"]:
+        with np.load(io.BytesIO(read(prefix + MASKS))) as archive:
+            masks = {name: archive[f"arr_{n}"] for n, name in enumerate(description["masks"])}
+    return boxes, masks, description
+
+
+def _from_json(xyxy: Any, labels: Any, scores: Any, **later_fields: object) -> Boxes:
+    return Boxes(np.array(xyxy, float), labels, None if scores is None else np.array(scores, float))

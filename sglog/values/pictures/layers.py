@@ -1,0 +1,175 @@
+"""Checking and copying a picture's boxes, masks and class names, on the calling thread."""
+
+from __future__ import annotations
+
+import numbers
+from collections.abc import Callable, Collection, Mapping, Set
+from typing import Any, TypeVar
+
+import numpy as np
+
+from sglog._util import clean_text, describe_value, with_subject
+from sglog.values.arrays import Array, snapshot
+from sglog.values.foreign import is_instance
+from sglog.values.tags import to_tag
+
+MAX_BOXES = 10_000  # in one layer
+MAX_LAYERS = 16  # of boxes, and of masks
+MAX_CLASSES = 100_000
+UNNAMED_BOXES, UNNAMED_MASK = "boxes", "mask"
+
+_Layer = TypeVar("_Layer")
+
+
+def to_corners(xyxy: Any) -> Array:
+    """Copy boxes into a float64 array of shape (N, 4)."""
+    if is_instance(xyxy, "torchvision.tv_tensors", "BoundingBoxes") and xyxy.format.name != "XYXY":
+        raise ValueError(
+            f"expected boxes as XYXY, got {xyxy.format.name}; "
+            "convert them with torchvision's ConvertBoundingBoxFormat"
+        )
+    corners = snapshot(xyxy, 100 * MAX_BOXES).astype(np.float64, copy=False)
+    if corners.size == 0 or corners.shape == (4,):
+        return corners.reshape(-1, 4)
+    if corners.ndim != 2 or corners.shape[1] != 4:
+        raise ValueError(
+            f"expected one picture's boxes as xyxy of shape (N, 4), got {corners.shape}; "
+            "labels and scores are further arguments of Boxes"
+        )
+    if len(corners) > MAX_BOXES:
+        raise ValueError(f"expected at most {MAX_BOXES:,} boxes in a layer, got {len(corners):,}")
+    return corners
+
+
+def to_labels(labels: Any, count: int) -> Array:
+    """Copy the labels of `count` boxes into an array of int64 ids, or of names."""
+    if isinstance(labels, np.ndarray) and labels.dtype.kind in "UO":
+        labels = labels.tolist()
+    if isinstance(labels, list | tuple) and labels and all(isinstance(x, str) for x in labels):
+        return _one_each(np.array([clean_text(name) for name in labels], object), count, "label")
+    array = snapshot(labels, MAX_BOXES * 2000)
+    if array.ndim == 2 and array.shape[1] > 1 and len(array) == count:
+        array = array.argmax(1)
+    if not _is_whole(array := _one_each(array, count, "label")):
+        raise ValueError(
+            "expected labels to be whole class ids, got fractions; scores come after labels"
+        )
+    return array.astype(np.int64, copy=False)
+
+
+def to_scores(scores: object, count: int) -> Array:
+    """Copy the scores of `count` boxes into a float64 array."""
+    return _one_each(snapshot(scores, MAX_BOXES), count, "score").astype(np.float64, copy=False)
+
+
+def _one_each(array: Array, count: int, what: str) -> Array:
+    if array.size != count or (count and array.shape not in ((), (count,), (count, 1))):
+        raise ValueError(f"expected a {what} for each of {count} boxes, got shape {array.shape}")
+    return array.reshape(count)
+
+
+def _is_whole(array: Array) -> bool:
+    return array.dtype.kind != "f" or bool(
+        np.isfinite(array).all() and (np.rint(array) == array).all()
+    )
+
+
+def to_mask_layers(masks: object, size: tuple[int, ...], limit: int) -> dict[str, Array]:
+    """Copy the `masks` of a picture of `size`, each as (H, W) ids or as (C, H, W) scores."""
+    if isinstance(masks, Mapping):
+        return by_layer("masks", masks, lambda mask: _to_mask(mask, size, limit // len(masks)))
+    return {UNNAMED_MASK: _to_mask(masks, size, limit)}
+
+
+def by_layer(
+    argument: str, layers: Mapping[Any, Any], convert: Callable[[Any], _Layer]
+) -> dict[str, _Layer]:
+    """Convert each layer of the named argument. An error says which layer it is about."""
+    if len(layers) > MAX_LAYERS:
+        raise ValueError(f"expected at most {MAX_LAYERS} layers of {argument}, got {len(layers)}")
+    converted = {}
+    for key, layer in layers.items():
+        if (name := to_tag(key, "a layer's name")) in converted:
+            raise ValueError(f"two layers of {argument} are both spelled {name!r}; rename one")
+        try:
+            converted[name] = convert(layer)
+        except (TypeError, ValueError) as error:
+            raise with_subject(f"{argument}[{name!r}]", error) from None
+    return converted
+
+
+def _to_mask(value: object, size: tuple[int, ...], limit: int) -> Array:
+    mask = given = snapshot(value, limit)
+    if mask.ndim == 4 and len(mask) == 1:
+        mask = mask[0]
+    if mask.ndim == 3 and mask.shape[1:] != size and mask.shape[:2] == size:
+        mask = mask.transpose(2, 0, 1)
+    if mask.ndim not in (2, 3) or mask.shape[-2:] != size:
+        raise ValueError(
+            f"expected a mask of the picture's height and width, {size}, or scores of shape "
+            f"(C, {size[0]}, {size[1]}), got {given.shape}; resize ids with mode='nearest'"
+        )
+    if mask.ndim == 3 and len(mask) != 1:
+        if mask.dtype.kind in "iu" and mask.size and mask.max() > 1:
+            raise ValueError(
+                f"expected a mask of shape {given.shape} to be one-hot or logits, got integers up "
+                f"to {mask.max()}; pass one picture's class ids, and not colours or a batch"
+            )
+        return mask
+    plane = mask.reshape(size)
+    if _is_whole(plane):
+        return plane
+    if mask.ndim == 3:  # the one output channel of a binary segmenter
+        if (plane < 0).any():
+            return np.greater(plane, 0)
+        if not (plane > 1).any():
+            return np.greater(plane, 0.5)
+    raise ValueError(
+        "expected a mask of whole class ids, got fractions or NaN; pass `logits > 0` or "
+        "`probabilities > 0.5`, and resize ids with mode='nearest'"
+    )
+
+
+def class_ids(mask: Array) -> Array:
+    """Return a checked mask as integers of shape (H, W). A pixel in no one-hot plane gets -1."""
+    if mask.ndim == 2:
+        return mask if mask.dtype.kind in "iu" else mask.astype(np.int64)
+    if len(mask) == 0:
+        return np.full(mask.shape[1:], -1)
+    return np.where(mask.any(0), mask.argmax(0), -1)
+
+
+def to_class_names(names: Any) -> dict[int, str]:
+    """Return the `class_names` argument, a list or a dict, as a dict by class id."""
+    if isinstance(names, str | bytes | Set) or not isinstance(names, Collection):
+        raise TypeError(f"expected class_names to be a list or a dict, got {describe_value(names)}")
+    if len(names) > MAX_CLASSES:
+        raise ValueError(f"expected at most {MAX_CLASSES:,} class names, got {len(names):,}")
+    if not isinstance(names, Mapping):
+        return {number: clean_text(str(name)) for number, name in enumerate(names)}
+    for key in names:
+        is_digits = isinstance(key, str) and key.removeprefix("-").isdecimal()  # as from JSON
+        if not (is_digits or isinstance(key, numbers.Integral)):
+            raise TypeError(f"expected class_names to map ids to names, got the key {key!r}")
+    return {int(key): clean_text(str(name)) for key, name in names.items()}
+
+
+def doubts_about(xyxy: Array, size: tuple[int, ...]) -> str | None:
+    """Say what looks wrong with a layer's boxes in a picture of `size`, or return None.
+
+    These only warn: an untrained or diverged model can give such boxes too.
+    """
+    corners = xyxy[np.isfinite(xyxy).all(1)]
+    if len(corners) and min(size) > 4 and 0 < np.abs(corners).max() <= 1.5:
+        return (
+            "that look normalised, since all lie within the first pixel or two. Multiply x by the "
+            f"width, {size[1]}, and y by the height, {size[0]}"
+        )
+    if inverted := int((corners[:, 2:] < corners[:, :2]).any(1).sum()):
+        return (
+            f"that are not xyxy: {inverted} of {len(xyxy)} end before they begin. Convert xywh or "
+            "cxcywh, such as with torchvision.ops.box_convert"
+        )
+    if len(corners) < len(xyxy):
+        return "with NaN or infinite corners, which are kept but not shown"
+    return None

@@ -1,0 +1,109 @@
+"""`Image`: a picture with its boxes and masks, as a value to log."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from sglog._util import clean_text, describe_value
+from sglog.values.foreign import is_pil_image
+from sglog.values.pictures.boxes import Boxes, to_box_layers
+
+if TYPE_CHECKING:
+    from sglog.values.arrays import Array
+    from sglog.values.types import BoxesLike, ClassNames, ImageLike, MasksLike
+
+MAX_ELEMENTS = 2**28  # 8192 x 8192 with four channels
+
+
+class Image:
+    """A picture as a value: for `log`, for a list of pictures, and for a cell of a table.
+
+    Its data is copied at once, so a loop may go on to overwrite its tensors.
+
+    Args:
+        data: A PIL image, or a tensor or array, as `add_image` takes it.
+        data_format: The order of the dimensions, such as "CHW" or "HWC".
+        value_range: The values that stand for black and for white.
+        caption: Text to show with the picture.
+        boxes: `Boxes`, or a dict with "boxes" and perhaps "labels" and "scores" as torchvision's
+            detectors give it. Or several of those by layer name, such as "prediction" and "truth".
+        masks: Class ids of shape (H, W), or one-hot planes or logits of shape (C, H, W). Or several
+            of those by layer name. Negative ids are ignored, and so is 255 unless it has a name.
+        class_names: The name of each class id, as a list or a dict.
+
+    Raises:
+        TypeError, ValueError: An argument is bad, such as a mask of another size than the picture.
+    """
+
+    def __init__(
+        self,
+        data: ImageLike | Image,
+        data_format: str = "CHW",
+        *,
+        value_range: tuple[float, float] | None = None,
+        caption: str | None = None,
+        boxes: Boxes | BoxesLike | None = None,
+        masks: MasksLike | None = None,
+        class_names: ClassNames | None = None,
+    ) -> None:
+        from sglog.values import arrays, pixels
+
+        if caption is not None and not isinstance(caption, str):
+            raise TypeError(f"expected caption to be a str, got {describe_value(caption)}")
+        self.value_range = pixels.to_value_range(value_range)
+        self.caption = clean_text(caption) if caption else None
+        self.boxes: dict[str, Boxes] = {}
+        """The boxes by layer. A layer that was given no name is called "boxes"."""
+        self.class_names: dict[int, str] = {}
+        """The name of each class id that was given one."""
+        self._masks: dict[str, Array] = {}  # logits are left for a media lane to reduce
+        self.data: Array
+        """The pixels, of shape (H, W, C)."""
+        if isinstance(data, Image):
+            self.data, self.boxes, self._masks = data.data, dict(data.boxes), data._masks
+            self.value_range = self.value_range or data.value_range
+            self.caption, self.class_names = self.caption or data.caption, dict(data.class_names)
+        elif is_pil_image(data):
+            self.data = pixels.from_pil(data, MAX_ELEMENTS)  # type: ignore[arg-type]
+        else:
+            self.data = pixels.transpose_to(arrays.snapshot(data, MAX_ELEMENTS), data_format, "HWC")
+        if boxes is not None or masks is not None or class_names is not None:
+            self._annotate(boxes, masks, class_names)
+
+    def _annotate(self, boxes: object, masks: object, class_names: object) -> None:
+        from sglog.values.pictures import layers
+
+        if boxes is not None:
+            self.boxes = to_box_layers(boxes)
+        if masks is not None:
+            self._masks = layers.to_mask_layers(masks, self.data.shape[:2], MAX_ELEMENTS)
+        if class_names is not None:
+            self.class_names = layers.to_class_names(class_names)
+
+    @property
+    def masks(self) -> dict[str, Array]:
+        """The class ids by layer, each of shape (H, W). A layer without a name is called "mask"."""
+        from sglog.values.pictures import layers
+
+        self._masks = {name: layers.class_ids(mask) for name, mask in self._masks.items()}
+        return dict(self._masks)
+
+    def __repr__(self) -> str:
+        height, width = self.data.shape[:2]
+        names = list(dict.fromkeys([*self.boxes, *self._masks]))
+        return f"<Image {width} x {height}{f', layers {names}' if names else ''}>"
+
+
+def is_picture(value: object) -> bool:
+    """Whether a value is a picture by its type alone: an `Image` or a PIL image."""
+    return isinstance(value, Image) or is_pil_image(value)
+
+
+def has_layers(image: Image) -> bool:
+    """Whether a picture has boxes or masks. A layer with no boxes in it counts."""
+    return bool(image.boxes or image._masks)
+
+
+def snapshot_bytes(image: Image) -> int:
+    """Return about how much memory a picture holds."""
+    return image.data.nbytes + sum(mask.nbytes for mask in image._masks.values())
