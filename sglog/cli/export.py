@@ -11,15 +11,18 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from sglog._util import json_number
-from sglog.cli import output, tag_filter
+from sglog.cli import export_tables, output, tag_filter
 from sglog.format import KINDS
 from sglog.reading import read_run
 from sglog.reading.run import Run
 
 SUMMARY = "write a run's values as CSV, or with --json as JSON Lines"
 _EXAMPLES = """The columns are tag, axis, step, time and value, in UTF-8. In CSV, text that a
-spreadsheet would take for a formula or a number gets a ' in front.
+spreadsheet would take for a formula or a number gets a ' in front. A table gives a line for each
+of its rows, with its own columns in place of value.
 
 examples:
   sglog export runs/resnet18 > resnet18.csv
@@ -67,6 +70,8 @@ def run(args: argparse.Namespace) -> int:
     chunks = _chunks(exported, args.kind, names)
     is_json = args.json or (args.output and args.output.suffix.lower() in (".json", ".jsonl"))
     texts = _json_lines(chunks) if is_json else _csv(chunks)
+    if args.kind == "table" and not is_json:
+        texts = _table_csv(exported, names)
     if args.output is not None:
         with open(os.path.expanduser(args.output), "wb") as file:
             file.writelines(map(_encoded, texts))
@@ -90,19 +95,55 @@ def _chunks(exported: Run, kind: str, names: list[str]) -> Iterator[Chunk]:
                 parts = (curve.steps, curve.times, curve.values)
                 columns = [part[start : start + _CHUNK].tolist() for part in parts]
                 yield curve.tag, curve.axis, zip(*columns, strict=True)
+        elif kind == "table":
+            for table in export_tables.tables(exported, [name]):
+                rows = export_tables.rows_of(table)
+                yield (
+                    table.tag,
+                    table.axis,
+                    iter([(table.step, table.time, _plain(r)) for r in rows]),
+                )
         else:
             for step in exported.steps(name):
                 item = exported.media(name, step)
                 value = item.file if item.value is None else _plain(item.value)
+                if kind == "image" and isinstance(value, dict):
+                    value = {"file": item.file, "files": item.meta["files"], **value}
                 yield item.tag, item.axis, iter([(step, item.time, value)])
 
 
 def _plain(value: Any) -> Any:
-    """Return a value with the arrays that it holds, such as an embedding's vectors, as lists."""
-    if not isinstance(value, Mapping):
-        return value
-    lists = {key: part.tolist() if hasattr(part, "tolist") else part for key, part in value.items()}
-    return output.to_strict_json(lists)
+    """Return a value with the arrays that it holds, such as an embedding's vectors, as lists.
+
+    A picture's pixels are left to its file.
+    """
+    if isinstance(value, Mapping):
+        pixels = ("data", "data_format") if isinstance(value.get("data"), np.ndarray) else ()
+        return {key: _plain(part) for key, part in value.items() if key not in pixels}
+    if isinstance(value, list):
+        return list(map(_plain, value))
+    return output.to_strict_json(value.tolist() if hasattr(value, "tolist") else value)
+
+
+def _table_csv(exported: Run, names: list[str]) -> Iterator[str]:
+    """Yield the rows of all the tables, under the columns that any of them has."""
+    each = map(export_tables.columns_of, export_tables.tables(exported, names))
+    columns = list(dict.fromkeys(column for own in each for column in own))
+    header = ["tag", "axis", "step", "time"]
+    for column in columns:
+        name = column
+        while name in header or (name != column and name in columns):
+            name += " (table)"
+        header.append(name)
+    yield ",".join(map(_cell, header)) + "\n"
+    for tag, axis, points in _chunks(exported, "table", names):
+        for step, time, row in points:
+            cells = (tag, axis, step, time, *map(row.get, columns))
+            yield ",".join(map(_table_cell, cells)) + "\n"
+
+
+def _table_cell(value: Any) -> str:
+    return "" if value is None else str(value) if isinstance(value, int) else _cell(value)
 
 
 def _csv(chunks: Iterator[Chunk]) -> Iterator[str]:

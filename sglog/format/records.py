@@ -36,10 +36,12 @@ class Record:
     - "histogram": `value` is a dict with N + 1 "edges" and N "counts", and with "count",
       "non_finite", "min", "max", "sum" and "sum_squares".
     - "image", "video": `path` is a PNG or a GIF. `meta` has "height" and "width", and can have
-      an image's "caption". A video's has "frames" and "fps", and "mp4" if there is also an MP4:
+      an image's "caption", or a grid's "captions". Boxes and masks are drawn in the PNG.
+      A video's has "frames" and "fps", and "mp4" if there is also an MP4:
       that is its name in the run, and it differs from `path` only in its suffix.
     - "audio": `path` is a 16-bit WAV. `meta` has "sample_rate", "channels" and "frames".
-    - "table": `path` is a JSON file with "columns" and "rows".
+    - "table": `path` is a JSON file with "columns" and "rows". A cell with a picture or a sound
+      holds the key of one of the record's further files.
     - "graph": `value` is the printed model, and `path` a GraphDef file if the model was traced.
     - "pr_curve": `path` is a picture, as for "image". `value` is a dict of lists: "thresholds",
       and at each of them "tp", "fp", "tn", "fn", "precision" and "recall".

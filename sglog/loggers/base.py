@@ -374,7 +374,9 @@ class BaseLogger(RankGated, registry.RegistrableLogger, abc.ABC):
 
         Args:
             tag: The name of the series.
-            rows: A list of rows or of dicts, a dict of columns, a 2-D array or a DataFrame.
+            rows: A list of rows or of dicts, a dict of columns, a 2-D array or a DataFrame. A cell
+                can hold an `sglog.Image`, a PIL image, a matplotlib figure, or a sound as
+                `{"array": samples, "sampling_rate": hertz}`.
             global_step: An integer or a time unit. None means one past the tag's last step.
             columns: The columns' names. Where `rows` names its own, which of them to take.
         """

@@ -2,19 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
-from sglog.format import parse_data
 from sglog.reading.caching import cached_property
-from sglog.reading.source import Source
 
 
 class LazyData(Mapping[str, Any]):
     """The `Media.value` of a kind with a data file, such as an embedding's "vectors"."""
 
-    def __init__(self, source: Source, name: str) -> None:
-        self._source, self._name = source, name
+    def __init__(self, name: str, load: Callable[[], dict[str, Any]]) -> None:
+        self._name, self._load = name, load
 
     def __repr__(self) -> str:
         return f"<the data in {self._name}>"
@@ -30,4 +28,4 @@ class LazyData(Mapping[str, Any]):
 
     @cached_property
     def _fields(self) -> dict[str, Any]:
-        return parse_data(self._name, self._source.read(self._name))
+        return self._load()

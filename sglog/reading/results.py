@@ -63,7 +63,8 @@ class Media:
     """A str for a text or a graph, a dict for a histogram or a PR curve, or else None.
 
     For a confusion matrix, an embedding, a mesh or a plotly figure it is a mapping of the data,
-    which is read from its file when first used.
+    which is read from its file when first used. So it is for a picture with boxes or masks, and
+    for a table with media cells.
     """
     file: str | None
     """The name of its file in the run, which `Run.download` takes, or None if it has none."""

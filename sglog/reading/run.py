@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import difflib
+import functools
 import os
 from collections.abc import Iterable
 from pathlib import Path
@@ -12,8 +13,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sglog._util import MissingFileError, log
-from sglog.format import KINDS, Manifest, data_file, layout, parse_line, segments
-from sglog.reading import checkpoints, event_reader, identity, journal_reader
+from sglog.format import KINDS, Manifest, data_file, layout, parse_data, parse_line, segments
+from sglog.reading import checkpoints, event_reader, identity, journal_reader, pictures
 from sglog.reading.caching import cached_property
 from sglog.reading.history import History, Series
 from sglog.reading.lazy_data import LazyData
@@ -174,8 +175,12 @@ class Run:
         file, meta = record.get("path"), record.get("meta", {})
         if series.kind == "video" and "mp4" in meta:
             file, meta = f"{file.removesuffix('.gif')}.mp4", {**meta, "gif": file}
-        name = data_file(series.kind, file, meta)
-        value = LazyData(self._source, name) if name else record.get("value")
+        value = record.get("value")
+        if name := data_file(series.kind, file, meta):
+            value = LazyData(name, functools.partial(_read_data, self._source, name))
+        elif series.kind in ("image", "table") and "files" in meta:
+            load = functools.partial(pictures.load, self._source, series.kind, file, meta["files"])
+            value = LazyData(file, load)
         return Media(*place, value, file, meta, self._source)
 
     def download(self, name: str, folder: str | os.PathLike[str]) -> Path:
@@ -254,6 +259,10 @@ class Run:
             held = " and ".join(f"as {item.kind} on the axis {item.axis!r}" for item in tagged)
             raise ValueError(f"{self.location} has {tag!r} only {held}")
         raise ValueError(f"{self.location} has no tag {tag!r}{did_you_mean(str(tag), everything)}")
+
+
+def _read_data(source: Source, name: str) -> dict[str, Any]:
+    return parse_data(name, source.read(name))
 
 
 def did_you_mean(misspelt: str, names: Iterable[str]) -> str:

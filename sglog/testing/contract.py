@@ -16,7 +16,7 @@ from sglog.backends import Backend, RunInfo
 from sglog.format import KINDS, Record, journal, layout, with_fallback
 from sglog.loggers import BaseLogger, TensorBoardLogger
 from sglog.testing.expected import Point, first_difference, point_of, run_info
-from sglog.values import EpochNumber, Step
+from sglog.values import Boxes, EpochNumber, Image, Step
 
 # Those that the tests log and compare. A graph would need a model.
 _KINDS = {name for name in KINDS if KINDS[name].role in ("scalar", "media")} - {"graph"}
@@ -161,6 +161,17 @@ class BackendContract:
             path.write_bytes(content)
         with self._launch(tmp_path, resumed=True) as logger:
             _log_evaluation(logger, 4, with_plotly="plotly" in self.kinds)
+        self._assert_holds(tmp_path)
+
+    def test_layers_and_media_cells_arrive_or_are_ignored(self, tmp_path: Path) -> None:
+        """A picture with layers arrives drawn or clean, and a table keeps its media cells."""
+        with self._launch(tmp_path) as logger:
+            states = {path: path.read_bytes() for path in (tmp_path / layout.MIRRORS).glob("[!.]*")}
+            _log_vision(logger, 3)
+        for path, content in states.items():
+            path.write_bytes(content)
+        with self._launch(tmp_path, resumed=True) as logger:
+            _log_vision(logger, 4)
         self._assert_holds(tmp_path)
 
     def test_resuming_continues_the_run_without_duplicates(self, tmp_path: Path) -> None:
@@ -310,6 +321,18 @@ def _log_every_kind(logger: BaseLogger, step: int) -> None:
     logger.add_histogram("histogram", pixels, 4, step)
     logger.add_table("table", {"text": [_TEXT, "=1+1"], "number": [step, 0.1]}, step)
     logger.add_checkpoint("ckpt_latest", {"step": step})
+
+
+def _log_vision(logger: BaseLogger, step: int) -> None:
+    boxes = {"../odd: layer?": Boxes([[0, 1, step, 9]], [1], [0.5]), "truth": Boxes([])}
+    pixels, mask = [[step, 80, 160, 240]] * 4, [[0, 1, -1, 255]] * 4
+    picture = Image(pixels, boxes=boxes, masks=mask, class_names=["007", "<b>é</b>"])
+    sound = {"array": [0.0, step / 8], "sampling_rate": 8000}
+    logger.add_image("../odd: layers?", picture, global_step=step)
+    logger.add_images(
+        "grid", [Image(pixels), Image(pixels[:2])], global_step=step, captions=["", _TEXT]
+    )
+    logger.add_table("cells", [[picture, sound, _TEXT], [Image(pixels), None, "=1+1"]], step)
 
 
 def _log_evaluation(logger: BaseLogger, step: int, with_plotly: bool) -> None:

@@ -10,12 +10,17 @@ from pathlib import Path
 from typing import Any
 
 from sglog.backends import RunInfo
-from sglog.format import KINDS, Manifest, Position, Record, curve_points, read_data
+from sglog.format import KINDS, Manifest, Position, Record, curve_points, extra_files, read_data
 
 Point = tuple[int, float | None, Any]
 """A step, a time in seconds if the backend keeps one, and a value."""
 
 _SAME_TIME_SECONDS = 0.002
+_MEDIA_CELL = object()  # each backend has its own way to refer to the file
+
+
+class _OneOf(frozenset[bytes]):
+    """The files that may stand for a value, such as a drawing and the clean picture under it."""
 
 
 def run_info(folder: Path) -> RunInfo:
@@ -43,7 +48,13 @@ def point_of(record: Record, as_stored: Callable[[float], float]) -> Point:
         value = (value["edges"], value["counts"])
     elif record.kind == "table" and record.path:
         table = json.loads(record.path.read_bytes())
+        for entry in table.get("media", ()):
+            table["rows"][entry["row"]][entry["column"]] = _MEDIA_CELL
         value = (table["columns"], table["rows"])
+    elif record.kind == "image" and record.path and "clean.png" in extra_files(record):
+        value = _OneOf(
+            path.read_bytes() for path in (record.path, extra_files(record)["clean.png"])
+        )
     elif record.kind == "pr_curve":
         value = [tuple(map(as_stored, point)) for point in curve_points(value)]
     elif record.kind == "confusion_matrix":
@@ -80,6 +91,10 @@ def first_difference(expected: Iterable[Point], found: Iterable[Point]) -> str |
 def _is_same(wanted: Any, held: Any) -> bool:
     if isinstance(wanted, list | tuple) and isinstance(held, list | tuple):
         return len(wanted) == len(held) and all(map(_is_same, wanted, held))
+    if wanted is _MEDIA_CELL:
+        return bool(held)
+    if isinstance(wanted, _OneOf):
+        return any(held == data for data in wanted)
     if isinstance(wanted, float) and math.isnan(wanted):
         return isinstance(held, float) and math.isnan(held)
     return bool(wanted == held)

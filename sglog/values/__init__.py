@@ -23,7 +23,7 @@ from sglog.values.payload import (
     ScalarsCall,
     is_media,
 )
-from sglog.values.pictures import Boxes, Image
+from sglog.values.pictures import Boxes, Image, box_classes
 from sglog.values.scalars import to_float, to_scalar
 from sglog.values.steps import (
     DEFAULT_AXIS,
@@ -58,6 +58,7 @@ __all__ = [
     "ScalarsCall",
     "Step",
     "any_payload",
+    "box_classes",
     "decode_glb",
     "fields_of",
     "flatten",

@@ -18,6 +18,7 @@ SIDE_DOORS = [
     ("loggers", "sglog.backends.mlflow"),  # and so is each backend
     ("loggers", "sglog.backends.wandb"),
     ("*", "sglog.values.encoders.*"),  # most of these load numpy or torch
+    ("*", "sglog.values.pictures"),  # whose `files` loads numpy and Pillow
     ("*", "sglog.values.tensors"),  # loads torch
     ("*", "sglog.values.types"),  # for type checkers only
     ("cli", "sglog.reading.*"),  # whose `__init__` has only the public names

@@ -72,9 +72,24 @@ def _non_finite_count(record: Record) -> dict[str, float]:
 
 
 def _table(record: Record) -> ArtifactFiles:
-    """Write a table as `mlflow.load_table` and the UI read it."""
+    """Write a table as `mlflow.load_table` and the UI read it, after its cells' files."""
     table = json.loads(_file(record).read_bytes())
-    return {f"{_stem(record)}.json": _json({"columns": table["columns"], "data": table["rows"]})}
+    artifacts: ArtifactFiles = {}
+    files = extra_files(record)
+    for entry in table.get("media", ()):
+        name = f"{_stem(record)}/{entry['file']}"
+        artifacts[name] = path = files[entry["file"]]
+        if not path.is_file():
+            raise FileNotFoundError(path)
+        cell: object = name
+        if entry["kind"] == "image":  # as `mlflow.log_table` writes it
+            small = name
+            with contextlib.suppress(Exception):  # too large for Pillow, or a Pillow without WebP
+                artifacts[f"{name}.webp"], small = _thumbnail(path), f"{name}.webp"
+            cell = {"type": "image", "filepath": name, "compressed_filepath": small}
+        table["rows"][entry["row"]][entry["column"]] = cell
+    contents = _json({"columns": table["columns"], "data": table["rows"]})
+    return {**artifacts, f"{_stem(record)}.json": contents}
 
 
 def _table_tags(record: Record, held: Mapping[str, str]) -> dict[str, str]:

@@ -49,7 +49,7 @@ class HistoryWriter:
         self.end = Position()
         """How far the rows reach that the client has been handed."""
         self.media_ids: set[str] = set()
-        """The `media.media_id` of each file that those rows name."""
+        """The id, from `media.upload`, of each file that those rows name."""
         self._run, self._metrics, self._sglog_id = run, metrics, sglog_id
         self._whole_rows: collections.deque[dict[str, Any]] = collections.deque()
         self._row: dict[str, Any] = {}
@@ -83,10 +83,9 @@ class HistoryWriter:
         """Hand over the waiting rows, and then the record as a row of its own."""
         key, axis = self._keys.get(record.name) or self._choose_keys(record.name, record.axis)
         self.flush()
-        objects, is_bound = media.upload(self._run, record, kind)
-        if is_bound:
-            self.media_ids.add(media.media_id(record))
-        elif not _SAFE_AS_PATH.fullmatch(key):
+        objects, ids = media.upload(self._run, record, kind, key)
+        self.media_ids.update(ids)
+        if not ids and not _SAFE_AS_PATH.fullmatch(key):
             key = layout.slug(key)
         row = {key + suffix: value for suffix, value in objects.items()}
         type(self._run).log(self._run, self._with_cursor(row, axis, record))

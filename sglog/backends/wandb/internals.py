@@ -407,3 +407,50 @@ def bind_media(run: ClientRun, media: Any, name: str, step: int, media_id: str) 
         _log_table_artifact(media, name, run)
     bind(run, name, step, id_=media_id)
     return True
+
+
+_CLASS_LABELS = {"_boxes": "bounding_box/class_labels", "_masks": "mask/class_labels"}
+
+
+@_or_else(_nothing, "pictures with layers go under tags that are safe as file names")
+def bind_layered_images(
+    run: ClientRun, media: Any, key: str, name: str, step: int, media_id: str
+) -> tuple[dict[str, Any], list[str]] | None:
+    """Upload a picture with layers, or a list of them, as `bind_media` does other media.
+
+    Returns its value for a row, and the id of each file. The class names go under the row's `key`,
+    where W&B's pages look for them.
+    """
+    from wandb.sdk.data_types.base_types.media import Media
+
+    bind, images = Media.bind_to_run, media if isinstance(media, list) else [media]
+    layers = [(kind, getattr(image, kind) or {}) for image in images for kind in _CLASS_LABELS]
+    for kind, by_name in layers:
+        for layer_name, layer in by_name.items():
+            labels = layer._class_labels if kind == "_boxes" else layer._val["class_labels"]
+            _add_class_labels(
+                run, _CLASS_LABELS[kind], f"{key}_wandb_delimeter_{layer_name}", labels
+            )
+    items = [*images, *(layer for _, by_name in layers for layer in by_name.values())]
+    ids = [f"{media_id}-{number}" for number in range(len(items))]
+    for item, file_id in zip(items, ids, strict=True):
+        bind(item, run, name, step, id_=file_id)
+    if images is media:
+        return wandb.Image.seq_to_json(images, run, key, step), ids
+    return media.to_json(run), ids
+
+
+def _add_class_labels(run: ClientRun, kind: str, key: str, labels: Mapping[Any, str]) -> None:
+    """Add to a layer's class names. The client would replace those of the earlier pictures."""
+    held = run._config["_wandb"].get(kind, {}).get(key, {}).get("value", {})
+    merged = {**held, **{str(class_id): name for class_id, name in labels.items()}}
+    if merged != held:
+        run._add_singleton(kind, key, merged)
+
+
+@_or_else(_nothing, "a resume forgets the class names of earlier boxes and masks")
+def restore_class_labels(run: ClientRun, earlier: Mapping[str, Any]) -> None:
+    """Keep the class names in `earlier`, the `_wandb` part of a resumed run's config."""
+    for kind in _CLASS_LABELS.values():
+        for key, entry in earlier.get(kind, {}).items():
+            _add_class_labels(run, kind, key, entry["value"])

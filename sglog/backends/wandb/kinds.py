@@ -7,7 +7,6 @@ Each function imports wandb itself: the table is read on ranks that never load i
 from __future__ import annotations
 
 import html
-import json
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -15,7 +14,7 @@ from typing import Any
 
 from sglog._util import describe_error
 from sglog.backends.sender import Route
-from sglog.backends.wandb import evaluation
+from sglog.backends.wandb import evaluation, pictures
 from sglog.format import Record, preferring_mp4
 
 
@@ -60,7 +59,9 @@ def _image(record: Record) -> Any:
     import wandb
 
     try:
-        return wandb.Image(str(_file(record)), caption=_caption(record))
+        path, caption = _file(record), _caption(record)
+        layered = pictures.layered_images(record, caption)
+        return wandb.Image(str(path), caption=caption) if layered is None else layered
     except OSError as error:
         if error.errno is None:  # Pillow's word for a damaged file
             raise ValueError(describe_error(error)) from error
@@ -83,10 +84,7 @@ def _audio(record: Record) -> Any:
 
 
 def _table(record: Record) -> Any:
-    import wandb
-
-    table = json.loads(_file(record).read_bytes())
-    return wandb.Table(columns=table["columns"], data=table["rows"], allow_mixed_types=True)
+    return pictures.table(record, _file(record))
 
 
 def _file(record: Record) -> Path:

@@ -131,6 +131,8 @@ class RunOpener:
             "resume": "allow" if client.is_online or any(written) else None,
         }
         client.start(defaults, {**chosen, **address._asdict()})
+        if remote is not None:
+            internals.restore_class_labels(client.run, remote.client_config)
         if server and is_branch:  # the user has chosen which of the earlier rows the run keeps
             self._rewound_at, self.ingestion = written, Ingestion()
             self._shown_at_start = Position()

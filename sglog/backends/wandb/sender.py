@@ -66,10 +66,10 @@ class WandbSender(RecordSender[AsMedia | AsRowValues]):
             self.history.add_values(record, converter)
 
     def _restore_media(self, record: Record, kind: AsMedia) -> None:
-        """Send the file of a row that W&B has, if the client died before that was up."""
-        media_id, run = media.media_id(record), self._client.run
-        if not self.files.holds_media(media_id) and media.upload(run, record, kind)[1]:
-            self.history.media_ids.add(media_id)
+        """Send the files of a row that W&B has, if the client died before they were up."""
+        if media.has_layers(record) or not self.files.holds_media(media.media_id(record)):
+            _, ids = media.upload(self._client.run, record, kind, history.key_of(record.name))
+            self.history.media_ids.update(ids)
 
     def add_file(self, name: str, record: Record) -> None:
         is_stale = self._is_superseded and self.is_from_earlier_launch(record)

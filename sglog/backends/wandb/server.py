@@ -91,6 +91,8 @@ class ServerRun:
     metric_table: list[Any]
     last_row: dict[str, Any]
     summary: dict[str, Any]
+    client_config: dict[str, Any]
+    """What the client keeps in the config under `_wandb`."""
 
 
 class WandbServerApi:
@@ -114,14 +116,15 @@ class WandbServerApi:
         project = self._query(_RUN, address.variables(), timeout).get("model") or {}
         if not (run := project.get("bucket")):
             return None
-        config = json.loads(run.get("config") or "{}")
+        client_config = json.loads(run.get("config") or "{}").get("_wandb", {}).get("value", {})
         tail = json.loads(run.get("historyTail") or "[]")
         return ServerRun(
             address._replace(entity=project["entity"]["name"]),
             run.get("displayName"),
-            config.get("_wandb", {}).get("value", {}).get("m") or [],
+            client_config.get("m") or [],
             json.loads(tail[-1]) if tail else {},
             json.loads(run.get("summaryMetrics") or "{}"),
+            client_config,
         )
 
     def claim(self, address: RunAddress) -> bool:

@@ -9,6 +9,7 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from sglog._util import clean_text, describe_value
+from sglog.values.encoders.cells import MediaCells, encode_media, media_bytes, take_media
 from sglog.values.foreign import is_data_frame
 from sglog.values.json_converter import JsonConverter
 from sglog.values.payload import Deferred, Encoded
@@ -23,7 +24,7 @@ def table_payload(rows: object, columns: object = None) -> Deferred:
     """Snapshot a table, for another thread to encode.
 
     `rows` is a list of lists or of dicts, a dict of columns, a 2-D array or a DataFrame. `columns`
-    selects among columns that have names, and otherwise names them.
+    selects among columns that have names, and otherwise names them. A cell can hold media.
     """
     names = (
         None if columns is None else _as_list(columns, "columns to be a list of names", MAX_CELLS)
@@ -35,18 +36,24 @@ def table_payload(rows: object, columns: object = None) -> Deferred:
     for number, row in enumerate(body):
         if len(row) != len(header):
             raise ValueError(f"expected {len(header)} cells in row {number}, got {len(row)}")
+    media = take_media(header, body)
     cells = JsonConverter(2 * MAX_CELLS).convert(body)
-    return Deferred("table", lambda: _encode_json(header, cells), 64 * len(body) * len(header))
+    size = 64 * len(body) * len(header) + media_bytes(media)
+    return Deferred("table", lambda: _encode_json(header, cells, media), size)
 
 
-def _encode_json(header: list[str], rows: list[list[Any]]) -> Encoded:
+def _encode_json(header: list[str], rows: list[list[Any]], media: MediaCells) -> Encoded:
+    entries, files, warning = encode_media(header, rows, media) if media else ([], {}, None)
+    listed = f', "media": {json.dumps(entries)}' if entries else ""
     # In chunks, because `json.dumps` lets no other thread run until it returns.
     size = 1 + _CELLS_A_CHUNK // (len(header) or 1)
     chunks = (rows[start : start + size] for start in range(0, len(rows), size))
     body = ", ".join(json.dumps(chunk, allow_nan=False)[1:-1] for chunk in chunks)
-    data = f'{{"columns": {json.dumps(header)}, "rows": [{body}]}}'.encode()
+    data = f'{{"columns": {json.dumps(header)}, "rows": [{body}]{listed}}}'.encode()
     meta = {"rows": len(rows), "columns": len(header)}
-    return Encoded("table", data=data, suffix=".json", meta=meta)
+    return Encoded(
+        "table", data=data, suffix=".json", meta=meta, warning=warning, extra_files=files
+    )
 
 
 def _check_size(rows: int, columns: int) -> None:

@@ -5,7 +5,7 @@ lane, `drawing` paints the layers, `grid` lays out several pictures, and `files`
 This package's own names load neither numpy nor Pillow until they are used.
 """
 
-from sglog.values.pictures.boxes import Boxes
+from sglog.values.pictures.boxes import Boxes, box_classes
 from sglog.values.pictures.value import Image, is_picture
 
-__all__ = ["Boxes", "Image", "is_picture"]
+__all__ = ["Boxes", "Image", "box_classes", "is_picture"]

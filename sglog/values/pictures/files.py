@@ -93,27 +93,36 @@ def prefixes(keys: Container[str]) -> list[str]:
     return found
 
 
-def unpack(read: Callable[[str], bytes], prefix: str = "") -> Image:
-    """Return the picture that `pack` stored. `read` gives a file's contents by its key."""
+def unpack(read: Callable[[str], bytes], prefix: str = "") -> dict[str, Any]:
+    """Return what `pack` stored, as arguments of `Image`. `read` gives a file by its key."""
     # Not `PIL.Image.open`, which refuses the largest pictures that can be logged.
     with PIL.PngImagePlugin.PngImageFile(io.BytesIO(read(prefix + CLEAN))) as clean:
-        levels = np.asarray(clean)
-    boxes, masks, description = unpack_layers(read, prefix)
-    names, caption = description["class_names"], description["caption"]
-    return Image(levels, "HWC", caption=caption, boxes=boxes, masks=masks, class_names=names)
+        levels = np.atleast_3d(np.asarray(clean))
+    boxes, masks, class_names, caption = unpack_layers(read, prefix)
+    return {
+        "data": levels,
+        "data_format": "HWC",
+        "caption": caption,
+        "boxes": {
+            name: {"boxes": layer.xyxy, "labels": layer.labels, "scores": layer.scores}
+            for name, layer in boxes.items()
+        },
+        "masks": masks,
+        "class_names": class_names,
+    }
 
 
 def unpack_layers(
     read: Callable[[str], bytes], prefix: str = ""
-) -> tuple[dict[str, Boxes], dict[str, Array], dict[str, Any]]:
-    """Return a stored picture's boxes, its masks and the contents of its JSON file."""
+) -> tuple[dict[str, Boxes], dict[str, Array], dict[int, str], str | None]:
+    """Return a stored picture's boxes, masks, class names and caption."""
     description = json.loads(read(prefix + LAYERS))
     boxes = {name: _from_json(**layer) for name, layer in description["boxes"].items()}
     masks = {}
     if description["masks"]:
         with np.load(io.BytesIO(read(prefix + MASKS))) as archive:
             masks = {name: archive[f"arr_{n}"] for n, name in enumerate(description["masks"])}
-    return boxes, masks, description
+    return boxes, masks, layers.to_class_names(description["class_names"]), description["caption"]
 
 
 def _from_json(xyxy: Any, labels: Any, scores: Any, **later_fields: object) -> Boxes:

@@ -14,7 +14,7 @@ from typing import Protocol
 from google.protobuf.message import DecodeError
 from tensorboard.compat.proto.event_pb2 import Event
 
-from sglog.format import FILE_KINDS, Position, journal, layout, segments, tfrecord
+from sglog.format import FILE_KINDS, Position, all_files, journal, layout, segments, tfrecord
 from sglog.writer.tensorboard.events import EventFile
 from sglog.writer.tensorboard.summaries import HPARAMS_TAG
 
@@ -56,6 +56,9 @@ def backfill(folder: Path, events: EventFile, deferred: DeferredHistory | None =
         # Not `>`: slow media is recorded after later calls, with the time of its own.
         if record.time != drawn_until and record.kind not in FILE_KINDS:
             with contextlib.suppress(FileNotFoundError):
+                if deferred and record.kind == "table":  # its cells are shown from their files
+                    for path in all_files(record):
+                        deferred.fetch(path)
                 events.write(record, read(record.path) if record.path else None)
         if events.backlog > _BYTES_A_FLUSH:
             events.flush()

@@ -7,6 +7,7 @@ import html
 import itertools
 import json
 import re
+import struct
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
@@ -15,12 +16,14 @@ import msgspec
 from tensorboard.compat.proto import summary_pb2, tensor_pb2, types_pb2
 from tensorboard.plugins.hparams import plugin_data_pb2
 
-from sglog.format import Record, leaves, with_fallback
+from sglog.format import Record, extra_files, leaves, with_fallback
+from sglog.values.encoders.cells import GRID
 from sglog.writer.tensorboard.evaluation import render_mesh, render_pr_curve
 
 Value = Any  # summary_pb2.Summary.Value, which has no type information
 _Summary = summary_pb2.Summary
 _MAX_TABLE_ROWS = 1000  # the browser lays out all of them, for every step
+_MAX_TABLE_SOUNDS = 16
 # From `tensorboard.plugins.hparams.metadata`, which is slow to import and loads boto3.
 HPARAMS_TAG = "_hparams_/session_start_info"
 
@@ -30,6 +33,7 @@ class _Table(msgspec.Struct):
 
     columns: list[Any]
     rows: list[msgspec.Raw]
+    media: list[dict[str, Any]] = msgspec.field(default_factory=list)
 
 
 def summary_values(record: Record, data: bytes | None, folder: Path) -> list[Value]:
@@ -79,7 +83,18 @@ def _render_config(record: Record, data: bytes | None) -> list[Value]:
 
 
 def _render_table(record: Record, data: bytes | None) -> list[Value]:
-    return [_text(record.name, _html_table(msgspec.json.decode(data or b"", type=_Table)))]
+    """Show a table as text. Text can hold no media, so that goes into series of its own."""
+    table, files = msgspec.json.decode(data or b"", type=_Table), extra_files(record)
+    values = [_text(record.name, _html_table(table))]
+    if GRID in files:
+        grid = files[GRID].read_bytes()
+        width, height = struct.unpack_from(">II", grid, 16)
+        name, meta = f"{record.name} (pictures)", {"height": height, "width": width}
+        values += _render_picture(dataclasses.replace(record, name=name, meta=meta), grid)
+    for entry in [entry for entry in table.media if entry["kind"] == "audio"][:_MAX_TABLE_SOUNDS]:
+        sound = dataclasses.replace(record, name=f"{record.name} ({entry['file']})", meta=entry)
+        values += _render_audio(sound, files[entry["file"]].read_bytes())
+    return values
 
 
 def _render_histogram(record: Record, data: bytes | None) -> list[Value]:

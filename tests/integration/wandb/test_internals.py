@@ -40,6 +40,8 @@ PARTS = {
     "log_rows": ("wandb.proto.wandb_server_pb2", "ServerRequest", ()),
     "publish_file": ("wandb:Run", "_publish_file", ()),
     "bind_media": ("wandb.sdk.data_types.utils", "_log_table_artifact", ()),
+    "bind_layered_images": ("wandb:Run", "_add_singleton", ()),
+    "restore_class_labels": ("wandb:Run", "_add_singleton", ()),
 }
 
 
@@ -95,7 +97,7 @@ def test_each_use_has_a_public_way_and_one_warning(wandb_server, monkeypatch, wa
     with sglog.WandbLogger(wandb_id="known") as logger:
         for step in range(3):
             logger.add_scalars({"x": step, "y.z": step})
-        logger.add_image("../image", torch.ones(2, 2))
+        logger.add_image("../image", torch.ones(2, 2), boxes=[] if "layered" in use else None)
         logger.add_checkpoint("c", 1)
         rare = {  # what only a failure would call
             "release_id": ["known"],
@@ -103,6 +105,7 @@ def test_each_use_has_a_public_way_and_one_warning(wandb_server, monkeypatch, wa
             "upload_state": [logger.run],
             "skip_teardown_at_exit": [],
             "define_literal_metric": [logger.run, "a*b", "epoch"],
+            "restore_class_labels": [logger.run, {"mask/class_labels": {"k": {"value": {1: "a"}}}}],
         }
         for _ in range(2 * (use in rare)):
             getattr(internals, use)(*rare[use])

@@ -56,3 +56,28 @@ def test_export_does_not_search_all_steps_for_each_text(command, monkeypatch):
     expected = [f"text {number}" for number in [*range(100), *range(300, 400)]]
     assert [(row["step"], row["value"]) for row in rows] == list(enumerate(expected))
     assert len(looks) < 10
+
+
+def test_export_gives_the_rows_of_tables_and_the_layers_of_pictures(command):
+    boxes = sglog.Boxes([[0.1, 0, 2, math.inf]], ["007"])
+    picture = sglog.Image([[0, 9]], boxes=boxes, masks=[[1, -1]])
+    with sglog.TensorBoardLogger() as logger:
+        logger.add_table("a", {"step": [-1, 2], "text": ["=1", None]}, 7)
+        logger.add_table("b", [{"text": "x", "picture": picture}])
+        logger.add_image("c", picture)
+    header, *rows = csv.reader(io.StringIO(command("export", RUN, "--kind=table").out))
+    assert header == ["tag", "axis", "step", "time", "step (table)", "text", "picture"]
+    assert [[row[2], *row[4:6]] for row in rows] == [
+        ["7", "-1", "'=1"],
+        ["7", "2", ""],
+        ["0", "", "x"],
+    ]
+    first, _, last = map(
+        strict_json, command("export", RUN, "--kind=table", "--json").out.splitlines()
+    )
+    assert first["value"] == {"step": -1, "text": "=1"}
+    image = strict_json(command("export", RUN, "--kind=image", "--json").out)["value"]
+    for value in (image, last["value"]["picture"], strict_json(rows[2][6])):
+        assert (RUN / value["file"]).is_file() and value["masks"] == {"mask": [[1, -1]]}
+        layer = {"boxes": [[0.1, 0, 2, "Infinity"]], "labels": ["007"], "scores": None}
+        assert value["boxes"] == {"boxes": layer}
