@@ -7,8 +7,10 @@ from pathlib import Path
 import pytest
 from paths import EXAMPLES
 from processes import kill_with_children, posix_only, python, sync
-from readers import events, points, records, wandb_axis, wandb_points
+from readers import events, points, projector, records, wandb_axis, wandb_points
 from wandb_server import API_KEY
+
+import sglog
 
 pytestmark = pytest.mark.slow
 
@@ -26,6 +28,16 @@ def test_digits_with_no_arguments_logs_every_kind():
     assert points("valid/accuracy", DIGITS)[-1][1] > 0.95
     kinds = "config scalar image video audio histogram text table graph checkpoint removal file"
     assert {record["kind"] for record in records(DIGITS)} == set(kinds.split())
+
+
+def test_shapes_learns_and_logs_each_kind_of_evaluation():
+    assert "sglog:" not in python(EXAMPLES / "train_shapes.py", "--epochs=2").stderr
+    run = sglog.read_run("runs/shapes")
+    kinds = "scalar image pr_curve confusion_matrix embedding mesh plotly"
+    assert set(run.tags.values()) == set(kinds.split())
+    counts = run.media("valid/confusion").value["counts"]
+    assert counts.trace() > counts[0].sum()  # better than calling every pixel background
+    assert sorted(projector("runs/shapes")) == ["valid/features:00000", "valid/features:00001"]
 
 
 def test_digits_fills_wandb_and_s3_and_resumes_on_an_empty_disk(wandb_server, bucket):

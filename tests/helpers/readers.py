@@ -19,6 +19,8 @@ from s3_server import free_port, is_listening
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 from tensorboard.util.tensor_util import make_ndarray
 
+import sglog
+
 RUN = Path("runs/experiment")
 
 
@@ -191,6 +193,12 @@ def read_points(read, tag, **axis):
 def last_file(logger):
     logger.flush()
     return (RUN / records()[-1]["path"]).read_bytes()
+
+
+def last_data(logger, tag="x"):
+    """The value that `read_run` gives for a tag's last step."""
+    logger.flush()
+    return sglog.read_run(RUN).media(tag).value
 
 
 def last_value(logger):

@@ -75,7 +75,7 @@ def _colours(counts: Array) -> Array:
     """Return each cell's RGB colour. Even one example in a million leaves a visible tint."""
     rows, columns = np.nonzero(counts)
     shares = counts[rows, columns] / counts.sum(1)[rows]
-    strength = (0.1 + 0.9 * np.sqrt(shares))[:, None]
+    strength = (0.06 + 0.94 * np.sqrt(shares))[:, None]
     full = np.where((rows == columns)[:, None], BLUE, RED)
     colours = np.full((*counts.shape, 3), 255, np.uint8)
     colours[rows, columns] = 255 - strength * (255 - full)

@@ -3,18 +3,16 @@
 from __future__ import annotations
 
 import collections
-import numbers
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
-from sglog._util import clean_text, describe_value
 from sglog.values.archive import pack_archive
 from sglog.values.arrays import Array, finite_part, snapshot
 from sglog.values.charts.confusion_matrix import draw_confusion_matrix
 from sglog.values.payload import Deferred, Encoded
+from sglog.values.pictures.layers import to_class_names
 
 MAX_CLASSES = 2000
 MAX_ELEMENTS = 2**28
@@ -47,8 +45,11 @@ def confusion_matrix_payload(
 ) -> Deferred:
     """Snapshot the true and the predicted classes, for another thread to count and draw."""
     names = _to_names(class_names)
-    arrays = snapshot(labels, MAX_ELEMENTS), snapshot(predictions, MAX_ELEMENTS)
-    truth, predicted = _pair_up(*arrays)
+    try:
+        arrays = snapshot(labels, MAX_ELEMENTS), snapshot(predictions, MAX_ELEMENTS)
+    except TypeError as error:
+        raise TypeError(f"{error}; pass class ids, and their names as class_names") from None
+    truth, predicted = _pair_up(*arrays, may_be_binary=len(names) <= 2)
     true_ids = truth.ids()
     if truth.axis is not None:  # a one-hot label with no class is one to ignore
         true_ids[~truth.values.any(truth.axis).ravel()] = -1
@@ -63,20 +64,11 @@ def confusion_matrix_payload(
     return Deferred("confusion_matrix", lambda: _encode(true_ids, predicted.ids(), texts), nbytes)
 
 
-def _to_names(class_names: Any) -> dict[int, str]:
+def _to_names(class_names: object) -> dict[int, str]:
     """Return the names by class id, from a list or a dict. An ignored label's name is dropped."""
     if class_names is None:
         return {}
-    if isinstance(class_names, str | bytes | set) or not isinstance(class_names, Iterable):
-        raise TypeError(
-            f"expected class_names to be a list or a dict by id, got {describe_value(class_names)}"
-        )
-    if not isinstance(class_names, Mapping):
-        listed = class_names.tolist() if hasattr(class_names, "tolist") else class_names
-        class_names = dict(zip(range(MAX_CLASSES + 1), listed, strict=False))
-    if wrong := [key for key in class_names if not isinstance(key, numbers.Integral)]:
-        raise TypeError(f"expected class ids as the keys of class_names, got {wrong[0]!r}")
-    names = {int(key): clean_text(str(name)) for key, name in class_names.items() if key >= 0}
+    names = {key: name for key, name in to_class_names(class_names).items() if key >= 0}
     if max(names.keys() - {255}, default=0) < _MANY_CLASSES:
         names.pop(255, None)
     return names
@@ -88,7 +80,7 @@ def _distinct(names: list[str]) -> list[str]:
     return [f"{name} ({at})" if uses[name] > 1 else name for at, name in enumerate(names)]
 
 
-def _pair_up(labels: Array, predictions: Array) -> tuple[_Classes, _Classes]:
+def _pair_up(labels: Array, predictions: Array, may_be_binary: bool) -> tuple[_Classes, _Classes]:
     """Work out from the shapes and the values which of the two hold ids, and which scores."""
     if labels.squeeze().shape == predictions.squeeze().shape:
         predictions = predictions.reshape(labels.shape)
@@ -96,8 +88,14 @@ def _pair_up(labels: Array, predictions: Array) -> tuple[_Classes, _Classes]:
         for axis in (1, -1) if labels.ndim > 1 else ():
             if _is_one_hot(labels, axis) and (are_scores or _is_one_hot(predictions, axis)):
                 return _Classes(labels, axis), _Classes(predictions, axis)
-        predicted = _binary(labels, predictions) if are_scores else _Classes(predictions)
-        return _Classes(labels), predicted
+        if not are_scores:
+            return _Classes(labels), _Classes(predictions)
+        if not (may_be_binary and np.isin(labels, (0, 1, *IGNORED_LABELS)).all()):
+            raise ValueError(
+                "expected one class for each example, with predictions that are class ids or have "
+                "a score per class; got one fraction for each label, which suits only two classes"
+            )
+        return _Classes(labels), _binary(predictions)
     if (found := _class_axis(predictions.shape, labels.shape)) is not None:
         return _Classes(labels), _Classes(predictions, found)
     if (found := _class_axis(labels.shape, predictions.shape)) is not None:
@@ -126,19 +124,15 @@ def _is_whole(values: Array) -> bool:
 
 
 def _is_one_hot(values: Array, axis: int) -> bool:
-    """Whether the values add up to 1 along an axis, as smoothed labels also do."""
+    """Whether the values add up to 1 along an axis, as smoothed labels also do. A few may be 0."""
     if values.shape[axis] < 2 or not values.size or not 0 <= values.min() <= values.max() <= 1:
         return False
-    return bool(np.allclose(values.sum(axis, dtype=np.float32), 1, atol=0.01))
+    sums = values.sum(axis, dtype=np.float32)
+    return bool(sums.mean() > 0.5 and np.allclose(sums[sums > 0], 1, atol=0.01))
 
 
-def _binary(labels: Array, scores: Array) -> _Classes:
+def _binary(scores: Array) -> _Classes:
     """Take one score for each example as the probability or the logit of class 1."""
-    if not np.isin(labels, (0, 1, *IGNORED_LABELS)).all():
-        raise ValueError(
-            "expected predictions that are class ids or have a score per class, got one "
-            "fraction for each label, which will do only for the labels 0 and 1"
-        )
     _, low, high = finite_part(scores)
     threshold = np.full_like(scores, 0.5 if low >= 0 and high <= 1 else 0)
     return _Classes(np.stack([threshold, scores]), 0)

@@ -30,7 +30,7 @@ def pr_curve_payload(
         raise ValueError(
             f"expected num_thresholds from 2 to {MAX_THRESHOLDS:,}, got {num_thresholds!r}"
         )
-    truth, given = snapshot(labels, MAX_ELEMENTS), snapshot(scores, MAX_ELEMENTS)
+    truth, given = np.atleast_1d(snapshot(labels, MAX_ELEMENTS), snapshot(scores, MAX_ELEMENTS))
     has_pairs = given.shape == (*truth.shape[:1], 2, *truth.shape[1:])
     if not has_pairs and truth.squeeze().shape != given.squeeze().shape:
         raise ValueError(

@@ -25,7 +25,7 @@ def line_height(size: int) -> int:
 
 
 @functools.lru_cache(maxsize=16)
-def _font(size: int) -> ImageFont.FreeTypeFont:
+def load_font(size: int) -> ImageFont.FreeTypeFont:
     """Load the font that matplotlib ships, without the cost of importing it.
 
     Pillow's own has only Latin letters, and only one size before version 10.1.
@@ -39,7 +39,7 @@ def _font(size: int) -> ImageFont.FreeTypeFont:
 @functools.lru_cache(maxsize=1024)
 def stencil(text: str, size: int) -> PIL.Image.Image:
     """Return one line of text as a mask to paint through. Labels repeat, so it is cached."""
-    line, font = " ".join(text[:_MAX_CHARACTERS].split()), _font(size)
+    line, font = " ".join(text[:_MAX_CHARACTERS].split()), load_font(size)
     mask = PIL.Image.new("L", (int(font.getlength(line)) + 5, line_height(size)))
     ImageDraw.Draw(mask).text((2, size // 12), line, 255, font)
     return mask
@@ -47,7 +47,7 @@ def stencil(text: str, size: int) -> PIL.Image.Image:
 
 def wrapped(text: str, size: int, width: int, most_lines: int) -> list[str]:
     """Break a text into lines that fit `width`. If it needs more lines, it ends in an ellipsis."""
-    rest, font = " ".join(text[:_MAX_CHARACTERS].split()), _font(size)
+    rest, font = " ".join(text[:_MAX_CHARACTERS].split()), load_font(size)
     lines: list[str] = []
     while rest and len(lines) < most_lines:
         end = len(rest)

@@ -14,7 +14,8 @@ _PR_ROWS = ("tp", "fp", "tn", "fn", "precision", "recall")
 # Materials of three.js. By default a point's size is in the cloud's units, so it can be invisible.
 _POINTS = {"cls": "PointsMaterial", "size": 3, "sizeAttenuation": False}
 _SURFACE = {"cls": "MeshStandardMaterial", "side": 2, "flatShading": True}  # 2 is both sides
-_PLAIN, _WHITE = 0x4292C6, 0xFFFFFF  # a vertex's colour is multiplied by the material's
+_SURFACE["color"] = 0xA0A0A0  # it dims the vertices' colours, which the lights would wash out
+_BLUE = 0x2171B5
 
 
 def render_pr_curve(record: Record, data: bytes | None) -> list[Any]:
@@ -41,7 +42,7 @@ def render_mesh(record: Record, data: bytes | None) -> list[Any]:
     parts = {name: array for name, array in given.items() if array is not None}
     components = sum(1 << MeshPluginData.ContentType.Value(name) for name in parts)
     material = _POINTS if mesh.faces is None else _SURFACE
-    config = {"material": {**material, "color": _PLAIN if mesh.colors is None else _WHITE}}
+    config = {"material": {**material, "color": _BLUE} if mesh.colors is None else material}
     values = []
     for name, array in parts.items():
         shape = (1, *array.shape)

@@ -23,6 +23,9 @@ from sglog.format import (
 
 _HEADER = "# Written by sglog, from the run's records.\n"
 _RECHECK_SECONDS = 2.0
+# The projector's page puts a name into a URL unescaped, so these become characters that look alike.
+_LOOK_ALIKES = {ord(sign): ord(sign) + 0xFEE0 for sign in "#%&+"}  # their full-width forms
+_LOOK_ALIKES |= {code: 0x2400 + code for code in range(32)}  # the symbols for control characters
 
 
 class ProjectorConfig:
@@ -54,7 +57,7 @@ class ProjectorConfig:
         if not (self._is_changed or (self._lacks_files and is_time)):
             return
         whole = [r for r in self._records if all(map(Path.exists, extra_files(r).values()))]
-        self._write((_HEADER + "".join(map(_entry, reversed(whole)))).encode())
+        self._write((_HEADER + "".join(map(_entry, whole))).encode())
         self._is_changed, self._lacks_files = False, len(whole) < len(self._records)
         self._checked_at = time.monotonic()
 
@@ -76,8 +79,9 @@ def _entry(record: Record) -> str:
     It is written by hand because the module with the message's class imports TensorFlow, if any.
     """
     files, meta = record.meta["files"], record.meta
+    name = f"{record.name.translate(_LOOK_ALIKES)}:{record.step:05d}"
     lines = [
-        f"tensor_name: {_quoted(f'{record.name}:{record.step:05d}')}",
+        f"tensor_name: {_quoted(name)}",
         f"tensor_path: {_quoted(files['vectors.tsv'])}",
         f"tensor_shape: [{meta['vectors']}, {meta['dimensions']}]",
     ]
