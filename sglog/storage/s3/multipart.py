@@ -23,6 +23,9 @@ from sglog.storage.s3 import body, errors
 from sglog.storage.s3.client import BucketClient
 from sglog.storage.store import OnBytes
 
+ONE_REQUEST = 8 * 2**20
+"""A file of up to this size moves whole."""
+
 _MIN_PART = 5 * 2**20  # S3's limit, as is the next
 _MAX_PARTS = 10_000
 _USUAL_PART = 16 * 2**20

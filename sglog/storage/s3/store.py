@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import mimetypes
 import os
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from typing import Any, BinaryIO
 
 from botocore import exceptions
@@ -18,11 +19,10 @@ from sglog.storage.frozen_file import FileChangedError, FrozenFile
 from sglog.storage.pool import in_parallel
 from sglog.storage.s3 import body, errors, multipart
 from sglog.storage.s3.client import BucketClient, check_options
+from sglog.storage.s3.download import download
 from sglog.storage.store import OnBytes, Store, StoredFile, ignore_bytes
 
 _SAVED_NS = "sglog-saved-ns"
-_ONE_REQUEST = 8 * 2**20
-_CHUNK = 2**20
 _COPY_PART = 256 * 2**20
 _MAX_COPY_OBJECT = 5 * 10**9
 
@@ -85,7 +85,7 @@ class S3Store(Store):
         upload = earlier = self._uploads.get((os.getpid(), key))
         if not (isinstance(upload, multipart.FileUpload) and upload.is_of(source, saved_ns)):
             self._abort_upload(key)
-            if source.size <= _ONE_REQUEST:
+            if source.size <= multipart.ONE_REQUEST:
                 whole = range(source.size)
                 body.send(
                     self._client, "put_object", source, whole, on_bytes, Key=key, **attributes
@@ -109,37 +109,12 @@ class S3Store(Store):
             return None
 
     def get(self, name: str, target: BinaryIO, on_bytes: OnBytes = ignore_bytes) -> None:
+        get_object = functools.partial(self._call_on, name, "get_object")
         for _ in range(2):
             with contextlib.suppress(FileChangedError):
-                return self._get_version(name, target, on_bytes, in_parts=True)
+                return download(get_object, target, on_bytes, in_parts=True)
         # One request gives one version, however often the object is replaced.
-        self._get_version(name, target, on_bytes, in_parts=False)
-
-    def _get_version(self, name: str, target: BinaryIO, on_bytes: OnBytes, in_parts: bool) -> None:
-        """Download the version that the first answer has. Raises FileChangedError if it goes."""
-        first = self._call_on(name, "get_object")  # it tells the size, and serves the first range
-        size, unread = first["ContentLength"], {0: first["Body"]}
-        is_split = in_parts and size > _ONE_REQUEST
-
-        def read(wanted: range) -> Iterator[bytes]:
-            with _explaining_read_errors(f"{self.url}/{name}"):
-                if (stream := unread.pop(wanted.start, None)) is None:
-                    span = f"bytes={wanted.start}-{wanted.stop - 1}"
-                    answer = self._call_on(name, "get_object", Range=span, IfMatch=first["ETag"])
-                    stream = answer["Body"]
-                    if answer["ETag"] != first["ETag"]:  # a server that ignores IfMatch
-                        raise FileChangedError(f"{self.url}/{name} was replaced")
-                with contextlib.closing(stream):
-                    left = len(wanted)
-                    while left and (chunk := stream.read(min(left, _CHUNK))):
-                        left -= len(chunk)
-                        yield chunk
-                    if len(wanted) == size:
-                        stream.read()  # at the end, boto3 compares the checksum
-
-        parts = ranges.split(size, multipart.part_size(size) if is_split else size or 1)
-        with contextlib.closing(first["Body"]):
-            ranges.download_ranges(parts, read, target, on_bytes)
+        download(get_object, target, on_bytes, in_parts=False)
 
     def copy(self, name: str, new_name: str) -> None:
         head = self._call_on(name, "head_object")
@@ -219,16 +194,3 @@ def _attributes(name: str, saved_ns: int) -> dict[str, Any]:
 def _saved_ns(head: dict[str, Any]) -> int:
     metadata = {key.lower(): value for key, value in head["Metadata"].items()}
     return int(metadata.get(_SAVED_NS) or head["LastModified"].timestamp() * 1e9)
-
-
-@contextlib.contextmanager
-def _explaining_read_errors(url: str) -> Iterator[None]:
-    """Turn boto3's errors into those that `download_ranges` and `get` act on."""
-    try:
-        yield
-    except Exception as error:
-        if errors.status(error) in (412, 416):
-            raise FileChangedError(f"{url} was replaced during its download") from error
-        if errors.is_outage(error):
-            raise ranges.DroppedError(describe_error(error)) from error
-        raise

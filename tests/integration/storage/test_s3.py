@@ -129,6 +129,22 @@ def test_a_download_goes_on_after_a_dropped_connection(store, s3_proxy, size):
     assert Path("back").read_bytes() == data
 
 
+@pytest.mark.parametrize(
+    ("sample_bytes", "seconds", "cut_after", "requests"),
+    [(2**20, 60, None, 1), (2**20, 0, None, 3), (2**22, 60, 2**21, 4)],
+    ids=["fast", "slow", "dropped"],
+)
+def test_a_download_takes_more_connections_unless_one_is_fast(
+    store, s3_proxy, monkeypatch, sample_bytes, seconds, cut_after, requests
+):
+    monkeypatch.setattr("sglog.storage.s3.download._SAMPLE_BYTES", sample_bytes)
+    monkeypatch.setattr("sglog.storage.s3.download._SAMPLE_SECONDS", seconds)
+    put(store, "c.pth", data := noise(13 * 2**20))
+    s3_proxy.requests.clear()
+    s3_proxy.cut_after = cut_after and s3_proxy.sent + cut_after
+    assert store.read("c.pth") == data and len(s3_proxy.requests) == requests
+
+
 def test_a_file_that_is_replaced_all_the_time_still_comes(store, s3_proxy, bucket):
     put(store, "log", noise(LARGE))
     s3_proxy.refuse = lambda request: "if-match" in request.headers and (412, "PreconditionFailed")
