@@ -7,8 +7,9 @@
 | `FolderCheckpoint`  | `add_file(folder)`                | its shards are as when added    |
 | `TrainerCheckpoint` | a trainer, by itself              | its files match the catalogue   |
 
-Uploads, mirrors and downloads ask a checkpoint the questions of `BaseCheckpoint`, and never which
-form it has. A folder travels with a listing of its files' digests, which is sent last.
+Uploads, mirrors and downloads ask a checkpoint the questions of `BaseCheckpoint`, and only the
+`Downloader` also asks if it is sharded. A folder travels with a listing of its files' digests,
+which is sent last.
 """
 
 from __future__ import annotations

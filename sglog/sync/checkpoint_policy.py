@@ -33,7 +33,7 @@ class CheckpointPolicy:
         self._sent_unvouched: set[str] = set()
 
     def follows_stored_save(self, checkpoint: BaseCheckpoint, saved_ns: int) -> bool:
-        """Whether a save follows the stored one. This launch's is, whatever the clocks say."""
+        """Whether a save is newer than the stored one. A save of this launch always counts so."""
         stored, name = self._stored, checkpoint.last_file
         if name not in stored.sizes or saved_ns >= self._local.opened_ns:
             return True
@@ -72,7 +72,7 @@ class CheckpointPolicy:
             stored.keep_aside(name, "another machine has also continued this run")
         elif checkpoint.vouches_for(name):
             self._sent_unvouched.discard(name)
-        elif not self._replaces_its_like(checkpoint, name):
+        elif not self._is_stored_copy_unrecorded(checkpoint, name):
             self._damaged.let_settle(name, version)
             if version[0] == stored.sizes[name]:
                 with self._stored_copy(name) as copy:  # a copied folder has only lost its times
@@ -85,7 +85,7 @@ class CheckpointPolicy:
     def _is_recorded(self, checkpoint: BaseCheckpoint) -> bool:
         return checkpoint.can_vanish or checkpoint.name in self._local.index.checkpoints
 
-    def _replaces_its_like(self, checkpoint: BaseCheckpoint, name: str) -> bool:
+    def _is_stored_copy_unrecorded(self, checkpoint: BaseCheckpoint, name: str) -> bool:
         """Whether the stored copy is no recorded save either, but the user's own, from here."""
         was_sent = name in self._stored.ledger.versions
         return name in self._sent_unvouched or (was_sent and not self._is_recorded(checkpoint))

@@ -81,7 +81,7 @@ class FileSender:
     def put(
         self, name: str, file: FrozenFile, saved_ns: int, check: Callable[[], None] = lambda: None
     ) -> None:
-        """Upload a file that way has been made for. `check` may raise to cancel that."""
+        """Upload a file that `make_way` has approved. `check` may raise to cancel the upload."""
         must_yield = not layout.is_sent_with_records(name)
 
         def on_bytes(count: int) -> None:

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from sglog._util import ErrorReporter, describe_error, safe_join
 from sglog.checkpoints import Retention, delete_save, last_file_of
-from sglog.format import Index, Record, ScalarPoint, is_save
+from sglog.format import KINDS, Index, Record, ScalarPoint, is_save
 from sglog.values import (
     DEFAULT_AXIS,
     Call,
@@ -158,6 +158,9 @@ class Recorder:
         if value.warning:
             message = f"{record.kind} {record.tag!r} {value.warning}."
             self._reporter.warn(f"value {record.tag}", message)
+        if record.kind not in KINDS:  # or no reader and no backend would show it, silently
+            message = f"the kind {record.kind!r} has no row in sglog/format/kinds.py."
+            self._reporter.fail(f"kind {record.kind}", message)
         if carries_counter:  # as it is now: a record that was overtaken must not set it back
             record.meta = {**record.meta, "next_log_step": self.index.log_step}
         try:

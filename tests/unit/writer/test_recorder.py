@@ -38,3 +38,10 @@ def test_a_failed_encode_does_not_stop_the_index_from_being_saved(monkeypatch, w
     assert (summary.scalars, [tag for _, tag, *_ in summary.series]) == ({"x": 5}, ["x"])
     assert points("x") == [(0, 5)]
     assert ["'picture' is lost" in warnings()[0], "1 values" in warnings()[1]] == [True, True]
+
+
+def test_a_kind_that_the_table_lacks_is_reported(logger, monkeypatch, warnings):
+    monkeypatch.setattr("sglog.writer.recorder.KINDS", {})
+    logger.add_text("words", "text")
+    logger.flush()
+    assert warnings() == ["sglog: the kind 'text' has no row in sglog/format/kinds.py."]
