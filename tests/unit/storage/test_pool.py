@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from sglog.storage import in_parallel
+from sglog.storage import in_parallel, threads_kept_ready
 from sglog.storage.pool import THREADS
 
 
@@ -28,6 +28,7 @@ def test_all_items_run_and_the_first_error_is_raised():
     assert sorted(ran) == list(range(100))
 
 
+@threads_kept_ready()  # or an idle one could end just after it was counted
 def test_a_call_does_not_wait_while_another_has_every_thread():
     all_busy, may_end = threading.Barrier(THREADS + 2, timeout=60), threading.Event()
 
