@@ -90,6 +90,15 @@ def log_pictures(
     )
     layers = {"prediction": predicted[0], "truth": masks[0]}
     logger.add_image("valid/masks", images[0], global_step=epoch, masks=layers, class_names=CLASSES)
+    rows = [
+        {
+            "prediction": sglog.Image(image, masks=guess, class_names=CLASSES),
+            "shape": name,
+            "wrong pixels": (guess != mask).sum() // ZOOM**2,
+        }
+        for image, guess, mask, name in zip(images, predicted, masks, names, strict=True)
+    ]
+    logger.add_table("valid/examples", rows, epoch)
 
 
 def log_charts(

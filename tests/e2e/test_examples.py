@@ -33,7 +33,7 @@ def test_digits_with_no_arguments_logs_every_kind():
 def test_shapes_learns_and_logs_each_kind_of_evaluation():
     assert "sglog:" not in python(EXAMPLES / "train_shapes.py", "--epochs=2").stderr
     run = sglog.read_run("runs/shapes")
-    kinds = "scalar image pr_curve confusion_matrix embedding mesh plotly"
+    kinds = "scalar image table pr_curve confusion_matrix embedding mesh plotly"
     assert set(run.tags.values()) == set(kinds.split())
     counts = run.media("valid/confusion").value["counts"]
     assert counts.trace() > counts[0].sum()  # better than calling every pixel background

@@ -14,7 +14,7 @@ from PIL import Image
 from sglog.values.arrays import Array
 from sglog.values.charts.canvas import BLUE, GRID, INK, MUTED, RED, WHITE, Canvas, text_width
 
-_MOST_WITH_COUNTS, _MOST_WITH_NAMES, _LISTED_MISTAKES = 20, 100, 20
+_MOST_WITH_COUNTS, _MOST_WITH_NAMES, _LISTED_MISTAKES = 20, 100, 10
 _NAME_CHARACTERS = 24
 
 
@@ -31,14 +31,15 @@ def draw_confusion_matrix(counts: Array, class_names: Sequence[str]) -> Canvas:
     left, top = 2 * heading + widest + 16, 4 * heading
     right, bottom = left + side, top + side
     mistakes = [] if has_counts else _frequent_mistakes(counts, names)
-    list_width = max((text_width(line, heading) + 2 * heading for line in mistakes), default=0)
     below = (widest if is_upright else size) + 16
-    canvas = Canvas(right + heading + list_width, bottom + below + 2 * heading)
+    list_top, list_size = bottom + below + 2 * heading, 3 * heading // 2
+    width = max([right, *(heading + text_width(line, list_size) for line in mistakes)])
+    canvas = Canvas(width + heading, list_top + 2 * heading * (len(mistakes) + bool(mistakes)))
 
     colours = _colours(counts)
     cells = Image.fromarray(colours).resize((side, side), Image.Resampling.NEAREST)
     canvas.image.paste(cells, (left, top))
-    for at in range(0, classes + 1, 1 if cell >= 8 else classes):
+    for at in range(0, classes + 1, 1 if cell >= 16 else classes):  # finer ones shimmer
         canvas.draw.line([(left + at * cell, top), (left + at * cell, bottom)], GRID)
         canvas.draw.line([(left, top + at * cell), (right, top + at * cell)], GRID)
     if cell < 3:
@@ -60,9 +61,9 @@ def draw_confusion_matrix(counts: Array, class_names: Sequence[str]) -> Canvas:
     canvas.text(centre, 2.7 * heading, legend, heading * 3 // 4, colour=MUTED)
     canvas.text(centre, bottom + below + heading, "Predicted", heading)
     canvas.upright_text(heading, top + side / 2 - heading, "True", heading)
-    for number, line in enumerate(mistakes):
-        y = top + heading * (0.5 + 1.6 * number)
-        canvas.text(right + 2 * heading, y, line, heading, "lm", INK if number else MUTED)
+    for number, line in enumerate(mistakes, 1):  # below: TensorBoard fits a picture by its width
+        y = list_top + 2 * heading * number
+        canvas.text(heading, y, line, list_size, "lm", INK if number > 1 else MUTED)
     return canvas
 
 

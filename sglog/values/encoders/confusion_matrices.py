@@ -16,7 +16,6 @@ from sglog.values.pictures.layers import to_class_names
 
 MAX_CLASSES = 2000
 MAX_ELEMENTS = 2**28
-IGNORED_LABELS = (-1, -100, 255)
 _MANY_CLASSES = 200  # with another id as high as this, 255 is a class too
 
 
@@ -64,6 +63,12 @@ def confusion_matrix_payload(
     return Deferred("confusion_matrix", lambda: _encode(true_ids, predicted.ids(), texts), nbytes)
 
 
+def is_ignored(labels: Array) -> Array:
+    """Return where the labels have a value that training loops use for "no label"."""
+    found: Array = (labels == -1) | (labels == -100) | (labels == 255)  # faster than `np.isin`
+    return found
+
+
 def _to_names(class_names: object) -> dict[int, str]:
     """Return the names by class id, from a list or a dict. An ignored label's name is dropped."""
     if class_names is None:
@@ -90,7 +95,7 @@ def _pair_up(labels: Array, predictions: Array, may_be_binary: bool) -> tuple[_C
                 return _Classes(labels, axis), _Classes(predictions, axis)
         if not are_scores:
             return _Classes(labels), _Classes(predictions)
-        if not (may_be_binary and np.isin(labels, (0, 1, *IGNORED_LABELS)).all()):
+        if not (may_be_binary and ((labels == 0) | (labels == 1) | is_ignored(labels)).all()):
             raise ValueError(
                 "expected one class for each example, with predictions that are class ids or have "
                 "a score per class; got one fraction for each label, which suits only two classes"
@@ -140,7 +145,7 @@ def _binary(scores: Array) -> _Classes:
 
 def _class_count(labels: Array, predicted: _Classes, declared: int, at_least: int) -> int:
     """Check the ids, and return the number of classes: `declared`, or else what the ids need."""
-    is_kept = ~np.isin(labels, IGNORED_LABELS)
+    is_kept = ~is_ignored(labels)
     ids = {"labels": labels[is_kept]}
     if predicted.axis is None:
         ids["predictions"] = predicted.ids()[is_kept]

@@ -12,7 +12,7 @@ import numpy as np
 
 from sglog.values.arrays import Array, finite_part, snapshot
 from sglog.values.charts.pr_curve import draw_pr_curve
-from sglog.values.encoders.confusion_matrices import IGNORED_LABELS, MAX_ELEMENTS
+from sglog.values.encoders.confusion_matrices import MAX_ELEMENTS, is_ignored
 from sglog.values.payload import Deferred, Encoded
 
 MAX_THRESHOLDS = 1001
@@ -51,7 +51,7 @@ def pr_curve_payload(
 def _check_labels(labels: Array) -> None:
     if labels.size and not 0 <= labels.min() <= labels.max() <= 1:
         others = labels[~((labels >= 0) & (labels <= 1))]
-        if (wrong := others[~np.isin(others, IGNORED_LABELS)]).size:
+        if (wrong := others[~is_ignored(others)]).size:
             raise ValueError(
                 f"expected labels of 0 or 1, got {wrong[0]}; labels come before scores, and for "
                 "class k of several, pass labels == k"

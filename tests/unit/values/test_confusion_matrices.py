@@ -60,7 +60,7 @@ def test_255_is_a_class_among_a_thousand_and_the_picture_stays_bounded(logger):
     labels = np.arange(1000)
     logger.add_confusion_matrix("x", labels, labels * 7 % 1000)
     assert (last_data(logger)["counts"] == confusion_matrix(labels, labels * 7 % 1000)).all()
-    assert max(pixels(last_file(logger)).shape) < 2000
+    assert max(pixels(last_file(logger)).shape) < 2500
 
 
 def test_a_diverged_model_does_not_stop_training(logger, warnings):
