@@ -19,9 +19,10 @@ def main() -> None:
     import storage
     import torch
     import training
+    import vision
 
     works = [calls.scalar, calls.tensor, calls.scalars, calls.image, calls.histogram, calls.video]
-    works += [calls.wandb_scalars, calls.wandb_image]
+    works += [calls.wandb_scalars, calls.wandb_image, vision.wandb_layers]
     works += [models.checkpoint, models.watch, training.training]
     works += [scale.start, scale.long_run, many_tags.many_tags, scale.uploads, reading.reading]
     works += [storage.storage]

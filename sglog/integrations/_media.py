@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import io
 import os
 from typing import Any
 
-from sglog._util import describe_value
+from sglog._util import describe_value, with_subject
+from sglog.integrations._wandb_media import from_wandb, with_wandb_layers
 from sglog.loggers import BaseLogger
-from sglog.values import GlobalStep, is_figure, is_tensor
+from sglog.values import GlobalStep, Image, is_figure, is_tensor
 
 
 def numbered(key: str, items: object) -> dict[str, Any]:
@@ -24,13 +26,33 @@ def log_picture(
 ) -> None:
     """Log a path, figure, PIL image, CHW tensor or HWC array, as `wandb.Image` takes them."""
     if isinstance(image, str | os.PathLike):
-        from PIL import Image
+        import PIL.Image
 
-        with Image.open(image) as opened:
+        with PIL.Image.open(image) as opened:
             logger.add_image(tag, opened, global_step=step, caption=caption)
     elif is_figure(image):
         logger.add_figure(tag, image, step)
         if caption:
             logger.add_text(f"{tag} (caption)", caption, step)
     else:
-        logger.add_image(tag, image, "CHW" if is_tensor(image) else "HWC", step, caption=caption)
+        logger.add_image(tag, from_wandb(image), _layout(image), step, caption=caption)
+
+
+def _layout(image: object) -> str:
+    return "CHW" if is_tensor(image) else "HWC"
+
+
+def layered_picture(tag: str, image: Any, boxes: Any, masks: Any, classes: Any) -> Image:
+    """Return a picture that `log_picture` takes, with layers as `wandb.Image` takes them."""
+    import PIL.Image
+
+    try:
+        if is_figure(image):
+            figure, image = image, io.BytesIO()
+            figure.savefig(image, format="png")
+        if isinstance(image, str | os.PathLike | io.BytesIO):
+            with PIL.Image.open(image) as opened:
+                image = opened.copy()
+        return with_wandb_layers(Image(from_wandb(image), _layout(image)), boxes, masks, classes)
+    except (TypeError, ValueError) as error:
+        raise with_subject(repr(tag), error) from None

@@ -14,11 +14,12 @@ from sglog._util import describe_value, log
 from sglog.distributed import multi_process_safe
 from sglog.integrations._evaluation import EvaluationSteps
 from sglog.integrations._extras import needs_extra
-from sglog.integrations._media import log_picture, numbered
+from sglog.integrations._media import layered_picture, log_picture, numbered
+from sglog.integrations._wandb_media import from_wandb
 from sglog.integrations.base import Integration
 from sglog.integrations.checkpoint_follower import CheckpointFollower
 from sglog.loggers import BaseLogger
-from sglog.values import GlobalStep, flatten
+from sglog.values import GlobalStep, flatten, is_instance
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -205,20 +206,31 @@ class LightningLogger(Integration, Logger):
         step: int | None = None,
         *,
         caption: Sequence[str] | None = None,
+        boxes: Sequence[object] | None = None,
+        masks: Sequence[object] | None = None,
+        classes: Sequence[object] | None = None,
     ) -> None:
         """Log pictures.
 
         Args:
             key: The tag. Several items get `key_0`, `key_1` and so on.
-            images: A list of (C, H, W) tensors, (H, W, C) arrays, PIL images, matplotlib figures
-                or paths of image files.
+            images: A list of (C, H, W) tensors, (H, W, C) arrays, PIL images, matplotlib figures,
+                paths of image files, `sglog.Image`s or `wandb.Image`s.
             step: The step. With None, each tag counts its own.
             caption: A caption for each picture.
+            boxes: The boxes of each picture, as `wandb.Image` or `sglog.Image` takes them.
+            masks: The masks of each picture, likewise.
+            classes: For each picture, a list of dicts with a class's "id" and "name".
 
         Raises:
-            TypeError, ValueError: If an item cannot be logged, or `caption` has another length.
+            TypeError, ValueError: If an item cannot be logged, or a list has another length.
         """
-        for tag, image, text in _with_settings(key, images, "caption", caption):
+        options = {"caption": caption, "boxes": boxes, "masks": masks, "classes": classes}
+        columns = [_with_settings(key, images, *option) for option in options.items()]
+        for (tag, image, text), *others in zip(*columns, strict=True):
+            layers = [setting for _, _, setting in others]
+            if any(setting is not None for setting in layers):
+                image = layered_picture(tag, image, *layers)
             log_picture(self.logger, tag, image, self._step(tag, step), text)
 
     @multi_process_safe
@@ -286,14 +298,15 @@ class LightningLogger(Integration, Logger):
         Args:
             key: The tag.
             columns: The name of each column.
-            data: A list of rows.
+            data: A list of rows. A cell can hold media as in `add_table`, a `wandb.Image` or a
+                `wandb.Audio`.
             dataframe: A pandas DataFrame, in place of `data`.
             step: The step. With None, the tag counts its own.
 
         Raises:
             TypeError, ValueError: If the rows do not make a table.
         """
-        rows = data if dataframe is None else dataframe
+        rows = _without_wandb_cells(data, dataframe)
         self.logger.add_table(key, rows, self._step(key, step), columns=columns)
 
     log_text = log_table
@@ -317,6 +330,19 @@ class LightningLogger(Integration, Logger):
         if stage is not None:
             stage.end()
         self.logger.upload()
+
+
+def _without_wandb_cells(data: Any, dataframe: Any) -> Any:
+    """Return a table with its `wandb.Image` and `wandb.Audio` cells as sglog takes them."""
+    if dataframe is not None:
+        data = dataframe
+    if "wandb" not in sys.modules:
+        return data
+    if is_instance(data, "pandas", "DataFrame"):
+        return data.apply(lambda cells: cells.map(from_wandb) if cells.dtype == object else cells)
+    if not isinstance(data, list | tuple):
+        return data
+    return [list(map(from_wandb, row)) if isinstance(row, list | tuple) else row for row in data]
 
 
 def _with_settings(

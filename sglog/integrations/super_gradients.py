@@ -18,6 +18,7 @@ from typing import Any
 from sglog import _compat
 from sglog._util import LoggerError, MissingFileError, log, read_option, to_bool
 from sglog.integrations._extras import needs_extra
+from sglog.integrations._super_gradients_detection import DetectionPredictionLogger
 from sglog.integrations._torn import is_torn
 from sglog.integrations.base import Integration
 from sglog.integrations.checkpoint_follower import copy_atomically
@@ -34,7 +35,7 @@ with needs_extra("super-gradients"):
     from super_gradients.training.utils import HpmStruct, get_param
     from super_gradients.training.utils.callbacks import Callback, PhaseContext
 
-__all__ = ["InterruptionReporter", "SuperGradientsLogger"]
+__all__ = ["DetectionPredictionLogger", "InterruptionReporter", "SuperGradientsLogger"]
 __getattr__ = _compat.renamed_in(__name__)
 
 _KEY = "sglog"
@@ -271,4 +272,5 @@ def _load_from_run_folder(trainer: Trainer) -> None:
 
 BaseSGLogger.register(SuperGradientsLogger)  # else the Trainer warns that nothing reaches the disk
 register_sg_logger(_KEY)(SuperGradientsLogger)
+DetectionPredictionLogger.__module__ = __name__  # so that checkpoints name no private module
 Trainer._load_checkpoint_to_model = _load_from_run_folder

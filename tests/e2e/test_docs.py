@@ -169,3 +169,21 @@ def test_the_commands(resnet):
     assert "resnet18" in printed["ls"] and "best.pth" in printed["show"]
     assert len(printed["export"].splitlines()) == 7 and "arrived" in printed["sync"]
     assert Image.open("valid.png").width > 300
+
+
+def test_boxes_masks_and_media_cells(logger):
+    images, masks = torch.rand(2, 3, 8, 8), torch.randint(3, (2, 8, 8))
+    target = {"boxes": torch.tensor([[1.0, 2, 5, 6]]), "labels": torch.tensor([2])}
+    given = {"image": images[0], "images": images, "masks": masks, "names": ["a", "b"], "epoch": 3}
+    given |= {"xyxy": [[0, 1, 4, 9]], "labels": [1], "scores": [0.5], "target": target}
+    given |= {"logits": torch.randn(3, 8, 8), "class_ids": masks[0], "samples": np.zeros(9)}
+    given |= {"sglog": sglog, "logger": logger}
+    execute(sample("vision.md", "class_names=["), **given)
+    execute(sample("vision.md", "add_images"), **given)
+    execute(sample("vision.md", "add_table"), **given)
+    logger.close()
+    read = execute(sample("vision.md", "read_run"), **given)
+    assert read["found"]["boxes"].tolist() == given["xyxy"]
+    assert read["truth"].tolist() == masks[0].tolist()
+    assert read["again"].masks["prediction"].tolist() == given["logits"].argmax(0).tolist()
+    assert [record["step"] for record in records()] == [3] * 5

@@ -4,6 +4,7 @@ import os
 import shutil
 import signal
 import subprocess
+import wave
 from pathlib import Path
 
 import hydra
@@ -433,3 +434,38 @@ def test_a_new_pickle_names_only_public_classes(logger):
     trainer(logger, callbacks=[watch, Pickling()]).fit(Model())
     expected = ({"LightningLogger", "Watch"}, set())
     assert found[-1] == pickled_names(load_pickle("lightning_main")) == expected
+
+
+def test_boxes_masks_and_media_cells_as_wandbs_logger_takes_them(logger):
+    import pandas as pd
+    import wandb
+
+    picture, ids = np.zeros((10, 20, 3), np.uint8), np.eye(10, 20, dtype=int)
+    corners = {"minX": 0.1, "minY": 0.2, "maxX": 0.5, "maxY": 1}
+    middle = {"middle": [5, 5], "width": 4, "height": 2}
+    data = [
+        {"position": corners, "class_id": 1, "scores": {"confidence": 0.5}},
+        {"position": middle, "domain": "pixel", "class_id": 2, "scores": {"confidence": 1}},
+    ]
+    boxes = {"prediction": {"box_data": data, "class_labels": {1: "car", 2: "bus"}}}
+    masks = {"truth": {"mask_data": ids, "class_labels": {0: "sky", 1: "road"}}}
+    with wave.open("a.wav", "wb") as file:
+        file.setparams((1, 2, 8000, 0, "NONE", ""))
+        file.writeframes(np.arange(9, dtype=np.int16).tobytes())
+    row = [wandb.Image(picture, boxes=boxes, masks=masks, caption="hi"), wandb.Audio("a.wav"), 3]
+
+    adapter = LightningLogger(logger)
+    adapter.log_image("seen", [picture] * 2, boxes=[boxes, sglog.Boxes([])], masks=[masks, ids])
+    adapter.log_table("rows", ["picture", "sound", "n"], [row])
+    adapter.log_table("frame", dataframe=pd.DataFrame([row], columns=["picture", "sound", "n"]))
+    logger.close()
+    run = sglog.read_run(RUN)
+    (cells,), (from_frame,) = (run.media(tag).value["rows"] for tag in ("rows", "frame"))
+    for kept in (run.media("seen_0").value, cells[0], from_frame[0]):
+        layer = kept["boxes"]["prediction"]
+        assert layer["boxes"].tolist() == [[2, 2, 10, 10], [3, 4, 7, 6]]
+        assert (layer["labels"].tolist(), layer["scores"].tolist()) == (["car", "bus"], [0.5, 1])
+        assert (kept["masks"]["truth"] == ids).all() and kept["class_names"][1] == "road"
+    assert (run.media("seen_1").value["masks"]["mask"] == ids).all()
+    assert (RUN / cells[1]["file"]).read_bytes() == Path("a.wav").read_bytes()
+    assert (cells[0]["caption"], from_frame[1]["kind"], from_frame[2]) == ("hi", "audio", 3)

@@ -14,6 +14,8 @@ from processes import python, script
 from readers import event_points, events, manifest, points, records, wandb_media
 from samples import sample
 
+import sglog
+
 TRAINING = """
 import json
 from pathlib import Path
@@ -452,3 +454,56 @@ def test_old_pickles_go_on_logging(pickled_run, monkeypatch):
         assert pickled_names(load_pickle("super_gradients_main")) == public
     """)
     assert points(LOSS) == as_points(seen["losses"])
+
+
+def test_a_detectors_validation_pictures():
+    Path("callback.py").write_text(sample("super-gradients.md", "DetectionPredictionLogger("))
+    reported = run("""
+        from super_gradients.training import models
+        from super_gradients.training.metrics import DetectionMetrics
+        from super_gradients.training.losses import YoloXFastDetectionLoss
+        from super_gradients.training.models.detection_models.yolo_base import (
+            YoloXPostPredictionCallback,
+        )
+        from super_gradients.training.utils.collate_fn import DetectionCollateFN
+
+        pictures = torch.rand(4, 64, 64, 3) * 255
+        pictures[:, 10:30, 20:50] = torch.tensor([255, 0, 0])  # blue
+        targets = torch.tensor([[[n % 2, 35.0, 20, 30, 20]] for n in range(4)])
+        pairs = list(zip(pictures.numpy(), targets.numpy()))
+        loader = torch.utils.data.DataLoader(pairs, 2, collate_fn=DetectionCollateFN())
+        decode = YoloXPostPredictionCallback(conf=0, iou=0.5, max_predictions=5)
+        decoded = []
+
+        class Decoded(Callback):
+            def on_validation_batch_end(self, context):
+                if context.epoch == 1 and not decoded:
+                    decoded.append(decode(context.preds)[0].tolist())
+
+        training_params = dict(
+            max_epochs=2, initial_lr=1e-6, lr_mode="CosineLRScheduler", silent_mode=True,
+            loss=YoloXFastDetectionLoss([8, 16, 32], 2), metric_to_watch="mAP@0.50:0.95",
+            valid_metrics_list=[DetectionMetrics(2, decode, normalize_targets=True)],
+            sg_logger="sglog", save_model=False, average_best_models=False,
+        )
+        exec(Path("callback.py").read_text())
+        by_name = {"DetectionPredictionLogger": {"max_images": 3, "min_score": 0, "tag": "all"}}
+        training_params["phase_callbacks"] += [by_name, Decoded()]
+        model = models.get("yolox_n", num_classes=2)
+        trainer = Trainer("experiment", ckpt_root_dir="checkpoints")
+        trainer.train(model, training_params, loader, loader)
+        report(decoded=decoded[0])
+    """)
+    (folder,) = run_folders()
+    logged = sglog.read_run(folder)
+    tags = [tag for tag, kind in logged.tags.items() if kind == "image"]
+    assert tags == [f"all/{n}" for n in range(3)] + [f"valid/predictions/{n}" for n in range(4)]
+    assert steps((event.step, None) for event in events(folder).Images("all/2")) == [0, 1]
+    kept = logged.media("valid/predictions/3", axis="epoch").value
+    assert kept["data"][20, 30].tolist() == [0, 0, 255] and kept["class_names"][1] == "dog"
+    truth = kept["boxes"]["truth"]
+    assert (truth["boxes"].tolist(), truth["labels"].tolist()) == ([[20, 10, 50, 30]], [1])
+    assert len(kept["boxes"]["prediction"]["boxes"]) == 0  # it is not yet sure of any
+    found = logged.media("all/0").value["boxes"]["prediction"]
+    rows = zip(found["boxes"].tolist(), found["scores"], found["labels"], strict=True)
+    assert [[*box, score, label] for box, score, label in rows] == reported["decoded"] != []

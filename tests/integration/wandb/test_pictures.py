@@ -1,6 +1,7 @@
 """W&B gets layers and media cells as its own classes make them from the same data."""
 
 import json
+import shutil
 
 import numpy as np
 import pytest
@@ -110,3 +111,16 @@ def test_what_the_clients_classes_refuse_still_arrives(wandb_server):
     assert payloads(sent, "wide")[0]["path"] == drawn.tolist()
     (artifact,) = wandb_server.artifacts
     assert {"png", "wav"} <= {name.rpartition(".")[2] for name in artifact.files}
+
+
+def test_layers_and_cells_come_from_storage_on_a_new_machine(wandb_server, tmp_path):
+    stored = {"storage_location": tmp_path / "store"}
+    with sglog.TensorBoardLogger(**stored) as logger:
+        logger.log({TAG: ours(), "table": [{"picture": ours()}]})
+    shutil.rmtree(RUN)
+    sglog.WandbLogger(**stored, resumed=True, strict=True).close()
+    (sent,) = wandb_server.runs
+    (cell,) = table_of(wandb_server, sent)[2][0]
+    for picture in (payloads(sent, TAG)[0], cell):
+        assert picture["path"] == PIXELS.tolist()
+        assert picture["masks"]["prediction"]["path"] == MASK.tolist()
