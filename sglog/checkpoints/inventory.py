@@ -111,7 +111,8 @@ class CheckpointInventory:
         index = self._index
         meta = index.checkpoints.get(name)
         was_removed = meta is None and name in index.numbered
-        return FileCheckpoint(self._folder, name, meta, name in index.files, was_removed)
+        earlier = index.earlier_saves.get(name, {})
+        return FileCheckpoint(self._folder, name, meta, name in index.files, was_removed, earlier)
 
     def superseded(
         self,
@@ -155,15 +156,16 @@ class CheckpointInventory:
         numbered = (name for name, meta in checkpoints.items() if meta["numbered"])
         kept = {name for name in numbered if name in whole or self._is_local(name)}
         arrived = {name for name in kept & whole if last_files[name] not in unsent}
-        if kept and arrived == kept:
-            return removed
         good = arrived | whole.intersection(removed)
         in_store = {n: {**meta, "numbered": True} for n, meta in saves.items() if n in good}
+        retention = Retention.recorded(index.retention)
+        if kept and arrived == kept:  # but the successor of a best one may have been lost
+            return [name for name in removed if name not in retention.best(in_store)]
         # The shards of an upload that was cut short go once a later save is there.
         order, newest = list(saves), next(reversed(in_store), None)
         overtaken = order[: order.index(newest)] if newest else []
         partial = [name for name in removed if name not in whole and name in overtaken]
-        return [*partial, *Retention.recorded(index.retention).surplus_in_store(in_store, kept)]
+        return [*partial, *retention.surplus_in_store(in_store, kept)]
 
     def _replaced_shards(
         self, stored: Collection[str], shards: Mapping[str, list[str]], unsent: Container[str]

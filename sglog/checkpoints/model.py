@@ -17,8 +17,8 @@ from __future__ import annotations
 import abc
 import contextlib
 import functools
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from sglog._util import safe_join
@@ -127,6 +127,8 @@ class FileCheckpoint(BaseCheckpoint):
     """Whether it was given to `add_file`."""
     was_removed: bool = False
     """Whether retention has removed it. A folder that was left behind can still have it."""
+    earlier_saves: Mapping[str, int] = field(default_factory=dict)
+    """The time of each recorded save of this name before the last, by its digest."""
 
     @property
     def is_folder(self) -> bool:
@@ -138,11 +140,11 @@ class FileCheckpoint(BaseCheckpoint):
     def is_wanted(self, save_checkpoints_remote: bool, earlier_run_ns: int) -> bool:
         if self.was_added:
             return True
-        is_this_runs = self.meta is not None or self.path.stat().st_mtime_ns > earlier_run_ns
+        is_this_runs = self.meta is not None or self.recorded_save_ns() > earlier_run_ns
         return save_checkpoints_remote and is_this_runs and not self.was_removed
 
     def recorded_save_ns(self) -> int:
-        return fingerprint.saved_ns(self.path, self.meta)
+        return fingerprint.saved_ns(self.path, self.meta, self.earlier_saves)
 
     def recorded_size(self) -> int | None:
         return self.meta["bytes"] if self.meta else None

@@ -53,16 +53,24 @@ class Retention:
         numbered = {n: meta for n, meta in checkpoints.items() if meta["numbered"] and exists(n)}
         kept = set(list(numbered)[::-1][: self.keep_last or 0])
         if self.keep_best:
-            judged = {n: m for n, m in numbered.items() if m.get("metric") == self.best_metric}
-            sign = 1 if self.best_mode == "min" else -1
-            scores = {name: sign * float(meta["score"]) for name, meta in judged.items()}
-            ranked = sorted(
-                (n for n in scores if not math.isnan(scores[n])), key=scores.__getitem__
-            )
-            if not ranked and not kept:  # a misspelt metric must not cost every checkpoint
+            best = self.best(numbered)
+            if not best and not kept:  # a misspelt metric must not cost every checkpoint
                 return []
-            kept.update(ranked[: self.keep_best], numbered.keys() - judged.keys())
+            kept.update(best, numbered.keys() - self._scores(numbered).keys())
         return [name for name in numbered if name not in kept]
+
+    def best(self, checkpoints: Mapping[str, Meta]) -> list[str]:
+        """Return the names that `keep_best` keeps. On a tie, the earlier save is the better."""
+        scores, sign = self._scores(checkpoints), 1 if self.best_mode == "min" else -1
+        ranked = (name for name, score in scores.items() if not math.isnan(score))
+        return sorted(ranked, key=lambda name: sign * scores[name])[: self.keep_best or 0]
+
+    def _scores(self, checkpoints: Mapping[str, Meta]) -> dict[str, float]:
+        return {
+            name: float(meta["score"])
+            for name, meta in checkpoints.items()
+            if "score" in meta and meta.get("metric") == self.best_metric
+        }
 
     def surplus_in_store(self, stored: Mapping[str, Meta], kept: Collection[str]) -> list[str]:
         """Return the names to delete from a store that still lacks some of the `kept` checkpoints.

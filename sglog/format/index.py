@@ -60,6 +60,7 @@ class IndexSummary:
     """NaN and the infinities are text."""
     checkpoints: dict[str, dict[str, Any]]
     checkpoints_saved: int
+    earlier_saves: dict[str, dict[str, int]] = field(default_factory=dict)
     removed: list[str]
     numbered: dict[str, dict[str, Any]] = field(default_factory=dict)
     retention: dict[str, Any] = field(default_factory=dict)
@@ -131,6 +132,8 @@ class Index:
     """The meta of each checkpoint by its name in the run folder, in the order of saving."""
     checkpoints_saved: int = 0
     """How many saves there have been, including those since replaced or removed."""
+    earlier_saves: dict[str, dict[str, int]] = field(default_factory=dict)
+    """By a file's name, the time of each save that has been replaced, by that save's digest."""
     removed: list[str] = field(default_factory=list)
     """The checkpoints that were removed, and not saved again since."""
     numbered: dict[str, dict[str, Any]] = field(default_factory=dict)
@@ -312,8 +315,11 @@ class Index:
             if last_save.get("sharded"):
                 self.files.pop(name, None)
                 self.folders.pop(name, None)
+            self.earlier_saves.pop(name, None)
             self.removed.append(name)
             return
+        if last_save and not last_save.get("sharded"):
+            self.earlier_saves.setdefault(name, {})[last_save["digest"]] = last_save["mtime_ns"]
         self.checkpoints[name] = dict(record.meta)
         self.checkpoints_saved += 1
         if name in self.removed:

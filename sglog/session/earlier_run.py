@@ -9,7 +9,7 @@ import sys
 from pathlib import Path
 
 from sglog._util import atomic, log
-from sglog.checkpoints import trainer_checkpoints
+from sglog.checkpoints import delete_save, trainer_checkpoints
 from sglog.format import Index, layout, move_into, new_previous_folder
 
 # sglog replaces checkpoints, which leaves a hard link alone, but a user's own torch.save would
@@ -61,6 +61,14 @@ def set_aside(folder: Path) -> int | None:
         _break_hard_links(target / name)
     log.warning("sglog: the earlier run in this folder is now in %s", target)
     return last_write
+
+
+def move_aside_whole(folder: Path) -> None:
+    """Set the run aside, and leave none of its checkpoints for another run to take for its own."""
+    saves = [*Index.load(folder).checkpoints, *filter(layout.is_checkpoint, os.listdir(folder))]
+    set_aside(folder)
+    for name in saves:  # previous/ has their copies
+        delete_save(folder, name)
 
 
 def _break_hard_links(checkpoint: Path) -> None:

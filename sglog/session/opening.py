@@ -31,7 +31,7 @@ class StorageProbe:
         """Bring the folder up to the stored run. Only one without a run waits for the answer."""
         if self._store and not (self.is_silent and (folder / layout.MANIFEST).is_file()):
             with self._tolerating_silence(self._store):
-                return restore(self._store, folder)
+                return restore(self._store, folder, lambda: earlier_run.move_aside_whole(folder))
         return None
 
     @contextlib.contextmanager

@@ -7,15 +7,9 @@
 
 from __future__ import annotations
 
-import contextlib
 import filecmp
-import uuid
-from collections.abc import Iterator
-from pathlib import Path
 
-from sglog._util import atomic
 from sglog.checkpoints import BaseCheckpoint, integrity
-from sglog.format import layout
 from sglog.storage import OnBytes, Version
 from sglog.sync.damaged_files import DamagedFiles
 from sglog.sync.stored_run import StoredRun
@@ -35,13 +29,17 @@ class CheckpointPolicy:
     def follows_stored_save(self, checkpoint: BaseCheckpoint, saved_ns: int) -> bool:
         """Whether a save is newer than the stored one. A save of this launch always counts so."""
         stored, name = self._stored, checkpoint.last_file
+        if not saved_ns:  # an earlier run has left it here
+            return name not in stored.sizes and not self._is_recorded(checkpoint)
         if name not in stored.sizes or saved_ns >= self._local.opened_ns:
             return True
         if saved_ns > (stored.store.saved_ns(name) or 0):
             return True
         if checkpoint.is_folder or stored.sizes[name] >= checkpoint.path.stat().st_size:
             return False
-        with self._stored_copy(name) as copy:  # it is smaller, and so perhaps cut short
+        with stored.downloaded(
+            name, self._on_bytes
+        ) as copy:  # it is smaller, and so perhaps cut short
             if damage := integrity.find_damage(copy, is_torch_file=True):
                 stored.keep_aside(name, f"a checkpoint in remote storage is damaged ({damage})")
         return damage is not None
@@ -68,14 +66,14 @@ class CheckpointPolicy:
         stored, path = self._stored, self._local.folder / name
         if name not in stored.sizes:
             return True
-        if name in stored.of_other_machines and version[1] >= self._local.opened_ns:
+        if stored.is_anothers(name):
             stored.keep_aside(name, "another machine has also continued this run")
         elif checkpoint.vouches_for(name):
             self._sent_unvouched.discard(name)
         elif not self._is_stored_copy_unrecorded(checkpoint, name):
             self._damaged.let_settle(name, version)
             if version[0] == stored.sizes[name]:
-                with self._stored_copy(name) as copy:  # a copied folder has only lost its times
+                with stored.downloaded(name, self._on_bytes) as copy:  # as in a copied folder
                     if filecmp.cmp(path, copy, shallow=False):
                         return False
             stored.keep_aside(name, f"{path} is not a save that was recorded")
@@ -89,12 +87,3 @@ class CheckpointPolicy:
         """Whether the stored copy is no recorded save either, but the user's own, from here."""
         was_sent = name in self._stored.ledger.versions
         return name in self._sent_unvouched or (was_sent and not self._is_recorded(checkpoint))
-
-    @contextlib.contextmanager
-    def _stored_copy(self, name: str) -> Iterator[Path]:
-        path = self._local.folder / layout.PRIVATE / (atomic.TEMPORARY_PREFIX + uuid.uuid4().hex)
-        try:
-            self._stored.store.download(name, path, durable=False, on_bytes=self._on_bytes)
-            yield path
-        finally:
-            path.unlink(missing_ok=True)

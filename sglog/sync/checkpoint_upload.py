@@ -58,7 +58,8 @@ class CheckpointUpload:
         self, versions: dict[str, Version], contents: dict[str, Version], policy: CheckpointPolicy
     ) -> set[str]:
         """Return the files whose stored copy is as good or better, and make way for the others."""
-        if self._saved_ns and not policy.follows_stored_save(self.checkpoint, self._saved_ns):
+        saved_ns = self._saved_ns
+        if saved_ns is not None and not policy.follows_stored_save(self.checkpoint, saved_ns):
             return set(versions)
         return {
             name

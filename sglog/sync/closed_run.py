@@ -6,7 +6,7 @@ import contextlib
 from collections.abc import Iterator
 from pathlib import Path
 
-from sglog._util import ErrorReporter, LoggerError, NoAnswerError, log
+from sglog._util import ErrorReporter, LoggerError, NoAnswerError
 from sglog.backends import Backend
 from sglog.checkpoints import Retention
 from sglog.format import FolderLock, Manifest, layout
@@ -75,8 +75,6 @@ class ClosedRun:
         """
         sync = SyncManager(self._local, backends, store, self._deferred)
         sync.finish(self._local.manifest.status, timeout, insist=True)
-        if store and sync.uploader and (url := sync.uploader.store.url) != store.url:
-            log.warning("sglog: %s holds a later run, so this one goes to %s", store.url, url)
         lacks = [line for line, _ in sync.unsynced()]
         for name in sync.uploader.damaged_checkpoints() if sync.uploader and not lacks else ():
             sync.download(name)
@@ -90,6 +88,6 @@ def _repair(folder: Path) -> DeferredFiles | None:
         if store := open_store(
             manifest.settings.storage_location, manifest.experiment_name, folder
         ):
-            restored = restore(store, folder, take_later_launches=False)
+            restored = restore(store, folder)
             return restored.deferred if restored else None
     return None

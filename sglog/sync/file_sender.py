@@ -35,7 +35,9 @@ class FileSender:
         self.pacing = LogPacing([local.recorder.journal, local.events])
         self.progress = UploadProgress()
         self.damaged = DamagedFiles(self.stored, local, lambda: self.requests.is_closing)
-        self.replacement = ReplacementPolicy(local.folder, self.stored, self.damaged)
+        self.replacement = ReplacementPolicy(
+            local.folder, self.stored, self.damaged, self.progress.count_step
+        )
         self.is_stopped = False
         self.records_first_until = 0.0
         """Until then, by `time.monotonic`, all other files leave the link to the records."""
@@ -70,7 +72,9 @@ class FileSender:
         is_users = _is_users_larger_file(name, path.stat().st_size)
         with FrozenFile(path, may_grow=not (is_users and is_automatic)) as file:
             size, changed_ns = file.version
-            as_sent = checksum(path, size) if is_users or layout.grows(name) else None
+            as_sent = (
+                checksum(path, size) if layout.grows(name) or not layout.is_reserved(name) else None
+            )
             if not self.replacement.make_way(name, file.version):
                 return self.skip(name, file.version)
             self.put(name, file, changed_ns)

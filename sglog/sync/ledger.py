@@ -24,6 +24,7 @@ class _LedgerFile:
     url: str
     files: dict[str, Version]
     checksums: dict[str, tuple[int, int]] = field(default_factory=dict)
+    contested: list[str] = field(default_factory=list)
 
 
 @dataclass
@@ -53,7 +54,9 @@ class Ledger:
         self.versions = dict(self._saved.files)
         """Of each local file that needs no sending."""
         self.checksums = dict(self._saved.checksums)
-        """The size and CRC-32 of each stored log."""
+        """The size and CRC-32 of each log and each file of the user's, as it was last stored."""
+        self.contested = set(self._saved.contested)
+        """The stored files that a launch which this folder missed may have written."""
         self.unsent: Container[str] = _Unsent(folder, self.versions)
         """The local files whose present version is not in `versions`."""
         self._saved_at = 0.0
@@ -67,11 +70,12 @@ class Ledger:
     def mark_fetched(self, name: str) -> None:
         """Record that a local file has just come from the store, so that it need not go back."""
         self.versions[name] = version = version_of((self._folder / name).stat())
+        self.contested.discard(name)
         if layout.grows(name):
             self.checksums[name] = checksum(self._folder / name, version[0])
 
     def extends_stored(self, name: str, stored_size: int) -> bool:
-        """Whether a local log is known, without a download, to begin with its stored copy."""
+        """Whether a local file is known, without a download, to begin with its stored copy."""
         known = self.checksums.get(name)
         is_current = known is not None and known[0] == stored_size
         return is_current and known == checksum(self._folder / name, stored_size)
@@ -84,7 +88,8 @@ class Ledger:
     def save(self) -> None:
         """Write the ledger, if it has changed."""
         with self._lock, contextlib.suppress(OSError):  # the writer reports a full disk
-            current = _LedgerFile(self._url, self.versions.copy(), self.checksums.copy())
+            contested = sorted(self.contested.copy())
+            current = _LedgerFile(self._url, self.versions.copy(), self.checksums.copy(), contested)
             if current != self._saved:
                 write_json(self._path, vars(current), durable=False, indent=None)
                 self._saved, self._saved_at = current, time.monotonic()

@@ -3,7 +3,8 @@
 - A log is replaced only by one that begins with it. Otherwise the store gets the entries of both.
 - A media file is replaced only by one that has the digest that it is named by.
 - A zip archive, such as `torch.save` writes, is not replaced by one that is cut short.
-- Any other file is kept under previous/ before a blank one replaces it.
+- Any other file is first kept under previous/, if this folder has never had it, or if the local one
+  has been emptied, zeroed or cut short.
 
 Checkpoints have further rules, in `checkpoint_policy`.
 """
@@ -16,17 +17,22 @@ from pathlib import Path
 from sglog._util import load_json
 from sglog.checkpoints import integrity
 from sglog.format import layout, merge_logs
-from sglog.storage import Version
+from sglog.storage import OnBytes, Version
 from sglog.sync.damaged_files import DamagedFiles
+from sglog.sync.ledger import checksum
 from sglog.sync.stored_run import StoredRun
 
 
 class ReplacementPolicy:
     """Decides whether a local file is uploaded over a stored one."""
 
-    def __init__(self, folder: Path, stored: StoredRun, damaged: DamagedFiles) -> None:
+    def __init__(
+        self, folder: Path, stored: StoredRun, damaged: DamagedFiles, on_bytes: OnBytes
+    ) -> None:
+        """`on_bytes` is told of the bytes that are downloaded to compare them."""
         self._folder, self._stored, self._damaged = folder, stored, damaged
-        self._blank: set[str] = set()
+        self._on_bytes = on_bytes
+        self._kept_aside: set[str] = set()  # once a launch is enough for a file that often shrinks
 
     def make_way(self, name: str, version: Version) -> bool:
         """Return whether to upload this version of a file, having done what must come first.
@@ -46,15 +52,32 @@ class ReplacementPolicy:
         if layout.is_rewritten(name) and name.endswith(".json") and load_json(path, dict) is None:
             self._damaged.hold_back(name, version, "it is not JSON")
             return False
-        if not integrity.is_blank(path):
-            if damage := integrity.find_damage(path):
-                self._damaged.hold_back(name, version, damage)
-                return False
-            self._blank.discard(name)
-        elif self._stored.sizes[name] and name not in self._blank:
+        if layout.is_reserved(name):
+            return True
+        return self._make_way_for_users_file(name, version)
+
+    def _make_way_for_users_file(self, name: str, version: Version) -> bool:
+        stored, path, size = self._stored, self._folder / name, version[0]
+        is_anothers, is_blank = stored.is_anothers(name), integrity.is_blank(path)
+        if is_anothers and stored.ledger.checksums.get(name) == checksum(path, size):
+            return False  # it is as this folder once sent it, so the stored one is later
+        if not is_blank and (damage := integrity.find_damage(path)):
+            self._damaged.hold_back(name, version, damage)
+            return False
+        is_unknown = is_anothers or name not in stored.ledger.versions
+        has_shrunk = is_blank or size < 0.9 * stored.sizes[name]
+        if not is_unknown and (not has_shrunk or name in self._kept_aside):
+            return True
+        with stored.downloaded(name, self._on_bytes) as copy:
+            common = min(size, held := copy.stat().st_size)
+            begins_alike = checksum(copy, common) == checksum(path, common)
+        if begins_alike and size >= held:
+            return size > held
+        if is_unknown or is_blank or begins_alike:
             self._damaged.let_settle(name, version)
-            self._stored.keep_aside(name, f"{path} has become blank")
-            self._blank.add(name)
+            reason = "was not made from its stored copy" if is_unknown else "has lost its contents"
+            stored.keep_aside(name, f"{path} {reason}")
+            self._kept_aside.add(name)
         return True
 
     def _make_way_for_log(self, name: str, size: int) -> bool:

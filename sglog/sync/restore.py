@@ -7,6 +7,7 @@ logs. Old media and event files follow in the background, and checkpoints on req
 from __future__ import annotations
 
 import os
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -50,11 +51,13 @@ class Restored:
     deferred: DeferredFiles
 
 
-def restore(store: Store, folder: Path, take_later_launches: bool = True) -> Restored | None:
+def restore(
+    store: Store, folder: Path, set_aside: Callable[[], None] | None = None
+) -> Restored | None:
     """Fetch and repair what `folder` needs to go on with the stored run, if that is its own.
 
-    Without `take_later_launches`, a folder whose run was continued elsewhere is only repaired.
-    The caller holds the folder's lock.
+    A resume passes `set_aside`, which empties the folder if a later run has taken its name. Without
+    it, a folder whose run went on elsewhere is only repaired. The caller holds the folder's lock.
 
     Raises:
         LoggerError: The folder holds no run, and storage cannot be read to tell if there is one.
@@ -71,15 +74,23 @@ def restore(store: Store, folder: Path, take_later_launches: bool = True) -> Res
         seconds = ANSWER_SECONDS if local else _ANSWER_SECONDS_WITHOUT_A_RUN
         data = call_within(seconds, lambda: store.read(layout.MANIFEST))
         remote = None if data is None else Manifest.parse(data, f"{store.url}/{layout.MANIFEST}")
+        if set_aside and local and remote and staleness.is_later_run(remote, local):
+            log.warning(
+                "sglog: %s holds a later run than %s, and that is resumed", store.url, folder
+            )
+            set_aside()
+            local = None
         if remote is None or (local and local.id != remote.id):
             return None
         restorer = _Restorer(RunStore(store, remote.id), folder)
         if damage and not restorer.shares_records():
             return None
-        if local and remote.launches_unknown_to(local) and not take_later_launches:
+        if local and remote.launches_unknown_to(local) and not set_aside:
             restorer.limit_to_own_files()
             return restorer.restore(is_stale=False)
         is_stale = local is None or restorer.is_stale(local, remote)
+        if local and is_stale:
+            restorer.contest(has_diverged=bool(local.launches_unknown_to(remote)))
         restored = restorer.restore(is_stale)
         if damage:
             restorer.keep_damaged(layout.MANIFEST)
@@ -118,6 +129,9 @@ class _Restorer:
 
     def is_stale(self, local: Manifest, remote: Manifest) -> bool:
         return staleness.is_stale(self._folder, local, remote, self._sizes, self._ledger)
+
+    def contest(self, has_diverged: bool) -> None:
+        staleness.contest(self._ledger, self._sizes, has_diverged)
 
     def limit_to_own_files(self) -> None:
         """Leave out whatever another launch has written, or may have rewritten."""

@@ -11,6 +11,7 @@ from __future__ import annotations
 
 import contextlib
 import os
+from collections.abc import Container
 from dataclasses import dataclass
 from typing import BinaryIO
 
@@ -43,8 +44,11 @@ class RunStore(Store):
         self._has_list = self._refuses_deletes = False
         self._locks = NamedLocks()
 
-    def files(self) -> dict[str, StoredFile]:
-        """Return the run's files: none of earlier runs, nor of one such as `sweep/3` in `sweep`."""
+    def files(self, sent: Container[str] = ()) -> dict[str, StoredFile]:
+        """Return the run's files: none of earlier runs, nor of one such as `sweep/3` in `sweep`.
+
+        Those that it has `sent` are its own, even where they lie among such a run's.
+        """
         stored = self._store.files()
         self._has_list = layout.LEFTOVERS in stored
         self._earlier_runs = self._read_list() if self._has_list else []
@@ -61,7 +65,8 @@ class RunStore(Store):
         return {
             name: file
             for name, file in stored.items()
-            if not (name.startswith(foreign) or name in leftovers or name == layout.LEFTOVERS)
+            if name in sent or layout.is_media(name) or not name.startswith(foreign)
+            if name not in leftovers and name != layout.LEFTOVERS
         }
 
     def _read_list(self) -> list[_EarlierRun]:

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 
+from sglog.checkpoints import is_part_of_a_save
 from sglog.format import Launch, Manifest, layout
 from sglog.sync.ledger import Ledger
 
@@ -25,6 +26,25 @@ def is_stale(
         for name, size in sizes.items()
         if layout.SEGMENT.fullmatch(name)
     )
+
+
+def is_later_run(remote: Manifest, local: Manifest) -> bool:
+    """Whether storage holds another run, which was begun or continued after the folder's."""
+    is_later = remote.last_started > local.last_started or (remote.created or "") > (
+        local.created or ""
+    )
+    return remote.id != local.id and is_later
+
+
+def contest(ledger: Ledger, stored: Iterable[str], has_diverged: bool) -> None:
+    """Note which stored files a stale folder must not simply overwrite.
+
+    These are the user's own, and the checkpoints too if the folder `has_diverged`: if it has also
+    had a launch, which did not know of those in storage.
+    """
+    for name in stored:
+        if has_diverged if is_part_of_a_save(name) else not layout.is_reserved(name):
+            ledger.contested.add(name)
 
 
 def merge_launches(local: Manifest | None, remote: Manifest) -> Manifest:

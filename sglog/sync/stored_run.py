@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import contextlib
 import threading
 import uuid
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from pathlib import Path
 
-from sglog._util import log
-from sglog.checkpoints import is_part_of_a_save, saved_with
+from sglog._util import atomic, log
+from sglog.checkpoints import saved_with
 from sglog.format import Manifest, layout, unnamed_label
 from sglog.storage import FrozenFile, OnBytes, Store, ignore_bytes
 from sglog.sync import staleness
@@ -26,8 +28,6 @@ class StoredRun:
         """Whether the store is known to hold this run, and no other."""
         self.surveys = 0
         """How many surveys have found that something must be sent again."""
-        self.of_other_machines: set[str] = set()
-        """The stored checkpoints that a launch unknown to this folder may have saved."""
         self.is_ahead = False
         """Whether the run has since gone on elsewhere. Nothing may then be rolled back."""
         self._off_limits: set[str] = set()
@@ -51,6 +51,23 @@ class StoredRun:
         """Whether a file is still this folder's to send, and not a later launch's."""
         return name not in self._off_limits
 
+    def is_anothers(self, name: str) -> bool:
+        """Whether a launch that this folder missed has written the stored file."""
+        if name not in self.ledger.contested:
+            return False
+        sent = self.ledger.versions.get(name)
+        return sent is None or self.store.saved_ns(name) != sent[1]
+
+    @contextlib.contextmanager
+    def downloaded(self, name: str, on_bytes: OnBytes) -> Iterator[Path]:
+        """Yield a temporary local copy of a stored file, to compare it."""
+        path = self._folder / layout.PRIVATE / (atomic.TEMPORARY_PREFIX + uuid.uuid4().hex)
+        try:
+            self.store.download(name, path, durable=False, on_bytes=on_bytes)
+            yield path
+        finally:
+            path.unlink(missing_ok=True)
+
     def survey(self) -> bool:
         """Ask the store what it holds, and claim it for this run. Return whether that is news.
 
@@ -59,7 +76,7 @@ class StoredRun:
         """
         with self._lock:
             remote = self._take_name()
-            sizes = {name: file.size for name, file in self.store.files().items()}
+            sizes = {name: file.size for name, file in self.store.files(self.sizes).items()}
             if remote is not None:
                 self._look_for_other_launches(remote, sizes)
             changed = [name for name, size in self.sizes.copy().items() if sizes.get(name) != size]
@@ -80,8 +97,10 @@ class StoredRun:
     def _take_name(self) -> Manifest | None:
         """Make the stored run.json this run's. Return it, unless it had to be written."""
         manifest, remote = self._manifest, read_manifest(self._plain_store)
-        if remote and remote.id != manifest.id and remote.last_started > manifest.last_started:
+        if remote and staleness.is_later_run(remote, manifest):
+            url = self.store.url
             self._move_to(self._plain_store.child(f"{layout.PREVIOUS}/{manifest.label}"))
+            log.warning("sglog: %s holds a later run, so this one goes to %s", url, self.store.url)
             self.surveys += 1
             remote = read_manifest(self._plain_store)
         if remote and remote.id == manifest.id:
@@ -106,7 +125,8 @@ class StoredRun:
         else:
             is_stale = staleness.is_stale(self._folder, local, remote, sizes, self.ledger)
         if is_stale:
-            self.of_other_machines = set(filter(is_part_of_a_save, sizes))
+            staleness.contest(self.ledger, sizes, has_diverged=True)
+            self.ledger.save()  # the next launch could no longer tell
             self.is_ahead = remote.last_started >= local.last_started
         if is_stale and self.is_ahead:
             self._off_limits = set(filter(layout.is_shared_by_launches, sizes))
@@ -118,20 +138,21 @@ class StoredRun:
 
     def _record(self, name: str, source: FrozenFile) -> None:
         self.sizes[name], self.ledger.versions[name] = source.version[0], source.version
+        self.ledger.contested.discard(name)
 
     def keep_aside(self, name: str, reason: str) -> None:
         """Copy a stored file under previous/, before something of doubtful worth replaces it."""
         target = f"{layout.PREVIOUS}/{unnamed_label()}-{uuid.uuid4().hex[:6]}"
         for file in saved_with(name, self.sizes.copy()):
             self.store.copy(file, f"{target}/{file}")
-            self.of_other_machines.discard(file)
+            self.ledger.contested.discard(file)
         message = "sglog: %s. The stored %s is kept in %s/%s"
         log.warning(message, reason, name, self.store.url, target)
 
     def delete(self, names: Iterable[str]) -> None:
         """Delete superseded files in order, unless another launch may count on them."""
         for name in () if self.is_ahead else names:
-            if name not in self.of_other_machines and self.store.delete_if_allowed(name):
+            if not self.is_anothers(name) and self.store.delete_if_allowed(name):
                 self.sizes.pop(name, None)
                 self.ledger.versions.pop(name, None)
 
