@@ -30,6 +30,9 @@ class DeferredFiles:
     def __len__(self) -> int:
         return len(self._names)
 
+    def __contains__(self, name: object) -> bool:
+        return name in self._names
+
     def event_files(self) -> list[str]:
         """Return the names of the event files that are still to come."""
         return list(filter(layout.is_event_file, self._names.copy()))

@@ -87,6 +87,7 @@ class Outputs:
 
     def close(self) -> None:
         """Sync what was flushed, save the index and close the files."""
+        self._try(self.events.projector.close)
         self.sync()
         self._save_index()
         for log in self._logs:

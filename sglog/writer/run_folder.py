@@ -40,6 +40,7 @@ class OpenRunFolder:
         self.opened_ns = time.time_ns()
         self.index = Index.load(folder)
         self.events = EventFile(folder, self.index, deferred.event_files() if deferred else ())
+        self.events.projector.to_come = deferred or ()
         if follows_a_kill:
             self._backfill(deferred)
         self._lock = lock

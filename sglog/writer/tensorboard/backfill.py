@@ -24,6 +24,9 @@ _BYTES_A_FLUSH = 2**20
 class DeferredHistory(Protocol):
     """The run's media and event files that are still only in storage."""
 
+    def __contains__(self, name: object, /) -> bool:
+        """Whether the file of this name in the run is among them."""
+
     def event_files(self) -> list[str]:
         """Return the names of those event files."""
 

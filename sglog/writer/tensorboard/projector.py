@@ -7,6 +7,7 @@ the folder can be moved.
 from __future__ import annotations
 
 import time
+from collections.abc import Container
 from pathlib import Path
 
 from sglog._util import atomic, log
@@ -14,7 +15,6 @@ from sglog.format import (
     Index,
     Position,
     Record,
-    extra_files,
     journal,
     layout,
     move_into,
@@ -32,6 +32,8 @@ class ProjectorConfig:
     """Keeps the file up to date, on the writer thread. A run without embeddings has none."""
 
     def __init__(self, folder: Path, index: Index) -> None:
+        self.to_come: Container[str] = ()
+        """The names of the files that are still to be fetched from storage."""
         self._folder = folder
         self._records: list[Record] = []
         self._is_changed = self._lacks_files = False
@@ -54,9 +56,20 @@ class ProjectorConfig:
         with one missing file, the projector shows no run at all.
         """
         is_time = force or time.monotonic() > self._checked_at + _RECHECK_SECONDS
-        if not (self._is_changed or (self._lacks_files and is_time)):
-            return
-        whole = [r for r in self._records if all(map(Path.exists, extra_files(r).values()))]
+        if self._is_changed or (self._lacks_files and is_time):
+            self._update(expected=())
+
+    def close(self) -> None:
+        """List the embeddings that are still on their way too: they arrive after the last flush."""
+        if self._lacks_files:
+            self._update(self.to_come)
+
+    def _update(self, expected: Container[str]) -> None:
+        def is_whole(record: Record) -> bool:
+            names = record.meta["files"].values()
+            return all(name in expected or (self._folder / name).exists() for name in names)
+
+        whole = list(filter(is_whole, self._records))
         self._write((_HEADER + "".join(map(_entry, whole))).encode())
         self._is_changed, self._lacks_files = False, len(whole) < len(self._records)
         self._checked_at = time.monotonic()

@@ -1,6 +1,7 @@
 """W&B gets what its own classes make from the same data."""
 
 import json
+import sys
 
 import numpy as np
 import wandb
@@ -55,3 +56,25 @@ def test_each_kind_equals_the_clients_own(wandb_server):
     assert held(ours, "large_table")[1]["data"] == [["40", "7", 2], ["0", "0", 1]]
     picture = (RUN / records(tag="large")[0]["path"]).read_bytes()
     assert (pixels(wandb_media(ours, "large")[0]) == pixels(picture)).all()
+
+
+def test_rare_values_arrive_too(wandb_server, monkeypatch):
+    monkeypatch.setattr("sglog.backends.wandb.evaluation.MAX_EMBEDDING_NUMBERS", 5)
+    figure = Figure(Scatter(name="损失"))
+    metadata = {"embedding": [1, 2, "three"], "nested": [{"a": 1}, None, {"b": [2]}]}
+    with sglog.WandbLogger(strict=True) as logger:
+        logger.add_pr_curve("empty", [], [])
+        logger.add_embedding("vectors", POINTS, metadata=metadata)
+        logger.add_mesh("holes", [[np.nan] * 3])
+    with sglog.TensorBoardLogger(resumed=True) as logger:
+        logger.add_figure("figure", figure)
+    monkeypatch.setitem(sys.modules, "plotly", None)  # as on a machine without it
+    sglog.WandbLogger(resumed=True, strict=True).close()
+    (run,) = wandb_server.runs
+    assert json.loads(*wandb_media(run, "empty_table"))["data"] == []
+    assert json.loads(*wandb_media(run, "holes")) == []
+    assert json.loads(*wandb_media(run, "vectors")) == {
+        "columns": ["embedding", "nested", "embedding_"],
+        "data": [[1, {"a": 1}, [0, 0.5, 1]], ["three", {"b": [2]}, [0, 1, 0]]],
+    }
+    assert b"Plotly.newPlot" in wandb_media(run, "figure")[0]

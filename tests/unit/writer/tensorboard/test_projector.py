@@ -1,6 +1,7 @@
 """The projector follows a run through resumes, moves, restores and a new run in its folder."""
 
 import shutil
+import threading
 from pathlib import Path
 from urllib.parse import parse_qs, urlsplit
 
@@ -8,6 +9,8 @@ from processes import wait_for
 from readers import RUN, projector, records
 
 import sglog
+from sglog.storage import FolderStore
+from sglog.writer.outputs import Outputs
 
 CONFIG = RUN / "projector_config.pbtxt"
 
@@ -43,6 +46,22 @@ def test_it_comes_back_from_storage(tmp_path):
         logger.add_embedding("x", [[1, 1]], 1)
         wait_for(lambda: logger.flush() or steps() == [0, 1])
     assert steps("store/experiment") == [0, 1]
+
+
+def test_a_launch_that_ends_before_the_files_are_back_loses_none(tmp_path, monkeypatch):
+    log(0, storage_location=tmp_path / "store")
+    shutil.rmtree("runs")
+    download, close, is_closed = FolderStore.download, Outputs.close, threading.Event()
+
+    def late(store, name, *arguments, **options):
+        if name.endswith(".tsv"):
+            is_closed.wait(60)
+        download(store, name, *arguments, **options)
+
+    monkeypatch.setattr(FolderStore, "download", late)
+    monkeypatch.setattr(Outputs, "close", lambda outputs: (close(outputs), is_closed.set()))
+    log(1, storage_location=tmp_path / "store", resumed=True)
+    assert steps() == steps("store/experiment") == [0, 1]
 
 
 def test_an_earlier_run_takes_its_own_along(tmp_path):
