@@ -205,3 +205,15 @@ def test_new_kinds_arrive_as_their_fallbacks(held, monkeypatch):
     assert (run.read(picture), run.read(text).decode()) == (new_kinds.PNG, new_kinds.WORDS)
     assert json.loads(run.read(table)) == {"columns": ["a"], "data": [[1]]}
     assert run.read(new_kinds.BLOB_NAME) == new_kinds.BLOB
+
+
+def test_media_cells_come_with_their_files(client, held):
+    picture = sglog.Image(np.zeros((4, 4)), boxes=sglog.Boxes([0, 0, 3, 3]))
+    with sglog.MLflowLogger(strict=True) as logger:
+        logger.add_table("t", [{"seen": picture, "heard": {"array": [0.5], "sampling_rate": 80}}])
+    run, (kept,) = held(), sglog.read_run(RUN).media("t").value["rows"]
+    (table,) = [name for name in run.names("media/table") if name.endswith(".json")]
+    ((seen, heard),) = client.load_table(run.info.experiment_id, table, [run.id]).values
+    assert seen["type"] == "image" and run.read(seen["compressed_filepath"]).startswith(b"RIFF")
+    files = [(RUN / cell["file"]).read_bytes() for cell in kept]
+    assert [run.read(seen["filepath"]), run.read(heard)] == files
