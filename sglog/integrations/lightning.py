@@ -339,7 +339,12 @@ def _without_wandb_cells(data: Any, dataframe: Any) -> Any:
     if "wandb" not in sys.modules:
         return data
     if is_instance(data, "pandas", "DataFrame"):
-        return data.apply(lambda cells: cells.map(from_wandb) if cells.dtype == object else cells)
+        data = data.copy()
+        for column in (n for n, dtype in enumerate(data.dtypes) if dtype == "object"):
+            for row, cell in enumerate(data.iloc[:, column].tolist()):
+                if (converted := from_wandb(cell)) is not cell:
+                    data.iat[row, column] = converted
+        return data
     if not isinstance(data, list | tuple):
         return data
     return [list(map(from_wandb, row)) if isinstance(row, list | tuple) else row for row in data]

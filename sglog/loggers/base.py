@@ -232,7 +232,7 @@ class BaseLogger(RankGated, registry.RegistrableLogger, abc.ABC):
         value_range: tuple[float, float] | None = None,
         captions: Sequence[str | None] | None = None,
     ) -> None:
-        """Log a batch of pictures as one grid, eight to a row.
+        """Log a batch of pictures as one grid. A plain batch has eight to a row.
 
         Args:
             tag: The name of the series.

@@ -62,7 +62,7 @@ def grid_payload(
 ) -> Deferred:
     """Snapshot a batch or a list of images, for another thread to encode as one grid.
 
-    The grid has eight images to a row, so that every backend shows the same thing.
+    Every backend then shows the same thing. A plain batch has eight images to a row.
     """
     scale = pixels.to_value_range(value_range)
     if isinstance(images, list | tuple) and not _is_batch(images):

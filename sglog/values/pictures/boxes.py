@@ -42,6 +42,9 @@ class Boxes:
         """The ids as int64, or the names, of shape (N,)."""
         self.scores: Array | None = None if scores is None else layers.to_scores(scores, len(self))
         """The confidences, as float64 of shape (N,)."""
+        for array in (self.xyxy, self.labels, self.scores):
+            if array is not None:  # another thread may be drawing them
+                array.flags.writeable = False
 
     def __len__(self) -> int:
         return len(self.xyxy)

@@ -50,12 +50,14 @@ def to_rgb(levels: Array) -> PIL.Image.Image:
 def draw(image: Image, levels: Array) -> Array:
     """Return the drawing of a picture whose uint8 pixels are `levels`, as an RGB array."""
     base, masks = _legible(to_rgb(levels)), image.masks
-    size = lettering.font_size(max(base.size))
     named = [
         *(n for n in image.boxes if n != UNNAMED_BOXES),
         *(n for n in masks if n != UNNAMED_MASK),
     ]
     titles = list(dict.fromkeys(named))
+    # A viewer shrinks the whole drawing to a card, so lines and letters grow with its width.
+    width = base.width * min(len(titles) or 1, _PANELS_A_ROW)
+    size = max(12, min(width // 50, base.width // 25))
     panels, shown = [], set()
     for title in titles or [""]:
         panel = base.copy()
@@ -65,7 +67,7 @@ def draw(image: Image, levels: Array) -> Array:
             _paint_boxes(panel, image.boxes[name], image, size)
         panels.append(panel)
     legend = {number: image.class_names.get(number, str(number)) for number in sorted(shown)}
-    return np.asarray(_assemble(panels, titles, legend, size))
+    return np.asarray(_assemble(panels, titles, legend, max(12, width // 32)))
 
 
 def _legible(picture: PIL.Image.Image) -> PIL.Image.Image:
@@ -120,7 +122,7 @@ def _paint_boxes(panel: PIL.Image.Image, boxes: Boxes, image: Image, size: int) 
     places, seen = edges.astype(int).tolist(), order[is_seen[order]].tolist()
     pen = ImageDraw.Draw(panel)
     for number in seen:
-        pen.rectangle(places[number], outline=class_colour(classes[number][0]), width=size // 6)
+        pen.rectangle(places[number], outline=class_colour(classes[number][0]), width=size // 5)
     for number in seen:
         class_id, name = classes[number]
         score = "" if boxes.scores is None else f"{boxes.scores[number]:.2f}"

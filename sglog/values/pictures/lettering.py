@@ -14,11 +14,6 @@ BLACK, WHITE = (0, 0, 0), (255, 255, 255)
 _MAX_CHARACTERS = 200
 
 
-def font_size(width: int) -> int:
-    """Return a size in pixels that stays legible when a picture of this width is scaled to fit."""
-    return max(12, width // 50)
-
-
 def line_height(size: int) -> int:
     """Return the height of one line of text, with its margins."""
     return size * 4 // 3

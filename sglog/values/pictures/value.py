@@ -58,8 +58,10 @@ class Image:
         """The name of each class id that was given one."""
         self._masks: dict[str, Array] = {}  # logits are left for a media lane to reduce
         self.data: Array
-        """The pixels, of shape (H, W, C)."""
+        """The pixels, of shape (H, W, C). Like the other arrays, it is read-only."""
         if isinstance(data, Image):
+            if not isinstance(data_format, str):  # most likely a step, which must not be lost
+                pixels.transpose_to(data.data, data_format, "HWC")  # which explains the mistake
             self.data, self.boxes, self._masks = data.data, dict(data.boxes), data._masks
             self.value_range = self.value_range or data.value_range
             self.caption, self.class_names = self.caption or data.caption, dict(data.class_names)
@@ -67,6 +69,7 @@ class Image:
             self.data = pixels.from_pil(data, MAX_ELEMENTS)  # type: ignore[arg-type]
         else:
             self.data = pixels.transpose_to(arrays.snapshot(data, MAX_ELEMENTS), data_format, "HWC")
+        self.data.flags.writeable = False
         if boxes is not None or masks is not None or class_names is not None:
             self._annotate(boxes, masks, class_names)
 
@@ -86,6 +89,8 @@ class Image:
         from sglog.values.pictures import layers
 
         self._masks = {name: layers.class_ids(mask) for name, mask in self._masks.items()}
+        for mask in self._masks.values():
+            mask.flags.writeable = False
         return dict(self._masks)
 
     def __repr__(self) -> str:

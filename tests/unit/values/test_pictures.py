@@ -167,6 +167,15 @@ def test_bad_layers_name_the_cause(logger, layers, words):
         logger.add_image("x", SMALL, **layers)
 
 
+def test_an_image_cannot_be_changed_and_takes_no_step_for_its_format(logger):
+    picture = Image(SMALL, boxes=[[0, 0, 4, 4]], masks=IDS)
+    for array in (picture.data, picture.boxes["boxes"].xyxy, picture.masks["mask"]):
+        with pytest.raises(ValueError, match="read-only"):
+            array[0] = 1
+    with pytest.raises(TypeError, match="pass a step as global_step="):
+        logger.add_image("x", picture, 5)
+
+
 def test_a_grid_takes_mixed_sizes_and_captions(logger):
     logger.add_images("x", [np.zeros((1, 4, 2)), PIL.Image.new("RGB", (3, 2), "red")])
     grid = pixels(last_file(logger))
