@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from typing import Any
 
-from wandb.plot.custom_chart import CustomChart
+import wandb
 
 from sglog._util import describe_error
 from sglog.backends.wandb import internals
@@ -56,6 +56,7 @@ def upload(
         return {"": media}, []
     objects = media if isinstance(media, dict) else {"": media}
     # A chart's file is its table, which the client logs under `<key>_table`.
-    files = (item.table if isinstance(item, CustomChart) else item for item in objects.values())
+    chart = wandb.plot.CustomChart  # type: ignore[attr-defined,unused-ignore]
+    files = (item.table if isinstance(item, chart) else item for item in objects.values())
     bound = [internals.bind_media(run, file, name, record.step, media_id(record)) for file in files]
     return objects, [media_id(record)] if all(bound) else []
