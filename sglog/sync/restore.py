@@ -131,7 +131,28 @@ class _Restorer:
         return staleness.is_stale(self._folder, local, remote, self._sizes, self._ledger)
 
     def contest(self, has_diverged: bool) -> None:
+        """Keep this stale folder's files from passing for later than the stored ones."""
         staleness.contest(self._ledger, self._sizes, has_diverged)
+        if self._has_lost_its_times():
+            sent = self._ledger.versions.keys() & self._sizes.keys()
+            in_parallel(
+                self._put_back_time, [name for name in sent if not layout.is_reserved(name)]
+            )
+
+    def _has_lost_its_times(self) -> bool:
+        """Whether the folder was copied as by `cp -r`: a log has a new time, but has not grown."""
+        return any(
+            name in self._ledger.unsent and (self._folder / name).stat().st_size == size
+            for name, (size, _) in self._ledger.versions.items()
+            if layout.grows(name)
+        )
+
+    def _put_back_time(self, name: str) -> None:
+        """Give a file the time that it was sent with, if storage has had a later one since."""
+        path, (size, sent_ns) = self._folder / name, self._ledger.versions[name]
+        is_as_sent = path.is_file() and path.stat().st_size == size
+        if is_as_sent and (self._store.saved_ns(name) or 0) > sent_ns:
+            atomic.set_mtime(path, sent_ns)
 
     def limit_to_own_files(self) -> None:
         """Leave out whatever another launch has written, or may have rewritten."""

@@ -61,6 +61,14 @@ def test_a_copy_with_new_times_does_not_pass_for_newer(mount, command, before):
     assert (mount.read("experiment/notes.txt"), kept_aside(mount)) == (b"2", [])
 
 
+def test_nor_does_the_users_own_file_in_it(mount):
+    save("a", 1)
+    save("b", 2)
+    copy_without_times("a", "copy")
+    with on("copy") as logger:
+        assert Path(logger.download_remote_ckpt("notes.txt")).read_text() == "2"
+
+
 def test_an_earlier_runs_checkpoint_stays_its_own_in_a_copy(mount):
     save("a", 1)
     on("a", resumed=False).close()
