@@ -9,7 +9,7 @@ from processes import wait_for
 from readers import RUN, projector, records
 
 import sglog
-from sglog.storage import FolderStore
+from sglog.sync.deferred_files import DeferredFiles
 from sglog.writer.outputs import Outputs
 
 CONFIG = RUN / "projector_config.pbtxt"
@@ -51,14 +51,10 @@ def test_it_comes_back_from_storage(tmp_path):
 def test_a_launch_that_ends_before_the_files_are_back_loses_none(tmp_path, monkeypatch):
     log(0, storage_location=tmp_path / "store")
     shutil.rmtree("runs")
-    download, close, is_closed = FolderStore.download, Outputs.close, threading.Event()
-
-    def late(store, name, *arguments, **options):
-        if name.endswith(".tsv"):
-            is_closed.wait(60)
-        download(store, name, *arguments, **options)
-
-    monkeypatch.setattr(FolderStore, "download", late)
+    fetch, close, is_closed = DeferredFiles.fetch_batch, Outputs.close, threading.Event()
+    monkeypatch.setattr(
+        DeferredFiles, "fetch_batch", lambda files: (is_closed.wait(60), fetch(files))
+    )
     monkeypatch.setattr(Outputs, "close", lambda outputs: (close(outputs), is_closed.set()))
     log(1, storage_location=tmp_path / "store", resumed=True)
     assert steps() == steps("store/experiment") == [0, 1]
