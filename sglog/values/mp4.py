@@ -25,9 +25,10 @@ def encode(levels: Array, fps: float) -> bytes:
     file = io.BytesIO()
     with av.open(file, "w", format="mp4") as container:
         stream = container.add_stream("libx264", rate=rate, options=dict(_OPTIONS))
-        stream.height, stream.width = height + height % 2, width + width % 2
-        stream.pix_fmt = "yuv420p"
-        stream.codec_context.colorspace = _BT_601  # else a player guesses one from the size
+        codec = stream.codec_context
+        codec.height, codec.width = height + height % 2, width + width % 2
+        codec.pix_fmt = "yuv420p"
+        codec.colorspace = _BT_601  # else a player guesses one from the size
         for frame in levels:
             rgb = np.pad(frame, padding, "edge").repeat(3 // channels, axis=2)
             container.mux(stream.encode(av.VideoFrame.from_ndarray(rgb, format="rgb24")))

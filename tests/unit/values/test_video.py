@@ -111,7 +111,7 @@ def test_an_mp4_lies_beside_the_gif_that_older_readers_and_tensorboard_get(logge
     assert decibels(clip, mp4_frames(media.read())[:, :47, :63]) > 28
     with av.open(RUN / media.file) as container:
         stream = container.streams.video[0]
-        assert (stream.name, stream.pix_fmt) == ("h264", "yuv420p")
+        assert (stream.codec_context.name, stream.codec_context.pix_fmt) == ("h264", "yuv420p")
         assert float(stream.average_rate) == pytest.approx(29.97)
     assert command("export", RUN, "--kind", "video").out.endswith(f"{media.file}\n")
 
