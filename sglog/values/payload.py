@@ -7,6 +7,9 @@ from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
+Warnings = dict[str, str]
+"""Texts that complete "<kind> <tag> ...", by their cause. A tag warns once for each cause."""
+
 
 @dataclass(slots=True)
 class Encoded:
@@ -20,7 +23,7 @@ class Encoded:
     meta: dict[str, Any] = field(default_factory=dict)
     # The same media in further files, by their extension, such as "mp4".
     other_formats: dict[str, bytes] = field(default_factory=dict)
-    warning: str | None = None  # shown once a tag, to complete "<kind> <tag> ..."
+    warnings: Warnings = field(default_factory=dict)
     # Further files that belong with `data`, by keys that end in their suffix, such as "mask.png".
     # `sglog.format.extra_files` finds them again by those keys.
     extra_files: dict[str, bytes] = field(default_factory=dict)

@@ -10,6 +10,7 @@ import numpy as np
 
 from sglog._util import describe_value
 from sglog.values.arrays import Array, check_size, finite_part, snapshot
+from sglog.values.payload import Warnings
 from sglog.values.scalars import to_float
 
 if TYPE_CHECKING:
@@ -83,22 +84,22 @@ def to_value_range(value_range: Any) -> ValueRange | None:
     return low, high
 
 
-def to_uint8(array: Array, value_range: ValueRange | None) -> tuple[Array, str | None]:
-    """Scale channels-last pixels to uint8. Returns them, and a warning or None.
+def to_uint8(array: Array, value_range: ValueRange | None) -> tuple[Array, Warnings]:
+    """Scale channels-last pixels to uint8. Returns them, and any warnings.
 
     Without a `value_range`, integers run from 0 to 255 and floats from 0 to 1. Pixels outside of
     that are rescaled from their minimum and maximum, with a warning.
     """
     if array.dtype == np.uint8 and value_range is None:
-        return array, None
-    warning = None
+        return array, {}
+    warnings: Warnings = {}
     if value_range is None and array.shape[-1] == 4:  # colours out of range leave alpha as it is
-        (colours, warning), (alpha, alpha_warning) = (
+        (colours, warnings), (alpha, alpha_warnings) = (
             to_uint8(p, None) for p in np.split(array, [3], -1)
         )
-        return np.concatenate([colours, alpha], -1), warning or alpha_warning
+        return np.concatenate([colours, alpha], -1), alpha_warnings | warnings
     if value_range is None:
-        value_range, warning = _default_range(array)
+        value_range, warnings = _default_range(array)
     levels = np.empty(array.shape, np.uint8)
     rows = max(1, _CHUNK_SIZE * len(array) // array.size)
     with np.errstate(all="ignore"):
@@ -106,7 +107,7 @@ def to_uint8(array: Array, value_range: ValueRange | None) -> tuple[Array, str |
             chunk = _scaled(array[start : start + rows], *value_range)
             for channel in range(array.shape[-1]):  # faster than numpy's inner loop of 3 elements
                 levels[start : start + rows, ..., channel] = chunk[..., channel]
-    return levels, warning
+    return levels, warnings
 
 
 def _scaled(chunk: Array, low: float, high: float) -> Array:
@@ -121,17 +122,17 @@ def _scaled(chunk: Array, low: float, high: float) -> Array:
     return np.rint(chunk, out=chunk)
 
 
-def _default_range(array: Array) -> tuple[ValueRange, str | None]:
+def _default_range(array: Array) -> tuple[ValueRange, Warnings]:
     """Choose the value range for pixels that were given none, with a warning if they exceed it."""
     top = 255.0 if array.dtype.kind in "iu" else 1.0
     finite, low, high = finite_part(array)
     if finite.size == 0:
-        return (0.0, top), "has no finite value, so it is black whatever its value_range"
+        return (0.0, top), {"NaN": "has no finite value, so it is black whatever its value_range"}
     if low > -_HALF_LEVEL and high < top + _HALF_LEVEL:
-        return (0.0, top), None
+        return (0.0, top), {}
     warning = (
         f"has values from {low:g} to {high:g}, outside 0 to {top:g}, and is "
         f"{'rescaled from those' if low < high else 'clipped'}. "
         "Pass value_range=(low, high) to an image call for a fixed scale"
     )
-    return ((low, high) if low < high else (0.0, top)), warning
+    return ((low, high) if low < high else (0.0, top)), {"range": warning}

@@ -173,6 +173,8 @@ def _pack(payload: Payload) -> Any:
     assert not isinstance(payload, PendingScalar)
     value = payload.encode() if isinstance(payload, Deferred) else payload
     fields = {**dataclasses.asdict(value), "data": base64.b64encode(value.data or b"").decode()}
+    if not value.warnings:
+        del fields["warnings"]
     for name in _FILE_FIELDS:
         if files := fields.pop(name):  # an earlier release would refuse even an empty one
             fields[name] = {key: base64.b64encode(data).decode() for key, data in files.items()}
@@ -185,4 +187,6 @@ def _unpack(item: Any) -> Payload:
     fields = {**item, "data": base64.b64decode(item["data"]) or None}
     for name in _FILE_FIELDS:
         fields[name] = {key: base64.b64decode(text) for key, text in item.get(name, {}).items()}
+    if text := fields.pop("warning", None):  # as an earlier release wrote it
+        fields["warnings"] = {"value": text}
     return Encoded(**fields)

@@ -155,9 +155,9 @@ class Recorder:
 
     def _write(self, record: Record, value: Encoded, carries_counter: bool) -> None:
         outputs = self.outputs
-        if value.warning:
-            message = f"{record.kind} {record.tag!r} {value.warning}."
-            self._reporter.warn(f"value {record.tag}", message)
+        for cause, text in value.warnings.items():
+            subject = f"{record.kind} {record.tag!r}"
+            self._reporter.warn(f"{subject} {cause}", f"{subject} {text}.")
         if record.kind not in KINDS:  # or no reader and no backend would show it, silently
             message = f"the kind {record.kind!r} has no row in sglog/format/kinds.py."
             self._reporter.fail(f"kind {record.kind}", message)

@@ -8,7 +8,7 @@ import wave
 import numpy as np
 
 from sglog.values.arrays import Array, snapshot
-from sglog.values.payload import Deferred, Encoded
+from sglog.values.payload import Deferred, Encoded, Warnings
 from sglog.values.scalars import to_positive
 
 MAX_ELEMENTS = 2**28  # 50 minutes of stereo at 44.1 kHz
@@ -38,7 +38,7 @@ def audio_payload(audio: object, sample_rate: object = 44100) -> Deferred:
 
 
 def _encode_wav(samples: Array, rate: int) -> Encoded:
-    pcm, warning = _to_int16(samples)
+    pcm, warnings = _to_int16(samples)
     buffer = io.BytesIO()
     with wave.open(buffer, "wb") as file:
         file.setnchannels(pcm.shape[1])
@@ -46,20 +46,20 @@ def _encode_wav(samples: Array, rate: int) -> Encoded:
         file.setframerate(rate)
         file.writeframes(pcm.tobytes())
     meta = {"sample_rate": rate, "channels": pcm.shape[1], "frames": len(pcm)}
-    return Encoded("audio", data=buffer.getvalue(), suffix=".wav", meta=meta, warning=warning)
+    return Encoded("audio", data=buffer.getvalue(), suffix=".wav", meta=meta, warnings=warnings)
 
 
-def _to_int16(samples: Array) -> tuple[Array, str | None]:
+def _to_int16(samples: Array) -> tuple[Array, Warnings]:
     """Convert samples to 16-bit PCM, with a warning if they had to be scaled down to fit."""
     if samples.dtype == np.uint8:  # 8-bit PCM is unsigned
-        return (samples.astype(np.int16) - 128) * 256, None
+        return (samples.astype(np.int16) - 128) * 256, {}
     is_integer = samples.dtype.kind in "iu"
     if is_integer and samples.min() >= -32768 and samples.max() <= 32767:
-        return samples.astype(np.int16), None
+        return samples.astype(np.int16), {}
     signal = np.nan_to_num(samples.astype(np.float64), nan=0, posinf=1, neginf=-1)
-    peak, warning = float(np.abs(signal).max()), None
+    peak, warnings = float(np.abs(signal).max()), {}
     if peak > 1:
         signal /= peak
         usual = "16 bits" if is_integer else "-1 to 1"
-        warning = f"has a peak of {peak:g}, outside {usual}, and is scaled down to fit"
-    return np.rint(signal * 32767).astype(np.int16), warning
+        warnings["peak"] = f"has a peak of {peak:g}, outside {usual}, and is scaled down to fit"
+    return np.rint(signal * 32767).astype(np.int16), warnings

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any
 
 from sglog._util import with_subject
 from sglog.values.foreign import is_figure
-from sglog.values.payload import Deferred, Encoded
+from sglog.values.payload import Deferred, Encoded, Warnings
 from sglog.values.pictures.value import Image, has_layers, is_picture, snapshot_bytes
 
 if TYPE_CHECKING:
@@ -81,18 +81,19 @@ def media_bytes(media: MediaCells) -> int:
 
 def encode_media(
     header: list[str], rows: list[list[Any]], media: MediaCells
-) -> tuple[list[dict[str, Any]], dict[str, bytes], str | None]:
-    """Return the table's "media" list, the files by their keys, and the first warning."""
+) -> tuple[list[dict[str, Any]], dict[str, bytes], Warnings]:
+    """Return the table's "media" list, the files by their keys, and each cause's first warning."""
     from sglog.values import png
     from sglog.values.pictures import files, grid
 
-    entries, contents, warnings, captions = [], {}, [], []
+    entries, contents, captions = [], {}, []
+    warnings: Warnings = {}
     shown: list[Array] = []
     for (row, column), cell in media.items():
         key = rows[row][column]
         if isinstance(cell, Image):
             rendering = files.render(cell)
-            contents[key], warning = png.encode(rendering.drawn), rendering.warning
+            contents[key], doubts = png.encode(rendering.drawn), rendering.warnings
             if has_layers(cell):
                 contents |= files.pack(cell, rendering.clean, f"{key}/")
             details = {"kind": "image", "caption": cell.caption}
@@ -102,14 +103,16 @@ def encode_media(
                 captions.append(f"row {row}, {header[column]}{text and ': '}{text}")
         else:
             sound = cell.encode()
-            contents[key], warning = sound.data or b"", sound.warning
+            contents[key], doubts = sound.data or b"", sound.warnings
             details = {"kind": "audio", **sound.meta}
         entries.append({"row": row, "column": column, "file": key, **details})
-        if warning:
-            warnings.append(f"has a cell in row {row} of {header[column]!r} that {warning}")
+        for cause, doubt in doubts.items():
+            warnings.setdefault(
+                cause, f"has a cell in row {row} of {header[column]!r} that {doubt}"
+            )
     if shown:
         contents[GRID] = png.encode(grid.lay_out(shown, captions, _GRID_SIDE))
-    return entries, contents, next(iter(warnings), None)
+    return entries, contents, warnings
 
 
 def _describe_row(header: list[str], cells: list[Any], row: int, media: MediaCells) -> str:

@@ -180,8 +180,9 @@ def _encode(labels: Array, predictions: Array, names: list[str]) -> Encoded:
     cells = labels[kept].astype(np.int64) * count + predictions[kept].astype(np.int64)
     counts = np.bincount(cells, minlength=count**2).reshape(count, count)
     missing = np.count_nonzero(is_labelled) - len(cells)
+    warnings = {"NaN": f"leaves out {missing:,} predictions that are NaN"} if missing else {}
     return draw_confusion_matrix(counts, names).encode(
         "confusion_matrix",
         extra_files={"data.npz": pack_archive({"counts": counts, "class_names": names}, True)},
-        warning=f"leaves out {missing:,} predictions that are NaN" if missing else None,
+        warnings=warnings,
     )

@@ -90,21 +90,23 @@ def _to_batch(images: Any, count: int) -> Array:
 def _encode(vectors: Array, columns: Columns | None, images: Array | None) -> Encoded:
     with np.errstate(over="ignore"):
         shown = np.ascontiguousarray(vectors, np.float32)
-    warning = None
+    warnings = {}
     if non_finite := np.count_nonzero(~np.isfinite(shown)):
         shown = np.nan_to_num(shown, nan=0, posinf=0, neginf=0)
-        warning = f"has {non_finite:,} numbers that are not finite, which the projector shows as 0"
+        warnings["NaN"] = (
+            f"has {non_finite:,} numbers that are not finite, which the projector shows as 0"
+        )
     meta: dict[str, Any] = {"vectors": len(vectors), "dimensions": vectors.shape[1]}
     files = {"vectors.tsv": _vectors_tsv(shown)}
     if columns:
         files["metadata.tsv"] = _metadata_tsv(columns)
     if images is not None:
-        levels, range_warning = pixels.to_uint8(images, None)
-        if range_warning:
-            warning = warning or "has images outside the usual range, which are rescaled"
+        levels, range_warnings = pixels.to_uint8(images, None)
+        if range_warnings:
+            warnings["range"] = "has images outside the usual range, which are rescaled"
         files["sprite.png"], meta["thumbnail"] = _sprite(levels)
     data = pack_archive({"vectors": vectors, "metadata": columns})
-    return Encoded("embedding", None, data, ".npz", meta=meta, warning=warning, extra_files=files)
+    return Encoded("embedding", None, data, ".npz", meta=meta, warnings=warnings, extra_files=files)
 
 
 def _vectors_tsv(vectors: Array) -> bytes:

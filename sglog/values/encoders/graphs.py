@@ -37,7 +37,7 @@ def graph_payload(model: object, dummy_input: object) -> Encoded:
         warning = (
             f"could not be traced, so only its printed form is logged ({describe_error(error)})"
         )
-        return Encoded("graph", text, warning=warning)
+        return Encoded("graph", text, warnings={"trace": warning})
     return Encoded("graph", text, data=graph, suffix=".pb")
 
 

@@ -63,5 +63,5 @@ def _is_on_device(value: Any) -> bool:
 
 def _encoded(binned: dict[str, Any]) -> Encoded:
     outside = binned["count"] - sum(binned["counts"])
-    warning = f"has {outside} values outside its bins, which are not drawn" if outside else None
-    return Encoded("histogram", binned, warning=warning)
+    warning = f"has {outside} values outside its bins, which are not drawn"
+    return Encoded("histogram", binned, warnings={"bins": warning} if outside else {})

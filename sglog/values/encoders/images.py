@@ -15,7 +15,7 @@ from sglog._util import clean_text, describe_value
 from sglog.values import pixels, png
 from sglog.values.arrays import Array, check_size, snapshot
 from sglog.values.foreign import is_pil_image
-from sglog.values.payload import Deferred, Encoded
+from sglog.values.payload import Deferred, Encoded, Warnings
 from sglog.values.pictures.value import MAX_ELEMENTS as MAX_ELEMENTS
 from sglog.values.pictures.value import Image, has_layers, snapshot_bytes
 
@@ -52,7 +52,7 @@ def _encode_picture(picture: Image) -> Encoded:
     from sglog.values.pictures import files
 
     rendering = files.render(picture)
-    value = _encode_png(rendering.drawn, rendering.warning, meta)
+    value = _encode_png(rendering.drawn, rendering.warnings, meta)
     value.extra_files = files.pack(picture, rendering.clean)
     return value
 
@@ -73,10 +73,10 @@ def grid_payload(
     texts = None if captions is None else _to_captions(captions, len(batch))
 
     def encode() -> Encoded:
-        levels, warning = pixels.to_uint8(batch, scale)
+        levels, warnings = pixels.to_uint8(batch, scale)
         if texts is None:
-            return _encode_png(_tile(levels), warning, {"images": len(batch)})
-        return _encode_captioned(list(levels), texts, warning)
+            return _encode_png(_tile(levels), warnings, {"images": len(batch)})
+        return _encode_captioned(list(levels), texts, warnings)
 
     return Deferred("image", encode, batch.nbytes)
 
@@ -121,9 +121,9 @@ def _mixed_grid_payload(
         from sglog.values.pictures import files
 
         renderings = list(map(files.render, pictures))
-        warning = next((item.warning for item in renderings if item.warning), None)
+        warnings = dict(pair for item in reversed(renderings) for pair in item.warnings.items())
         texts = [picture.caption for picture in pictures]
-        value = _encode_captioned([item.drawn for item in renderings], texts, warning)
+        value = _encode_captioned([item.drawn for item in renderings], texts, warnings)
         if any(map(has_layers, pictures)):
             for number, picture in enumerate(pictures):
                 value.extra_files |= files.pack(picture, renderings[number].clean, f"{number}/")
@@ -133,12 +133,12 @@ def _mixed_grid_payload(
 
 
 def _encode_captioned(
-    pictures: list[Array], captions: list[str | None], warning: str | None
+    pictures: list[Array], captions: list[str | None], warnings: Warnings
 ) -> Encoded:
     from sglog.values.pictures import grid
 
     meta = {"images": len(pictures), **({"captions": captions} if any(captions) else {})}
-    return _encode_png(grid.lay_out(pictures, captions), warning, meta)
+    return _encode_png(grid.lay_out(pictures, captions), warnings, meta)
 
 
 def _tile(batch: Array) -> Array:
@@ -152,6 +152,6 @@ def _tile(batch: Array) -> Array:
     return grid.reshape(rows * height, columns * width, channels)
 
 
-def _encode_png(levels: Array, warning: str | None, meta: dict[str, Any]) -> Encoded:
+def _encode_png(levels: Array, warnings: Warnings, meta: dict[str, Any]) -> Encoded:
     meta = {"height": levels.shape[0], "width": levels.shape[1], **meta}
-    return Encoded("image", data=png.encode(levels), suffix=".png", meta=meta, warning=warning)
+    return Encoded("image", data=png.encode(levels), suffix=".png", meta=meta, warnings=warnings)

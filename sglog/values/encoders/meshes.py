@@ -56,9 +56,10 @@ def _encode(fields: dict[str, Array]) -> Encoded:
         vertices = fields["vertices"].astype(np.float32)
     colors = _to_levels(fields["colors"]) if "colors" in fields else None
     faces = fields["faces"].astype(np.intp) if "faces" in fields else None
-    is_finite, warning = np.asarray(np.isfinite(vertices).all(1)), None
+    is_finite, warnings = np.asarray(np.isfinite(vertices).all(1)), {}
     if not is_finite.all():  # as a depth camera's holes; a viewer could not frame the rest
-        warning = f"is shown without {np.count_nonzero(~is_finite):,} vertices that are not finite"
+        left_out = np.count_nonzero(~is_finite)
+        warnings["NaN"] = f"is shown without {left_out:,} vertices that are not finite"
         vertices, colors = vertices[is_finite], None if colors is None else colors[is_finite]
         if faces is not None:
             faces = (is_finite.cumsum() - 1)[faces[is_finite[faces].all(1)]]
@@ -68,7 +69,7 @@ def _encode(fields: dict[str, Array]) -> Encoded:
         data=glb.encode(glb.Mesh(vertices, colors, faces)),
         suffix=".glb",
         meta={"vertices": len(vertices), "faces": 0 if faces is None else len(faces)},
-        warning=warning,
+        warnings=warnings,
         extra_files={"data.npz": pack_archive(fields)},
     )
 

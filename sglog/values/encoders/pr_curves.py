@@ -13,7 +13,7 @@ import numpy as np
 from sglog.values.arrays import Array, finite_part, snapshot
 from sglog.values.charts.pr_curve import draw_pr_curve
 from sglog.values.encoders.confusion_matrices import MAX_ELEMENTS, is_ignored
-from sglog.values.payload import Deferred, Encoded
+from sglog.values.payload import Deferred, Encoded, Warnings
 
 MAX_THRESHOLDS = 1001
 _ROUNDING = 1e-6  # a probability may be this far outside 0 to 1
@@ -41,8 +41,8 @@ def pr_curve_payload(
     weighting = None if weights is None else _to_weights(weights, truth.shape)
 
     def encode() -> Encoded:
-        chances, warning = _probabilities(given, has_pairs)
-        return _encode(truth.ravel(), chances.ravel(), weighting, count, warning)
+        chances, warnings = _probabilities(given, has_pairs)
+        return _encode(truth.ravel(), chances.ravel(), weighting, count, warnings)
 
     nbytes = truth.nbytes + given.nbytes + (0 if weighting is None else weighting.nbytes)
     return Deferred("pr_curve", encode, nbytes)
@@ -67,30 +67,31 @@ def _to_weights(weights: object, shape: tuple[int, ...]) -> Array:
     return array.ravel()
 
 
-def _probabilities(scores: Array, has_pairs: bool) -> tuple[Array, str | None]:
+def _probabilities(scores: Array, has_pairs: bool) -> tuple[Array, Warnings]:
     """Return the probability of the positive class, with a warning if the scores were logits."""
     _, low, high = finite_part(scores)
     if scores.dtype.kind != "f":
         scores = scores.astype(np.float64)
     with np.errstate(over="ignore", invalid="ignore"):
         if low >= -_ROUNDING and high <= 1 + _ROUNDING:
-            return (scores[:, 1] if has_pairs else scores).clip(0, 1), None
+            return (scores[:, 1] if has_pairs else scores).clip(0, 1), {}
         logits = scores.astype(np.float64)
         logits = logits[:, 1] - logits[:, 0] if has_pairs else logits
         warning = f"has scores from {low:g} to {high:g}, which are taken for logits"
-        return 1 / (1 + np.exp(-logits)), f"{warning}. Pass probabilities to choose the scale"
+        warnings = {"logits": f"{warning}. Pass probabilities to choose the scale"}
+        return 1 / (1 + np.exp(-logits)), warnings
 
 
 def _encode(
-    labels: Array, scores: Array, weights: Array | None, count: int, warning: str | None
+    labels: Array, scores: Array, weights: Array | None, count: int, warnings: Warnings
 ) -> Encoded:
     is_labelled, is_missing = (labels >= 0) & (labels <= 1), np.isnan(scores)
     kept = is_labelled & ~is_missing
     if missing := np.count_nonzero(is_labelled & is_missing):
-        warning = f"leaves out {missing:,} scores that are NaN"
+        warnings["NaN"] = f"leaves out {missing:,} scores that are NaN"
     positive = labels[kept].astype(np.float64)
     if not is_labelled.all() and positive.size and positive.min() == positive.max():
-        warning = (
+        warnings["ignored"] = (
             f"ignores the label {labels[~is_labelled][0]}, which leaves only one class. "
             "If it is the other class, pass labels > 0"
         )
@@ -116,4 +117,4 @@ def _encode(
     shown = tp + fp > 0
     canvas = draw_pr_curve(precision[shown].tolist(), recall[shown].tolist(), title)
     value = {name: column.tolist() for name, column in columns.items()}
-    return canvas.encode("pr_curve", value=value, warning=warning)
+    return canvas.encode("pr_curve", value=value, warnings=warnings)

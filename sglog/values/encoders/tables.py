@@ -43,7 +43,7 @@ def table_payload(rows: object, columns: object = None) -> Deferred:
 
 
 def _encode_json(header: list[str], rows: list[list[Any]], media: MediaCells) -> Encoded:
-    entries, files, warning = encode_media(header, rows, media) if media else ([], {}, None)
+    entries, files, warnings = encode_media(header, rows, media) if media else ([], {}, {})
     listed = f', "media": {json.dumps(entries)}' if entries else ""
     # In chunks, because `json.dumps` lets no other thread run until it returns.
     size = 1 + _CELLS_A_CHUNK // (len(header) or 1)
@@ -52,7 +52,7 @@ def _encode_json(header: list[str], rows: list[list[Any]], media: MediaCells) ->
     data = f'{{"columns": {json.dumps(header)}, "rows": [{body}]{listed}}}'.encode()
     meta = {"rows": len(rows), "columns": len(header)}
     return Encoded(
-        "table", data=data, suffix=".json", meta=meta, warning=warning, extra_files=files
+        "table", data=data, suffix=".json", meta=meta, warnings=warnings, extra_files=files
     )
 
 

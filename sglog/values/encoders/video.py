@@ -75,19 +75,19 @@ def _arranged(array: Array, data_format: object) -> Array:
 
 
 def _encode(clip: Array, fps: float, encode_mp4: _EncodeMp4 | None) -> Encoded:
-    levels, warning = pixels.to_uint8(clip, None)
+    levels, warnings = pixels.to_uint8(clip, None)
     frames, height, width, channels = levels.shape
     if channels == 4:
         levels = _over_black(levels)
     meta = {"height": height, "width": width, "frames": frames, "fps": fps}
     value = Encoded(
-        "video", data=gif.encode(levels, fps), suffix=".gif", meta=meta, warning=warning
+        "video", data=gif.encode(levels, fps), suffix=".gif", meta=meta, warnings=warnings
     )
     if encode_mp4 is not None:
         try:
             value.other_formats["mp4"] = encode_mp4(levels, fps)
         except Exception as error:  # such as an FFmpeg without H.264; the GIF is worth keeping
-            value.warning = f"is only a GIF, since its MP4 failed ({describe_error(error)})"
+            warnings["mp4"] = f"is only a GIF, since its MP4 failed ({describe_error(error)})"
     return value
 
 

@@ -18,6 +18,7 @@ import PIL.PngImagePlugin
 from sglog._util import json_number
 from sglog.values import pixels, png
 from sglog.values.arrays import Array
+from sglog.values.payload import Warnings
 from sglog.values.pictures import drawing, layers
 from sglog.values.pictures.boxes import Boxes
 from sglog.values.pictures.value import Image, has_layers
@@ -33,19 +34,18 @@ class Rendering:
     """Its own pixels, as HWC uint8."""
     drawn: Array
     """The same with its layers painted on, if it has any."""
-    warning: str | None
+    warnings: Warnings
 
 
 def render(image: Image) -> Rendering:
     """Scale a picture's values and paint its layers."""
-    levels, warning = pixels.to_uint8(image.data, image.value_range)
+    levels, warnings = pixels.to_uint8(image.data, image.value_range)
     if not has_layers(image):
-        return Rendering(levels, levels, warning)
-    warnings = [warning] if warning else []
+        return Rendering(levels, levels, warnings)
     for name, boxes in image.boxes.items():
-        if doubts := layers.doubts_about(boxes.xyxy, levels.shape[:2]):
-            warnings.append(f"has boxes in the layer {name!r} {doubts}")
-    return Rendering(levels, drawing.draw(image, levels), ". It also ".join(warnings) or None)
+        for cause, doubt in layers.doubts_about(boxes.xyxy, levels.shape[:2]).items():
+            warnings.setdefault(cause, f"has boxes in the layer {name!r} {doubt}")
+    return Rendering(levels, drawing.draw(image, levels), warnings)
 
 
 def pack(image: Image, clean: Array, prefix: str = "") -> dict[str, bytes]:

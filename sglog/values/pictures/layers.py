@@ -11,6 +11,7 @@ import numpy as np
 from sglog._util import clean_text, describe_value, with_subject
 from sglog.values.arrays import Array, snapshot
 from sglog.values.foreign import is_instance
+from sglog.values.payload import Warnings
 from sglog.values.tags import to_tag
 
 MAX_BOXES = 10_000  # in one layer
@@ -154,22 +155,22 @@ def to_class_names(names: Any) -> dict[int, str]:
     return {int(key): clean_text(str(name)) for key, name in names.items()}
 
 
-def doubts_about(xyxy: Array, size: tuple[int, ...]) -> str | None:
-    """Say what looks wrong with a layer's boxes in a picture of `size`, or return None.
+def doubts_about(xyxy: Array, size: tuple[int, ...]) -> Warnings:
+    """Say what looks wrong with a layer's boxes in a picture of `size`.
 
     These only warn: an untrained or diverged model can give such boxes too.
     """
-    corners = xyxy[np.isfinite(xyxy).all(1)]
+    corners, doubts = xyxy[np.isfinite(xyxy).all(1)], {}
     if len(corners) and min(size) > 4 and 0 < np.abs(corners).max() <= 1.5:
-        return (
+        doubts["normalised boxes"] = (
             "that look normalised, since all lie within the first pixel or two. Multiply x by the "
             f"width, {size[1]}, and y by the height, {size[0]}"
         )
     if inverted := int((corners[:, 2:] < corners[:, :2]).any(1).sum()):
-        return (
+        doubts["inverted boxes"] = (
             f"that are not xyxy: {inverted} of {len(xyxy)} end before they begin. Convert xywh or "
             "cxcywh, such as with torchvision.ops.box_convert"
         )
     if len(corners) < len(xyxy):
-        return "with NaN or infinite corners, which are kept but not shown"
-    return None
+        doubts["NaN boxes"] = "with NaN or infinite corners, which are kept but not shown"
+    return doubts

@@ -147,6 +147,17 @@ def test_doubtful_boxes_warn_once(logger, warnings, box, words):
 
 
 @pytest.mark.parametrize(
+    "wrap", [lambda image: image, lambda image: [Image(SMALL), image], lambda image: [{"p": image}]]
+)
+def test_a_tag_warns_once_for_each_cause(logger, warnings, wrap):
+    for scale, box in enumerate([[0, 0, 4, 4], [0, 0, 1, 1], [5, 5, 2, 2], [0, 0, 0.5, 1]], 2):
+        logger.add("x", wrap(Image(ONE_HOT[:3] * scale, boxes=[box])))
+    logger.flush()
+    first, second, third = warnings()
+    assert "from 0 to 2" in first and "normalised" in second and "not xyxy" in third
+
+
+@pytest.mark.parametrize(
     ("layers", "words"),
     [
         ({"masks": {"truth": IDS.T}}, r"masks\['truth'\].*\(6, 8\).*got \(8, 6\)"),
