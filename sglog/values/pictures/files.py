@@ -21,7 +21,7 @@ from sglog.values.arrays import Array
 from sglog.values.payload import Warnings
 from sglog.values.pictures import drawing, layers
 from sglog.values.pictures.boxes import Boxes
-from sglog.values.pictures.value import Image, has_layers
+from sglog.values.pictures.value import Image, has_layers, mask_doubts
 
 CLEAN, LAYERS, MASKS = "clean.png", "layers.json", "masks.npz"
 
@@ -45,7 +45,7 @@ def render(image: Image) -> Rendering:
     for name, boxes in image.boxes.items():
         for cause, doubt in layers.doubts_about(boxes.xyxy, levels.shape[:2]).items():
             warnings.setdefault(cause, f"has boxes in the layer {name!r} {doubt}")
-    return Rendering(levels, drawing.draw(image, levels), warnings)
+    return Rendering(levels, drawing.draw(image, levels), warnings | mask_doubts(image))
 
 
 def pack(image: Image, clean: Array, prefix: str = "") -> dict[str, bytes]:

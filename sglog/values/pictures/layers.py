@@ -120,11 +120,12 @@ def _to_mask(value: object, size: tuple[int, ...], limit: int) -> Array:
     plane = mask.reshape(size)
     if _is_whole(plane):
         return plane
-    if mask.ndim == 3:  # the one output channel of a binary segmenter
-        if (plane < 0).any():
-            return np.greater(plane, 0)
-        if not (plane > 1).any():
-            return np.greater(plane, 0.5)
+    # One channel is a binary segmenter's output, unless it holds ids above 1 that were resized
+    # with interpolation. Those have fractions only along their borders.
+    if mask.ndim == 3 and (
+        (plane < 0).any() or not (plane > 1).any() or (np.rint(plane) == plane).mean() < 0.5
+    ):
+        return mask
     raise ValueError(
         "expected a mask of whole class ids, got fractions or NaN; pass `logits > 0` or "
         "`probabilities > 0.5`, and resize ids with mode='nearest'"
@@ -132,12 +133,57 @@ def _to_mask(value: object, size: tuple[int, ...], limit: int) -> Array:
 
 
 def class_ids(mask: Array) -> Array:
-    """Return a checked mask as integers of shape (H, W). A pixel in no one-hot plane gets -1."""
+    """Return a checked mask as integers of shape (H, W).
+
+    A pixel gets -1 if it is in no one-hot plane, or if one of its scores is NaN.
+    """
     if mask.ndim == 2:
         return mask if mask.dtype.kind in "iu" else mask.astype(np.int64)
     if len(mask) == 0:
         return np.full(mask.shape[1:], -1)
-    return np.where(mask.any(0), mask.argmax(0), -1)
+    if len(mask) == 1:
+        are_logits = ((mask < 0) | (mask > 1)).any()
+        return np.where(np.isnan(mask[0]), -1, mask[0] > (0 if are_logits else 0.5))
+    return np.where(mask.any(0) & ~np.isnan(mask).any(0), mask.argmax(0), -1)
+
+
+def doubts_about_mask(mask: Array, class_names: Mapping[int, str]) -> Warnings:
+    """Say why the drawing of a checked mask is probably not what was meant."""
+    if mask.ndim == 2:
+        if 255 not in class_names and mask.max() == 255 and ((mask == 0) | (mask == 255)).all():
+            return {
+                "255 mask": "of only 0 and 255, and 255 is left clear. If that is the object, "
+                "pass mask > 0"
+            }
+    elif np.isnan(mask).any():
+        return {"NaN mask": "with NaN scores, whose pixels get the id -1"}
+    elif len(mask) == 1 and _are_scaled_ids(mask):
+        return {
+            "scaled mask": "that looks like class ids divided by 255, as ToTensor gives them, and "
+            "is taken for probabilities. Pass (mask * 255).round()"
+        }
+    elif len(mask) > 1 and _are_separate_planes(mask):
+        return {
+            "instance masks": f"whose {len(mask)} planes overlap or leave much uncovered, but are "
+            "taken for the classes from 0. For instances, pass "
+            "((masks > 0.5) * labels[:, None, None]).amax(0)"
+        }
+    return {}
+
+
+def _are_scaled_ids(plane: Array) -> bool:
+    """Whether all values are 255ths, of ids that are too low to pass for an object, or of 255."""
+    if not 0 <= plane.min() <= plane.max() <= 1:
+        return False
+    ids = plane[plane < 1].astype(np.float32) * 255
+    return bool(0.5 < ids.max(initial=0) < 128 and np.allclose(ids, np.rint(ids), 0, 1e-3))
+
+
+def _are_separate_planes(planes: Array) -> bool:
+    """Whether planes are neither logits nor one-hot, beyond some pixels that are ignored."""
+    if not 0 <= planes.min() <= planes.max() <= 1:
+        return False
+    return bool((np.abs(planes.sum(0, dtype=np.float32) - 1) > 0.1).mean() > 0.25)
 
 
 def to_class_names(names: Any) -> dict[int, str]:

@@ -10,6 +10,7 @@ from sglog.values.pictures.boxes import Boxes, to_box_layers
 
 if TYPE_CHECKING:
     from sglog.values.arrays import Array
+    from sglog.values.payload import Warnings
     from sglog.values.types import BoxesLike, ClassNames, ImageLike, MasksLike
 
 MAX_ELEMENTS = 2**28  # 8192 x 8192 with four channels
@@ -57,12 +58,14 @@ class Image:
         self.class_names: dict[int, str] = {}
         """The name of each class id that was given one."""
         self._masks: dict[str, Array] = {}  # logits are left for a media lane to reduce
+        self._mask_doubts: Warnings = {}  # found as they are reduced
         self.data: Array
         """The pixels, of shape (H, W, C). Like the other arrays, it is read-only."""
         if isinstance(data, Image):
             if not isinstance(data_format, str):  # most likely a step, which must not be lost
                 pixels.transpose_to(data.data, data_format, "HWC")  # which explains the mistake
             self.data, self.boxes, self._masks = data.data, dict(data.boxes), data._masks
+            self._mask_doubts = dict(data._mask_doubts) if masks is None else {}
             self.value_range = self.value_range or data.value_range
             self.caption, self.class_names = self.caption or data.caption, dict(data.class_names)
         elif is_pil_image(data):
@@ -88,6 +91,9 @@ class Image:
         """The class ids by layer, each of shape (H, W). A layer without a name is called "mask"."""
         from sglog.values.pictures import layers
 
+        for name, mask in self._masks.items():
+            for cause, doubt in layers.doubts_about_mask(mask, self.class_names).items():
+                self._mask_doubts.setdefault(cause, f"has a mask in the layer {name!r} {doubt}")
         self._masks = {name: layers.class_ids(mask) for name, mask in self._masks.items()}
         for mask in self._masks.values():
             mask.flags.writeable = False
@@ -107,6 +113,11 @@ def is_picture(value: object) -> bool:
 def has_layers(image: Image) -> bool:
     """Whether a picture has boxes or masks. A layer with no boxes in it counts."""
     return bool(image.boxes or image._masks)
+
+
+def mask_doubts(image: Image) -> Warnings:
+    """Return the warnings about a picture's masks, which are found as those become class ids."""
+    return dict(image._mask_doubts) if image.masks else {}
 
 
 def snapshot_bytes(image: Image) -> int:

@@ -110,6 +110,8 @@ def test_each_layer_has_a_panel_and_ignored_pixels_stay_clear():
         (ONE_HOT[:0], IDS * 0 - 1),
         (IDS[None] - 1.2, IDS == 2),
         (IDS[None] * 0.4, IDS == 2),
+        (IDS[None] + 0.3, IDS >= 0),
+        (np.where(IDS == 1, np.nan, ONE_HOT), np.where(IDS == 1, -1, IDS)),
     ],
 )
 def test_the_ordinary_forms_of_a_mask(mask, expected):
@@ -147,6 +149,29 @@ def test_doubtful_boxes_warn_once(logger, warnings, box, words):
 
 
 @pytest.mark.parametrize(
+    ("mask", "words"),
+    [
+        (ONE_HOT[1:] > 0, "For instances"),
+        (ONE_HOT * 0.9 + 0.08, "For instances"),
+        (torch.tensor(np.where(IDS, IDS, 255))[None] / 255, "divided by 255"),
+        ((IDS > 0) * 255, "only 0 and 255"),
+        (np.full((1, 6, 8), np.nan), "NaN scores"),
+        (torch.tensor(ONE_HOT).softmax(0).bfloat16(), None),
+        (ONE_HOT * (np.arange(8) > 0), None),
+        (ONE_HOT - 0.5, None),
+        (IDS[None] * 100 / 255, None),
+        (np.where(IDS == 2, 255, IDS), None),
+    ],
+)
+def test_a_mask_that_would_be_misread_warns(logger, warnings, mask, words):
+    picture = Image(SMALL, masks=mask)
+    assert picture.masks["mask"].shape == (6, 8)  # which drops the planes
+    logger.add_image("x", picture)
+    logger.flush()
+    assert [words in warning for warning in warnings()] == [True] * bool(words)
+
+
+@pytest.mark.parametrize(
     "wrap", [lambda image: image, lambda image: [Image(SMALL), image], lambda image: [{"p": image}]]
 )
 def test_a_tag_warns_once_for_each_cause(logger, warnings, wrap):
@@ -162,6 +187,7 @@ def test_a_tag_warns_once_for_each_cause(logger, warnings, wrap):
     [
         ({"masks": {"truth": IDS.T}}, r"masks\['truth'\].*\(6, 8\).*got \(8, 6\)"),
         ({"masks": IDS / 2}, "whole class ids"),
+        ({"masks": np.where(IDS == 1, 0.5, IDS)[None]}, "mode='nearest'"),
         ({"masks": np.stack([IDS] * 3)}, "not colours or a batch"),
         ({"masks": dict.fromkeys(range(17), IDS)}, "at most 16 layers"),
         ({"boxes": np.ones((2, 6))}, r"shape \(N, 4\), got \(2, 6\)"),
