@@ -89,7 +89,7 @@ def _pair_up(labels: Array, predictions: Array, may_be_binary: bool) -> tuple[_C
     """Work out from the shapes and the values which of the two hold ids, and which scores."""
     if labels.squeeze().shape == predictions.squeeze().shape:
         predictions = predictions.reshape(labels.shape)
-        are_scores = not _is_whole(predictions)
+        are_scores = not _is_whole(predictions) or _are_whole_logits(labels, predictions)
         for axis in (1, -1) if labels.ndim > 1 else ():
             if _is_one_hot(labels, axis) and (are_scores or _is_one_hot(predictions, axis)):
                 return _Classes(labels, axis), _Classes(predictions, axis)
@@ -126,6 +126,13 @@ def _class_axis(scores: tuple[int, ...], ids: tuple[int, ...]) -> int | None:
 
 def _is_whole(values: Array) -> bool:
     return values.dtype.kind != "f" or bool((values == np.floor(values)).all())
+
+
+def _are_whole_logits(labels: Array, values: Array) -> bool:
+    """Whether floats for binary labels cannot be ids. In bfloat16, any from 128 up is whole."""
+    if values.dtype.kind != "f" or not ((labels == 0) | (labels == 1) | is_ignored(labels)).all():
+        return False
+    return bool((((values < 0) | (values >= MAX_CLASSES)) & ~is_ignored(labels)).any())
 
 
 def _is_one_hot(values: Array, axis: int) -> bool:
@@ -181,6 +188,11 @@ def _encode(labels: Array, predictions: Array, names: list[str]) -> Encoded:
     counts = np.bincount(cells, minlength=count**2).reshape(count, count)
     missing = np.count_nonzero(is_labelled) - len(cells)
     warnings = {"NaN": f"leaves out {missing:,} predictions that are NaN"} if missing else {}
+    if count <= 255 and not counts[1:].any() and (labels == 255).any():
+        warnings["ignored"] = (
+            "ignores the label 255, which leaves only class 0. If it is the other class, "
+            "pass labels > 0"
+        )
     return draw_confusion_matrix(counts, names).encode(
         "confusion_matrix",
         extra_files={"data.npz": pack_archive({"counts": counts, "class_names": names}, True)},

@@ -38,6 +38,8 @@ def pr_curve_payload(
             f"shape {given.shape}; for class k of several, pass labels == k and scores[:, k]"
         )
     _check_labels(truth)
+    if given.dtype.kind != "f" and truth.dtype.kind == "f" and ((truth > 0) & (truth < 1)).any():
+        raise ValueError("expected labels of 0 or 1, got fractions; labels come before scores")
     weighting = None if weights is None else _to_weights(weights, truth.shape)
 
     def encode() -> Encoded:

@@ -63,6 +63,17 @@ def test_255_is_a_class_among_a_thousand_and_the_picture_stays_bounded(logger):
     assert max(pixels(last_file(logger)).shape) < 2500
 
 
+def test_binary_logits_may_all_be_whole(logger):
+    logger.add_confusion_matrix("x", [0, 1, 1], torch.tensor([-300.7, 210.2, -150.1]).bfloat16())
+    assert last_data(logger)["counts"].tolist() == [[1, 0], [1, 1]]
+
+
+def test_a_mask_of_0_and_255_warns(logger, warnings):
+    logger.add_confusion_matrix("x", [0, 255, 255], [0, 1, 1])
+    assert last_data(logger)["counts"].tolist() == [[1, 0], [0, 0]]
+    assert ["pass labels > 0" in warning for warning in warnings()] == [True]
+
+
 def test_a_diverged_model_does_not_stop_training(logger, warnings):
     logger.add_confusion_matrix("x", [0, 1], [[1, 0], [np.nan, 0]])
     assert last_data(logger)["counts"].tolist() == [[1, 0], [0, 0]]

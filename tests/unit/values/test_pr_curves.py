@@ -59,6 +59,11 @@ def test_ordinary_inputs_give_one_curve(logger, warnings, labels, scores, warnin
     assert [warning in text for text in warnings()] == [True] * bool(warning)
 
 
+def test_swapped_arguments_are_refused(logger):
+    with pytest.raises(ValueError, match="labels come before scores"):
+        logger.add_pr_curve("x", SCORES, LABELS)
+
+
 def test_an_empty_curve_is_ordinary(logger, warnings):
     logger.add_pr_curve("x", [], [])
     assert (set(last_data(logger)["recall"]), warnings()) == ({0}, [])
