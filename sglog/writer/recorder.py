@@ -220,7 +220,7 @@ class Recorder:
         self.outputs.close()
         unwritten = self.journal.unwritten + len(self.media.unfinished())
         if lost := self.outputs.dropped + self._failed + unwritten:
-            message = f"{lost} values could not be kept in {self._folder}."
+            message = f"{lost} value{'s' * (lost > 1)} could not be kept in {self._folder}."
             if names := self.describe_unfinished_media():
                 message += f" Not encoded and written in time: {names}."
             self._reporter.fail("lost", message)

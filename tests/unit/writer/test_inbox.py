@@ -8,7 +8,7 @@ import pytest
 from readers import RUN
 
 from sglog.format import layout
-from sglog.values.payload import Call
+from sglog.values.payload import Call, Encoded
 from sglog.writer import inbox
 
 INBOX = RUN / layout.INBOX
@@ -42,6 +42,14 @@ def test_a_line_just_before_or_just_after_the_seal_arrives_once(ends):
     sender.send(call(3))
     assert take(reader) == [3]
     assert take(inbox.Inbox(RUN, "id", lambda: None)) == []
+
+
+def test_a_values_warnings_arrive_with_it(ends):
+    sender, reader = ends
+    value = Encoded("text", "x", warnings={"range": "is too bright", "NaN": "has NaN"})
+    sender.send(Call([("x", value)], None, 0, 0.0))
+    reader.receive(time.time())
+    assert list(reader.calls.popleft().values) == [("x", value)]
 
 
 def test_a_busy_sender_loses_nothing_to_seals(ends):

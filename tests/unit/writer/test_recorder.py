@@ -37,7 +37,7 @@ def test_a_failed_encode_does_not_stop_the_index_from_being_saved(monkeypatch, w
     summary = IndexSummary.read(RUN)
     assert (summary.scalars, [tag for _, tag, *_ in summary.series]) == ({"x": 5}, ["x"])
     assert points("x") == [(0, 5)]
-    assert ["'picture' is lost" in warnings()[0], "1 values" in warnings()[1]] == [True, True]
+    assert ["'picture' is lost" in warnings()[0], "1 value " in warnings()[1]] == [True, True]
 
 
 def test_a_kind_that_the_table_lacks_is_reported(logger, monkeypatch, warnings):
