@@ -21,6 +21,8 @@ from processes import python
 from readers import LOADERS, RUN, records, tensorboard, wandb_points
 from stored_runs import DAMAGES
 
+from sglog.format import journal
+
 JOB = Path(__file__).with_name("crash_job.py")
 AXES = {"loss": "global_batch_step", "accuracy": "epoch"}
 MISHAPS = ["none", "wiped disk", "stale copy", "damaged files", "cut link"]
@@ -159,7 +161,9 @@ def _kill_once(launch, random, bucket, cut_link, tally):
 
     logged = {int(line[1]): float(line[2]) for line in lines if line[0] == "logged"}
     flushed = max((int(line[1]) for line in lines if line[0] == "flushed"), default=-1)
-    kept = {r["step"] for r in records(tag="loss", value=launch)} if RUN.exists() else set()
+    # Not the strict reader: the job may have been killed before it had repaired a damaged file.
+    found = journal.read(RUN) if RUN.exists() else ()
+    kept = {record.step for record in found if (record.tag, record.value) == ("loss", launch)}
     for step in logged.keys() - kept:
         tally.flushed_records_lost += how == "sigterm" or step <= flushed
         age = round(killed_at - logged[step], 2)

@@ -65,9 +65,11 @@ def grid_payload(
     Every backend then shows the same thing. A plain batch has eight images to a row.
     """
     scale = pixels.to_value_range(value_range)
+    if isinstance(images, list | tuple) and not images:
+        raise ValueError("expected at least one picture, got an empty list")
     if isinstance(images, list | tuple) and not _is_batch(images):
         return _mixed_grid_payload(images, data_format, scale, captions)
-    if isinstance(images, list | tuple) and images and all(map(is_pil_image, images)):
+    if isinstance(images, list | tuple) and all(map(is_pil_image, images)):
         images, data_format = pixels.from_pil_list(images, MAX_ELEMENTS), "NHWC"
     batch = pixels.transpose_to(snapshot(images, MAX_ELEMENTS), data_format, "NHWC")
     texts = None if captions is None else _to_captions(captions, len(batch))

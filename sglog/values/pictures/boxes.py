@@ -64,7 +64,18 @@ def to_box_layers(boxes: object) -> dict[str, Boxes]:
 
 def _is_detection(value: Mapping[Any, Any]) -> bool:
     """Whether this is a dict as torchvision's detectors give, and not one of layers."""
-    return "boxes" in value and not isinstance(value["boxes"], Boxes | Mapping)
+    if "boxes" not in value or isinstance(value["boxes"], Boxes | Mapping):
+        return False
+    others = [item for key, item in value.items() if key != "boxes"]
+    has_only_layers = others and all(map(_could_be_layer, others))
+    return "labels" in value or "scores" in value or not has_only_layers
+
+
+def _could_be_layer(value: Any) -> bool:
+    if hasattr(value, "shape"):
+        return tuple(value.shape[1:]) == (4,)
+    is_rows = isinstance(value, list) and value and isinstance(value[0], list | tuple)
+    return isinstance(value, Boxes | Mapping) or bool(is_rows and len(value[0]) == 4)
 
 
 def _to_boxes(boxes: Any) -> Boxes:

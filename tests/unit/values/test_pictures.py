@@ -262,3 +262,15 @@ def test_cells_hold_pictures_and_sounds(logger, monkeypatch):
     monkeypatch.setattr(cells, "MAX_MEDIA_CELLS", 3)
     with pytest.raises(ValueError, match="at most 3 pictures and sounds"):
         logger.add_table("t", rows)
+
+
+def test_a_layer_named_boxes_does_not_hide_the_others():
+    picture, corners = np.zeros((3, 8, 8)), np.array([[1, 1, 5, 5]])
+    layers = sglog.Image(picture, boxes={"boxes": corners, "truth": corners}).boxes
+    assert list(layers) == ["boxes", "truth"]
+    assert list(sglog.Image(picture, boxes={"boxes": corners, "area": [16]}).boxes) == ["boxes"]
+
+
+def test_an_empty_list_of_pictures_is_named(logger):
+    with pytest.raises(ValueError, match="got an empty list"):
+        logger.add_images("x", [])
