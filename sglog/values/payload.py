@@ -28,6 +28,13 @@ class Encoded:
     # `sglog.format.extra_files` finds them again by those keys.
     extra_files: dict[str, bytes] = field(default_factory=dict)
 
+    def __setstate__(self, state: tuple[None, dict[str, Any]]) -> None:
+        # A logger that the first release pickled holds one of these, with other fields.
+        names = self.__dataclass_fields__
+        known = Encoded(**{name: value for name, value in state[1].items() if name in names})
+        for name in names:
+            setattr(self, name, getattr(known, name))
+
     @property
     def nbytes(self) -> int:
         """The approximate size in memory, which counts towards the writer's queue limit."""
