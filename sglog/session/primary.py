@@ -203,9 +203,11 @@ class PrimarySession:
 
     def download(self, name: str) -> Path:
         """Return the local path of a checkpoint's latest copy, fetching it if need be."""
-        self._checkpoints.wait()
-        self._writer.flush(durable=False, media_timeout=0)
-        return self._sync.download(name)
+        # Another thread's save would look like damage, and be replaced by an older stored one.
+        with self._checkpoints.lock:
+            self._checkpoints.wait()
+            self._writer.flush(durable=False, media_timeout=0)
+            return self._sync.download(name)
 
     def index(self) -> Index:
         """Return the up-to-date index. The writer owns it, so do not iterate over its parts."""

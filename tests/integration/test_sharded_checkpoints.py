@@ -14,7 +14,7 @@ from processes import wait_for
 from readers import RUN
 
 import sglog
-from sglog.checkpoints import folders
+from sglog.checkpoints import folders, sharded
 from sglog.storage import FolderStore
 from sglog.sync import progress_bar
 
@@ -122,6 +122,23 @@ def test_storage_stays_bounded_when_each_upload_is_overtaken_by_a_save(monkeypat
         save(logger, 0)
         wait_for(lambda: len(held) == 5 and download(logger) == 5)
     assert (held, load(STORE / "last.dcp")) == ([0, 1, 1, 1, 1], 5)
+
+
+def test_a_download_waits_for_another_threads_save(monkeypatch, warnings):
+    commit, found = sharded.commit, []
+    with open_run() as logger:
+        save(logger, 1)
+        reader = threading.Thread(target=lambda: found.append(download(logger)))
+
+        def commit_later(*arguments):
+            reader.start()
+            reader.join(0.5)
+            commit(*arguments)
+
+        monkeypatch.setattr(sharded, "commit", commit_later)
+        save(logger, 2)
+        reader.join()
+    assert (found, warnings()) == ([2], [])
 
 
 def test_it_is_uploaded_without_being_asked_and_a_stale_folder_does_not_undo_it():
