@@ -43,13 +43,12 @@ class ReplacementPolicy:
             return True
         if layout.grows(name):
             return self._make_way_for_log(name, version[0])
-        path = self._folder / name
         if layout.is_media(name):
             if is_sound_media(self._folder, name, self._stored.sizes[name]):
                 return version[0] != self._stored.sizes[name]
             self._damaged.hold_back(name, version, "it is not what was logged")
             return False
-        if layout.is_rewritten(name) and name.endswith(".json") and load_json(path, dict) is None:
+        if layout.is_rewritten(name) and is_broken_json(self._folder, name):
             self._damaged.hold_back(name, version, "it is not JSON")
             return False
         if layout.is_reserved(name):
@@ -95,6 +94,11 @@ class ReplacementPolicy:
         stored.sizes[name] = len(merged)
         stored.ledger.checksums[name] = len(merged), zlib.crc32(merged)
         return False
+
+
+def is_broken_json(folder: Path, name: str) -> bool:
+    """Whether a file that sglog writes as a JSON object can no longer be read as one."""
+    return name.endswith(".json") and load_json(folder / name, dict) is None
 
 
 def is_sound_media(folder: Path, name: str, stored_size: int) -> bool:

@@ -17,7 +17,6 @@ from sglog._util import (
     atomic,
     call_within,
     describe_error,
-    load_json,
     log,
     safe_join,
 )
@@ -30,12 +29,12 @@ from sglog.format import (
     move_into,
     new_previous_folder,
 )
-from sglog.storage import Store, in_parallel, version_of
+from sglog.storage import Store, in_parallel
 from sglog.sync import staleness
 from sglog.sync.deferred_files import DeferredFiles
 from sglog.sync.ledger import Ledger
 from sglog.sync.progress_bar import ProgressBar
-from sglog.sync.replacement import is_sound_media
+from sglog.sync.replacement import is_broken_json, is_sound_media
 from sglog.sync.run_store import RunStore
 
 ANSWER_SECONDS = 3.0
@@ -189,15 +188,15 @@ class _Restorer:
 
     def _may_lack(self, name: str) -> bool:
         """Whether a stored log may hold something that the local one does not."""
-        version, size = version_of((self._folder / name).stat()), self._sizes[name]
-        is_as_sent = self._ledger.versions.get(name) == version and version[0] == size
+        size = self._sizes[name]
+        is_as_sent = self._ledger.size_of(name) == size and name not in self._ledger.unsent
         return not (is_as_sent or self._ledger.extends_stored(name, size))
 
     def _is_damaged(self, name: str) -> bool:
         if layout.is_media(name):
             is_changed = name in self._ledger.unsent
             return is_changed and not is_sound_media(self._folder, name, self._sizes[name])
-        return name.endswith(".json") and load_json(self._folder / name, dict) is None
+        return is_broken_json(self._folder, name)
 
     def _fetch(self, name: str) -> None:
         self._store.download(name, self._folder / name, on_bytes=self._bar.add)

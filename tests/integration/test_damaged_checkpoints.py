@@ -8,15 +8,12 @@ from pathlib import Path
 import pytest
 import torch
 from readers import RUN
+from stored_runs import DAMAGES
 
 import sglog
 from sglog.checkpoints import Entry, trainer_checkpoints
 
-DAMAGE = {
-    "emptied": lambda data: b"",
-    "halved": lambda data: data[: len(data) // 2],
-    "zeroed": lambda data: bytes(len(data)),
-}
+DAMAGE = {how: DAMAGES[how] for how in ("emptied", "halved", "zeroed")}
 
 
 def open_run(storage_location="mount"):
