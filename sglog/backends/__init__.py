@@ -5,7 +5,8 @@ A service's folder builds on these modules, and holds only what is particular to
 - `sender`: routes records by a table of kinds, gathers configs, and picks the files to send.
 - `remote_cursor`: resumes from the position that the service says it has reached.
 - `id_file`: remembers which of the service's runs a run folder goes to.
-- `access`: checks the login at the start, and tells a rejected one from an outage.
+- `access`: checks the client and the login at the start, and tells a refusal from an outage.
+- `origin`: says when, by whom and from what command the run was made.
 """
 
 from sglog.backends.base import Backend, BusyError, IncompleteRunError, RunInfo, StartOver

@@ -11,10 +11,11 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from sglog._util import LoggerError, describe_value, log, optional, read_option, to_text
-from sglog.backends.access import AccessProbe, retry_once_if_refused
+from sglog.backends import origin
+from sglog.backends.access import AccessError, AccessProbe, importing_client, retry_once_if_refused
 from sglog.backends.base import Backend, RunInfo
 from sglog.backends.id_file import read_ids, write_id
-from sglog.backends.mlflow import address, cursors, errors, names, origin
+from sglog.backends.mlflow import address, cursors, errors, names
 from sglog.backends.mlflow.kinds import KIND_TABLE
 from sglog.backends.remote_cursor import refuse_stale_folder
 from sglog.format import Position, Record, layout
@@ -81,15 +82,10 @@ class MLflowBackend(Backend):
         self._is_sync = True
 
     def check(self) -> None:
-        try:
+        with importing_client("MLflow", "mlflow"):
             import mlflow
 
             from sglog.backends.mlflow.server import MLflowServerApi
-        except ImportError as error:
-            raise errors.MissingExtraError(
-                f"{error}. MLflow needs the extra sglog[mlflow]. In a clone of sglog, run: "
-                'pip install ".[mlflow]"'
-            ) from error
         default = mlflow.get_tracking_uri()
         if self._uri in ("", address.public(default).rstrip("/")):  # as it was stored
             self._uri = read_option("MLFLOW_TRACKING_URI", address.checked, default)
@@ -99,7 +95,7 @@ class MLflowBackend(Backend):
                 MLflowServerApi(self._uri).probe()
 
         if address.is_web(self._uri):
-            self._probe.check(probe, errors.AccessError)
+            self._probe.check(probe, AccessError)
 
     def open(self, run: RunInfo) -> None:
         self._info = run
@@ -109,7 +105,7 @@ class MLflowBackend(Backend):
         )
         if outage := self._probe.take_outage():
             raise outage
-        retry_once_if_refused(self._connect, errors.AccessError)
+        retry_once_if_refused(self._connect, AccessError)
 
     def _choose_experiment(self) -> Mapping[str, str]:
         """Keep to an earlier launch's choice, so that a sync needs none of the job's variables."""
@@ -138,7 +134,7 @@ class MLflowBackend(Backend):
             self._writer = MLflowRunWriter(store, found.info.run_id, run.report_refusal)
             if found.info.status != "RUNNING":
                 self._writer.set_status("RUNNING")
-            source = {k: v for k, v in origin.source_tags(run.folder).items() if k not in held}
+            source = {k: v for k, v in _source_tags(run.folder).items() if k not in held}
             self._writer.set_tags({**source, **{names.key(k): v for k, v in self._tags.items()}})
             self._artifacts = open_artifacts(found.info.artifact_uri, self._uri, run.folder)
             self._sender = MLflowSender(self._writer, self._artifacts, held, run)
@@ -234,6 +230,15 @@ class MLflowBackend(Backend):
             yield
         except Exception as error:
             raise errors.for_mirror(error, self._uri) from None
+
+
+def _source_tags(folder: Path) -> dict[str, str]:
+    """Return the tags about the script and its commit that `mlflow.start_run` would set."""
+    tags = {"mlflow.source.type": "LOCAL"}
+    if launch := origin.last_launch(folder):
+        tags["mlflow.source.name"] = launch.command[0] if launch.command else ""
+        tags["mlflow.source.git.commit"] = launch.git["commit"] if launch.git else ""
+    return {key: value for key, value in tags.items() if value}
 
 
 def _run_id(value: Any) -> str:

@@ -3,24 +3,13 @@
 from __future__ import annotations
 
 from sglog._util import LoggerError
+from sglog.backends.access import AccessError, RefusedError
 from sglog.backends.base import BusyError, StartOver
 from sglog.backends.mlflow import address
 
 
-class MissingExtraError(LoggerError, ImportError):
-    """mlflow is not installed. `except ImportError` catches it, and `sglog sync` reports it."""
-
-
-class AccessError(LoggerError):
-    """The server has rejected the login, as with HTTP 401 or 403."""
-
-
 class NoExperimentError(LoggerError):
     """The experiment was deleted, or there is none with that id."""
-
-
-class RefusedError(Exception):
-    """The server will not take this request, however often it is sent."""
 
 
 class TooLargeError(RefusedError):

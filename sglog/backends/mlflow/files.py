@@ -7,10 +7,10 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from sglog._util import safe_join
+from sglog.backends.access import RefusedError
 from sglog.backends.base import RunInfo
 from sglog.backends.mlflow import names
 from sglog.backends.mlflow.artifacts import Artifacts
-from sglog.backends.mlflow.errors import RefusedError
 from sglog.backends.mlflow.kinds import AsArtifacts
 from sglog.backends.mlflow.run import MLflowRunWriter
 from sglog.format import Record, layout

@@ -10,9 +10,10 @@ from typing import Any
 from mlflow.entities import Param, RunStatus, RunTag
 from mlflow.exceptions import MlflowException
 
+from sglog.backends.access import RefusedError
 from sglog.backends.base import StartOver
 from sglog.backends.mlflow import limits, tracking
-from sglog.backends.mlflow.errors import RefusedError, TooLargeError
+from sglog.backends.mlflow.errors import TooLargeError
 
 _MAX_PAIRS = 100
 # So many refused keys mean a full quota. Finding each further one would take two requests.

@@ -18,8 +18,9 @@ from mlflow.utils.proto_json_utils import parse_dict
 from mlflow.utils.rest_utils import http_request, verify_rest_response
 
 from sglog._util import json_number
+from sglog.backends.access import AccessError, RefusedError
 from sglog.backends.base import BusyError
-from sglog.backends.mlflow.errors import AccessError, RefusedError, TooLargeError
+from sglog.backends.mlflow.errors import TooLargeError
 
 TIMEOUT_SECONDS = 30.0
 _PROBE_SECONDS = 5.0

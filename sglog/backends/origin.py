@@ -1,4 +1,4 @@
-"""Tells MLflow when, by whom and from what a run was made.
+"""Tells a service when, by whom and from what a run was made.
 
 The facts come from run.json, because `sglog sync` can send a run long after it has finished.
 """
@@ -11,7 +11,7 @@ from datetime import datetime
 from pathlib import Path
 
 from sglog._util import LoggerError
-from sglog.format import Manifest
+from sglog.format import Launch, Manifest
 
 
 def started_ms(folder: Path) -> int:
@@ -22,18 +22,14 @@ def started_ms(folder: Path) -> int:
 
 def ended_ms(folder: Path) -> int:
     """Return when the last launch ended, in milliseconds. It is now if run.json cannot tell."""
+    launch = last_launch(folder)
+    return _milliseconds(launch.ended if launch else None)
+
+
+def last_launch(folder: Path) -> Launch | None:
+    """Return the latest launch, with its command and commit, or None if run.json cannot tell."""
     manifest = _manifest(folder)
-    return _milliseconds(manifest.launches[-1].ended if manifest and manifest.launches else None)
-
-
-def source_tags(folder: Path) -> dict[str, str]:
-    """Return the tags about the script and its commit that `mlflow.start_run` would set."""
-    tags = {"mlflow.source.type": "LOCAL"}
-    if (manifest := _manifest(folder)) and manifest.launches:
-        launch = manifest.launches[-1]
-        tags["mlflow.source.name"] = launch.command[0] if launch.command else ""
-        tags["mlflow.source.git.commit"] = launch.git["commit"] if launch.git else ""
-    return {key: value for key, value in tags.items() if value}
+    return manifest.launches[-1] if manifest and manifest.launches else None
 
 
 def user() -> str:
