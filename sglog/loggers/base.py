@@ -86,6 +86,7 @@ class BaseLogger(RankGated, registry.RegistrableLogger, abc.ABC):
     def __init_subclass__(cls, **kwargs: Any) -> None:
         super().__init_subclass__(**kwargs)
         cls._overridden_methods = overrides.find_overrides(cls, BaseLogger)
+        overrides.add_step_keyword(cls)
 
     @lists_options
     def __init__(
@@ -580,7 +581,12 @@ class BaseLogger(RankGated, registry.RegistrableLogger, abc.ABC):
 
     @multi_process_safe
     def log(
-        self, data: Mapping[Any, object], global_step: GlobalStep = None, *, commit: bool = True
+        self,
+        data: Mapping[Any, object],
+        global_step: GlobalStep = None,
+        *,
+        commit: bool | None = True,
+        step: GlobalStep = None,
     ) -> None:
         """Log a dict of values of mixed kinds at one step, as `wandb.log` does.
 
@@ -590,12 +596,17 @@ class BaseLogger(RankGated, registry.RegistrableLogger, abc.ABC):
                 figure is a picture, a list of pictures is a grid, a DataFrame or a list of dicts is
                 a table, and any other array is a histogram.
             global_step: An integer or a time unit. None means the step of `log`'s own counter.
-            commit: Advance that counter. With False, the next call adds to the same step.
+            commit: Advance that counter. With False, the next call adds to the same step. None is
+                as in W&B: it advances only if no step is given.
+            step: W&B's name for `global_step`. Pass one or the other.
 
         Raises:
             TypeError, ValueError: A value is of none of those types. The others are logged first.
         """
-        source: CallSource = "log" if commit else "log_uncommitted"
+        if step is not None:
+            global_step = overrides.either_step(global_step, step)
+        advances = commit or (commit is None and global_step is None)
+        source: CallSource = "log" if advances else "log_uncommitted"
         self._add_many("log", data, global_step, any_payload, source)
 
     def watch(

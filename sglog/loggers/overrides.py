@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import contextvars
 import dataclasses
+import functools
 import inspect
 import traceback
 from collections.abc import Callable, Collection
@@ -29,6 +30,7 @@ _METHODS: dict[str, dict[str, object]] = {
     "add_table": {},
     "add_histogram": {"bins": 64},
 }
+_INHERITED = "_sglog_inherited"  # marks a `log` that only adds `step=` to that of a mixin
 
 
 @dataclasses.dataclass
@@ -60,12 +62,51 @@ def find_overrides(cls: type, base: type) -> dict[str, frozenset[str]]:
     for entry in ("log", "add"):
         names: set[str] = set()
         for ancestor in cls.__mro__[: cls.__mro__.index(base)]:
-            if entry in vars(ancestor):
+            if entry in vars(ancestor) and not hasattr(vars(ancestor)[entry], _INHERITED):
                 break
             names.update(vars(ancestor).keys() & _METHODS.keys())
         if names:
             found[entry] = frozenset(names)
     return found
+
+
+def either_step(global_step: GlobalStep, step: GlobalStep) -> GlobalStep:
+    """Return the `step` that `log` was given, unless it was given a `global_step` too."""
+    if global_step is not None:
+        raise TypeError("log: got both global_step and step, which mean the same; pass one")
+    return step
+
+
+def add_step_keyword(cls: Any) -> None:
+    """Let a subclass's `log` be called with `step=`, if it does not name that parameter itself.
+
+    Code that is written for a W&B run can then be handed any logger. The override gets the step
+    as its `global_step`.
+    """
+    if not inspect.isfunction(override := inspect.getattr_static(cls, "log")):
+        return
+    parameters = inspect.signature(override).parameters
+    if "step" in parameters:
+        return
+    is_own = "log" in vars(cls)
+    # The override may have renamed `global_step`, or may take it among its `**kwargs`.
+    named = [name for name, p in parameters.items() if p.kind is p.POSITIONAL_OR_KEYWORD]
+    keyword = named[2] if len(named) > 2 and "global_step" not in parameters else "global_step"
+    keyword = "global_step" if keyword == "commit" else keyword
+
+    @functools.wraps(override)
+    def log(self: Any, *args: Any, step: GlobalStep = None, **kwargs: Any) -> Any:
+        if step is not None:
+            given = args[1] if len(args) > 1 else kwargs.get(keyword)
+            args, kwargs[keyword] = args[:1], either_step(given, step)
+        return override(self, *args, **kwargs) if is_own else super(cls, self).log(*args, **kwargs)
+
+    added = inspect.Parameter("step", inspect.Parameter.KEYWORD_ONLY, default=None)
+    listed = sorted([*parameters.values(), added], key=lambda parameter: parameter.kind)
+    vars(log)["__signature__"] = inspect.signature(override).replace(parameters=listed)
+    if not is_own:
+        vars(log)[_INHERITED] = True
+    cls.log = log
 
 
 def is_called_by_override(logger: object) -> bool:
