@@ -38,6 +38,10 @@ class Route(enum.Enum):
     """The record goes to `add_checkpoint`, if the user sends checkpoints."""
     FILE = enum.auto()
     """The file, or each file of the folder, goes to `add_file`."""
+    ALERT = enum.auto()
+    """The record goes to `add_alert`. Without this row it arrives as text."""
+    SUMMARY = enum.auto()
+    """The record goes to `add_summary`. Without this row it arrives as text."""
     IGNORE = enum.auto()
     """The service has no use for the kind."""
 
@@ -74,6 +78,10 @@ class RecordSender(abc.ABC, Generic[Converter]):
             self._route_checkpoint(record)
         elif route is Route.FILE:
             self._route_file(record)
+        elif route is Route.ALERT:
+            self.add_alert(record)
+        elif route is Route.SUMMARY:
+            self.add_summary(record)
 
     def _route_config(self, record: Record) -> None:
         if not self.is_from_earlier_launch(record):
@@ -111,6 +119,21 @@ class RecordSender(abc.ABC, Generic[Converter]):
     @abc.abstractmethod
     def config_changed(self) -> None:
         """See that `configs` is sent at the next flush."""
+
+    def add_alert(self, record: Record) -> None:
+        """Gather an alert, which `Alert.of(record)` gives.
+
+        The service may already hold it, and must not notify anybody twice.
+        """
+        raise NotImplementedError
+
+    def add_summary(self, record: Record) -> None:
+        """Gather changes to the summary. The service may already hold them.
+
+        `summary_values(record.value)` gives all of them, with None for a key that is removed.
+        `summary_numbers(record)` gives the numbers, under names that no curve has.
+        """
+        raise NotImplementedError
 
     def add_checkpoint(self, record: Record) -> None:
         """Send a checkpoint as a file, unless the file is no longer that earlier launch's save."""

@@ -5,6 +5,7 @@ launch is one process's time with a run, which has several if it was resumed.
 """
 
 from sglog.format import journal, layout
+from sglog.format.alerts import ALERTS_TAG, Alert
 from sglog.format.append_file import AppendFile
 from sglog.format.configs import Configs, leaves, merged
 from sglog.format.index import Index, IndexSummary, as_added, is_save
@@ -42,13 +43,23 @@ from sglog.format.records import (
 )
 from sglog.format.rolling import RollingLog
 from sglog.format.scanner import scan, segments
+from sglog.format.summary import (
+    SUMMARY_TAG,
+    is_number,
+    summary_numbers,
+    summary_values,
+    updated_summary,
+)
 
 __all__ = [
+    "ALERTS_TAG",
     "BASIC_KINDS",
     "CACHED_COLUMNS",
     "FILE_KINDS",
     "KINDS",
     "REMOTE_FLAGS",
+    "SUMMARY_TAG",
+    "Alert",
     "AppendFile",
     "Configs",
     "DamagedManifestError",
@@ -73,6 +84,7 @@ __all__ = [
     "data_file",
     "extra_files",
     "is_locked",
+    "is_number",
     "is_save",
     "is_written_since",
     "journal",
@@ -88,7 +100,10 @@ __all__ = [
     "read_data",
     "scan",
     "segments",
+    "summary_numbers",
+    "summary_values",
     "tfrecord",  # loaded on demand, with its checksum library
     "unnamed_label",
+    "updated_summary",
     "with_fallback",
 ]

@@ -1,15 +1,16 @@
 """The index: what a run's records add up to, which is all that a launch must know of them.
 
 A series is the values of one tag and kind on one axis. The index gives each series its name and
-next step, and keeps track of the run's configs, checkpoints and added files.
+next step, and keeps track of the run's configs, checkpoints, added files, alerts and summary.
 """
 
 from __future__ import annotations
 
+import contextlib
 import itertools
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any, TypedDict
 
@@ -17,6 +18,7 @@ import msgspec
 
 from sglog._util import json_number, load_json, write_json
 from sglog.format import journal, layout
+from sglog.format.alerts import Alert
 from sglog.format.kinds import FILE_KINDS, KINDS
 from sglog.format.records import (
     CACHED_COLUMNS,
@@ -26,7 +28,10 @@ from sglog.format.records import (
     ScalarPoint,
     ScalarRow,
 )
+from sglog.format.summary import updated_summary
 from sglog.values import DEFAULT_AXIS, ScalarCall
+
+_INDEXED_ALERTS = 100
 
 
 class _CheckpointMeta(TypedDict):
@@ -67,6 +72,11 @@ class IndexSummary:
     files: dict[str, str | None]
     folders: dict[str, dict[str, Any]] = field(default_factory=dict)
     media_files: int
+    alerts: list[dict[str, Any]] = field(default_factory=list)
+    alert_count: int = 0
+    summary: dict[str, Any] | None = None
+    """None if an earlier release saved the index, and so left out any alerts and summary."""
+    summary_count: int = 0
     series: list[tuple[str, str, str, str, int]]
     """The kind, tag, axis, name and last step of each. A tag's latest axis follows its others."""
 
@@ -81,6 +91,7 @@ class IndexSummary:
             # Only checked: converting them would drop their other keys.
             msgspec.convert(summary.checkpoints, dict[str, _CheckpointMeta])
             msgspec.convert(summary.folders, dict[str, _FolderMeta])
+            msgspec.convert(summary.alerts, list[Alert])
             summary.last_values()
             size = (folder / layout.segment_name(segment)).stat().st_size
         except (OSError, ValueError, msgspec.ValidationError):
@@ -152,6 +163,13 @@ class Index:
     """The names in `files` that are folders, each with its "state" and the "time" it was added."""
     media_files: int = 0
     """How many media files the records name."""
+    alerts: list[dict[str, Any]] = field(default_factory=list)
+    """The fields of each `Alert`, or of the first 100."""
+    alert_count: int = 0
+    summary: dict[str, Any] = field(default_factory=dict)
+    """The run's summary, with its values as the records have them."""
+    summary_count: int = 0
+    """How many records have changed the summary."""
     _series: dict[tuple[str, str, str], SeriesState] = field(default_factory=dict)
     _latest: dict[str, dict[str, SeriesState]] = field(default_factory=lambda: defaultdict(dict))
     """By kind and tag: the series on the axis that the tag was last on."""
@@ -173,6 +191,8 @@ class Index:
         """
         if kind in FILE_KINDS:
             return tag, axis or DEFAULT_AXIS, step or 0
+        if kind in ("alert", "summary"):
+            return tag, kind, self.alert_count if kind == "alert" else self.summary_count
         reserved = self._reserved[kind, tag].by_axis if (kind, tag) in self._reserved else {}
         if axis is None:
             latest = next(reversed(reserved.values()), None) or self._latest[kind].get(tag)
@@ -259,6 +279,11 @@ class Index:
         names = itertools.chain([qualified], numbered)
         return next(name for name in names if self._names.isdisjoint(_curves(kind, name)))
 
+    def summary_names(self, keys: Iterable[str]) -> dict[str, str]:
+        """Return another name for each key of a summary that is the name of a series."""
+        taken = (key for key in keys if key in self._names)
+        return {key: self._free_name("summary", key, DEFAULT_AXIS, True) for key in taken}
+
     def last_steps(self, axis: str) -> dict[str, int]:
         """Return the last step of each tag on this axis, reserved ones too. Any thread may ask."""
         # Copies, since the writer may be changing them. What it releases is in `_series` by then.
@@ -281,6 +306,9 @@ class Index:
         if kind in FILE_KINDS:
             self._apply_file(record)
             return
+        if kind in ("alert", "summary"):  # not among the series, which earlier releases would list
+            self._apply_to_run(record)
+            return
         self._track(kind, tag, record.axis, record.name, record.step)
         if kind == "scalar":
             self.scalars[tag] = record.value
@@ -298,6 +326,17 @@ class Index:
         series.step = step
         self._latest[kind][tag] = series
         return series
+
+    def _apply_to_run(self, record: Record) -> None:
+        with contextlib.suppress(TypeError, msgspec.ValidationError):  # a damaged record
+            if record.kind == "summary":
+                self.summary = updated_summary(self.summary, record.value)
+                self.summary_count += 1
+                return
+            alert = msgspec.convert({**record.value, "time": record.time}, Alert)
+            self.alert_count += 1
+            if len(self.alerts) < _INDEXED_ALERTS:
+                self.alerts.append(asdict(alert))
 
     def _apply_file(self, record: Record) -> None:
         name = record.tag
@@ -344,7 +383,7 @@ class Index:
     def load(cls, folder: Path) -> Index:
         """Return the index of all of a folder's records, reading only those past its summary."""
         summary = IndexSummary.read(folder)
-        index = cls._from_summary(summary) if summary else cls()
+        index = cls._from_summary(summary) if summary and summary.summary is not None else cls()
         for record in journal.skim(folder, index.end):
             index.apply(record)
             index.end = record.position

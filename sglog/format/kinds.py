@@ -7,11 +7,13 @@ then receives it as that picture, table, text or file, and `read_run` returns it
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Container
+from collections.abc import Callable, Container
 from pathlib import Path
 from typing import Literal
 
+from sglog.format.alerts import Alert
 from sglog.format.records import Record
+from sglog.format.summary import summary_text
 
 
 @dataclasses.dataclass(frozen=True)
@@ -23,14 +25,20 @@ class Kind:
     """Whether `record.path` names a file that holds the value."""
     value_type: type = object
     """The type of `record.value`. A record with another one is damaged."""
-    role: Literal["scalar", "media", "config", "file"] = "media"
-    """Scalars and media form series over steps. A "file" record tells of a file, by its name."""
+    role: Literal["scalar", "media", "config", "file", "run"] = "media"
+    """Scalars and media form series over steps. A "file" record tells of a file, by its name.
+
+    A "run" record tells of the run as a whole. Its step counts the records of its kind.
+    """
     fallback: Literal["image", "table", "text", "file"] | None = None
     """A kind that the same record can be read as, so that nothing is encoded twice.
 
     For "image", the file is a PNG and `meta` has its "height" and "width". For "table", the file
-    is JSON with "columns" and "rows". For "text", the value is a str. Any file does for "file".
+    is JSON with "columns" and "rows". For "text", the value is a str, or the kind has `as_text`.
+    Any file does for "file".
     """
+    as_text: Callable[[Record], str] | None = None
+    """Gives the text that the fallback "text" shows, where the value is not that already."""
     data_file: str | None = None
     """The key of the further file with the value's data, which `read_data` parses.
 
@@ -67,6 +75,8 @@ _TABLE = (
         name_suffixes=("_VERTEX", "_FACE", "_COLOR"),
     ),
     Kind("plotly", has_file=True, fallback="file", data_file="data.json"),
+    Kind("alert", False, dict, "run", fallback="text", as_text=lambda r: str(Alert.of(r))),
+    Kind("summary", False, dict, "run", fallback="text", as_text=summary_text),
     Kind("checkpoint", role="file"),
     Kind("file", role="file"),
     Kind("removal", role="file"),
@@ -112,4 +122,5 @@ def with_fallback(record: Record, native_kinds: Container[str], folder: Path) ->
     if kind.fallback == "file" and record.path is not None:
         name = record.path.relative_to(folder).as_posix()
         return dataclasses.replace(record, kind="file", tag=name, name=name, value=None, meta={})
-    return dataclasses.replace(record, kind=kind.fallback)
+    value = kind.as_text(record) if kind.as_text else record.value
+    return dataclasses.replace(record, kind=kind.fallback, value=value)

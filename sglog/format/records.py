@@ -49,6 +49,9 @@ class Record:
     - "embedding": `path` is an .npz file with the "vectors". The projector's files are further.
     - "mesh": `path` is a GLB file, and the further file "data.npz" has the arrays as logged.
     - "plotly": `path` is a web page, and the further file "data.json" is the figure.
+    - "alert": `value` is a dict with "title", "text" and "level".
+    - "summary": `value` is a dict, whose keys update the run's summary. None removes a key, and
+      "NaN", "Infinity" and "-Infinity" stand for those numbers.
     - "checkpoint", "file": `path` is the saved .pth file, or the added file or folder. A
       sharded checkpoint is a "file" whose `meta` has "sharded".
     - "removal": the checkpoint named `tag` was deleted.

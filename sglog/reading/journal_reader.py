@@ -47,7 +47,7 @@ def read_end(source: Source) -> History | None:
     history, values = History(configs=summary.configs), summary.last_values()
     try:
         for kind, tag, axis, name, step in summary.series:
-            if kind != "config":
+            if kind not in ("config", "alert", "summary"):
                 value = values.pop(tag) if kind == "scalar" else 0
                 history.series_for(name, kind, tag, axis).packed += pack_point(step, 0, value)
     except (KeyError, struct.error):  # a tag's second axis has no value; a step is too large
@@ -124,7 +124,7 @@ def _add_line(history: History, line: bytes, curves: _Curves) -> None:
     record = parse_line(line)
     _require(str, kind := record["kind"])
     declared = KINDS.get(kind)  # None for a kind of a later release
-    if declared is None or (declared.role == "file" and kind != "checkpoint"):
+    if declared is None or (declared.role in ("file", "run") and kind != "checkpoint"):
         return
     tag, axis, value = record["tag"], record["axis"], record.get("value")
     _require(str, name := record.get("name", tag), tag, axis)

@@ -13,8 +13,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sglog._util import MissingFileError, log
-from sglog.format import KINDS, Manifest, data_file, layout, parse_data, parse_line, segments
-from sglog.reading import checkpoints, event_reader, identity, journal_reader, pictures
+from sglog.format import KINDS, Alert, Manifest, data_file, layout, parse_data, parse_line, segments
+from sglog.reading import checkpoints, event_reader, identity, journal_reader, outcome, pictures
 from sglog.reading.caching import cached_property
 from sglog.reading.history import History, Series
 from sglog.reading.lazy_data import LazyData
@@ -71,6 +71,16 @@ class Run:
     def config(self) -> dict[str, dict[str, Any]]:
         """The current configs, by the tag given to `add_config`, as in config.json."""
         return self._end.configs
+
+    @property
+    def summary(self) -> dict[str, Any]:
+        """The run's final figures by key: those of `add_summary`, and those of `best_metric`."""
+        return self._outcome.summary
+
+    @property
+    def alerts(self) -> list[Alert]:
+        """The alerts of all launches, the oldest first. Each has a title, text, level and time."""
+        return self._outcome.alerts
 
     @property
     def tags(self) -> dict[str, str]:
@@ -240,6 +250,10 @@ class Run:
         if "_history" not in vars(self) and (end := journal_reader.read_end(self._source)):
             return end
         return self._history
+
+    @cached_property
+    def _outcome(self) -> outcome.Outcome:
+        return outcome.read(self._source)
 
     def _curves(self) -> list[Series]:
         return [item for _, item in sorted(self._history.series.items()) if item.kind == "scalar"]

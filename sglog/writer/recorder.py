@@ -146,6 +146,8 @@ class Recorder:
         kind, meta = value.kind, value.meta
         if is_save(kind, meta):
             meta = {**self._retention.score(self.index.scalars), **meta}
+        elif kind == "summary" and (names := self.index.summary_names(value.value)):
+            meta = {**meta, "names": names}
         place = self.index.place(kind, tag, axis, step, "placeholder" in meta)
         path = safe_join(self._folder, value.path) if value.path else None
         record = Record(kind, tag, *place, time, value.value, path, meta)

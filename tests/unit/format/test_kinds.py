@@ -47,9 +47,9 @@ def test_tensorboard_has_an_answer_for_every_kind():
 
 def test_each_row_holds_what_its_fallback_needs():
     for kind in KINDS.values():
-        assert kind.fallback is None or kind.role == "media", kind
+        assert kind.fallback is None or kind.role in ("media", "run"), kind
         assert kind.fallback not in ("image", "table", "file") or kind.has_file, kind
-        assert kind.fallback != "text" or kind.value_type is str, kind
+        assert kind.fallback != "text" or kind.value_type is str or kind.as_text, kind
 
 
 def test_a_new_kind_is_read_shown_and_exported(fallback, logger, capsys, warnings):

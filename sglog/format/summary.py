@@ -1,0 +1,44 @@
+"""What "summary" records hold, and the run's summary that they add up to."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Mapping
+from typing import Any
+
+from sglog.format.records import Record
+
+SUMMARY_TAG = "sglog/summary"
+"""The tag of every summary record. It is also their series' name where they are shown as text."""
+_NOT_FINITE = ("NaN", "Infinity", "-Infinity")
+
+
+def updated_summary(summary: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
+    """Return a summary after one more record's value, in which None removes a key."""
+    return {key: value for key, value in {**summary, **changes}.items() if value is not None}
+
+
+def summary_values(stored: Mapping[str, Any]) -> dict[str, Any]:
+    """Return a summary, or a record's changes to it, with NaN and the infinities as floats."""
+    return {key: float(value) if value in _NOT_FINITE else value for key, value in stored.items()}
+
+
+def summary_numbers(record: Record) -> dict[str, float]:
+    """Return a record's numbers, for a service that keeps them among its curves.
+
+    Each is under its key, unless a series has that name. Then it is under "<key> (summary)".
+    """
+    names = record.meta.get("names", {})
+    values = summary_values(record.value).items()
+    return {names.get(key, key): float(value) for key, value in values if is_number(value)}
+
+
+def is_number(value: object) -> bool:
+    """Whether a summary's value is an int or a float. A bool is neither."""
+    return type(value) in (int, float)
+
+
+def summary_text(record: Record) -> str:
+    """Return a record's changes as text, with a line for each key."""
+    values = summary_values(record.value).items()
+    return "\n".join(f"{key}: {json.dumps(value, ensure_ascii=False)}" for key, value in values)
