@@ -17,7 +17,7 @@ from sglog._util.secrets import mask_tagged
 from sglog.backends import Backend
 from sglog.checkpoints import SaveRequest
 from sglog.distributed import RankGate, RankGated, multi_process_safe
-from sglog.format import layout
+from sglog.format import ALERTS_TAG, SUMMARY_TAG, layout
 from sglog.loggers import overrides, pickling, registry
 from sglog.loggers.signatures import check_parameters, lists_options
 from sglog.session import (
@@ -47,7 +47,9 @@ from sglog.values import (
     to_step,
     to_tag,
 )
+from sglog.values.encoders.alerts import alert_payload, announce
 from sglog.values.encoders.config import config_payload
+from sglog.values.encoders.summary import summary_payload
 from sglog.values.encoders.text import text_payload
 
 if TYPE_CHECKING:
@@ -608,6 +610,44 @@ class BaseLogger(RankGated, registry.RegistrableLogger, abc.ABC):
         advances = commit or (commit is None and global_step is None)
         source: CallSource = "log" if advances else "log_uncommitted"
         self._add_many("log", data, global_step, any_payload, source)
+
+    @multi_process_safe
+    def add_summary(self, values: Mapping[Any, object]) -> None:
+        """Record the run's final figures, by which a table of runs compares it with others.
+
+        Args:
+            values: Numbers, bools, texts or flat lists, by key. The keys of nested dicts are joined
+                by "/". A later value replaces an earlier one, and None removes the key.
+
+        Raises:
+            TypeError, ValueError: A value is of none of those types. The others are recorded first.
+        """
+        try:
+            payload, first_error = summary_payload(values)
+        except (TypeError, ValueError) as error:
+            raise with_subject("add_summary", error) from None
+        if payload.value:
+            self._session().submit(Call([(SUMMARY_TAG, payload)], None, None, time.time()))
+        if first_error is not None:
+            raise first_error
+
+    @multi_process_safe
+    def alert(
+        self, title: str, text: str = "", level: Literal["info", "warning", "error"] = "warning"
+    ) -> None:
+        """Tell the run's owner something, in the Python log, every backend and `alert_webhook`.
+
+        Args:
+            title: What has happened, in one line.
+            text: The details. It is shown as typed, with its secrets masked.
+            level: "info", "warning" or "error".
+        """
+        try:
+            payload = alert_payload(title, text, level)
+        except (TypeError, ValueError) as error:
+            raise with_subject("alert", error) from None
+        self._session().submit(Call([(ALERTS_TAG, payload)], None, None, time.time()))
+        announce(payload)
 
     def watch(
         self,
