@@ -8,10 +8,12 @@ This package's own names need neither numpy nor torch, so logging plain numbers 
 """
 
 from sglog.values.archive import unpack_archive
+from sglog.values.config_fields import fields_of
+from sglog.values.config_file import read_config_file
 from sglog.values.dispatch import any_payload, mark_placeholder, method_for
 from sglog.values.foreign import is_figure, is_instance, is_omegaconf, is_tensor
 from sglog.values.glb import decode as decode_glb
-from sglog.values.json_converter import JsonConverter, fields_of
+from sglog.values.json_converter import JsonConverter
 from sglog.values.payload import (
     Call,
     CallSource,
@@ -71,6 +73,7 @@ __all__ = [
     "known_tags",
     "mark_placeholder",
     "method_for",
+    "read_config_file",
     "to_float",
     "to_scalar",
     "to_step",

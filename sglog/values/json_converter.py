@@ -2,63 +2,37 @@
 
 from __future__ import annotations
 
-import argparse
-import dataclasses
+import collections
 import enum
 import math
 import numbers
 import os
-import types
-from collections.abc import Callable, Mapping
+from collections.abc import ItemsView, KeysView, Mapping, Set, ValuesView
+from decimal import Decimal
 from typing import Any
 
 from sglog._util import clean_text, json_number
-from sglog.values.foreign import is_instance, is_omegaconf
+from sglog.values.config_fields import fields_of, resolve_entry
+from sglog.values.descriptions import describe_object
+from sglog.values.foreign import is_omegaconf
 from sglog.values.scalars import to_number
 from sglog.values.tags import MAX_DEPTH
 
 _MAX_ARRAY_ELEMENTS = 1024  # a larger array is data, not a setting: it gets its short repr
 _CHARACTERS_PER_VALUE = 16  # so much text counts as one more value towards the limit
-
-
-def fields_of(value: Any) -> Mapping[Any, Any] | None:
-    """Return the named fields of a config container, or None if `value` is not one.
-
-    Those are mappings, OmegaConf, namespaces, dataclasses, pydantic models and named tuples.
-    """
-    if is_omegaconf(value) and isinstance(value, Mapping):
-        return {key: _resolve_entry(value, key) for key in value}
-    if isinstance(value, Mapping):
-        return value
-    if isinstance(value, argparse.Namespace | types.SimpleNamespace):
-        return vars(value)
-    if dataclasses.is_dataclass(value) and not isinstance(value, type):
-        return {field.name: getattr(value, field.name, None) for field in dataclasses.fields(value)}
-    if any(is_instance(value, module, "BaseModel") for module in ("pydantic", "pydantic.v1")):
-        return dict(value)
-    if isinstance(value, tuple) and hasattr(value, "_asdict"):
-        return dict(value._asdict())
-    return None
-
-
-def _resolve_entry(container: Any, key: Any) -> Any:
-    """Return an OmegaConf entry, or its text as typed if it is missing or cannot be resolved."""
-    try:
-        return container[key]
-    except Exception:
-        return str(container._get_node(key)._value())
+_DICT_VIEWS = (KeysView, ItemsView, ValuesView)  # unlike sets, they have an order
+_SEQUENCES = (list, tuple, collections.deque, collections.UserList, *_DICT_VIEWS)
 
 
 class JsonConverter:
     """Converts one object to strict JSON values. Use a new converter for each object.
 
     It counts the values, and stops as soon as there are more than `limit`. An unknown object
-    becomes its repr. `edit_repr`, given that text and the object, can change it.
+    becomes the text that `describe_object` gives it.
     """
 
-    def __init__(self, limit: int, edit_repr: Callable[[str, object], str] | None = None) -> None:
+    def __init__(self, limit: int) -> None:
         self._limit = limit
-        self._edit_repr = edit_repr
         self._size = 0
         self._parents: list[int] = []
 
@@ -71,15 +45,15 @@ class JsonConverter:
         self._size += 1 + (len(value) // _CHARACTERS_PER_VALUE if isinstance(value, str) else 0)
         if self._size > self._limit:
             raise ValueError(f"expected at most {self._limit:,} values, got more; use add_file")
-        if isinstance(value, enum.Enum):
-            return self.convert(value.value) if isinstance(value, str | int) else repr(value)
         if value is None or isinstance(value, bool):
             return value
-        if isinstance(value, str):
+        if isinstance(value, str):  # also an enum whose members are strings
             return clean_text(value)
+        if isinstance(value, enum.Enum):
+            return describe_object(value)
         if isinstance(value, numbers.Integral):
             return int(value)
-        if isinstance(value, numbers.Real):
+        if isinstance(value, numbers.Real | Decimal):
             return json_number(float(value))
         if isinstance(value, os.PathLike):
             return clean_text(os.fsdecode(value))
@@ -92,38 +66,51 @@ class JsonConverter:
             raise ValueError(f"expected nesting at most {MAX_DEPTH} deep, got deeper")
         self._parents.append(id(value))
         try:
-            if (fields := fields_of(value)) is not None:
+            if is_omegaconf(value) and not isinstance(value, Mapping):
+                return [self.convert(resolve_entry(value, index)) for index in range(len(value))]
+            if (fields := self._fields_of(value)) is not None:
                 return self._convert_mapping(fields)
-            if is_omegaconf(value):
-                return [self.convert(_resolve_entry(value, index)) for index in range(len(value))]
-            if isinstance(value, list | tuple):
+            if isinstance(value, _SEQUENCES):
                 return [self.convert(item) for item in value]
-            if isinstance(value, set | frozenset):
-                return sorted((self.convert(item) for item in value), key=str)
-            plain = _array_or_repr(value)
-            if self._edit_repr and isinstance(plain, str):
-                plain = self._edit_repr(plain, value)
-            return self.convert(plain)
+            if isinstance(value, Set):
+                return sorted((self.convert(item) for item in value), key=_order_in_a_set)
+            if (elements := _small_array(value)) is not None:
+                return self.convert(elements)
+            return self._convert_object(value)
         finally:
             self._parents.pop()
+
+    def _fields_of(self, value: object) -> Mapping[Any, Any] | None:
+        return fields_of(value)
+
+    def _convert_object(self, value: object) -> Any:
+        """Convert what is neither a number, a text nor a container."""
+        return self.convert(describe_object(value))
 
     def _convert_mapping(self, fields: Mapping[Any, Any]) -> dict[str, Any]:
         plain: dict[str, Any] = {}
         for key, value in fields.items():
-            name = clean_text(key if isinstance(key, str) else str(key))
+            name = clean_text(key if isinstance(key, str) else _spell_key(key))
             if name in plain:
                 raise ValueError(f"two keys are both spelled {name!r}; rename one")
             plain[name] = self.convert(value)
         return plain
 
 
-def _array_or_repr(value: Any) -> Any:
+def _small_array(value: Any) -> Any:
+    """Return the elements of a small array as lists or as one number, and else None."""
     try:
         if hasattr(value, "__array__") and math.prod(value.shape) <= _MAX_ARRAY_ELEMENTS:
             return value.tolist() if value.shape else to_number(value)
     except Exception:
         pass  # not numbers after all
-    try:
-        return repr(value)
-    except Exception:  # half-built objects, which configs often hold
-        return object.__repr__(value)
+    return None
+
+
+def _spell_key(key: object) -> str:
+    is_plain = isinstance(key, numbers.Number | os.PathLike) and not isinstance(key, enum.Enum)
+    return str(key) if is_plain else describe_object(key)
+
+
+def _order_in_a_set(item: object) -> tuple[float, str]:
+    return (item, "") if isinstance(item, int | float) else (math.inf, str(item))

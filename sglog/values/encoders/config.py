@@ -2,32 +2,78 @@
 
 from __future__ import annotations
 
+import os
 from typing import Any
 
 from sglog._util import describe_value
 from sglog._util.secrets import masking
-from sglog.values.json_converter import JsonConverter, fields_of
+from sglog.values.config_fields import Fields, config_fields, fields_of, looks_like_config
+from sglog.values.config_file import read_config_file
+from sglog.values.descriptions import describe_object, qualified_name
+from sglog.values.json_converter import JsonConverter
 from sglog.values.payload import Encoded
 
 MAX_VALUES = 1_000_000
+_MAX_VALUES_AN_OBJECT = 10_000  # a larger one within a config holds data, not settings
+_FILE_SUFFIXES = (".yaml", ".yml", ".json")
 
 
 def config_payload(config: Any) -> Encoded:
     """Convert a config to a masked JSON object, on the calling thread.
 
-    It takes the containers that `fields_of` knows, and objects with `to_dict()` or public
-    attributes.
+    It takes whatever `config_fields` does, and the path of a YAML or JSON file.
     """
-    if fields_of(config) is None:
-        # Trainers keep their parameters in classes of their own.
-        if callable(getattr(config, "to_dict", None)):
-            config = config.to_dict()
-        elif hasattr(config, "__dict__") and not callable(config):
-            config = {key: item for key, item in vars(config).items() if not key.startswith("_")}
-    if fields_of(config) is None:
+    is_path = isinstance(config, str | os.PathLike)
+    fields = _file_fields(config) if is_path else config_fields(config)
+    if fields is None:
+        got = f"the class {config.__name__}" if isinstance(config, type) else describe_value(config)
         raise TypeError(
-            "expected a mapping, dataclass, Namespace, pydantic model or OmegaConf, "
-            f"got {describe_value(config)}"
+            "expected a mapping, a dataclass or another instance or class with public attributes, "
+            f"or the path of a YAML or JSON file, got {got}"
         )
-    plain = JsonConverter(MAX_VALUES, masking.mask_attributes).convert(config)
-    return Encoded("config", masking.mask(plain))
+    return Encoded("config", masking.mask(_ConfigConverter(config).convert(fields)))
+
+
+def _file_fields(path: str | os.PathLike[str]) -> Fields | None:
+    """Read a config file. In W&B's form, each of its keys has a "value" and perhaps a "desc"."""
+    if not os.fspath(path).lower().endswith(_FILE_SUFFIXES):
+        return None
+    try:
+        fields = read_config_file(path)
+    except OSError as error:
+        raise ValueError(f"{path} cannot be read: {error.strerror}") from None
+    entries = {key: entry for key, entry in fields.items() if key != "wandb_version"}
+    if all(isinstance(e, dict) and e.keys() - {"desc"} == {"value"} for e in entries.values()):
+        return {key: entry["value"] for key, entry in entries.items()}
+    return fields
+
+
+class _ConfigConverter(JsonConverter):
+    """Also takes the fields of the config objects within `root`, and masks what a repr shows."""
+
+    def __init__(self, root: object) -> None:
+        super().__init__(MAX_VALUES)
+        self._root = root
+
+    def _convert_container(self, value: Any) -> Any:
+        is_ancestor = value is self._root or id(value) in self._parents
+        if is_ancestor and not isinstance(value, dict | list):  # as in `cfg.model.parent = cfg`
+            return qualified_name(value if isinstance(value, type) else type(value))
+        return super()._convert_container(value)
+
+    def _fields_of(self, value: object) -> Fields | None:
+        return None if fields_of(value) is None else config_fields(value)
+
+    def _convert_object(self, value: object) -> Any:
+        if isinstance(value, bytes):
+            return self.convert(value.decode(errors="backslashreplace"))
+        limit = self._limit
+        self._limit = min(limit, self._size + _MAX_VALUES_AN_OBJECT)
+        try:
+            if looks_like_config(value) and (fields := config_fields(value)):
+                return self._convert_mapping(fields)
+        except Exception:
+            pass  # too large, or its own code fails: one odd value must not cost the whole config
+        finally:
+            self._limit = limit
+        return self.convert(masking.mask_attributes(describe_object(value), value))
