@@ -10,7 +10,8 @@ from typing import Any
 
 from sglog._util import describe_value, json_number, with_subject
 from sglog._util.secrets import mask_remembered, mask_tagged
-from sglog.values.json_converter import JsonConverter, fields_of
+from sglog.values.config_fields import fields_of
+from sglog.values.json_converter import JsonConverter
 from sglog.values.payload import Encoded
 from sglog.values.scalars import to_float, to_number
 from sglog.values.tags import flatten
