@@ -97,9 +97,11 @@ class CheckpointManager:
                     raise earlier_failure
 
     def _save_file(self, pending: PendingSave, state: object) -> None:
+        at = time.time()  # of the state, however far training has gone when it is written
+
         def write(state: object) -> None:
             folder, hold = self._folder, self._hold_versions
-            self.record(pending, lambda: saving.save(folder, pending.name, state, hold))
+            self.record(pending, lambda: saving.save(folder, pending.name, state, hold), at)
 
         if pending.blocking:
             return write(state)
@@ -134,16 +136,14 @@ class CheckpointManager:
         meta = self._index.checkpoints.get(name) if self._index is not None else None
         return int(meta["mtime_ns"]) if meta else 0
 
-    def record(
-        self, pending: PendingSave, write: Callable[[], Encoded], at: float | None = None
-    ) -> None:
-        """Call `write`, which puts the checkpoint in its place, and record what it returns."""
+    def record(self, pending: PendingSave, write: Callable[[], Encoded], at: float) -> None:
+        """Call `write`, which puts the checkpoint in its place, and record it with the time `at`."""
         # A checkpoint is never ahead of the records, except those of slow media.
         self._writer.flush(media_timeout=_MEDIA_TIMEOUT_SECONDS)
         saved = write()
         saved.meta = {**pending.meta, **saved.meta}
         values = [(pending.name, saved)]
-        self._writer.submit(Call(values, pending.axis, pending.step, at or time.time()))
+        self._writer.submit(Call(values, pending.axis, pending.step, at))
         self._writer.flush(media_timeout=0)
 
     def wait(self, is_aborting: bool = False) -> None:

@@ -20,12 +20,17 @@ _SCALAR = b'{"kind":"scalar"'
 
 
 def read(
-    folder: Path, after: Position = _START, scalars_after: Position = _START
+    folder: Path,
+    after: Position = _START,
+    scalars_after: Position = _START,
+    paths_within: Path | None = None,
 ) -> Iterator[Record]:
     """Yield the records past `after`, in order. A torn or damaged line is skipped.
 
     Scalars that end at or before `scalars_after` are left out, without the cost of parsing them.
+    `paths_within` is the folder that has the records' files, if that is another than `folder`.
     """
+    files = paths_within or folder
     for block in scan(folder, after):
         segment, offset = block.segment, block.offset
         for line in block.lines():
@@ -33,7 +38,7 @@ def read(
             if (segment, offset) <= scalars_after and line.startswith(_SCALAR):
                 continue
             try:
-                yield records.from_line(line, folder, Position(segment, offset))
+                yield records.from_line(line, files, Position(segment, offset))
             except ValueError:
                 continue
 

@@ -11,6 +11,7 @@ import os
 import platform
 import re
 import sys
+import uuid
 from dataclasses import dataclass, field
 from datetime import datetime, timezone
 from pathlib import Path
@@ -63,6 +64,20 @@ class Launch(JsonObject):
 
 
 @dataclass(kw_only=True)
+class Parent(JsonObject):
+    """The run that `sglog fork` made this one from."""
+
+    id: str
+    location: str
+    """Its folder or URL at the time."""
+    checkpoint: str | None = None
+    """The save up to which its history was taken, or None for all of it."""
+
+    def __str__(self) -> str:
+        return self.location + (f", at {self.checkpoint}" if self.checkpoint else "")
+
+
+@dataclass(kw_only=True)
 class _Versioned(JsonObject):
     """All that the manifests of every format version have in common."""
 
@@ -85,6 +100,7 @@ class Manifest(_Versioned):
     """Files last changed by this time belong to a run that was set aside."""
     default_names: list[str] = field(default_factory=list, metadata={"strict": True})
     """Which of "project_name" and "experiment_name" the user did not pass."""
+    parent: Parent | None = field(default=None, metadata={"read_as": Parent})
 
     @classmethod
     def new(
@@ -182,6 +198,11 @@ class Manifest(_Versioned):
         launch = self.launches[-1]
         self.status = launch.status = status
         launch.ended = _now()
+
+
+def new_run_id() -> str:
+    """Return an id that no other run has."""
+    return uuid.uuid4().hex[:12]
 
 
 def _now() -> str:

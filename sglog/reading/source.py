@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import os
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import BinaryIO
 
@@ -144,11 +144,25 @@ class Source:
             raise MissingFileError(f"{self.url} has no file or folder named {name!r}")
         if self.folder and target.resolve() == self.folder.resolve():
             return target / name
-        # Every name is checked before the first is written.
-        paths = {self._checked(file): _confined(target, file) for file in names}
-        with self._explaining_failure():
-            in_parallel(lambda file: self._store.download(file, paths[file], durable=False), paths)
+        if missing := self.download_files(names, target):
+            raise MissingFileError(f"{self.url_of(min(missing))} was removed during the download")
         return target / name
+
+    def download_files(self, names: Iterable[str], target: Path) -> set[str]:
+        """Copy files into the folder `target`, side by side. Returns the names that are missing."""
+        # Every name is checked before the first is written.
+        paths = {self._checked(name): _confined(target, name) for name in names}
+        missing = set()
+
+        def download(name: str) -> None:
+            try:
+                self._store.download(name, paths[name], durable=False)
+            except FileNotFoundError:
+                missing.add(name)
+
+        with self._explaining_failure():
+            in_parallel(download, paths)
+        return missing
 
     def _checked(self, name: str) -> str:
         if self.folder:

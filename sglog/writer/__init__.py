@@ -3,5 +3,6 @@
 from sglog.writer.device_scalars import DeviceScalarPoller
 from sglog.writer.inbox import InboxSender
 from sglog.writer.run_folder import OpenRunFolder
+from sglog.writer.tensorboard import EventFile
 
-__all__ = ["DeviceScalarPoller", "InboxSender", "OpenRunFolder"]
+__all__ = ["DeviceScalarPoller", "EventFile", "InboxSender", "OpenRunFolder"]

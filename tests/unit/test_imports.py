@@ -23,6 +23,7 @@ SIDE_DOORS = [
     ("*", "sglog.values.tensors"),  # loads torch
     ("*", "sglog.values.types"),  # for type checkers only
     ("cli", "sglog.reading.*"),  # whose `__init__` has only the public names
+    ("forking", "sglog.reading.*"),
 ]
 
 
