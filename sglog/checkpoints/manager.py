@@ -137,7 +137,7 @@ class CheckpointManager:
         return int(meta["mtime_ns"]) if meta else 0
 
     def record(self, pending: PendingSave, write: Callable[[], Encoded], at: float) -> None:
-        """Call `write`, which puts the checkpoint in its place, and record it with the time `at`."""
+        """Call `write`, which puts the checkpoint in its place, and record it at that time."""
         # A checkpoint is never ahead of the records, except those of slow media.
         self._writer.flush(media_timeout=_MEDIA_TIMEOUT_SECONDS)
         saved = write()

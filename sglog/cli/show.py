@@ -11,6 +11,7 @@ from typing import Any
 
 from sglog._util import sync_command
 from sglog.cli import output, overview, tag_filter
+from sglog.format import Parent
 from sglog.reading import read_run
 from sglog.reading.run import Run
 from sglog.sync import unsynced
@@ -56,6 +57,7 @@ def _report(shown: Run, names: list[str]) -> dict[str, Any]:
         "name": shown.name,
         "location": shown.location,
         "status": shown.status,
+        "parent": parent.to_json() if (parent := _parent(shown)) else None,
         "last_steps": shown.last_steps,
         "config": shown.config,
         "scalars": scalars,
@@ -65,9 +67,15 @@ def _report(shown: Run, names: list[str]) -> dict[str, Any]:
     }
 
 
+def _parent(shown: Run) -> Parent | None:
+    return shown._manifest.parent if shown._manifest else None
+
+
 def _print(shown: Run, report: dict[str, Any], folds: bool) -> None:
     step = overview.progress(shown.last_steps)
     output.print_table([["Run", shown.location], ["Status", shown.status], ["Step", step]])
+    if parent := _parent(shown):
+        print(output.printable(f"Forked from {parent}"))
     settings = [
         [key, output.shortened(overview.setting_text(value), _SETTING_LENGTH)]
         for key, value in overview.settings(shown).items()

@@ -27,8 +27,10 @@ from sglog.format.manifest import (
     DamagedManifestError,
     Launch,
     Manifest,
+    Parent,
     Status,
     SyncSettings,
+    new_run_id,
 )
 from sglog.format.previous import move_into, new_previous_folder, unnamed_label
 from sglog.format.recency import is_written_since
@@ -70,6 +72,7 @@ __all__ = [
     "Journal",
     "Launch",
     "Manifest",
+    "Parent",
     "Position",
     "Record",
     "RollingLog",
@@ -94,6 +97,7 @@ __all__ = [
     "merged",
     "move_into",
     "new_previous_folder",
+    "new_run_id",
     "parse_data",
     "parse_line",
     "preferring_mp4",

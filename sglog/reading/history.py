@@ -16,6 +16,12 @@ pack_point = struct.Struct("=qdd").pack
 POINT = np.dtype([("step", "=i8"), ("time", "=f8"), ("value", "=f8")])
 
 
+def surviving(steps: NDArray[np.int64]) -> NDArray[np.bool_]:
+    """Return a mask of the points that no later one superseded by going back to or past them."""
+    lowest_from_here = np.minimum.accumulate(steps[::-1])[::-1]
+    return np.append(steps[:-1] < lowest_from_here[1:], True)
+
+
 @dataclass
 class Series:
     """The values of one tag and kind on one axis, in the order of logging."""
@@ -36,10 +42,8 @@ class Series:
 
     @functools.cached_property
     def kept(self) -> NDArray[np.bool_]:
-        """A mask of the points that no later one superseded by going back to or past their step."""
-        steps = self.points["step"]
-        lowest_from_here = np.minimum.accumulate(steps[::-1])[::-1]
-        return np.append(steps[:-1] < lowest_from_here[1:], True)
+        """A mask of the points that are not superseded."""
+        return surviving(self.points["step"])
 
     @functools.cached_property
     def lines_by_step(self) -> dict[int, bytes]:

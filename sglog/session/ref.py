@@ -7,7 +7,6 @@ import gc
 import os
 import threading
 import time
-import uuid
 import weakref
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -17,7 +16,7 @@ from sglog._util import ErrorReporter, sync_command
 from sglog.backends import Backend
 from sglog.checkpoints import CollectiveCheckpoints
 from sglog.distributed import RankGate
-from sglog.format import FolderBusyError, FolderLock, Manifest, is_written_since, layout
+from sglog.format import FolderBusyError, FolderLock, Manifest, is_written_since, layout, new_run_id
 from sglog.session.options import Options
 from sglog.session.silent_task import SilentTask
 from sglog.values import Call, Encoded
@@ -65,7 +64,7 @@ class SessionRef:
         """`run_id` is given for a copy. `recorded_backends` rebuilds those that a folder names."""
         self.options, self.gate, self.first_launch = options, gate, first_launch
         self.folder = Path(options["folder"])
-        self.run_id = run_id or uuid.uuid4().hex[:12]  # until an earlier run is continued
+        self.run_id = run_id or new_run_id()  # until an earlier run is continued
         self.close_override: Callable[[], None] | None = None
         """The logger's `close`, if a subclass overrides it. Set it before the run is opened."""
         self._recorded_backends = recorded_backends

@@ -8,7 +8,6 @@ import pickle
 import pickletools
 import re
 import shutil
-import uuid
 from pathlib import Path
 from unittest import mock
 
@@ -78,7 +77,7 @@ def leave_run_of(name, logger_class, **options):
     """Make the closed run that a main rank's pickle stands for, as another process would."""
     texts = (str(text) for _, text, _ in pickletools.genops(_read_pickle(name)))
     (run_id,) = (text for text in texts if re.fullmatch("[0-9a-f]{12}", text))
-    with mock.patch.object(ref, "uuid", uuid4=lambda: uuid.UUID(run_id.ljust(32, "0"))):
+    with mock.patch.object(ref, "new_run_id", return_value=run_id):
         logger = logger_class("vision", "resnet", checkpoints_dir_path=RUN, **options)
     with logger:
         logger.add_scalar("x", 0)
