@@ -3,18 +3,20 @@
 from __future__ import annotations
 
 import difflib
+import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 from sglog._util import describe_value, log, to_list, unknown_name_message
 from sglog.backends import Backend
-from sglog.loggers import registry
+from sglog.loggers import recipes, registry
 from sglog.loggers.base import BaseLogger
 from sglog.loggers.signatures import check_parameters, parameters
 from sglog.loggers.tensorboard import TensorBoardLogger
 
 _KEY_NAMES = ("logger", "sg_logger")
 _SUPER_GRADIENTS_SECTION = "sg_logger_params"
+_INTERPOLATION = re.compile(r"\$\{[\w.:]+\}?")
 
 
 def create_logger(
@@ -26,6 +28,7 @@ def create_logger(
         spec: A key such as "tensorboard", "wandb" or "mlflow"; a list of keys, to log to all of
             them; or a config, as from `load_config`. A config has its keys under "logger", options
             at the top level, and optionally a section of options under each key's name.
+            Of a whole SuperGradients recipe, only the part about the logger is used.
         **params: Arguments of the logger, such as `experiment_name`. They override the config.
 
     Returns:
@@ -35,12 +38,11 @@ def create_logger(
         TypeError, ValueError: A key or an option is unknown, or a value is bad.
         LoggerError: The folder is in use, or storage or a backend rejects the credentials.
     """
-    config = _lower_keys(spec) if isinstance(spec, Mapping) else {"logger": spec}
-    config.update(_section(_SUPER_GRADIENTS_SECTION, config.pop(_SUPER_GRADIENTS_SECTION, None)))
+    known = registry.keys()  # reads the metadata of every installed package
+    config = _flat_config(spec, known) if isinstance(spec, Mapping) else {"logger": spec}
     keys = _chosen_keys(
         [layer.pop(name) for layer in (config, params) for name in _KEY_NAMES if name in layer]
     )
-    known = registry.keys()  # reads the metadata of every installed package
     sections = _take_sections(known, config, params)
 
     def options_of(cls: type) -> dict[str, Any]:
@@ -64,6 +66,7 @@ def create_logger(
         options.pop(name, None)
     _drop_foreign_sections(options, parameters(logger_class) | known)
     check_parameters(logger_class, options)
+    _warn_of_interpolations({name: options[name] for name in options.keys() - params.keys()})
 
     def backend_for(key: str) -> Backend | None:
         top, given = (
@@ -77,6 +80,25 @@ def create_logger(
         options["backends"] = [backend for backend in built if backend is not None]
     logger: BaseLogger = logger_class(**options)
     return logger
+
+
+def _flat_config(spec: Mapping[Any, Any], keys: set[str]) -> dict[str, Any]:
+    """Return a config in sglog's own form, also if it came in one of SuperGradients'."""
+    if recipes.is_recipe(spec):
+        spec = recipes.logger_part(spec, {"logger", *keys, *parameters(BaseLogger)})
+    config = _lower_keys(spec)
+    config.update(_section(_SUPER_GRADIENTS_SECTION, config.pop(_SUPER_GRADIENTS_SECTION, None)))
+    if config.get("sg_logger") == "sglog":  # the Trainer's key for all of sglog's loggers
+        del config["sg_logger"]
+    return config
+
+
+def _warn_of_interpolations(options: Mapping[str, Any]) -> None:
+    """Warn of a `${...}` that is about to be taken for a name, as when a file is Hydra's."""
+    for name, value in sorted(options.items()):
+        if isinstance(value, str) and (found := _INTERPOLATION.search(value)):
+            message = "sglog: %s has %s, which is used as typed. OmegaConf.load would fill it in."
+            log.warning(message, name, found[0])
 
 
 def _backend_only_parameters(key: str, logger_class: type) -> set[str]:
