@@ -8,7 +8,7 @@ from sglog.format import journal, layout
 from sglog.format.alerts import ALERTS_TAG, Alert
 from sglog.format.append_file import AppendFile
 from sglog.format.configs import Configs, leaves, merged
-from sglog.format.index import Index, IndexSummary, as_added, is_save
+from sglog.format.index import Index, IndexSummary, SeriesState, as_added, is_save
 from sglog.format.journal import Journal
 from sglog.format.kinds import (
     BASIC_KINDS,
@@ -79,6 +79,7 @@ __all__ = [
     "ScalarColumns",
     "ScalarPoint",
     "ScalarRow",
+    "SeriesState",
     "Status",
     "SyncSettings",
     "all_files",

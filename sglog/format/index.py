@@ -9,7 +9,7 @@ from __future__ import annotations
 import contextlib
 import itertools
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any, TypedDict
@@ -116,6 +116,12 @@ class SeriesState:
     name: str
     axis: str
     step: int = -1
+    first_step: int = field(default=0, compare=False)
+    """It is known only for a series that began after the index was loaded."""
+
+
+StepBackListener = Callable[[str, SeriesState, int], None]
+"""Takes a tag, its series as it stood, and a new step that is lower than the series' last."""
 
 
 @dataclass(slots=True)
@@ -180,6 +186,11 @@ class Index:
         field(default_factory=dict, compare=False)
     )
     """A cache for `add_row`, by the tags and the axis of a call."""
+    _on_step_back: StepBackListener = field(default=lambda *_: None, compare=False)
+
+    def report_steps_back(self, listener: StepBackListener) -> None:
+        """From now on, call `listener` whenever a series goes back to an earlier step."""
+        self._on_step_back = listener
 
     def place(
         self, kind: str, tag: str, axis: str | None, step: int | None, is_placeholder: bool = False
@@ -237,7 +248,11 @@ class Index:
             if series is None or (axis is not None and axis != series.axis):
                 name, axis, step = self.place("scalar", tag, axis, step)
                 series = self._track("scalar", tag, axis, name, step)
-            series.step = step = series.step + 1 if step is None else step
+            if step is None:
+                step = series.step + 1
+            elif step < series.step:
+                self._on_step_back(tag, series, step)
+            series.step = step
             scalars[tag] = value
             points.append((tag, series.name, series.axis, step, time, value))
         return points
@@ -254,7 +269,9 @@ class Index:
             known = columns, {tag: self._latest["scalar"][tag] for tag in tags}
             self._columns[tags, axis] = known
         columns, series_by_tag = known
-        for series in series_by_tag.values():
+        for tag, series in series_by_tag.items():
+            if step < series.step:
+                self._on_step_back(tag, series, step)
             series.step = step
         self._latest["scalar"].update(series_by_tag)
         self.scalars.update(zip(tags, values, strict=True))
@@ -291,6 +308,10 @@ class Index:
         steps = {tag: item.step for (_, tag, on), item in self._series.copy().items() if on == axis}
         return steps | {tag: by_axis[axis].step for tag, by_axis in reserved if axis in by_axis}
 
+    def last_steps_by_name(self) -> dict[str, int]:
+        """Return the last step of every series."""
+        return {series.name: series.step for series in self._series.values()}
+
     def has_kind(self, kind: str) -> bool:
         """Whether the run has a series of this kind."""
         return bool(self._latest.get(kind))
@@ -321,8 +342,10 @@ class Index:
 
     def _track(self, kind: str, tag: str, axis: str, name: str, step: int) -> SeriesState:
         if (series := self._series.get((kind, tag, axis))) is None:
-            series = self._series[kind, tag, axis] = SeriesState(name, axis)
+            series = self._series[kind, tag, axis] = SeriesState(name, axis, first_step=step)
             self._names.update(_curves(kind, name))
+        elif step < series.step:
+            self._on_step_back(tag, series, step)
         series.step = step
         self._latest[kind][tag] = series
         return series

@@ -23,6 +23,7 @@ from sglog.values import (
 )
 from sglog.writer.media import MediaJob, MediaLanes
 from sglog.writer.outputs import Outputs
+from sglog.writer.restarts import RestartDetector
 
 _MOST_NAMED = 10  # of the unfinished media, in one warning
 
@@ -48,6 +49,7 @@ class Recorder:
         self.on_media: Callable[[str], None] = lambda name: None
         """Told of each media file once it is on the disk, before a record names it."""
         self._folder, self._retention, self._reporter = folder, retention, reporter
+        self._restarts = RestartDetector(folder, index, reporter)
         self._failed = 0  # values that could not be encoded
 
     def record_numbers(self, numbers: Sequence[ScalarCall]) -> list[ScalarPoint]:
@@ -214,6 +216,7 @@ class Recorder:
     def flush(self, force_hparams: bool) -> None:
         """Hand the queued records to the operating system, as `Outputs.flush` does."""
         self.outputs.flush(force_hparams, self.media.raise_disk_error)
+        self._restarts.warn()
 
     def close(self) -> None:
         """Flush and close the files, give up unfinished media, and report all that was lost."""
