@@ -105,6 +105,7 @@ def test_without_a_checkpoint_it_is_a_clean_copy(command):
     train(range(2, 3), offset=0.5, resumed=True)
     with sglog.TensorBoardLogger(resumed=True) as logger:
         _log_every_kind(logger, 6)
+        logger.add_embedding("words", np.eye(3))
         logger.add_summary({"test/accuracy": 0.9})
         logger.alert("of the parent")
         logger.log({"counted": 1})
@@ -113,7 +114,7 @@ def test_without_a_checkpoint_it_is_a_clean_copy(command):
     command("fork", RUN, FORK)
 
     assert contents(FORK) == contents(RUN)
-    assert points("loss", FORK) == [(0, 0), (1, 1), (2, 2), (3, 3), (4, 4.5), (5, 5.5), (6, 0.5)]
+    assert points("loss", FORK) == [(0, 0), (1, 1), (2, 2), (3, 3), (4, 4.5), (5, 5.5), (6, 6.5)]
     assert (sglog.read_run(FORK).status, sglog.read_run(FORK).alerts) == ("finished", [])
     for name in ("config.json", "projector_config.pbtxt", "notes.txt"):
         assert (FORK / name).read_bytes() == (RUN / name).read_bytes()
