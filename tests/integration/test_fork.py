@@ -1,6 +1,7 @@
 """`sglog fork`: from a folder, from storage and from a live run, at each form of checkpoint."""
 
 import json
+import shlex
 import shutil
 import threading
 from pathlib import Path
@@ -11,6 +12,7 @@ import torch
 import torch.distributed.checkpoint as dcp
 from paths import FIXTURES
 from readers import RUN, event_points, events, manifest, points, read_points, wandb_points
+from samples import execute, sample
 
 import sglog
 from sglog import EpochNumber
@@ -135,6 +137,22 @@ def test_wandb_gets_one_curve_after_a_rollback(command, wandb_server):
     parent, fork = wandb_server.runs
     assert wandb_points(parent, "loss") == [(0, 0), (1, 1), (2, 2), (1, 1.5)]
     assert (wandb_points(fork, "loss"), fork.state) == ([(0, 0), (1, 1.5)], "finished")
+
+
+def test_the_manuals_fork_goes_on_with_another_learning_rate(command):
+    train(range(6), experiment_name="base")
+    command(*shlex.split(sample("forking.md", "--at ckpt_3.pth"))[1:])
+    code = sample("forking.md", "train_one_epoch")
+    execute(code, train_one_epoch=lambda state, lr: state["weight"].item() * 10)
+    assert sglog.read_run("runs/lower-lr").scalars("accuracy").values.tolist() == [
+        0,
+        1,
+        2,
+        3,
+        30,
+        30,
+    ]
+    assert sglog.read_run("runs/base").scalars("accuracy").values.tolist() == [0, 1, 2, 3, 4, 5]
 
 
 def test_a_run_of_the_first_format_is_forked_whole(command):
