@@ -17,6 +17,7 @@ from sglog.loggers import (
     register_logger,
 )
 from sglog.reading import read_run
+from sglog.summary_writer import SummaryWriter
 from sglog.values import Boxes, EpochNumber, GlobalBatchStepNumber, Image, Step
 from sglog.version import __version__
 
@@ -35,6 +36,7 @@ __all__ = [
     "Record",
     "RunInfo",
     "Step",
+    "SummaryWriter",
     "TensorBoardLogger",
     "WandbLogger",
     "__version__",

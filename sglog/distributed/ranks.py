@@ -16,6 +16,8 @@ from sglog.distributed.launchers import env_int, launch_rank
 P = ParamSpec("P")
 R = TypeVar("R")
 
+EVERY_RANK = -1
+"""As a gate's main rank, it lets every process write, as torch's `SummaryWriter` does."""
 _COLLECTIVE_METHODS = ("add_checkpoint", "download_remote_ckpt")
 
 
@@ -81,7 +83,7 @@ class RankGate:
         self._variables: object = None
         """While unsettled, `_rank` holds as long as `_rank_variables` returns this."""
         self._observer: Callable[[], bool] | None = None
-        self.is_open: bool | None = self._rank == main_rank
+        self.is_open: bool | None = main_rank in (self._rank, EVERY_RANK)
         """The cached result of `is_main`, for hot paths. When it is None, call `is_main`."""
         _unsettled_by_fork().add(self)
 
@@ -119,9 +121,10 @@ class RankGate:
             self._rank, self._is_settled = rank, True
         if (observer := self._observer) is not None and not observer():
             self._observer = None
+        is_main = self.main_rank in (rank, EVERY_RANK)
         if self._is_settled and self._observer is None:
-            self.is_open = rank == self.main_rank
-        return rank == self.main_rank
+            self.is_open = is_main
+        return is_main
 
     def observe(self, observer: Callable[[], bool]) -> None:
         """Call `observer` at each logging call of this process, until it returns False."""

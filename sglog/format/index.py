@@ -344,7 +344,7 @@ class Index:
         if (series := self._series.get((kind, tag, axis))) is None:
             series = self._series[kind, tag, axis] = SeriesState(name, axis, first_step=step)
             self._names.update(_curves(kind, name))
-        elif step < series.step:
+        elif step < series.step and kind != "tensorboard":  # its events are no curve
             self._on_step_back(tag, series, step)
         series.step = step
         self._latest[kind][tag] = series

@@ -25,10 +25,11 @@ class Kind:
     """Whether `record.path` names a file that holds the value."""
     value_type: type = object
     """The type of `record.value`. A record with another one is damaged."""
-    role: Literal["scalar", "media", "config", "file", "run"] = "media"
+    role: Literal["scalar", "media", "config", "file", "run", "event"] = "media"
     """Scalars and media form series over steps. A "file" record tells of a file, by its name.
 
     A "run" record tells of the run as a whole. Its step counts the records of its kind.
+    An "event" is for TensorBoard alone: backends and `read_run` leave it out.
     """
     fallback: Literal["image", "table", "text", "file"] | None = None
     """A kind that the same record can be read as, so that nothing is encoded twice.
@@ -77,6 +78,7 @@ _TABLE = (
     Kind("plotly", has_file=True, fallback="file", data_file="data.json"),
     Kind("alert", False, dict, "run", fallback="text", as_text=lambda r: str(Alert.of(r))),
     Kind("summary", False, dict, "run", fallback="text", as_text=summary_text),
+    Kind("tensorboard", role="event"),
     Kind("checkpoint", role="file"),
     Kind("file", role="file"),
     Kind("removal", role="file"),
@@ -84,7 +86,9 @@ _TABLE = (
 
 KINDS = {kind.name: kind for kind in _TABLE}
 """Each kind by its name. A run that a later release wrote can hold others."""
-BASIC_KINDS = frozenset(kind.name for kind in _TABLE if kind.fallback is None)
+BASIC_KINDS = frozenset(
+    kind.name for kind in _TABLE if kind.fallback is None and kind.role != "event"
+)
 """The kinds that every backend is given as they are, and so needs an answer for."""
 FILE_KINDS = tuple(kind.name for kind in _TABLE if kind.role == "file")
 """The kinds whose records tell of a file, and belong to no series."""

@@ -36,6 +36,7 @@ VERSIONS = f"{PRIVATE}/versions"
 LEFTOVERS = ".sglog-leftovers.json"  # only in storage
 SAVE_TIMES = f"{PRIVATE}/save_times"
 SHARDED_SUFFIX = ".dcp"
+SUB_RUN_MARK = "subrun"
 
 SEGMENT = re.compile(r"records\.(\d+)\.jsonl")
 _NUMBERED_CHECKPOINT = re.compile(r"ckpt_(\d+)\.(pth|dcp(/.*)?)")
@@ -43,6 +44,7 @@ MEDIA_FOLDER = re.compile(rf"{MEDIA}/[a-z]+-([^/]*-)?[0-9a-f]{{12}}")
 _TRAINER_CHECKPOINT = re.compile(
     r"(^|/)checkpoint-\d+/|\.ckpt($|/)|/(model|runner)\.(\d{4,}|last|best)\.pth$"
 )
+_SUB_RUN_FILE = re.compile(rf"/events\.out\.tfevents\.\d+\.{SUB_RUN_MARK}\d{{6}}[^/]*$")
 _MEDIA_FILE = re.compile(f"{MEDIA_FOLDER.pattern}/")
 _MEDIA_DIGEST = re.compile(r"/-?\d+-([0-9a-f]{12})\.[^/]*$")
 _UNSAFE_CHARACTER = re.compile(r'[\x00-\x1f\x7f<>:"/\\|?*%]|^\.|(?<=tf)e(?=vents)')
@@ -61,7 +63,12 @@ def is_event_file(name: str) -> bool:
 
 def is_foreign_event_file(name: str) -> bool:
     """Whether this is an event file that another writer than sglog made."""
-    return is_event_file(name) and not re.search(r"\.(sglog\d{6}|hparams)$", name)
+    return is_event_file(name) and not re.search(r"\.(sglog\d{6}|hparams$)", name)
+
+
+def holds_events(name: str) -> bool:
+    """Whether this is an event file at the top level, or one that sglog wrote in a sub-run."""
+    return is_event_file(name) or bool(_SUB_RUN_FILE.search(name))
 
 
 def is_checkpoint(name: str) -> bool:
@@ -87,12 +94,12 @@ def is_log(name: str) -> bool:
 
 def grows(name: str) -> bool:
     """Whether sglog only ever appends to this file."""
-    return is_event_file(name) or (is_log(name) and name != CONFIG)
+    return holds_events(name) or (is_log(name) and name != CONFIG)
 
 
 def is_shared_by_launches(name: str) -> bool:
     """Whether any launch may replace this file. Checkpoints have a rule of their own."""
-    return not (SEGMENT.fullmatch(name) or is_event_file(name) or is_checkpoint(name))
+    return not (SEGMENT.fullmatch(name) or holds_events(name) or is_checkpoint(name))
 
 
 def is_rewritten(name: str) -> bool:
@@ -112,7 +119,7 @@ def is_media(name: str) -> bool:
 
 def is_history(name: str) -> bool:
     """Whether sglog itself writes this file as part of the run. Checkpoints do not count."""
-    is_for_tensorboard = is_event_file(name) or name == PROJECTOR_CONFIG
+    is_for_tensorboard = holds_events(name) or name == PROJECTOR_CONFIG
     return is_identity(name) or is_log(name) or is_for_tensorboard or is_media(name)
 
 

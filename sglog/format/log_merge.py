@@ -31,7 +31,7 @@ def merge_logs(name: str, stored: bytes, local: bytes) -> bytes:
 
 
 def _sound_entries(name: str, data: bytes) -> list[bytes]:
-    if layout.is_event_file(name):
+    if layout.holds_events(name):
         batches = tfrecord.read_batches(io.BytesIO(data), len(data), damaged=[])
         return [tfrecord.frame(payload) for _, payloads in batches for payload in payloads]
     lines = [line + b"\n" for line in data.removesuffix(b"\n").split(b"\n")]

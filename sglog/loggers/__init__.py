@@ -1,6 +1,7 @@
 """The public face: the loggers, and the ways to make one from a config."""
 
 from sglog.loggers import registry
+from sglog.loggers.amendments import Edit, amending
 from sglog.loggers.base import BaseLogger, to_logger
 from sglog.loggers.config_file import load_config
 from sglog.loggers.create import create_logger
@@ -14,10 +15,12 @@ from sglog.loggers.wandb import WandbLogger
 
 __all__ = [
     "BaseLogger",
+    "Edit",
     "MLflowLogger",
     "MetricsCallback",
     "TensorBoardLogger",
     "WandbLogger",
+    "amending",
     "create_logger",
     "lists_options",
     "load_config",

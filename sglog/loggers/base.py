@@ -18,7 +18,7 @@ from sglog.backends import Backend
 from sglog.checkpoints import SaveRequest
 from sglog.distributed import RankGate, RankGated, multi_process_safe
 from sglog.format import ALERTS_TAG, SUMMARY_TAG, layout
-from sglog.loggers import overrides, pickling, registry
+from sglog.loggers import amendments, overrides, pickling, registry
 from sglog.loggers.signatures import check_parameters, lists_options
 from sglog.session import (
     DEFAULT_EXPERIMENT,
@@ -126,7 +126,7 @@ class BaseLogger(RankGated, registry.RegistrableLogger, abc.ABC):
         first = FirstLaunch(self.create_backends, backends, params.value if params else None)
         gate = RankGate(checked["main_rank"])
         self._bind(SessionRef(checked, gate, first, registry.recorded_backends))
-        if self._on_main_rank():
+        if self._on_main_rank() and checked["writer_suffix"] is None:  # else at its first use
             self._session_ref.open()
 
     @abc.abstractmethod
@@ -817,6 +817,7 @@ class BaseLogger(RankGated, registry.RegistrableLogger, abc.ABC):
         return self._session_ref.session()
 
     def _submit_call(self, call: Call) -> None:
+        amendments.amend(self, call)
         if not self._overridden_methods:
             self._session_ref.session().submit(call)
         elif not overrides.gather(self, call):

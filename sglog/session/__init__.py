@@ -1,11 +1,14 @@
 """One launch of a run: its options, which process holds the folder, and how the launch ends."""
 
+from sglog.session.exits import call_at_exit
 from sglog.session.options import (
     DEFAULT_EXPERIMENT,
     DEFAULT_PROJECT,
     OPTIONS,
     LoggerOptions,
     check_options,
+    default_name,
+    for_summary_writer,
     with_defaults,
 )
 from sglog.session.ref import FirstLaunch, Session, SessionRef
@@ -18,6 +21,9 @@ __all__ = [
     "LoggerOptions",
     "Session",
     "SessionRef",
+    "call_at_exit",
     "check_options",
+    "default_name",
+    "for_summary_writer",
     "with_defaults",
 ]

@@ -8,6 +8,7 @@ import functools
 import math
 import os
 import sys
+from collections.abc import Callable
 from typing import Protocol
 
 from sglog._util import describe_error, log
@@ -134,11 +135,21 @@ def _prepare_process(pid: int) -> None:
     """Register the hooks for forks and for a multiprocessing child's exit, once a process."""
     if hasattr(os, "register_at_fork"):
         os.register_at_fork(after_in_child=_after_fork)
+    _call_as_child_exits(_at_exit)
+
+
+def call_at_exit(hook: Callable[[], None]) -> None:
+    """Have `hook` called as this process ends, whether or not multiprocessing started it."""
+    atexit.register(hook)
+    _call_as_child_exits(hook)
+
+
+def _call_as_child_exits(hook: Callable[[], None]) -> None:
     multiprocessing = sys.modules.get("multiprocessing")
     if multiprocessing and multiprocessing.parent_process() is not None:
         from multiprocessing.util import Finalize
 
-        Finalize(None, _at_exit, exitpriority=100)  # such a child skips atexit
+        Finalize(None, hook, exitpriority=100)  # such a child skips atexit
 
 
 def _after_fork() -> None:

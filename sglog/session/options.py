@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import contextlib
+import contextvars
 import os
 import re
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any, TypedDict, cast, get_type_hints
@@ -21,6 +23,7 @@ from sglog._util import (
 )
 from sglog.backends import Backend
 from sglog.checkpoints import Retention
+from sglog.distributed import ranks
 from sglog.storage import storage_location, to_storage_options
 
 
@@ -96,6 +99,8 @@ class Options(LoggerOptions):
     """The absolute path of the run folder."""
     default_names: tuple[str, ...]
     """Which of "project_name" and "experiment_name" were not passed."""
+    writer_suffix: str | None
+    """The `filename_suffix` of the `SummaryWriter` that made the logger, or None if none did."""
 
 
 class _DefaultName(str):
@@ -103,6 +108,26 @@ class _DefaultName(str):
 
 
 DEFAULT_PROJECT, DEFAULT_EXPERIMENT = _DefaultName("sglog"), _DefaultName("experiment")
+_writer_suffix = contextvars.ContextVar[str | None]("sglog_writer_suffix", default=None)
+
+
+def default_name(name: str) -> str:
+    """Mark a name for a run as one that the user did not choose."""
+    return _DefaultName(name)
+
+
+@contextlib.contextmanager
+def for_summary_writer(filename_suffix: str) -> Iterator[None]:
+    """Give the loggers that are made in this block, of any class, the habits of torch's writer.
+
+    Such a logger opens its run at its first use, and by default on any rank. Its event files end
+    in `filename_suffix`, and a step that is logged again does not replace the earlier points.
+    """
+    token = _writer_suffix.set(filename_suffix)
+    try:
+        yield
+    finally:
+        _writer_suffix.reset(token)
 
 
 def check_options(
@@ -127,12 +152,16 @@ def check_options(
     checked["folder"] = str(checked.pop("checkpoints_dir_path") or to_local_path(default_folder))
     names = {"project_name": project_name, "experiment_name": experiment_name}
     checked["default_names"] = tuple(key for key, name in names.items() if _is_default(name))
+    checked["writer_suffix"] = suffix = _writer_suffix.get()
+    if suffix is not None and "main_rank" not in keywords:
+        checked["main_rank"] = ranks.EVERY_RANK
     return cast(Options, checked)
 
 
 def with_defaults(stored: Mapping[str, object]) -> Options:
     """Complete a pickled logger's options with those that were added to sglog after it."""
-    return cast(Options, {name: option.default for name, option in OPTIONS.items()} | {**stored})
+    defaults = {name: option.default for name, option in OPTIONS.items()}
+    return cast(Options, {**defaults, "writer_suffix": None, **stored})
 
 
 def retention_of(options: Options) -> Retention:

@@ -68,6 +68,7 @@ class PrimarySession:
                     [self._console],
                     follows_a_kill=manifest.follows_a_kill,
                     deferred=deferred,
+                    writer_suffix=options["writer_suffix"],
                 )
             except OSError as error:
                 raise LoggerError(f"cannot open {self.folder}: {describe_error(error)}") from error
@@ -188,12 +189,17 @@ class PrimarySession:
         if self._exit_state.was_terminated:
             self._sync.upload_records_first()
 
-    def flush(self) -> None:
-        """Return when all that was logged is on the disk."""
+    def flush(self, durable: bool = True) -> None:
+        """Return when all that was logged is in its files, and if `durable` on the disk."""
         self._checkpoints.wait()
-        self._writer.flush()
-        self._sync.wait_for_hand_over()
+        self._writer.flush(durable)
+        if durable:
+            self._sync.wait_for_hand_over()
         self._reporter.raise_pending()
+
+    def is_recorded(self) -> bool:
+        """Return True: unlike a secondary session's calls, these wait for no other process."""
+        return True
 
     def upload(self) -> None:
         """Flush, and start sending the files that have changed."""

@@ -84,6 +84,7 @@ class SessionRef:
         _close_orphans(self.folder)
         if (first := self.first_launch) is not None:
             backends: Sequence[Backend] = [*first.create_backends(), *first.backends]
+            first.create_backends, first.backends = tuple, backends  # in case the folder is busy
         else:
             backends = self._recorded_backends(self.folder)
         self._primary = primary = PrimarySession(options or self.options, backends, self.run_id)
@@ -117,6 +118,13 @@ class SessionRef:
                 if self._secondary is None and not (primary and primary.is_open):
                     self._attach()
         return self._secondary or self.session()
+
+    def hold_or_join(self) -> Session:
+        """Open the run if no process holds it, even one that has closed, and return the session."""
+        if (primary := self.primary()) is None or not primary.is_open:
+            self._secondary = None
+            _launches.pop(self.run_id, None)
+        return self.session()
 
     def warn_if_silent_task(self) -> None:
         """Warn, at close, if no process has written what this one was asked to log."""

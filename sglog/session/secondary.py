@@ -82,6 +82,10 @@ class SecondarySession:
     def flush(self, durable: bool = True, media_timeout: float = 0.0) -> None:
         """Do nothing, since each call is in the run folder by the time it returns."""
 
+    def is_recorded(self) -> bool:
+        """Whether the process that holds the run has recorded every call so far."""
+        return self._sender.is_recorded()
+
     def upload(self) -> None:
         """Ask the process that holds the run to upload."""
         try:

@@ -9,13 +9,13 @@ from __future__ import annotations
 
 import atexit
 import os
-import sys
 import time
 from pathlib import Path
 
 from sglog._util import log
 from sglog.distributed import ranks
 from sglog.format import is_locked, is_written_since
+from sglog.session.exits import call_at_exit
 
 # How long a task may log without a process group before it is checked. Checking only at exit would
 # miss a task that a time limit kills.
@@ -45,12 +45,7 @@ class SilentTask:
             return None
         task = cls(folder, gate.main_rank, variable)
         gate.observe(task._on_call)
-        atexit.register(task.end)
-        multiprocessing = sys.modules.get("multiprocessing")
-        if multiprocessing and multiprocessing.parent_process() is not None:
-            from multiprocessing.util import Finalize
-
-            Finalize(None, task.end, exitpriority=100)  # such a child skips atexit
+        call_at_exit(task.end)
         return task
 
     def _on_call(self) -> bool:

@@ -73,7 +73,8 @@ class RecordDispatcher:
 
     def _write_to_backend(self, record: Record) -> None:
         """Every record goes through here, so that the backend gets only kinds that it knows."""
-        self._backend.write(with_fallback(record, self._backend.native_kinds, self._folder))
+        if record.kind != "tensorboard":  # an event, which means nothing to a backend
+            self._backend.write(with_fallback(record, self._backend.native_kinds, self._folder))
 
     def report(self, what: str, error: Exception) -> None:
         """Warn of something that the backend has refused for good, and keep it in `refused`."""

@@ -137,7 +137,7 @@ class FileSelection:
             return False
         if layout.is_named_like_a_trainers(name) and not self.takes_checkpoints:
             return False
-        if layout.is_event_file(name):
+        if layout.holds_events(name):
             return self._settings.save_tensorboard_remote
         return self._settings.save_logs_remote
 

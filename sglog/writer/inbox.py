@@ -28,6 +28,7 @@ from sglog.values import Call, Deferred, Encoded, Payload, PendingScalar
 _FILE_BYTES = 4 * 2**20
 _SEAL = b"\0\n"  # JSON has no NUL, so this also ends a line that a kill has torn
 _IDLE_SECONDS = 2.0
+_OFFSETS = "read.json"
 _UPLOAD = b'"upload"\n'
 _FILE_FIELDS = ("other_formats", "extra_files")  # of `Encoded`
 
@@ -54,6 +55,11 @@ class InboxSender:
         """Ask the process that holds the run to upload, once it has written the earlier calls."""
         self._append(_UPLOAD.rstrip())
 
+    def is_recorded(self) -> bool:
+        """Whether the writer has acknowledged all that was sent. It reads older files first."""
+        offsets = load_json(self._folder / _OFFSETS, dict[str, int]) or {}
+        return not self._path.exists() or offsets.get(self._path.name, 0) >= self._size
+
     def _append(self, line: bytes) -> None:
         with self._lock:
             # Well before the seal is due: on NFS, two machines' appends can overwrite each other.
@@ -67,7 +73,7 @@ class InboxSender:
             except OSError:
                 self._start_file()  # nothing may follow a torn line
                 raise
-            self._size += len(line)
+            self._size += len(line) + 1
             self._written_at = time.monotonic()
 
     def _write(self, line: bytes) -> bool:
@@ -87,7 +93,7 @@ class Inbox:
         self._folder = folder / layout.INBOX
         self._run_id = run_id
         self._on_upload = on_upload
-        self._offsets_file = self._folder / "read.json"
+        self._offsets_file = self._folder / _OFFSETS
         self._offsets = load_json(self._offsets_file, dict[str, int]) or {}
         self._sizes: dict[str, tuple[int, float]] = {}  # and since when each file has had its size
         self._finished: set[str] = set()

@@ -21,7 +21,7 @@ class OpenRunFolder:
 
     `other_logs` are flushed with the records. With `follows_a_kill`, the event files are first
     given the records that they lack. `deferred` are earlier files that are still only in storage.
-    Nothing is recorded until `start`.
+    `writer_suffix` is as for `EventFile`. Nothing is recorded until `start`.
     """
 
     def __init__(
@@ -35,18 +35,23 @@ class OpenRunFolder:
         *,
         follows_a_kill: bool,
         deferred: DeferredHistory | None = None,
+        writer_suffix: str | None = None,
     ) -> None:
         self.folder, self.manifest, self.reporter = folder, manifest, reporter
         self.opened_ns = time.time_ns()
         self.index = Index.load(folder)
-        self.events = EventFile(folder, self.index, deferred.event_files() if deferred else ())
+        to_come = deferred.event_files() if deferred else ()
+        self.events = EventFile(folder, self.index, to_come, writer_suffix)
         self.events.projector.to_come = deferred or ()
         if follows_a_kill:
             self._backfill(deferred)
         self._lock = lock
         self._manifest_is_due = False
         self.write_manifest()
-        outputs = Outputs(folder, self.index, self.events, other_logs, reporter, self._restore)
+        spares_config = writer_suffix is not None  # a script for torch's writer may read it back
+        outputs = Outputs(
+            folder, self.index, self.events, other_logs, reporter, self._restore, spares_config
+        )
         self.recorder = Recorder(folder, self.index, outputs, retention, reporter)
 
     def _backfill(self, deferred: DeferredHistory | None) -> None:

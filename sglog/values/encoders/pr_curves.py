@@ -106,7 +106,6 @@ def _encode(
     precision = tp / np.maximum(_SMALLEST_COUNT, tp + fp)
     recall = tp / max(_SMALLEST_COUNT, tp[0])
     columns = {
-        "thresholds": np.arange(count) / (count - 1),
         "tp": tp,
         "fp": fp,
         "tn": fp[0] - fp,
@@ -114,6 +113,13 @@ def _encode(
         "precision": precision,
         "recall": recall,
     }
+    return curve_payload(columns, warnings)
+
+
+def curve_payload(columns: dict[str, Array], warnings: Warnings) -> Encoded:
+    """Draw a curve from its "tp", "fp", "tn", "fn", "precision" and "recall" at each threshold."""
+    tp, fp, precision, recall = (columns[name] for name in ("tp", "fp", "precision", "recall"))
+    columns = {"thresholds": np.arange(len(tp)) / max(1, len(tp) - 1), **columns}
     average = float(-np.diff(recall, append=0) @ precision)
     title = f"Average precision {average:.3f}" if tp[0] else "No positive examples"
     shown = tp + fp > 0

@@ -16,7 +16,7 @@ from tensorboard.compat.proto.event_pb2 import Event
 
 from sglog.format import FILE_KINDS, Position, all_files, journal, layout, segments, tfrecord
 from sglog.writer.tensorboard.events import EventFile
-from sglog.writer.tensorboard.summaries import HPARAMS_TAG
+from sglog.writer.tensorboard.summaries import HPARAMS_TAG, is_hidden
 
 _BYTES_A_FLUSH = 2**20
 
@@ -54,7 +54,8 @@ def backfill(folder: Path, events: EventFile, deferred: DeferredHistory | None =
     begun = [stamp for stamp in segments(folder) if stamp <= 1000 * drawn_until]
     records = journal.read(folder, Position(max(begun, default=0)))
     for record in itertools.dropwhile(lambda record: record.time < drawn_until, records):
-        if record.kind == "config":  # its hparams come after its text, so they may be missing
+        # A config's hparams come after its text, so they may be missing.
+        if record.kind == "config" and not is_hidden(record):
             events.override_hparams()
         # Not `>`: slow media is recorded after later calls, with the time of its own.
         if record.time != drawn_until and record.kind not in FILE_KINDS:
@@ -62,7 +63,7 @@ def backfill(folder: Path, events: EventFile, deferred: DeferredHistory | None =
                 if deferred and record.kind == "table":  # its cells are shown from their files
                     for path in all_files(record):
                         deferred.fetch(path)
-                events.write(record, read(record.path) if record.path else None)
+                events.write(record, read(record.path) if record.path else None, is_replay=True)
         if events.backlog > _BYTES_A_FLUSH:
             events.flush()
 

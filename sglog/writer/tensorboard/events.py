@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import base64
+import dataclasses
 import itertools
 import os
 import re
@@ -13,10 +15,21 @@ from typing import Any
 from tensorboard.compat.proto.event_pb2 import Event
 
 from sglog._util import atomic
-from sglog.format import Index, Record, RollingLog, ScalarPoint, ScalarRow, layout, merged, tfrecord
+from sglog.format import (
+    AppendFile,
+    Index,
+    Record,
+    RollingLog,
+    ScalarPoint,
+    ScalarRow,
+    layout,
+    merged,
+    tfrecord,
+)
 from sglog.values import STEP_LIMIT
 from sglog.writer.tensorboard import summaries, wire
 from sglog.writer.tensorboard.projector import ProjectorConfig
+from sglog.writer.tensorboard.sub_runs import SubRuns
 
 FILE_BYTES = 32 * 2**20
 _PREFIX = "events.out.tfevents."
@@ -26,11 +39,23 @@ _STAMP = re.compile(rf"{re.escape(_PREFIX)}(\d{{10}})\.")
 class EventFile(RollingLog):
     """Writes a launch's records to event files in the run folder, on the writer thread."""
 
-    def __init__(self, folder: Path, index: Index, to_come: Sequence[str] = ()) -> None:
-        """`to_come` names the run's earlier event files that have yet to arrive from storage."""
+    def __init__(
+        self,
+        folder: Path,
+        index: Index,
+        to_come: Sequence[str] = (),
+        writer_suffix: str | None = None,
+    ) -> None:
+        """`to_come` names the run's earlier event files that have yet to arrive from storage.
+
+        With a `writer_suffix` the files are as torch's writer leaves them: their names end in it,
+        and what a repeated step means is left to TensorBoard.
+        """
+        self._suffix, self._supersedes = writer_suffix or "", writer_suffix is None
+        self._sub_runs = SubRuns(folder, self._begin_sub_run)
         self._folder, self._to_come = folder, to_come
         self._index = index
-        self.projector = ProjectorConfig(folder, index)
+        self.projector = ProjectorConfig(folder, index, self._supersedes)
         self._is_resumed = any(map(layout.is_event_file, [*os.listdir(folder), *to_come]))
         self._last_steps: dict[str, int] = {}
         # Where a series stands that this launch has not written: an earlier one may have gone far.
@@ -43,30 +68,75 @@ class EventFile(RollingLog):
         super().__init__(FILE_BYTES)
 
     def _next_path(self) -> Path:
+        return self._new_path(self._folder, "sglog", self._to_come)
+
+    def _new_path(self, folder: Path, mark: str, to_come: Sequence[str] = ()) -> Path:
         # TensorBoard reads files in the order of their names, and never goes back to one.
-        matches = map(_STAMP.match, [*os.listdir(self._folder), *self._to_come])
+        matches = map(_STAMP.match, [*os.listdir(folder), *to_come])
         stamp = max([int(time.time()), *(int(match[1]) + 1 for match in matches if match)])
-        suffix = f"sglog{time.time_ns() // 1000 % 10**6:06d}"  # unlike any on another machine
-        return self._folder / f"{_PREFIX}{stamp}.{suffix}"
+        unique = time.time_ns() // 1000 % 10**6  # unlike any on another machine
+        return folder / f"{_PREFIX}{stamp}.{mark}{unique:06d}{self._suffix}"
+
+    def _begin_sub_run(self, folder: Path) -> AppendFile:
+        file = AppendFile(self._new_path(folder, layout.SUB_RUN_MARK))
+        file.add(_version(2))
+        return file
+
+    @property
+    def backlog(self) -> int:
+        """How many bytes wait in memory."""
+        return self._file.backlog + self._sub_runs.backlog
+
+    def flush(self) -> None:
+        """Hand the queued events to the operating system, those of the sub-runs too."""
+        super().flush()
+        self._sub_runs.flush()
+
+    def sync(self) -> None:
+        """Wait until the disk has what was flushed. Any thread may call it."""
+        super().sync()
+        self._sub_runs.sync()
 
     def start(self) -> None:
         """Begin the file now, so that TensorBoard lists a run that has logged nothing yet."""
         if not (self._file.written or self._file.backlog):
             self._file.add(_version(2))
 
-    def write(self, record: Record, data: bytes | None) -> None:
-        """Queue the events that show a record. `data` is the contents of its file, if any."""
+    def write(self, record: Record, data: bytes | None, is_replay: bool = False) -> None:
+        """Queue the events that show a record. `data` is the contents of its file, if any.
+
+        With `is_replay` they may have been written before, so they always replace those.
+        """
         self._latest_kind = record.kind
-        self._hparams_due |= record.kind == "config"
+        self._hparams_due |= record.kind == "config" and not summaries.is_hidden(record)
         self.projector.add(record)
-        values = summaries.summary_values(record, data, self._folder)
-        if not values:
-            return
-        self.start()
         if record.kind == "graph" and data:
+            self.start()
             self._file.add(_framed(Event(wall_time=record.time, graph_def=data)))
-        event = _framed(Event(wall_time=record.time, step=record.step, summary={"value": values}))
-        self._file.add(_superseding(event) if self._rewinds(record.name, record.step) else event)
+        if summaries.is_hidden(record) or (event := self._event(record, data)) is None:
+            return
+        framed, run = _framed(event), record.meta.get("tensorboard", {}).get("run", ".")
+        series = record.name if run == "." else f"{run}\0{record.name}"
+        may_supersede = (self._supersedes or is_replay) and event.HasField("summary")
+        if may_supersede and self._rewinds(series, record.step):
+            framed = _superseding(framed)
+        if run == ".":
+            self.start()
+            self._file.add(framed)
+        else:
+            self._sub_runs.add(run, framed)
+
+    def _event(self, record: Record, data: bytes | None) -> Any:
+        """Return the `Event` with a record's summary, or None if there is nothing to show."""
+        if record.kind == "tensorboard":
+            event = Event.FromString(data or base64.b64decode(record.value))
+            event.wall_time, event.step = record.time, record.step
+            return event
+        if tag := record.meta.get("tensorboard", {}).get("tag"):
+            record = dataclasses.replace(record, name=tag)
+        if values := summaries.summary_values(record, data, self._folder):
+            return Event(wall_time=record.time, step=record.step, summary={"value": values})
+        return None
 
     def write_points(self, points: Sequence[ScalarPoint]) -> None:
         """Queue an event for each of some scalars."""
@@ -74,7 +144,7 @@ class EventFile(RollingLog):
         self.start()
         events = self._scalars.encode_points(points)
         last_steps, unknown = self._last_steps, self._unknown_step
-        for number, (_, name, _, step, _, _) in enumerate(points):
+        for number, (_, name, _, step, _, _) in enumerate(points if self._supersedes else ()):
             if step <= last_steps.get(name, unknown):  # `_rewinds`, without the cost of a call
                 events[number] = _superseding(events[number])
             last_steps[name] = step

@@ -6,6 +6,7 @@ the folder can be moved.
 
 from __future__ import annotations
 
+import operator
 import time
 from collections.abc import Container
 from pathlib import Path
@@ -31,10 +32,11 @@ _LOOK_ALIKES |= {code: 0x2400 + code for code in range(32)}  # the symbols for c
 class ProjectorConfig:
     """Keeps the file up to date, on the writer thread. A run without embeddings has none."""
 
-    def __init__(self, folder: Path, index: Index) -> None:
+    def __init__(self, folder: Path, index: Index, supersedes: bool) -> None:
+        """With `supersedes`, an embedding also replaces those of later steps."""
         self.to_come: Container[str] = ()
         """The names of the files that are still to be fetched from storage."""
-        self._folder = folder
+        self._folder, self._supersedes = folder, supersedes
         self._records: list[Record] = []
         self._is_changed = self._lacks_files = False
         self._checked_at = 0.0
@@ -45,7 +47,9 @@ class ProjectorConfig:
     def add(self, record: Record) -> None:
         """List a record if it is an embedding, in place of its series' from the same step on."""
         if record.kind == "embedding":
-            kept = (r for r in self._records if r.name != record.name or r.step < record.step)
+            is_old = operator.ge if self._supersedes else operator.eq
+            name, step = record.name, record.step
+            kept = (r for r in self._records if r.name != name or not is_old(r.step, step))
             self._records = [*kept, record]
             self._is_changed = True
 

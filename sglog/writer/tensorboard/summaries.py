@@ -48,6 +48,11 @@ def summary_values(record: Record, data: bytes | None, folder: Path) -> list[Val
     return RENDERERS.get(shown.kind, _nothing)(shown, data)
 
 
+def is_hidden(record: Record) -> bool:
+    """Whether a record is to get no summary, because other events show the same call."""
+    return bool(record.meta.get("tensorboard", {}).get("hidden"))
+
+
 def _render_scalar(record: Record, data: bytes | None) -> list[Value]:
     # Not a float64 tensor: the Rust loader shows no points for those.
     return [_Summary.Value(tag=record.name, simple_value=record.value)]
@@ -142,6 +147,7 @@ RENDERERS: dict[str, Callable[[Record, bytes | None], list[Value]]] = {
     "pr_curve": render_pr_curve,
     "embedding": _render_embedding,  # a note; `ProjectorConfig` lists its files
     "mesh": render_mesh,
+    "tensorboard": _nothing,  # a whole event, which `EventFile` writes as it is
     "checkpoint": _nothing,
     "file": _nothing,
     "removal": _nothing,

@@ -30,6 +30,7 @@ def test_each_kind_has_a_row_or_a_fallback_that_is_shown(table):
     unanswered = [
         kind.name
         for kind in KINDS.values()
+        if kind.role != "event"
         if kind.name not in table and table.get(kind.fallback, Route.IGNORE) is Route.IGNORE
     ]
     assert unanswered == [], "give these a fallback in KINDS, or a row in the backend's KIND_TABLE"
