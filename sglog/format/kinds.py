@@ -76,6 +76,7 @@ _TABLE = (
         name_suffixes=("_VERTEX", "_FACE", "_COLOR"),
     ),
     Kind("plotly", has_file=True, fallback="file", data_file="data.json"),
+    Kind("chart", True, fallback="image", data_file="data.json", name_suffixes=("_table",)),
     Kind("alert", False, dict, "run", fallback="text", as_text=lambda r: str(Alert.of(r))),
     Kind("summary", False, dict, "run", fallback="text", as_text=summary_text),
     Kind("tensorboard", role="event"),

@@ -13,7 +13,6 @@ from typing import TYPE_CHECKING, Any, ClassVar, Literal, SupportsIndex, TypeVar
 from typing_extensions import Unpack
 
 from sglog._util import describe_value, optional, read_option, with_subject
-from sglog._util.secrets import mask_tagged
 from sglog.backends import Backend
 from sglog.checkpoints import SaveRequest
 from sglog.distributed import RankGate, RankGated, multi_process_safe
@@ -30,6 +29,9 @@ from sglog.session import (
     check_options,
 )
 from sglog.values import (
+    CHW,
+    NCHW,
+    TCHW,
     Boxes,
     Call,
     CallSource,
@@ -39,13 +41,14 @@ from sglog.values import (
     ScalarsCall,
     any_payload,
     fields_of,
-    flatten,
     is_omegaconf,
     known_tags,
     method_for,
+    to_leaves,
     to_scalar,
     to_step,
     to_tag,
+    wandb_type,
 )
 from sglog.values.encoders.alerts import alert_payload, announce
 from sglog.values.encoders.config import config_payload
@@ -180,11 +183,12 @@ class BaseLogger(RankGated, registry.RegistrableLogger, abc.ABC):
         """Log several numbers, each as a curve of its own, and write one line in the text log.
 
         Args:
-            tag_scalar_dict: The numbers by tag. The keys of nested dicts are joined by "/".
+            tag_scalar_dict: The numbers by tag. The keys of nested dicts are joined by "/". A
+                vector, such as a score for each class, gives `tag/0`, `tag/1` and so on.
             global_step: An integer or a time unit. None means one past each tag's last step.
 
         Raises:
-            TypeError, ValueError: A value is not one number. The others are logged first.
+            TypeError, ValueError: A value is no number or vector. The others are logged first.
         """
         self._add_many("add_scalars", tag_scalar_dict, global_step, to_scalar, "scalars")
 
@@ -193,7 +197,7 @@ class BaseLogger(RankGated, registry.RegistrableLogger, abc.ABC):
         self,
         tag: str,
         image: ImageLike | Image,
-        data_format: str = "CHW",
+        data_format: str = CHW,
         global_step: GlobalStep = None,
         *,
         value_range: tuple[float, float] | None = None,
@@ -229,7 +233,7 @@ class BaseLogger(RankGated, registry.RegistrableLogger, abc.ABC):
         self,
         tag: str,
         images: TensorLike | Sequence[ImageLike | Image],
-        data_format: str = "NCHW",
+        data_format: str = NCHW,
         global_step: GlobalStep = None,
         *,
         value_range: tuple[float, float] | None = None,
@@ -258,7 +262,7 @@ class BaseLogger(RankGated, registry.RegistrableLogger, abc.ABC):
         global_step: GlobalStep = None,
         *,
         fps: float = 4,
-        data_format: str = "TCHW",
+        data_format: str = TCHW,
         format: Literal["gif", "mp4"] = "gif",
     ) -> None:
         """Log a clip.
@@ -569,17 +573,22 @@ class BaseLogger(RankGated, registry.RegistrableLogger, abc.ABC):
         """
         if isinstance(obj, Mapping) and not is_omegaconf(obj):
             self._add_many("add", {tag: obj}, global_step, any_payload, "add")
-        elif fields_of(obj) is not None:
+        elif not wandb_type(obj) and fields_of(obj) is not None:
             self.add_config(tag, obj)
         else:
             try:
-                method = method_for(obj)
-            except TypeError as error:
+                leaves, errors = to_leaves({(name := to_tag(tag)): obj})
+                is_single = name in leaves or not (leaves or errors)
+                method = method_for(leaf := leaves.get(name, obj)) if is_single else None
+            except (TypeError, ValueError) as error:
                 raise with_subject(_subject("add", tag), error) from None
-            if self._overridden_methods:
-                overrides.call_method(self, method, (tag, obj), global_step)
+            if method is None:
+                self._add_many("add", leaves, global_step, any_payload, "add")
+                _raise_first("add", errors)
+            elif self._overridden_methods:
+                overrides.call_method(self, method, (tag, leaf), global_step)
             else:
-                getattr(self, method)(tag, obj, global_step=global_step)
+                getattr(self, method)(tag, leaf, global_step=global_step)
 
     @multi_process_safe
     def log(
@@ -594,9 +603,10 @@ class BaseLogger(RankGated, registry.RegistrableLogger, abc.ABC):
 
         Args:
             data: The values by tag. The keys of nested dicts are joined by "/", and None is
-                skipped. A number is a scalar, a str is text, an `sglog.Image`, a PIL image or a
-                figure is a picture, a list of pictures is a grid, a DataFrame or a list of dicts is
-                a table, and any other array is a histogram.
+                skipped. A number, a list of one or a metric is a scalar. A str, a date, an enum or
+                a path is text. An `sglog.Image`, a PIL image or a figure is a picture, and a list
+                of them a grid. A frame or a list of dicts is a table. Any other array is a
+                histogram. W&B's `Image`, `Table`, `Video` and their like keep their kinds.
             global_step: An integer or a time unit. None means the step of `log`'s own counter.
             commit: Advance that counter. With False, the next call adds to the same step. None is
                 as in W&B: it advances only if no step is given.
@@ -850,29 +860,29 @@ class BaseLogger(RankGated, registry.RegistrableLogger, abc.ABC):
         """Log a nested dict. A bad value raises, but only after the others are logged."""
         try:
             plain = None if self._overridden_methods else _plain_scalars(data)
-            flat, (axis, step) = {} if plain else flatten(data), to_step(global_step)
+            axis, step = to_step(global_step)
+            if not plain:
+                leaves, errors = to_leaves(data, as_curves=source == "scalars")
         except (TypeError, ValueError) as error:
             raise with_subject(method, error) from None
         if plain:
             scalars = ScalarsCall(*plain, axis, step, time.time(), source)
             return self._session_ref.session().submit_scalars(scalars)
-        call = Call(flat.items(), axis, step, time.time(), source)
+        call = Call(leaves.items(), axis, step, time.time(), source)
         if method in self._overridden_methods and not overrides.is_called_by_override(self):
             names, submit = self._overridden_methods[method], self._session().submit
-            return overrides.log_through_overrides(self, method, names, call, global_step, submit)
-        payloads, first_error = [], None
-        for tag, value in flat.items():
+            overrides.log_through_overrides(self, method, names, call, global_step, submit)
+            return _raise_first(method, errors)
+        payloads = []
+        for tag, value in leaves.items():
             try:
-                if isinstance(value, str):
-                    value = mask_tagged(tag, value)
-                if value is not None or source == "scalars":
-                    payloads.append((tag, encode(value)))
+                payloads.append((tag, encode(value)))
             except (TypeError, ValueError) as error:
-                first_error = first_error or with_subject(_subject(method, tag), error)
+                errors.append((tag, error))
         call.values, call.time = payloads, time.time()
         self._submit_call(call)
-        if first_error is not None:
-            raise first_error
+        if errors:
+            _raise_first(method, errors)
 
 
 def to_logger(logger: object) -> BaseLogger:
@@ -892,6 +902,11 @@ def _plain_scalars(data: object) -> tuple[tuple[str, ...], tuple[float, ...]] | 
     values = tuple(copy.values())
     tags = known_tags(tuple(copy)) if set(map(type, values)) == {float} else None
     return (tags, values) if tags else None
+
+
+def _raise_first(method: str, errors: Sequence[tuple[str, TypeError | ValueError]]) -> None:
+    for tag, error in errors[:1]:
+        raise with_subject(_subject(method, tag), error) from None
 
 
 def _subject(method: str, tag: object) -> str:

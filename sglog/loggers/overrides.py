@@ -16,7 +16,6 @@ from collections.abc import Callable, Collection
 from typing import Any
 
 from sglog._util import with_subject
-from sglog._util.secrets import mask_tagged
 from sglog.values import Call, GlobalStep, Payload, any_payload, mark_placeholder, method_for
 
 # Each method that `log` can call, with its arguments between the value and `global_step`.
@@ -29,6 +28,9 @@ _METHODS: dict[str, dict[str, object]] = {
     "add_figure": {},
     "add_table": {},
     "add_histogram": {"bins": 64},
+    "add_video": {},
+    "add_audio": {},
+    "add_mesh": {},
 }
 _INHERITED = "_sglog_inherited"  # marks a `log` that only adds `step=` to that of a mixin
 
@@ -148,10 +150,7 @@ def log_through_overrides(
     token = _gathering.set(gathering)
     try:
         for tag, value in raw:
-            if value is None:
-                continue
             try:
-                value = mask_tagged(tag, value) if isinstance(value, str) else value
                 method = method_for(value)
                 if method == "add_scalar" and "add_scalars" in overridden:
                     scalars[tag] = value

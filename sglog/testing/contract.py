@@ -18,8 +18,8 @@ from sglog.loggers import BaseLogger, TensorBoardLogger
 from sglog.testing.expected import Point, first_difference, point_of, run_info
 from sglog.values import Boxes, EpochNumber, Image, Step
 
-# Those that the tests log and compare. A graph would need a model.
-_KINDS = {name for name in KINDS if KINDS[name].role in ("scalar", "media")} - {"graph"}
+# Those that the tests log and compare. A graph would need a model, and a chart W&B's client.
+_KINDS = {name for name in KINDS if KINDS[name].role in ("scalar", "media")} - {"graph", "chart"}
 _NUMBERS = (0.1, 0.0, -2.5, 1 / 3, 1e-30, 2.0**53 - 1, math.nan, math.inf, -math.inf)
 # In groups that a careless backend would take for one tag.
 _TAGS = (

@@ -11,9 +11,11 @@ from sglog.values.archive import unpack_archive
 from sglog.values.config_fields import fields_of
 from sglog.values.config_file import read_config_file
 from sglog.values.dispatch import any_payload, mark_placeholder, method_for
-from sglog.values.foreign import is_figure, is_instance, is_omegaconf, is_tensor
+from sglog.values.foreign import is_figure, is_instance, is_omegaconf, is_tensor, wandb_type
 from sglog.values.glb import decode as decode_glb
 from sglog.values.json_converter import JsonConverter
+from sglog.values.layouts import CHW, NCHW, TCHW
+from sglog.values.leaves import to_leaves
 from sglog.values.payload import (
     Call,
     CallSource,
@@ -25,7 +27,7 @@ from sglog.values.payload import (
     ScalarsCall,
     is_media,
 )
-from sglog.values.pictures import Boxes, Image, box_classes
+from sglog.values.pictures import Boxes, Image, box_classes, box_details
 from sglog.values.scalars import to_float, to_scalar
 from sglog.values.steps import (
     DEFAULT_AXIS,
@@ -41,9 +43,12 @@ from sglog.values.steps import (
 from sglog.values.tags import flatten, known_tags, to_tag
 
 __all__ = [
+    "CHW",
     "DEFAULT_AXIS",
+    "NCHW",
     "STEP_LIMIT",
     "SYSTEM_AXIS",
+    "TCHW",
     "Boxes",
     "Call",
     "CallSource",
@@ -61,6 +66,7 @@ __all__ = [
     "Step",
     "any_payload",
     "box_classes",
+    "box_details",
     "decode_glb",
     "fields_of",
     "flatten",
@@ -75,8 +81,10 @@ __all__ = [
     "method_for",
     "read_config_file",
     "to_float",
+    "to_leaves",
     "to_scalar",
     "to_step",
     "to_tag",
     "unpack_archive",
+    "wandb_type",
 ]

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import contextlib
+import datetime
 import math
 import numbers
+from collections.abc import Set
 from decimal import Decimal
 from typing import Any
 
@@ -13,7 +15,8 @@ from numpy.typing import NDArray
 
 from sglog._util import describe_value
 from sglog.values import buffers
-from sglog.values.foreign import is_tensor
+from sglog.values.foreign import is_array, is_missing, is_tensor
+from sglog.values.plain import is_collection, to_list
 from sglog.values.tags import MAX_DEPTH
 
 Array = NDArray[Any]
@@ -25,6 +28,8 @@ def snapshot(value: object, limit: int | None = None) -> Array:
     The dtype is bool, an integer or a float of 64 bits at most. Raises TypeError if the value is
     not real numbers, and ValueError if it has more than `limit` elements.
     """
+    if not is_array(value) and is_collection(value) and not isinstance(value, Set | range):
+        value = to_list(value)  # a set has no order, and numpy reads a range faster
     if limit is not None:
         check_size(_apparent_shape(value), limit)  # before a copy that could exhaust memory
     array = _from_tensor(value) if is_tensor(value) else _from_other(value, limit)
@@ -95,9 +100,15 @@ def numpy_view(tensor: Any) -> Array:
     return array
 
 
-def _from_other(value: object, limit: int | None = None) -> Array:
+def _from_other(value: Any, limit: int | None = None) -> Array:
     if isinstance(value, np.ma.MaskedArray):
-        return np.array(np.ma.filled(value.astype(np.float64), np.nan))
+        return np.where(
+            np.ma.getmaskarray(value), np.nan, _to_real(value.data, value).astype(float)
+        )
+    if hasattr(value, "toarray"):  # one of scipy's sparse arrays
+        return np.asarray(value.toarray())
+    if hasattr(value, "__dlpack__") and not isinstance(value, np.ndarray):
+        return _from_other_library(value)
     if isinstance(value, list | tuple) and any(map(_needs_own_conversion, value)):
         share = limit and limit // len(value)  # of the limit, for an item that is unlike the first
         parts = [snapshot(part, share) for part in value]
@@ -105,6 +116,16 @@ def _from_other(value: object, limit: int | None = None) -> Array:
             raise ValueError(f"expected items of one shape, got {[p.shape for p in parts[:8]]}")
         return np.stack(parts)
     return buffers.copy(np.asarray(value))
+
+
+def _from_other_library(value: Any) -> Array:
+    """Copy an array by numpy's protocol, or by DLPack if it has no other or stays on its GPU."""
+    with contextlib.suppress(TypeError):
+        if hasattr(value, "__array__"):
+            return buffers.copy(np.asarray(value))
+    from torch.utils.dlpack import from_dlpack
+
+    return _from_tensor(from_dlpack(value))
 
 
 def _needs_own_conversion(item: object) -> bool:
@@ -119,7 +140,12 @@ def _to_real(array: Array, original: object) -> Array:
         return array
     if kind == "c" and not array.imag.any():
         return array.real.astype(np.float64)
-    python_numbers = kind == "O" and all(isinstance(x, numbers.Real | Decimal) for x in array.flat)
+    if kind == "m":
+        return np.asarray(array / np.timedelta64(1, "s"))
+    python_numbers = kind == "O" and _are_numbers(array)
+    if kind == "O" and not python_numbers and array.ndim:
+        array = np.asarray(np.frompyfunc(_as_number, 1, 1)(array))
+        python_numbers = _are_numbers(array)
     # ml_dtypes, which JAX uses for bfloat16 and float8, reports the kind "V".
     if python_numbers or kind == "f" or (kind == "V" and "float" in array.dtype.name):
         try:
@@ -129,3 +155,14 @@ def _to_real(array: Array, original: object) -> Array:
             raise ValueError("expected numbers that fit a float64, got a larger one") from None
     dtype = f" with dtype {original.dtype}" if hasattr(original, "dtype") else ""
     raise TypeError(f"expected real numbers, got {describe_value(original)}{dtype}")
+
+
+def _are_numbers(objects: Array) -> bool:
+    return all(isinstance(item, numbers.Real | Decimal) for item in objects.flat)
+
+
+def _as_number(item: object) -> object:
+    """Return a duration as its seconds, a missing number as NaN, and anything else as it is."""
+    if is_missing(item):
+        return math.nan
+    return item.total_seconds() if isinstance(item, datetime.timedelta) else item

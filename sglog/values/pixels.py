@@ -10,6 +10,7 @@ import numpy as np
 
 from sglog._util import describe_value
 from sglog.values.arrays import Array, check_size, finite_part, snapshot
+from sglog.values.layouts import suggest_layout
 from sglog.values.payload import Warnings
 from sglog.values.scalars import to_float
 
@@ -18,6 +19,7 @@ if TYPE_CHECKING:
 
 ValueRange = tuple[float, float]
 _CHUNK_SIZE = 2**17  # elements; as float64 a chunk stays in the processor's cache
+_DARK_LEVEL = 32  # integers up to this look black
 _HALF_LEVEL = 0.5 / 255  # rounding error this small changes no pixel, so it is not out of range
 
 
@@ -43,7 +45,7 @@ def transpose_to(array: Array, data_format: object, target: str) -> Array:
     if arranged.shape[-1] not in (1, 3, 4):
         raise ValueError(
             f"expected 1, 3 or 4 channels, got {arranged.shape[-1]} "
-            f"from shape {array.shape} read as {layout}"
+            f"from shape {array.shape} read as {layout}{suggest_layout(array.shape, layout)}"
         )
     if arranged.size == 0:
         raise ValueError(f"expected at least one pixel, got shape {array.shape}")
@@ -107,6 +109,22 @@ def to_uint8(array: Array, value_range: ValueRange | None) -> tuple[Array, Warni
             chunk = _scaled(array[start : start + rows], *value_range)
             for channel in range(array.shape[-1]):  # faster than numpy's inner loop of 3 elements
                 levels[start : start + rows, ..., channel] = chunk[..., channel]
+    return levels, warnings
+
+
+def picture_levels(array: Array, value_range: ValueRange | None) -> tuple[Array, Warnings]:
+    """Scale a picture or a batch as `to_uint8` does, and also warn if it looks like class ids."""
+    levels, warnings = to_uint8(array, value_range)
+    if value_range is None and array.dtype.kind in "iu" and not warnings:
+        colours = array[..., :3]
+        highest = _DARK_LEVEL if colours.shape[-1] == 1 else 1
+        is_dark = colours[..., 0, :, :].max() <= highest  # the first row rules out nearly all
+        top = int(colours.max()) if is_dark else 0
+        if 0 < top <= highest and colours.min() == 0 and (top == 1 or colours.size >= 16 * top):
+            warnings["dark"] = (
+                f"has only the integers 0 to {top}, which look black on the scale of 0 to 255. "
+                f"For class ids pass masks=, and else value_range=(0, {top})"
+            )
     return levels, warnings
 
 

@@ -2,21 +2,25 @@
 
 from __future__ import annotations
 
+import datetime
 import math
 import numbers
 from decimal import Decimal
 from typing import Any
 
 from sglog._util import describe_value
+from sglog.values import foreign
 from sglog.values.foreign import is_plain_tensor, is_tensor
+from sglog.values.metrics import compute
 from sglog.values.payload import PendingScalar
+from sglog.values.plain import is_collection, to_list
 
 
 def to_number(value: Any) -> int | float:
     """Return the one element of a number, array, tensor or list. Integers stay exact.
 
-    Waits for the GPU if the value is on one. Raises TypeError if it is not a real number, and
-    ValueError if it has more or fewer elements than one.
+    A duration gives its seconds, and a metric its result. Waits for the GPU if the value is on one.
+    Raises TypeError if it is not a real number, and ValueError if it has more or fewer elements.
     """
     if type(value) in (float, int, bool):
         return value  # type: ignore[no-any-return]
@@ -26,11 +30,14 @@ def to_number(value: Any) -> int | float:
         except RuntimeError:
             pass  # many elements, sparse, meta and the like: the rest handles or explains them
     if isinstance(value, numbers.Integral):
-        return int(value)
-    if isinstance(value, numbers.Real | Decimal):
+        if hasattr(value, "__index__"):  # numpy's durations claim to be integers too
+            return int(value)
+    elif isinstance(value, numbers.Real | Decimal):
         return float(value)
-    if not (hasattr(value, "__array__") or isinstance(value, list | tuple | complex)):
-        raise TypeError(f"expected a number, got {describe_value(value)}")
+    if not (foreign.is_array(value) or isinstance(value, complex)):
+        if not is_collection(value):
+            return _from_protocol(value)
+        value = to_list(value)
     shape = getattr(value, "shape", None)
     if isinstance(shape, tuple) and math.prod(shape) != 1:
         raise _not_one_number_error(value)
@@ -41,6 +48,20 @@ def to_number(value: Any) -> int | float:
     if array.size != 1:
         raise _not_one_number_error(value)
     return array.item()  # type: ignore[no-any-return]
+
+
+def _from_protocol(value: Any) -> int | float:
+    if isinstance(value, datetime.timedelta):
+        return value.total_seconds()
+    if foreign.is_metric(value):
+        return to_number(compute(value))
+    if hasattr(type(value), "__float__"):
+        return float(value)
+    if hasattr(type(value), "as_py"):  # one of Arrow's scalars
+        return to_number(value.as_py())
+    if value is not None and foreign.is_missing(value):
+        return math.nan
+    raise TypeError(f"expected a number, got {describe_value(value)}")
 
 
 def _not_one_number_error(value: object) -> ValueError:

@@ -9,6 +9,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from sglog._util import clean_text, describe_value
+from sglog.values.plain import to_text
 
 MAX_TAG_LENGTH = 1024
 MAX_DEPTH = 64  # of nested containers
@@ -33,6 +34,24 @@ def to_tag(tag: object, what: str = "a tag") -> str:
             f"expected {what} of 1 to {MAX_TAG_LENGTH} characters, got {len(tag)}: {tag[:40]!r}"
         )
     return clean_text(tag)
+
+
+def join_key(prefix: str, key: Any) -> str:
+    """Return the tag for a dict's key, after a `prefix` that is empty or ends in "/".
+
+    Beyond what `to_tag` takes, a key can be anything that has a plain text, or a tuple of keys.
+    """
+    parts = key if isinstance(key, tuple) and key else [key]
+    return to_tag(prefix + "/".join(map(_spell, parts)))
+
+
+def _spell(key: Any) -> str:
+    if not isinstance(key, str | enum.Enum):
+        if (text := to_text(key)) is not None:
+            key = text
+        elif key is None or getattr(key, "shape", None) == ():  # such as a label in a tensor
+            key = str(key if key is None or isinstance(key, numbers.Real) else key.item())
+    return to_tag(key)
 
 
 @functools.lru_cache(maxsize=256)
@@ -90,7 +109,7 @@ def _count_entries(
 
 def _leaves(data: Mapping[Any, Any], prefix: str) -> Iterator[tuple[str, Any]]:
     for key, value in data.items():
-        tag = to_tag(prefix + to_tag(key)) if prefix else to_tag(key)
+        tag = to_tag(prefix + key) if type(key) is str and key else join_key(prefix, key)
         if type(value) is not float and isinstance(value, Mapping):
             yield from _leaves(value, f"{tag}/")
         else:

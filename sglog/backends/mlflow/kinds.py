@@ -53,7 +53,7 @@ def _file(record: Record) -> Path:
 
 
 def _text(record: Record) -> ArtifactFiles:
-    suffix = "md" if record.meta.get("markdown") else "txt"
+    suffix = "html" if record.meta.get("html") else "md" if record.meta.get("markdown") else "txt"
     return {f"{_stem(record)}.{suffix}": record.value.encode()}
 
 
@@ -77,6 +77,8 @@ def _table(record: Record) -> ArtifactFiles:
     artifacts: ArtifactFiles = {}
     files = extra_files(record)
     for entry in table.get("media", ()):
+        if entry["kind"] == "html":  # the cell holds its source
+            continue
         name = f"{_stem(record)}/{entry['file']}"
         artifacts[name] = path = files[entry["file"]]
         if not path.is_file():
@@ -132,6 +134,11 @@ def _confusion_matrix(record: Record) -> ArtifactFiles:
     return _chart(record, ["true", "predicted", "count"], rows)
 
 
+def _wandb_chart(record: Record) -> ArtifactFiles:
+    data = read_data(record)
+    return _chart(record, data["columns"], data["rows"])
+
+
 def _chart(record: Record, columns: list[str], rows: object) -> ArtifactFiles:
     """Return a chart's picture, and its numbers as a table."""
     return {**_image(record), f"{_stem(record)}.json": _json({"columns": columns, "data": rows})}
@@ -174,6 +181,7 @@ KIND_TABLE: Mapping[str, Route | AsArtifacts] = {
     "embedding": AsArtifacts(_embedding),
     "mesh": AsArtifacts(_unchanged_file),
     "plotly": AsArtifacts(_unchanged_file),
+    "chart": AsArtifacts(_wandb_chart, tags=_chart_tags),
     "checkpoint": Route.CHECKPOINT,
     "file": Route.FILE,
     "removal": Route.IGNORE,  # MLflow keeps a file that retention has deleted from the run folder

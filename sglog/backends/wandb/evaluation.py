@@ -7,10 +7,11 @@ examples, which are not kept. Each function imports wandb itself, as those in `k
 from __future__ import annotations
 
 import importlib.util
+import io
 import math
 from typing import Any
 
-from sglog.format import Record, curve_points, read_data
+from sglog.format import Record, curve_points, extra_files, read_data
 from sglog.values import decode_glb
 
 MAX_CHART_CLASSES = 30  # beyond that the chart's cells are too small to read
@@ -56,6 +57,17 @@ def confusion_matrix(record: Record) -> Any:
     return wandb.plot_table("wandb/confusion_matrix/v1", table, fields, {"title": record.name})
 
 
+def chart(record: Record, table: Any = None) -> Any:
+    """Return the chart that the user made with `wandb.plot`, of `table` or of the record's data."""
+    import wandb
+
+    if table is None:
+        data = read_data(record)
+        table = wandb.Table(columns=data["columns"], data=data["rows"], allow_mixed_types=True)
+    spec = record.meta["chart"]
+    return wandb.plot_table(spec["preset"], table, spec["fields"], spec["labels"])
+
+
 def embedding(record: Record) -> Any:
     """Return a table of the metadata and the vectors. Of too many, it has every n-th."""
     import numpy as np
@@ -81,6 +93,15 @@ def mesh(record: Record) -> Any:
 
     assert record.path is not None
     shown, caption = decode_glb(record.path.read_bytes()), f"{record.axis} {record.step}"
+    caption = f"{own} ({caption})" if (own := record.meta.get("caption")) else caption
+    for key, path in extra_files(record).items():
+        if key.startswith("source."):  # the user's own file, with its textures or boxes
+            file_type: Any = key.partition(".")[2]
+            if file_type == "glb":
+                return wandb.Object3D(str(path), caption=caption)
+            if file_type != "stl":  # which can be binary, and is shown whole by the mesh
+                text = io.StringIO(path.read_text("utf-8", "replace"))
+                return wandb.Object3D(text, file_type=file_type, caption=caption)
     if shown.faces is not None:
         return wandb.Object3D(str(record.path), caption=caption)
     parts = [part for part in (shown.vertices, shown.colors) if part is not None]

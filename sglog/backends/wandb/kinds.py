@@ -48,11 +48,10 @@ def _histogram(record: Record) -> tuple[dict[str, Any], int]:
 
 
 def _text(record: Record) -> Any:
-    import wandb
-
+    if record.meta.get("html"):
+        return pictures.web_page(record.value)
     page = f"<small>{html.escape(_step(record))}</small><pre>\n{html.escape(record.value)}</pre>"
-    page = page.encode("ascii", "xmlcharrefreplace").decode()  # wandb writes it in any locale
-    return wandb.Html(f'<meta charset="utf-8">{page}', inject=False, data_is_not_path=True)
+    return pictures.web_page(f'<meta charset="utf-8">{page}', inject=False)
 
 
 def _image(record: Record) -> Any:
@@ -84,7 +83,8 @@ def _audio(record: Record) -> Any:
 
 
 def _table(record: Record) -> Any:
-    return pictures.table(record, _file(record))
+    table = pictures.table(record, _file(record))
+    return evaluation.chart(record, table) if "chart" in record.meta else table
 
 
 def _file(record: Record) -> Path:
@@ -118,6 +118,7 @@ KIND_TABLE: Mapping[str, Route | AsMedia | AsRowValues] = {
     "embedding": AsMedia(evaluation.embedding),
     "mesh": AsMedia(evaluation.mesh),
     "plotly": AsMedia(evaluation.plotly_figure),
+    "chart": AsMedia(evaluation.chart),
     "checkpoint": Route.CHECKPOINT,
     "file": Route.FILE,
     "removal": Route.IGNORE,  # W&B keeps a file that retention has deleted from the run folder

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from sglog.format import Record, extra_files
-from sglog.values import Boxes, box_classes
+from sglog.values import Boxes, box_classes, box_details
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
@@ -66,11 +66,16 @@ def _box_layer(boxes: Boxes, names: Mapping[int, str]) -> dict[str, Any]:
     classes = box_classes(boxes, names) or [unlabelled] * len(boxes)
     scores = [math.nan] * len(boxes) if boxes.scores is None else boxes.scores.tolist()
     data = []
-    for corners, (class_id, _), score in zip(boxes.xyxy.tolist(), classes, scores, strict=True):
+    described = zip(boxes.xyxy.tolist(), classes, scores, box_details(boxes), strict=True)
+    for corners, (class_id, _), score, details in described:
         if all(map(math.isfinite, corners)):
             position = dict(zip(("minX", "minY", "maxX", "maxY"), corners, strict=True))
             box = {"position": position, "domain": "pixel", "class_id": class_id}
-            data.append({**box, "scores": {"score": score}} if math.isfinite(score) else box)
+            if math.isfinite(score):
+                box["scores"] = details.get("scores", {"score": score})
+            if "caption" in details:
+                box["box_caption"] = details["caption"]
+            data.append(box)
     return {"box_data": data, "class_labels": {**names, **dict(classes)} or dict([unlabelled])}
 
 
@@ -83,8 +88,16 @@ def _mask_layer(mask: NDArray[Any], names: Mapping[int, str]) -> dict[str, Any]:
     return {"mask_data": ids, "class_labels": {**names, **unnamed}}
 
 
+def web_page(source: str, inject: bool = True) -> Any:
+    """Return a `wandb.Html`. With `inject`, it gets W&B's style sheet, as it does by default."""
+    import wandb
+
+    source = source.encode("ascii", "xmlcharrefreplace").decode()  # wandb writes it in any locale
+    return wandb.Html(source, inject=inject, data_is_not_path=True)
+
+
 def table(record: Record, path: Path) -> Any:
-    """Return the table in the file `path`, with a `wandb.Image` or `Audio` in each media cell."""
+    """Return the table in the file `path`, with one of W&B's objects in each media cell."""
     import wandb
 
     contents, files = json.loads(path.read_bytes()), extra_files(record)
@@ -106,7 +119,13 @@ def _cell(entry: Mapping[str, Any], files: Mapping[str, Path]) -> Any:
 
     key = entry["file"]
     if entry["kind"] == "audio":
-        return wandb.Audio(str(files[key]), sample_rate=entry["sample_rate"])
+        return wandb.Audio(str(files[key]), entry["sample_rate"], entry.get("caption"))
+    if entry["kind"] == "video":
+        format_: Any = "mp4" if f"{key}.mp4" in files else "gif"
+        path = files.get(f"{key}.mp4", files[key])
+        return wandb.Video(str(path), entry.get("caption"), format=format_)
+    if entry["kind"] == "html":
+        return web_page(files[key].read_text("utf-8"))
     if entry["kind"] != "image":  # of a later release
         return key
     has_layers = f"{key}/{stored.LAYERS}" in files

@@ -2,12 +2,16 @@
 
 from __future__ import annotations
 
+import contextlib
+import importlib.util
 import io
 import wave
 
 import numpy as np
 
-from sglog.values.arrays import Array, snapshot
+from sglog.values import wandb_internals
+from sglog.values.arrays import Array, check_size, snapshot
+from sglog.values.foreign import wandb_type
 from sglog.values.payload import Deferred, Encoded, Warnings
 from sglog.values.scalars import to_positive
 
@@ -19,7 +23,12 @@ def audio_payload(audio: object, sample_rate: object = 44100) -> Deferred:
     """Snapshot audio of shape (T,), (C, T) or (T, C), for another thread to encode.
 
     The shorter axis is taken for the channels. Samples are floats from -1 to 1, or 16-bit integers.
+    A `wandb.Audio` has a rate of its own.
     """
+    caption = {}
+    if wandb_type(audio) == "Audio":
+        caption = wandb_internals.caption_meta(audio)
+        audio, sample_rate = _decode(*wandb_internals.read_file(audio))
     rate = to_positive("sample_rate", sample_rate)
     if not rate.is_integer() or rate > 10_000_000:
         raise ValueError(f"expected sample_rate in whole hertz, up to 10 MHz, got {sample_rate!r}")
@@ -34,10 +43,27 @@ def audio_payload(audio: object, sample_rate: object = 44100) -> Deferred:
         )
     if samples.shape[0] <= samples.shape[1]:
         samples = samples.T
-    return Deferred("audio", lambda: _encode_wav(samples, int(rate)), samples.nbytes)
+    return Deferred("audio", lambda: _encode_wav(samples, int(rate), caption), samples.nbytes)
 
 
-def _encode_wav(samples: Array, rate: int) -> Encoded:
+def _decode(data: bytes, name: str) -> tuple[Array, int]:
+    """Return a sound file's samples as (C, T), and their rate."""
+    with contextlib.suppress(wave.Error, EOFError), wave.open(io.BytesIO(data)) as file:
+        if file.getsampwidth() == 2:
+            samples = np.frombuffer(file.readframes(file.getnframes()), np.int16)
+            return samples.reshape(-1, file.getnchannels()).T, file.getframerate()
+    if importlib.util.find_spec("soundfile") is None:
+        raise ValueError(f"expected a 16-bit WAV file, got {name!r}; for others, install soundfile")
+    soundfile = importlib.import_module("soundfile")
+    try:
+        with soundfile.SoundFile(io.BytesIO(data)) as sound:
+            check_size((sound.frames, sound.channels), MAX_ELEMENTS)
+            return sound.read(dtype="float32").T, sound.samplerate
+    except RuntimeError:
+        raise ValueError(f"expected a sound that soundfile can read, got {name!r}") from None
+
+
+def _encode_wav(samples: Array, rate: int, caption: dict[str, str]) -> Encoded:
     pcm, warnings = _to_int16(samples)
     buffer = io.BytesIO()
     with wave.open(buffer, "wb") as file:
@@ -45,7 +71,7 @@ def _encode_wav(samples: Array, rate: int) -> Encoded:
         file.setsampwidth(2)
         file.setframerate(rate)
         file.writeframes(pcm.tobytes())
-    meta = {"sample_rate": rate, "channels": pcm.shape[1], "frames": len(pcm)}
+    meta = {"sample_rate": rate, "channels": pcm.shape[1], "frames": len(pcm), **caption}
     return Encoded("audio", data=buffer.getvalue(), suffix=".wav", meta=meta, warnings=warnings)
 
 

@@ -11,7 +11,7 @@ import numpy as np
 from sglog.values.archive import pack_archive
 from sglog.values.arrays import Array, finite_part, snapshot
 from sglog.values.charts.confusion_matrix import draw_confusion_matrix
-from sglog.values.payload import Deferred, Encoded
+from sglog.values.payload import Deferred, Encoded, Warnings
 from sglog.values.pictures.layers import to_class_names
 
 MAX_CLASSES = 2000
@@ -48,7 +48,9 @@ def confusion_matrix_payload(
         arrays = snapshot(labels, MAX_ELEMENTS), snapshot(predictions, MAX_ELEMENTS)
     except TypeError as error:
         raise TypeError(f"{error}; pass class ids, and their names as class_names") from None
+    doubts = _check_multi_label(*arrays, len(names))
     truth, predicted = _pair_up(*arrays, may_be_binary=len(names) <= 2)
+    doubts = doubts if truth.axis is None else {}
     true_ids = truth.ids()
     if truth.axis is not None:  # a one-hot label with no class is one to ignore
         true_ids[~truth.values.any(truth.axis).ravel()] = -1
@@ -60,7 +62,9 @@ def confusion_matrix_payload(
     count = _class_count(true_ids, predicted, declared, max(names, default=0) + 1)
     texts = _distinct([names.get(number, str(number)) for number in range(count)])
     nbytes = true_ids.nbytes + predicted.values.nbytes
-    return Deferred("confusion_matrix", lambda: _encode(true_ids, predicted.ids(), texts), nbytes)
+    return Deferred(
+        "confusion_matrix", lambda: _encode(true_ids, predicted.ids(), texts, doubts), nbytes
+    )
 
 
 def is_ignored(labels: Array) -> Array:
@@ -83,6 +87,32 @@ def _distinct(names: list[str]) -> list[str]:
     """Add its id to a name that two classes have, as in ImageNet: a chart would merge them."""
     uses = collections.Counter(names)
     return [f"{name} ({at})" if uses[name] > 1 else name for at, name in enumerate(names)]
+
+
+def _check_multi_label(labels: Array, predictions: Array, named: int) -> Warnings:
+    """Refuse or doubt labels of 0 and 1 in which an example can have several classes.
+
+    Without a name for each column, they cannot be told from a binary mask of the same shape.
+    """
+    has_columns = labels.ndim > 1 and labels.shape[1] > 1 and labels.shape == predictions.shape
+    if not has_columns or not ((labels == 0) | (labels == 1) | is_ignored(labels)).all():
+        return {}
+    are_scores = not _is_whole(predictions) or _are_whole_logits(labels, predictions)
+    if _is_one_hot(labels, 1) and (are_scores or _is_one_hot(predictions, 1)):
+        return {}
+    advice = "For class k of a multi-label task, pass labels[:, k] and predictions[:, k]"
+    if named == labels.shape[1] > 2:
+        raise ValueError(
+            f"expected one class for each example, got multi-label input of shape {labels.shape}. "
+            f"{advice}"
+        )
+    is_binary = are_scores or ((predictions == 0) | (predictions == 1) | is_ignored(labels)).all()
+    if labels.ndim == 3 or not is_binary or (named and named != labels.shape[1]):
+        return {}  # a batch of masks, or classes that the names vouch for
+    return {
+        "multi-label": f"has labels of 0 and 1 of shape {labels.shape} that are not one-hot, and "
+        f"pools all of them into two classes. {advice}. For one mask, flatten both"
+    }
 
 
 def _pair_up(labels: Array, predictions: Array, may_be_binary: bool) -> tuple[_Classes, _Classes]:
@@ -180,7 +210,7 @@ def _highest_id(name: str, ids: Array, classes: int) -> int:
     return highest
 
 
-def _encode(labels: Array, predictions: Array, names: list[str]) -> Encoded:
+def _encode(labels: Array, predictions: Array, names: list[str], doubts: Warnings) -> Encoded:
     count = len(names)
     is_labelled = (labels >= 0) & (labels < count)
     kept = is_labelled & (predictions >= 0)
@@ -196,5 +226,5 @@ def _encode(labels: Array, predictions: Array, names: list[str]) -> Encoded:
     return draw_confusion_matrix(counts, names).encode(
         "confusion_matrix",
         extra_files={"data.npz": pack_archive({"counts": counts, "class_names": names}, True)},
-        warnings=warnings,
+        warnings=warnings | doubts,
     )

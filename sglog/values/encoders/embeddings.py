@@ -18,8 +18,10 @@ from sglog.values.archive import pack_archive
 from sglog.values.arrays import Array, snapshot
 from sglog.values.encoders import images as image_encoder
 from sglog.values.foreign import is_data_frame, is_pil_image
+from sglog.values.frames import frame_columns
 from sglog.values.json_converter import JsonConverter
 from sglog.values.payload import Deferred, Encoded
+from sglog.values.plain import to_python
 
 MAX_VECTORS = 100_000  # the projector shows no more
 MAX_ELEMENTS = 2**25
@@ -46,7 +48,9 @@ def embedding_payload(vectors: object, metadata: object = None, images: object =
 
 def _to_columns(metadata: Any, count: int) -> Columns:
     """Return the columns of a list of labels or of dicts, a dict of columns or a DataFrame."""
-    if not (isinstance(metadata, Mapping) or is_data_frame(metadata)):
+    if is_data_frame(metadata):
+        metadata = frame_columns(metadata)
+    elif not isinstance(metadata, Mapping):
         rows = _to_list(metadata, "metadata", count)
         if all(isinstance(row, Mapping) for row in rows):
             keys = dict.fromkeys(key for row in rows for key in row)
@@ -69,7 +73,7 @@ def _to_columns(metadata: Any, count: int) -> Columns:
 def _to_list(items: Any, name: str, count: int) -> list[Any]:
     if isinstance(items, str | bytes | set) or not isinstance(items, Iterable):
         raise TypeError(f"expected {name} to be a list, got {describe_value(items)}")
-    listed = items.tolist() if hasattr(items, "tolist") else items
+    listed = to_python(items)
     listed = [item for _, item in zip(range(count + 1), listed, strict=False)]
     if len(listed) != count:
         found = "more" if len(listed) > count else f"{len(listed):,}"

@@ -15,8 +15,9 @@ import numpy as np
 from sglog.values import binning
 from sglog.values.arrays import snapshot
 from sglog.values.edges import NUMPY_RULES, Bins, to_bins
-from sglog.values.foreign import is_tensor
+from sglog.values.foreign import is_array, is_tensor, wandb_type
 from sglog.values.payload import Deferred, Encoded
+from sglog.values.plain import is_collection, to_list
 
 
 def histogram_payload(values: Any, bins: object = 64) -> Deferred | Encoded:
@@ -26,6 +27,10 @@ def histogram_payload(values: Any, bins: object = 64) -> Deferred | Encoded:
     thread bins them. `bins` is a count, edges or the name of a rule.
     """
     checked = to_bins(bins)
+    if wandb_type(values) == "Histogram":
+        return _encoded(_from_counts(values.histogram, values.bins))
+    if is_collection(values) and not (is_array(values) or isinstance(values, range)):
+        values = to_list(values)
     # A list of arrays, such as a model's parameters.
     has_parts = isinstance(values, list | tuple) and any(hasattr(p, "shape") for p in values[:1])
     parts = values if has_parts else [values]
@@ -33,6 +38,23 @@ def histogram_payload(values: Any, bins: object = 64) -> Deferred | Encoded:
         return _encoded(binned)
     array = np.concatenate([snapshot(p).ravel() for p in parts]) if has_parts else snapshot(values)
     return Deferred("histogram", lambda: _encoded(binning.histogram(array, checked)), array.nbytes)
+
+
+def _from_counts(counts: object, edges: object) -> dict[str, Any]:
+    """Return the record's value for bins that are counted already. Its sums are estimates."""
+    heights, limits = snapshot(counts), snapshot(edges).astype(np.float64)
+    if heights.ndim != 1 or limits.shape != (heights.size + 1,) or not heights.size:
+        raise ValueError(f"expected N counts and N + 1 edges, got {heights.shape}, {limits.shape}")
+    if not (np.isfinite(limits).all() and (limits[1:] >= limits[:-1]).all()):
+        raise ValueError("expected finite bin edges in rising order")
+    if not 0 <= heights.min() <= heights.max() < np.inf:
+        raise ValueError("expected counts that are finite and not negative")
+    filled, middles = np.flatnonzero(heights), limits[:-1] / 2 + limits[1:] / 2
+    low, high = limits[[filled[0], filled[-1] + 1]].tolist() if filled.size else (0.0, 0.0)
+    with np.errstate(over="ignore", invalid="ignore"):
+        sums = float(heights @ middles), float(heights @ middles**2)
+    stats = binning.Statistics(sum(heights.tolist()), low, high, *sums, non_finite=0)
+    return binning.to_record_value(stats, limits, heights)
 
 
 def _binned_on_device(parts: Sequence[Any], bins: Bins) -> dict[str, Any] | None:

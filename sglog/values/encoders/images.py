@@ -14,10 +14,13 @@ import numpy as np
 from sglog._util import clean_text, describe_value
 from sglog.values import pixels, png
 from sglog.values.arrays import Array, check_size, snapshot
-from sglog.values.foreign import is_pil_image
+from sglog.values.encoders.drawing import drawn_picture
+from sglog.values.foreign import figure_of, is_array, is_pil_image
+from sglog.values.layouts import CHW, NCHW, doubts_about_layout
 from sglog.values.payload import Deferred, Encoded, Warnings
 from sglog.values.pictures.value import MAX_ELEMENTS as MAX_ELEMENTS
-from sglog.values.pictures.value import Image, has_layers, snapshot_bytes
+from sglog.values.pictures.value import Image, has_layers, is_picture, layout_doubts, snapshot_bytes
+from sglog.values.plain import is_collection, to_list
 
 MAX_CAPTIONED = 1024  # pictures in a grid that has captions, layers or mixed sizes
 _GRID_COLUMNS = 8
@@ -25,7 +28,7 @@ _GRID_COLUMNS = 8
 
 def image_payload(
     image: Any,
-    data_format: str = "CHW",
+    data_format: str = CHW,
     value_range: Any = None,
     caption: str | None = None,
     boxes: Any = None,
@@ -48,7 +51,8 @@ def image_payload(
 def _encode_picture(picture: Image) -> Encoded:
     meta = {"caption": picture.caption} if picture.caption else {}
     if not has_layers(picture):
-        return _encode_png(*pixels.to_uint8(picture.data, picture.value_range), meta)
+        levels, warnings = pixels.picture_levels(picture.data, picture.value_range)
+        return _encode_png(levels, warnings | layout_doubts(picture), meta)
     from sglog.values.pictures import files
 
     rendering = files.render(picture)
@@ -58,24 +62,28 @@ def _encode_picture(picture: Image) -> Encoded:
 
 
 def grid_payload(
-    images: Any, data_format: str = "NCHW", value_range: object = None, captions: Any = None
+    images: Any, data_format: str = NCHW, value_range: object = None, captions: Any = None
 ) -> Deferred:
     """Snapshot a batch or a list of images, for another thread to encode as one grid.
 
     Every backend then shows the same thing. A plain batch has eight images to a row.
     """
     scale = pixels.to_value_range(value_range)
+    if is_collection(images) and not is_array(images):
+        images = _with_figures_drawn(to_list(images))
     if isinstance(images, list | tuple) and not images:
         raise ValueError("expected at least one picture, got an empty list")
     if isinstance(images, list | tuple) and not _is_batch(images):
         return _mixed_grid_payload(images, data_format, scale, captions)
     if isinstance(images, list | tuple) and all(map(is_pil_image, images)):
         images, data_format = pixels.from_pil_list(images, MAX_ELEMENTS), "NHWC"
-    batch = pixels.transpose_to(snapshot(images, MAX_ELEMENTS), data_format, "NHWC")
+    array = snapshot(images, MAX_ELEMENTS)
+    batch = pixels.transpose_to(array, data_format, "NHWC")
     texts = None if captions is None else _to_captions(captions, len(batch))
 
     def encode() -> Encoded:
-        levels, warnings = pixels.to_uint8(batch, scale)
+        levels, warnings = pixels.picture_levels(batch, scale)
+        warnings |= doubts_about_layout(array.shape, data_format)
         if texts is None:
             return _encode_png(_tile(levels), warnings, {"images": len(batch)})
         return _encode_captioned(list(levels), texts, warnings)
@@ -83,9 +91,17 @@ def grid_payload(
     return Deferred("image", encode, batch.nbytes)
 
 
+def _with_figures_drawn(images: Any) -> Any:
+    """Put a picture in the place of each matplotlib figure, and close that as `add_figure` does."""
+    if all(figure_of(image) is None for image in {type(x): x for x in images}.values()):
+        return images
+    _to_captions(None, len(images))  # which refuses too many before any is drawn
+    return [image if figure_of(image) is None else drawn_picture(image, True) for image in images]
+
+
 def _is_batch(images: list[Any] | tuple[Any, ...]) -> bool:
     """Whether the items of a list can be stacked: they are plain, and of one sort and size."""
-    if any(isinstance(image, Image) for image in images):
+    if any(is_picture(image) and not is_pil_image(image) for image in images):
         return False
     if any(map(is_pil_image, images)):
         return all(is_pil_image(image) and image.size == images[0].size for image in images)
@@ -114,6 +130,7 @@ def _mixed_grid_payload(
 ) -> Deferred:
     """Snapshot a list whose pictures differ in size, or have layers or captions of their own."""
     layout = data_format.upper().replace("N", "") if isinstance(data_format, str) else data_format
+    layout = CHW if data_format is NCHW else layout
     pictures, elements = [], 0
     for image, text in zip(images, _to_captions(captions, len(images)), strict=True):
         pictures.append(Image(image, layout, value_range=scale, caption=text))

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import numpy as np
 
-from sglog.values import glb
+from sglog.values import glb, mesh_files, wandb_internals
 from sglog.values.archive import pack_archive
 from sglog.values.arrays import Array, finite_part, snapshot
+from sglog.values.foreign import wandb_type
 from sglog.values.payload import Deferred, Encoded
 
 MAX_VERTICES = 1_000_000
@@ -15,6 +16,12 @@ MAX_FACES = 2_000_000
 
 def mesh_payload(vertices: object, colors: object = None, faces: object = None) -> Deferred:
     """Snapshot N vertices, with their colours and the triangles between them if there are any."""
+    if wandb_type(vertices) == "Object3D":
+        if colors is not None or faces is not None:
+            raise TypeError(
+                "expected no colors or faces beside a wandb.Object3D, which has its own"
+            )
+        return _wandb_payload(vertices)
     points = _triples("vertices", vertices, MAX_VERTICES)
     if not len(points):
         raise ValueError("expected at least one vertex, got none")
@@ -36,6 +43,24 @@ def mesh_payload(vertices: object, colors: object = None, faces: object = None) 
                 f"got {corners.min()} to {corners.max()}"
             )
     return Deferred("mesh", lambda: _encode(fields), sum(a.nbytes for a in fields.values()))
+
+
+def _wandb_payload(value: object) -> Deferred:
+    """Snapshot a `wandb.Object3D`. Its own file is kept too: it can hold more than a mesh does."""
+    data, name = wandb_internals.read_file(value)
+    file_type = "pts.json" if name.endswith("pts.json") else name.rpartition(".")[2]
+    mesh, caption = (
+        mesh_payload(*mesh_files.read(data, file_type)),
+        wandb_internals.caption_meta(value),
+    )
+
+    def encode() -> Encoded:
+        encoded = mesh.encode()
+        encoded.meta |= caption
+        encoded.extra_files[f"source.{file_type}"] = data
+        return encoded
+
+    return Deferred("mesh", encode, mesh.nbytes + len(data))
 
 
 def _triples(name: str, value: object, limit: int) -> Array:

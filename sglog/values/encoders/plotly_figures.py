@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+import json
 from typing import Any
 
 import plotly.io
 
+from sglog.values import wandb_internals
+from sglog.values.foreign import is_plotly_figure
 from sglog.values.payload import Deferred, Encoded
 
 MAX_BYTES = 64 * 2**20
@@ -13,8 +16,9 @@ _BYTES_A_FIGURE = 2**20  # a guess for the writer's queue: the size is known onl
 
 
 def plotly_payload(figure: Any) -> Deferred:
-    """Copy a plotly figure's data and layout, for another thread to encode."""
-    copy = figure.to_dict()
+    """Copy the data and layout of a plotly figure or a `wandb.Plotly`, for another thread."""
+    is_own = is_plotly_figure(figure)
+    copy = figure.to_dict() if is_own else json.loads(wandb_internals.read_file(figure)[0])
     return Deferred("plotly", lambda: _encode(copy), _BYTES_A_FIGURE)
 
 

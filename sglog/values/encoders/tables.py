@@ -9,10 +9,13 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from sglog._util import clean_text, describe_value
+from sglog.values.config_fields import fields_of
+from sglog.values.encoders.cell_values import convert_cells
 from sglog.values.encoders.cells import MediaCells, encode_media, media_bytes, take_media
-from sglog.values.foreign import is_data_frame
-from sglog.values.json_converter import JsonConverter
+from sglog.values.foreign import is_data_frame, is_series, wandb_type
+from sglog.values.frames import frame_columns
 from sglog.values.payload import Deferred, Encoded
+from sglog.values.plain import to_python
 
 MAX_ROWS = 200_000  # W&B's limit
 MAX_CELLS = 5_000_000
@@ -23,8 +26,9 @@ _CELLS_A_CHUNK = 20_000
 def table_payload(rows: object, columns: object = None) -> Deferred:
     """Snapshot a table, for another thread to encode.
 
-    `rows` is a list of lists or of dicts, a dict of columns, a 2-D array or a DataFrame. `columns`
-    selects among columns that have names, and otherwise names them. A cell can hold media.
+    `rows` is a list of lists or of dicts, a dict of columns, a 2-D array, any library's frame or a
+    `wandb.Table`. `columns` selects among columns that have names, and otherwise names them. A cell
+    can hold media.
     """
     names = (
         None if columns is None else _as_list(columns, "columns to be a list of names", MAX_CELLS)
@@ -37,7 +41,7 @@ def table_payload(rows: object, columns: object = None) -> Deferred:
         if len(row) != len(header):
             raise ValueError(f"expected {len(header)} cells in row {number}, got {len(row)}")
     media = take_media(header, body)
-    cells = JsonConverter(2 * MAX_CELLS).convert(body)
+    cells = convert_cells(header, body, 2 * MAX_CELLS)
     size = 64 * len(body) * len(header) + media_bytes(media)
     return Deferred("table", lambda: _encode_json(header, cells, media), size)
 
@@ -66,7 +70,14 @@ def _columns_and_rows(rows: Any, names: list[Any] | None) -> tuple[list[Any], li
 
     The size is checked before each copy, which could take minutes or exhaust the memory.
     """
-    if is_data_frame(rows):
+    if wandb_type(rows) == "Table":
+        _check_size(len(rows.data), len(rows.columns))
+        names = list(rows.columns) if names is None else _require_columns(names, rows.columns)
+        places = list(map(rows.columns.index, names))
+        return names, [[row[place] for place in places] for row in rows.data]
+    if is_series(rows):
+        rows = rows.to_frame("value" if rows.name is None else rows.name)
+    if hasattr(type(rows), "itertuples"):  # pandas and its like, whose rows have labels
         _check_size(len(rows), 1)
         has_labels = any(rows.index.names) or rows.index.dtype.kind not in "iu"
         if has_labels and not set(rows.index.names) & set(rows.columns):  # as after a groupby
@@ -74,6 +85,8 @@ def _columns_and_rows(rows: Any, names: list[Any] | None) -> tuple[list[Any], li
         rows = rows if names is None else rows[_require_columns(names, rows.columns)]
         _check_size(*rows.shape)
         return list(rows.columns), [list(row) for row in rows.itertuples(index=False, name=None)]
+    if is_data_frame(rows):
+        rows = frame_columns(rows, lambda count: _check_size(count, 1))
     if isinstance(rows, Mapping):
         names = list(rows) if names is None else _require_columns(names, rows)
         most_rows = min(MAX_ROWS, MAX_CELLS // (len(names) or 1))
@@ -82,6 +95,10 @@ def _columns_and_rows(rows: Any, names: list[Any] | None) -> tuple[list[Any], li
             raise ValueError(f"expected columns of one length, got {[len(c) for c in cells]}")
         return names, [list(row) for row in zip(*cells, strict=True)]
     rows = _as_list(rows, "rows: lists, dicts, a 2-D array or a DataFrame", MAX_ROWS)
+    # `columns` names the fields of a named tuple anew, as it does those of any tuple.
+    kept = Mapping if names is None else (Mapping, tuple)
+    if rows and not isinstance(rows[0], kept) and fields_of(rows[0]) is not None:
+        rows = [fields_of(row) or row for row in rows]
     if rows and all(isinstance(row, Mapping) for row in rows):
         _check_size(len(rows), max(map(len, rows)) if names is None else len(names))
         distinct_rows = {id(row): row for row in rows}.values()
@@ -101,11 +118,11 @@ def _require_columns(names: list[Any], available: Iterable[Any]) -> list[Any]:
 
 def _as_list(items: Any, expected: str, limit: int) -> list[Any]:
     """Return up to `limit` items as a list. More than that make the table too large."""
-    if hasattr(items, "tolist"):
-        shape = getattr(items, "shape", ())  # an `array.array` has none
+    if type(items) is not list:
+        shape = getattr(items, "shape", ())
         if shape and (shape[0] > limit or math.prod(shape) > MAX_CELLS):
             raise ValueError(_TOO_LARGE)
-        items = items.tolist()
+        items = to_python(items)
     if isinstance(items, str | bytes | Mapping) or not isinstance(items, Iterable):
         raise TypeError(f"expected {expected}, got {describe_value(items)}")
     listed = list(itertools.islice(items, limit + 1))

@@ -53,6 +53,19 @@ class Boxes:
         return f"<Boxes: {len(self)}>"
 
 
+class DescribedBoxes(Boxes):
+    """Boxes with what W&B can say of each: a "caption", and "scores" by name."""
+
+    def __init__(self, xyxy: Any, labels: Any, scores: Any, details: list[dict[str, Any]]) -> None:
+        super().__init__(xyxy, labels, scores)
+        self.details = details
+
+
+def box_details(boxes: Boxes) -> list[dict[str, Any]]:
+    """Return each box's caption and named scores, in a dict that is empty if it has neither."""
+    return boxes.details if isinstance(boxes, DescribedBoxes) else [{}] * len(boxes)
+
+
 def to_box_layers(boxes: object) -> dict[str, Boxes]:
     """Return the `boxes` argument of a picture as `Boxes` by layer name."""
     from sglog.values.pictures import layers

@@ -16,7 +16,7 @@ from PIL import ImageDraw
 
 from sglog.values.arrays import Array
 from sglog.values.pictures import lettering
-from sglog.values.pictures.boxes import Boxes, box_classes
+from sglog.values.pictures.boxes import Boxes, box_classes, box_details
 from sglog.values.pictures.layers import UNNAMED_BOXES, UNNAMED_MASK
 from sglog.values.pictures.lettering import BLACK, WHITE, Colour
 from sglog.values.pictures.value import Image
@@ -120,13 +120,14 @@ def _paint_boxes(panel: PIL.Image.Image, boxes: Boxes, image: Image, size: int) 
     edges = np.nan_to_num(scaled).round().clip(0, (panel.width - 1, panel.height - 1) * 2)
     order = np.arange(len(boxes)) if boxes.scores is None else np.argsort(boxes.scores)
     places, seen = edges.astype(int).tolist(), order[is_seen[order]].tolist()
-    pen = ImageDraw.Draw(panel)
+    pen, details = ImageDraw.Draw(panel), box_details(boxes)
     for number in seen:
         pen.rectangle(places[number], outline=class_colour(classes[number][0]), width=size // 5)
     for number in seen:
         class_id, name = classes[number]
         score = "" if boxes.scores is None else f"{boxes.scores[number]:.2f}"
-        words = [word for word in (name, score) if word]
+        caption = details[number].get("caption")
+        words = [caption] if caption else [word for word in (name, score) if word]
         left, top = places[number][:2]
         x = max(0, min(left, panel.width - _width(words, size)))
         above = top - lettering.line_height(size)

@@ -20,8 +20,8 @@ from sglog.values import pixels, png
 from sglog.values.arrays import Array
 from sglog.values.payload import Warnings
 from sglog.values.pictures import drawing, layers
-from sglog.values.pictures.boxes import Boxes
-from sglog.values.pictures.value import Image, has_layers, mask_doubts
+from sglog.values.pictures.boxes import Boxes, DescribedBoxes, box_details
+from sglog.values.pictures.value import Image, has_layers, layout_doubts, mask_doubts
 
 CLEAN, LAYERS, MASKS = "clean.png", "layers.json", "masks.npz"
 
@@ -39,7 +39,8 @@ class Rendering:
 
 def render(image: Image) -> Rendering:
     """Scale a picture's values and paint its layers."""
-    levels, warnings = pixels.to_uint8(image.data, image.value_range)
+    levels, warnings = pixels.picture_levels(image.data, image.value_range)
+    warnings |= layout_doubts(image)
     if not has_layers(image):
         return Rendering(levels, levels, warnings)
     for name, boxes in image.boxes.items():
@@ -69,6 +70,7 @@ def _to_json(boxes: Boxes) -> dict[str, Any]:
         "xyxy": [list(map(json_number, box)) for box in boxes.xyxy.tolist()],
         "labels": None if boxes.labels is None else boxes.labels.tolist(),
         "scores": None if boxes.scores is None else list(map(json_number, boxes.scores.tolist())),
+        **({"details": details} if any(details := box_details(boxes)) else {}),
     }
 
 
@@ -125,5 +127,8 @@ def unpack_layers(
     return boxes, masks, layers.to_class_names(description["class_names"]), description["caption"]
 
 
-def _from_json(xyxy: Any, labels: Any, scores: Any, **later_fields: object) -> Boxes:
-    return Boxes(np.array(xyxy, float), labels, None if scores is None else np.array(scores, float))
+def _from_json(
+    xyxy: Any, labels: Any, scores: Any, details: Any = None, **later_fields: object
+) -> Boxes:
+    arrays = np.array(xyxy, float), labels, None if scores is None else np.array(scores, float)
+    return Boxes(*arrays) if details is None else DescribedBoxes(*arrays, details)

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
-from sglog._util import clean_text, describe_value
-from sglog.values.foreign import is_pil_image
+from sglog._util import clean_text, describe_error, describe_value
+from sglog.values import wandb_internals
+from sglog.values.foreign import is_pil_image, wandb_type
+from sglog.values.layouts import CHW, doubts_about_layout
 from sglog.values.pictures.boxes import Boxes, to_box_layers
 
 if TYPE_CHECKING:
@@ -22,7 +24,7 @@ class Image:
     Its data is copied at once, so a loop may go on to overwrite its tensors.
 
     Args:
-        data: A PIL image, or a tensor or array, as `add_image` takes it.
+        data: A PIL image, a `wandb.Image`, or a tensor or array, as `add_image` takes it.
         data_format: The order of the dimensions, such as "CHW" or "HWC".
         value_range: The values that stand for black and for white.
         caption: Text to show with the picture.
@@ -39,7 +41,7 @@ class Image:
     def __init__(
         self,
         data: ImageLike | Image,
-        data_format: str = "CHW",
+        data_format: str = CHW,
         *,
         value_range: tuple[float, float] | None = None,
         caption: str | None = None,
@@ -59,9 +61,13 @@ class Image:
         """The name of each class id that was given one."""
         self._masks: dict[str, Array] = {}  # logits are left for a media lane to reduce
         self._mask_doubts: Warnings = {}  # found as they are reduced
+        self._layout_doubts: Warnings = {}
         self.data: Array
         """The pixels, of shape (H, W, C). Like the other arrays, it is read-only."""
+        if wandb_type(data) == "Image":
+            data = _from_wandb(data)
         if isinstance(data, Image):
+            self._layout_doubts = data._layout_doubts
             if not isinstance(data_format, str):  # most likely a step, which must not be lost
                 pixels.transpose_to(data.data, data_format, "HWC")  # which explains the mistake
             self.data, self.boxes, self._masks = data.data, dict(data.boxes), data._masks
@@ -71,20 +77,24 @@ class Image:
         elif is_pil_image(data):
             self.data = pixels.from_pil(data, MAX_ELEMENTS)  # type: ignore[arg-type]
         else:
-            self.data = pixels.transpose_to(arrays.snapshot(data, MAX_ELEMENTS), data_format, "HWC")
+            array = arrays.snapshot(data, MAX_ELEMENTS)
+            self.data = pixels.transpose_to(array, data_format, "HWC")
+            self._layout_doubts = doubts_about_layout(array.shape, data_format)
         self.data.flags.writeable = False
         if boxes is not None or masks is not None or class_names is not None:
             self._annotate(boxes, masks, class_names)
 
     def _annotate(self, boxes: object, masks: object, class_names: object) -> None:
-        from sglog.values.pictures import layers
+        from sglog.values.pictures import layers, wandb_layers
 
+        boxes, masks, names = wandb_layers.convert(boxes, masks, self.data.shape[:2])
         if boxes is not None:
             self.boxes = to_box_layers(boxes)
         if masks is not None:
             self._masks = layers.to_mask_layers(masks, self.data.shape[:2], MAX_ELEMENTS)
         if class_names is not None:
             self.class_names = layers.to_class_names(class_names)
+        self.class_names = layers.to_class_names(names) | self.class_names
 
     @property
     def masks(self) -> dict[str, Array]:
@@ -105,9 +115,35 @@ class Image:
         return f"<Image {width} x {height}{f', layers {names}' if names else ''}>"
 
 
+def _from_wandb(value: Any) -> Image:
+    """Return a `wandb.Image` with its caption and its layers."""
+    try:
+        pixels = value.image
+    except OSError as error:
+        raise ValueError(
+            f"cannot read the file of a wandb.Image: {describe_error(error)}"
+        ) from None
+    if pixels is None:
+        raise ValueError("expected a wandb.Image of data or of a local file, got one of a URL")
+    boxes, masks, classes = wandb_internals.layers_of(value)
+    image = Image(pixels, caption=wandb_internals.caption_of(value), boxes=boxes, masks=masks)
+    if classes:
+        from sglog.values.pictures import layers, wandb_layers
+
+        image.class_names = wandb_layers.with_names(
+            image.class_names, layers.to_class_names(classes)
+        )
+    return image
+
+
 def is_picture(value: object) -> bool:
-    """Whether a value is a picture by its type alone: an `Image` or a PIL image."""
-    return isinstance(value, Image) or is_pil_image(value)
+    """Whether a value is a picture by its type alone: an `Image`, or PIL's or W&B's."""
+    return isinstance(value, Image) or is_pil_image(value) or wandb_type(value) == "Image"
+
+
+def layout_doubts(image: Image) -> Warnings:
+    """Return the warning that a picture's channels probably came last, if there is one."""
+    return dict(image._layout_doubts)
 
 
 def has_layers(image: Image) -> bool:

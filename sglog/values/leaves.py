@@ -1,0 +1,226 @@
+"""Opening the containers in what `log`, `add` and `add_scalars` are given, down to single values.
+
+A leaf is a value that one `add_*` method takes whole. `dispatch` then says which method that is.
+"""
+
+from __future__ import annotations
+
+import enum
+import math
+import numbers
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+from sglog._util import describe_value
+from sglog._util.secrets import mask_tagged
+from sglog.values import dispatch, foreign
+from sglog.values.config_fields import fields_of
+from sglog.values.metrics import compute
+from sglog.values.plain import is_collection, to_list, to_python, to_text
+from sglog.values.tags import MAX_DEPTH, flatten, join_key, to_tag
+
+MAX_CURVES = 10_000  # from one vector
+MAX_LABELS = 1000  # a longer Series is a sample of data, whatever its labels
+MAX_NUMBERED = 1024  # media in one list
+_MAX_PARTS = 100_000  # of one value that is not a dict
+
+Errors = list[tuple[str, TypeError | ValueError]]
+"""What was wrong with each value that was left out, after its tag."""
+
+
+def to_leaves(data: Any, *, as_curves: bool = False) -> tuple[dict[str, Any], Errors]:
+    """Return the leaves of a dict, or of any container with named parts, by their tags.
+
+    With `as_curves`, a vector gives a leaf for each element, and what is no number stays as it is.
+    Raises TypeError or ValueError if `data` itself is bad.
+    """
+    if type(data) is not dict and not isinstance(data, Mapping):
+        data = compute(data) if foreign.is_metric(data) else data
+        data = _named_parts(data, as_curves=True) or data
+    flat = flatten(data)
+    if all(map(_is_number, flat.values())):
+        return flat, []
+    walk = _Walk(only_numbers=as_curves)
+    for tag, value in flat.items():
+        walk.add(tag, value)
+    return walk.leaves, walk.errors
+
+
+def _is_number(value: Any) -> bool:
+    if type(value) in (float, int) or (foreign.is_plain_tensor(value) and not value.ndim):
+        return True
+    return isinstance(value, numbers.Number) and not isinstance(value, enum.Enum)
+
+
+def _named_parts(value: Any, as_curves: bool) -> Mapping[Any, Any] | None:
+    """Return the parts of a mapping, a record or a Series with labels, and else None."""
+    if foreign.is_series(value):
+        labels = (
+            list(value.index) if len(value) <= (MAX_CURVES if as_curves else MAX_LABELS) else []
+        )
+        are_names = as_curves or all(isinstance(label, str) for label in labels)
+        is_usable = labels and are_names and len(set(labels)) == len(labels)
+        return dict(value.items()) if is_usable else None
+    if foreign.is_instance(value, "numpy", "void") and value.dtype.names:
+        return {name: value[name] for name in value.dtype.names}
+    if isinstance(value, tuple) and (names := getattr(type(value), "__match_args__", ())):
+        return dict(zip(names, value, strict=False))  # also what `torch.max` returns
+    return None if foreign.wandb_type(value) else fields_of(value)
+
+
+class _EndlessError(Exception):
+    """Ends the walk through one value, from any depth."""
+
+
+class _Walk:
+    """Gathers the leaves of one call. A bad value costs only itself."""
+
+    def __init__(self, only_numbers: bool) -> None:
+        self.leaves: dict[str, Any] = {}
+        self.errors: Errors = []
+        self._only_numbers = only_numbers
+        self._visits = 0
+
+    def add(self, tag: str, value: Any) -> None:
+        """Add the leaves of one of the call's values. One that has no end adds none."""
+        count, self._visits = len(self.leaves), 0
+        try:
+            self._visit_all([(tag, value)], 0, self._only_numbers)
+        except _EndlessError:
+            while len(self.leaves) > count:
+                self.leaves.popitem()
+            message = f"got a value that contains itself, or has over {_MAX_PARTS:,} parts"
+            self.errors.append((tag, ValueError(message)))
+
+    def _visit_all(self, values: Iterable[tuple[str, Any]], depth: int, as_curves: bool) -> None:
+        for tag, value in values:
+            self._visits += 1
+            if depth > MAX_DEPTH or self._visits > _MAX_PARTS:
+                raise _EndlessError
+            try:
+                self._visit(tag, value, depth + 1, as_curves)
+            except (TypeError, ValueError) as error:
+                self.errors.append((tag, error))
+
+    def _visit(self, tag: str, value: Any, depth: int, as_curves: bool) -> None:
+        if _is_number(value):
+            self._keep(tag, value)
+        elif foreign.is_metric(value):
+            self._visit_all([(tag, _result_of(value))], depth, as_curves=True)
+        elif foreign.is_missing(value):
+            if self._only_numbers or not (value is None or to_text(value)):  # None, or no date
+                self._keep(tag, value)
+        elif (text := to_text(value)) is not None:
+            self._keep(tag, value if self._only_numbers else mask_tagged(tag, text))
+        elif dispatch.media_method(value):
+            self._keep(tag, value)
+        elif (parts := _named_parts(value, as_curves)) is not None:
+            if not parts and not isinstance(value, Mapping):
+                raise TypeError(f"expected a value to log, got {describe_value(value)} with none")
+            named = [(join_key(f"{tag}/", key), part) for key, part in parts.items()]
+            self._visit_all(named, depth, as_curves)
+        elif foreign.is_array(value):
+            self._visit_array(tag, value, depth, as_curves)
+        elif is_collection(value):
+            self._visit_list(tag, to_list(value), depth, as_curves)
+        elif hasattr(type(value), "as_py"):  # one of Arrow's scalars
+            self._visit_all([(tag, value.as_py())], depth, as_curves)
+        else:
+            self._keep(tag, value)
+
+    def _visit_array(self, tag: str, array: Any, depth: int, as_curves: bool) -> None:
+        if not _holds_numbers(array) and (plain := to_python(array)) is not array:
+            return self._visit_all([(tag, plain)], depth, as_curves)
+        shape = dispatch.shape_of(array) if as_curves else ()
+        if math.prod(shape) <= 1:
+            self._keep(tag, array)
+        elif max(shape) == math.prod(shape):
+            _check_curves(max(shape))
+            # Elements of a CUDA tensor are fetched without waiting for the GPU.
+            is_on_gpu = foreign.is_tensor(array) and array.is_cuda and not array.is_sparse
+            items = array.detach().flatten() if is_on_gpu else _snapshot(array).ravel().tolist()
+            self._visit_elements(tag, items, depth)
+        elif len(shape) == 2 and not self._only_numbers:  # a metric's matrix
+            self._keep(tag, [dict(enumerate(row)) for row in _snapshot(array).tolist()])
+        else:
+            raise ValueError(
+                f"expected one number or a vector, got {describe_value(array)}; reduce it, or use "
+                "add_histogram"
+            )
+
+    def _visit_list(self, tag: str, items: Sequence[Any], depth: int, as_curves: bool) -> None:
+        if not items:
+            if self._only_numbers:
+                self._keep(tag, items)
+            return
+        methods = {"add_scalar"} if self._only_numbers else dispatch.item_methods(items)
+        if methods == {dispatch.ROW} or (len(items) > 1 and methods <= dispatch.PICTURES):
+            self._keep(tag, items)
+        elif len(items) == 1:
+            self._visit_all([(tag, items[0])], depth, as_curves)
+        elif methods <= dispatch.NUMBERS:
+            if as_curves:
+                _check_curves(len(items))
+                self._visit_elements(tag, items, depth)
+            else:
+                self._keep(tag, items)
+        elif methods <= {"add_text", "add_scalar"}:
+            self._keep(tag, _as_lines(tag, items))
+        elif len(items) > MAX_NUMBERED:
+            raise ValueError(f"expected at most {MAX_NUMBERED:,} media, got {len(items):,}")
+        else:
+            numbered = [(to_tag(f"{tag}_{number}"), item) for number, item in enumerate(items)]
+            self._visit_all(numbered, depth, as_curves)
+
+    def _visit_elements(self, tag: str, items: Iterable[Any], depth: int) -> None:
+        named = [(join_key(f"{tag}/", number), item) for number, item in enumerate(items)]
+        self._visit_all(named, depth, as_curves=True)
+
+    def _keep(self, tag: str, value: object) -> None:
+        if tag in self.leaves:
+            raise ValueError(f"two values both get the tag {tag!r}; rename one")
+        self.leaves[tag] = value
+
+
+def _result_of(metric: Any) -> Any:
+    result = compute(metric)
+    if type(result) in (tuple, list) and any(getattr(part, "ndim", 0) for part in result):
+        raise TypeError(
+            f"expected a metric that gives numbers, got {type(metric).__name__}, which gives "
+            "several arrays; log its plot(), or use add_pr_curve"
+        )
+    return result
+
+
+def _holds_numbers(array: Any) -> bool:
+    """Whether an array's elements are numbers, and not texts, dates, records or other objects."""
+    if foreign.is_tensor(array) or not hasattr(array, "__array__"):
+        return True
+    import numpy as np
+
+    dtype: Any = getattr(array, "dtype", None)
+    if not hasattr(dtype, "kind"):  # a library with types of its own
+        dtype = np.asarray(array).dtype
+    return dtype.kind in "biufcm" or (dtype.kind == "V" and not dtype.names)  # as JAX's bfloat16
+
+
+def _snapshot(array: object) -> Any:
+    from sglog.values.arrays import snapshot
+
+    return snapshot(array)
+
+
+def _check_curves(count: int) -> None:
+    if count > MAX_CURVES:
+        raise ValueError(
+            f"expected a vector of at most {MAX_CURVES:,} numbers, got {count:,}; use add_histogram"
+        )
+
+
+def _as_lines(tag: str, items: Sequence[Any]) -> str:
+    """Return a line for each item. Items that have several lines get a blank one between them."""
+    texts = [
+        str(to_python(item)) if (text := to_text(item)) is None else mask_tagged(tag, text)
+        for item in items
+    ]
+    return ("\n\n" if any("\n" in text for text in texts) else "\n").join(texts)
