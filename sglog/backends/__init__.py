@@ -7,6 +7,8 @@ A service's folder builds on these modules, and holds only what is particular to
 - `id_file`: remembers which of the service's runs a run folder goes to.
 - `access`: checks the client and the login at the start, and tells a refusal from an outage.
 - `origin`: says when, by whom and from what command the run was made.
+- `upload_queue`: holds files and media back until the numbers have been sent.
+- `client_process`: runs a client that patches other libraries in a process of its own.
 """
 
 from sglog.backends.base import Backend, BusyError, IncompleteRunError, RunInfo, StartOver

@@ -5,6 +5,7 @@ from __future__ import annotations
 import io
 import os
 import threading
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -28,10 +29,15 @@ class FrozenFile(io.RawIOBase):
     change in place, reading raises `FileChangedError`.
     """
 
-    def __init__(self, path: Path, may_grow: bool) -> None:
-        """With `may_grow`, as for a log, a change counts as an append unless the file shrinks."""
+    def __init__(
+        self, path: Path, may_grow: bool, on_read: Callable[[int], None] = lambda offset: None
+    ) -> None:
+        """With `may_grow`, as for a log, a change counts as an append unless the file shrinks.
+
+        `on_read` is told how far a client that takes this as a stream has read it.
+        """
         self._file = io.FileIO(path)
-        self._may_grow = may_grow
+        self._may_grow, self._on_read = may_grow, on_read
         self._position = 0
         self._seeking = threading.Lock()
         self.path = path
@@ -70,6 +76,7 @@ class FrozenFile(io.RawIOBase):
         return self._position
 
     def readinto(self, buffer: Any) -> int:
+        self._on_read(self._position)
         data = self.read_at(self._position, len(buffer))
         buffer[: len(data)] = data
         self._position += len(data)

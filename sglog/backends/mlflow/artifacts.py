@@ -8,7 +8,7 @@ import os
 import posixpath
 import tempfile
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote
@@ -136,7 +136,7 @@ class ProxiedArtifacts(Artifacts):
         body = (
             io.BytesIO(source)
             if isinstance(source, bytes)
-            else _ProgressFile(source, self._reached)
+            else FrozenFile(source, layout.grows(source.name), self._reached)
         )
         with body:
             timeout = server.TIMEOUT_SECONDS + body.seek(0, os.SEEK_END) / _SLOWEST_BYTES_A_SECOND
@@ -152,18 +152,6 @@ class ProxiedArtifacts(Artifacts):
 
     def _path(self, name: str) -> str:
         return f"{_PROXY}{self._root}/{quote(name)}"
-
-
-class _ProgressFile(FrozenFile):
-    """A file that tells how far an upload has read it."""
-
-    def __init__(self, path: Path, on_read: Callable[[int], None]) -> None:
-        super().__init__(path, may_grow=layout.grows(path.name))
-        self._on_read = on_read
-
-    def readinto(self, buffer: Any) -> int:
-        self._on_read(self.tell())
-        return super().readinto(buffer)
 
 
 def _checked(response: requests.Response) -> requests.Response:

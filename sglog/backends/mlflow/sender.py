@@ -59,10 +59,10 @@ class MLflowSender(RecordSender[AsArtifacts]):
             for name, value in converter.metrics(record).items():
                 self._metrics.add(name, value, record)
         if record.position > self.held_files:
-            self._files.add_media(record, converter)
+            self._files.add_artifacts(record, converter)
 
     def add_file(self, name: str, record: Record) -> None:
-        self._files.add(name)
+        self._files.add_file(name)
 
     def config_changed(self) -> None:
         self._params_are_due = self._config_file_is_due = True
