@@ -38,6 +38,8 @@ class Route(enum.Enum):
     """The record goes to `add_checkpoint`, if the user sends checkpoints."""
     FILE = enum.auto()
     """The file, or each file of the folder, goes to `add_file`."""
+    REMOVAL = enum.auto()
+    """The record, which says that retention deleted a checkpoint, goes to `remove_checkpoint`."""
     ALERT = enum.auto()
     """The record goes to `add_alert`. Without this row it arrives as text."""
     SUMMARY = enum.auto()
@@ -78,6 +80,9 @@ class RecordSender(abc.ABC, Generic[Converter]):
             self._route_checkpoint(record)
         elif route is Route.FILE:
             self._route_file(record)
+        elif route is Route.REMOVAL:
+            if self.run.save_checkpoints and record.position > self.held_files:
+                self.remove_checkpoint(record)
         elif route is Route.ALERT:
             self.add_alert(record)
         elif route is Route.SUMMARY:
@@ -133,6 +138,10 @@ class RecordSender(abc.ABC, Generic[Converter]):
         `summary_values(record.value)` gives all of them, with None for a key that is removed.
         `summary_numbers(record)` gives the numbers, under names that no curve has.
         """
+        raise NotImplementedError
+
+    def remove_checkpoint(self, record: Record) -> None:
+        """Drop the service's copy of the checkpoint `record.tag`, once a later one has arrived."""
         raise NotImplementedError
 
     def add_checkpoint(self, record: Record) -> None:

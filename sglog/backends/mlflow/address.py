@@ -1,4 +1,4 @@
-"""Checks MLflow tracking URIs, and keeps their credentials out of stored state and messages."""
+"""Checks MLflow tracking URIs."""
 
 from __future__ import annotations
 
@@ -7,9 +7,8 @@ import re
 from typing import Any
 
 from sglog._util import to_text
+from sglog.backends.urls import public
 
-# A database takes a "/" in a password as it is. In a URL, a port and a path can look the same.
-_CREDENTIALS = re.compile(r"(?<=://)([^/]*|[^/:\[]*:(?!\d+/)[^@]*)@")
 _SQLITE = "sqlite:///"
 
 
@@ -37,15 +36,3 @@ def checked(value: Any) -> str:
 def is_web(uri: str) -> bool:
     """Return whether the URI names a tracking server, and not a database or a folder."""
     return uri.startswith(("http://", "https://"))
-
-
-def public(uri: str) -> str:
-    """Return the URI without its user, its password and its query, which can hold them too."""
-    return _CREDENTIALS.sub("", uri, count=1).partition("?")[0]
-
-
-def scrubbed(message: str, uri: str) -> str:
-    """Return the message without the credentials of `uri`."""
-    credentials = _CREDENTIALS.search(uri)
-    message = message.replace(uri, public(uri))
-    return message.replace(credentials[0], "") if credentials else message

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from sglog._util import LoggerError, describe_value, log, optional, read_option, to_text
-from sglog.backends import origin
+from sglog.backends import origin, urls
 from sglog.backends.access import AccessError, AccessProbe, importing_client, retry_once_if_refused
 from sglog.backends.base import Backend, RunInfo
 from sglog.backends.id_file import read_ids, write_id
@@ -62,7 +62,7 @@ class MLflowBackend(Backend):
     def __getstate__(self) -> dict[str, Any]:
         """Return the options as builtins without secrets: pickles end up in shared checkpoints."""
         # The keys are stored in users' pickles, so they stay even if an attribute is renamed.
-        uri = address.public(self._uri)
+        uri = urls.public(self._uri)
         return {"_uri": uri, "_asked_id": self._asked_id, "_tags": dict(self._tags)}
 
     def __setstate__(self, state: Mapping[str, Any]) -> None:
@@ -72,7 +72,7 @@ class MLflowBackend(Backend):
         self._tags = dict(state["_tags"])
 
     def options(self) -> dict[str, Any]:
-        uri = address.public(self._uri) or None
+        uri = urls.public(self._uri) or None
         return {"tracking_uri": uri, "mlflow_id": self._asked_id, "tags": self._tags}
 
     def state_for_next_launch(self) -> dict[str, Any]:
@@ -87,7 +87,7 @@ class MLflowBackend(Backend):
 
             from sglog.backends.mlflow.server import MLflowServerApi
         default = mlflow.get_tracking_uri()
-        if self._uri in ("", address.public(default).rstrip("/")):  # as it was stored
+        if self._uri in ("", urls.public(default).rstrip("/")):  # as it was stored
             self._uri = read_option("MLFLOW_TRACKING_URI", address.checked, default)
 
         def probe() -> None:
@@ -142,7 +142,7 @@ class MLflowBackend(Backend):
     def _find_or_create(self, store: Any) -> Any:
         from sglog.backends.mlflow import tracking
 
-        info, where = self._info, address.public(self._uri)
+        info, where = self._info, urls.public(self._uri)
         if given := self._given_id():
             if (found := tracking.live_run(store, given)) is None:
                 raise LoggerError(f"MLflow has no run {given!r} at {where}, or it was deleted")
@@ -207,7 +207,7 @@ class MLflowBackend(Backend):
         if self._artifacts is None:
             if self._is_new:
                 return False
-            raise ConnectionError(f"{address.public(self._uri)} cannot be reached")
+            raise ConnectionError(f"{urls.public(self._uri)} cannot be reached")
         with self._mirror_errors():
             path = names.artifact(name)
             if (size := self._artifacts.sizes(posixpath.dirname(path)).get(path)) is None:

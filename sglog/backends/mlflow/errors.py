@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from sglog._util import LoggerError
+from sglog.backends import urls
 from sglog.backends.access import AccessError, RefusedError
 from sglog.backends.base import BusyError, StartOver
-from sglog.backends.mlflow import address
 
 
 class NoExperimentError(LoggerError):
@@ -25,12 +25,12 @@ def for_mirror(error: Exception, uri: str) -> Exception:
         return error
     code = getattr(error, "error_code", None)  # only MLflow's own errors have one
     if isinstance(error, AccessError) or code in ("UNAUTHENTICATED", "PERMISSION_DENIED"):
-        return AccessError(address.scrubbed(str(error), uri))
+        return AccessError(urls.scrubbed(str(error), uri))
     if isinstance(error, LoggerError):
-        return LoggerError(address.scrubbed(str(error), uri))
+        return LoggerError(urls.scrubbed(str(error), uri))
     cause: BaseException = error
     if str(error).startswith("API request to"):  # in the words of MLflow, requests and urllib3
         while cause.__context__ is not None:
             cause = cause.__context__
-    detail = address.scrubbed(f"{type(cause).__name__}: {cause}", uri)
-    return ConnectionError(f"{address.public(uri)}: {detail}")
+    detail = urls.scrubbed(f"{type(cause).__name__}: {cause}", uri)
+    return ConnectionError(f"{urls.public(uri)}: {detail}")

@@ -20,7 +20,8 @@ from PIL import Image
 from readers import RUN, manifest
 
 import sglog
-from sglog.backends.mlflow import address, names, server
+from sglog.backends import urls
+from sglog.backends.mlflow import names, server
 
 ODD_NAMES = st.text("ab./ ~%#?:\\\n+é📉", min_size=1, max_size=6) | st.text(min_size=1)
 ODD_NAMES |= st.sampled_from(["con", "NUL.txt", "images", "x" * 251, "é" * 250, "a." + "é" * 200])
@@ -53,10 +54,10 @@ def test_file_names_that_are_not_utf8_stay_apart():
 
 def test_a_password_with_a_slash_is_kept_out():
     uri = "postgresql://me:se/cret@db.example/runs"
-    assert address.public(uri) == "postgresql://db.example/runs"
-    assert address.scrubbed(f"no answer from {uri}", uri) == f"no answer from {address.public(uri)}"
+    assert urls.public(uri) == "postgresql://db.example/runs"
+    assert urls.scrubbed(f"no answer from {uri}", uri) == f"no answer from {urls.public(uri)}"
     for plain in ("http://db.example:5000/a@b", "http://[::1]:5000/a@b", "sqlite:///C:/a@b.db"):
-        assert address.public(plain) == plain
+        assert urls.public(plain) == plain
 
 
 def test_the_run_has_its_names_and_tags(client, held):
