@@ -75,6 +75,13 @@ def mlflow(session: nox.Session) -> None:
 
 
 @nox.session
+def trackio(session: nox.Session) -> None:
+    """Trackio, against its own store and server."""
+    _install(session, "trackio", TORCH)
+    _test(session, "tests/integration/with_trackio")
+
+
+@nox.session
 def emulators(session: nox.Session) -> None:
     """Google Cloud Storage and Azure, against their emulators. It needs Node.js for Azurite."""
     _install(session, "gcs,azure", TORCH, "gcp-storage-emulator==2026.7.*")

@@ -23,6 +23,7 @@ PREVIOUS = "previous"
 WANDB_CLIENT = "wandb"
 WANDB_ID_PREFIX = "wandb_id."
 MLFLOW_ID_PREFIX = "mlflow_id."
+TRACKIO_ID_PREFIX = "trackio_id."
 PRIVATE = ".sglog"
 LOCK = f"{PRIVATE}/lock"
 INDEX = f"{PRIVATE}/index.json"
@@ -83,7 +84,7 @@ def is_named_like_a_trainers(name: str) -> bool:
 
 def is_identity(name: str) -> bool:
     """Whether this file is needed to continue the same run in every backend."""
-    prefixes = (WANDB_ID_PREFIX, MLFLOW_ID_PREFIX, f"{MIRRORS}/")
+    prefixes = (WANDB_ID_PREFIX, MLFLOW_ID_PREFIX, TRACKIO_ID_PREFIX, f"{MIRRORS}/")
     return name in (MANIFEST, CATALOGUE) or name.startswith(prefixes)
 
 

@@ -11,6 +11,7 @@ from sglog.loggers.reduce import reduce_metrics
 from sglog.loggers.registry import register_logger
 from sglog.loggers.signatures import lists_options
 from sglog.loggers.tensorboard import TensorBoardLogger
+from sglog.loggers.trackio import TrackioLogger
 from sglog.loggers.wandb import WandbLogger
 
 __all__ = [
@@ -19,6 +20,7 @@ __all__ = [
     "MLflowLogger",
     "MetricsCallback",
     "TensorBoardLogger",
+    "TrackioLogger",
     "WandbLogger",
     "amending",
     "create_logger",
