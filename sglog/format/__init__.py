@@ -47,6 +47,7 @@ from sglog.format.rolling import RollingLog
 from sglog.format.scanner import scan, segments
 from sglog.format.summary import (
     SUMMARY_TAG,
+    cleared_numbers,
     is_number,
     summary_numbers,
     summary_values,
@@ -84,6 +85,7 @@ __all__ = [
     "SyncSettings",
     "all_files",
     "as_added",
+    "cleared_numbers",
     "curve_points",
     "data_file",
     "extra_files",

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import math
 from collections.abc import Mapping
 from typing import Any
 
@@ -27,10 +28,18 @@ def summary_numbers(record: Record) -> dict[str, float]:
     """Return a record's numbers, for a service that keeps them among its curves.
 
     Each is under its key, unless a series has that name. Then it is under "<key> (summary)".
+    A curve cannot be taken back, so a key that no longer has a number gets NaN.
     """
     names = record.meta.get("names", {})
-    values = summary_values(record.value).items()
+    cleared = dict.fromkeys(record.meta.get("cleared", ()), math.nan)
+    values = (summary_values(record.value) | cleared).items()
     return {names.get(key, key): float(value) for key, value in values if is_number(value)}
+
+
+def cleared_numbers(summary: Mapping[str, Any], changes: Mapping[str, Any]) -> list[str]:
+    """Return the keys that have a number in `summary`, and none after the changes."""
+    before, after = summary_values(summary), summary_values(changes)
+    return [key for key in after if is_number(before.get(key)) and not is_number(after[key])]
 
 
 def is_number(value: object) -> bool:

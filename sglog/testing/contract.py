@@ -37,8 +37,9 @@ class BackendContract:
     `kinds`. Each test logs through a real logger, and compares what the backend then holds with the
     run folder.
 
-    The tests that need `read_config`, `read_status` or `outage` are skipped without it. Override
-    `as_stored` if the destination rounds numbers.
+    The tests that need `read_config`, `read_status` or `outage` are skipped without it. Alerts and
+    summaries are compared as texts, unless the backend takes them as they are: write `read_alerts`
+    and `read_summary` then. Override `as_stored` if the destination rounds numbers.
     """
 
     kinds: Collection[str] = ("scalar",)
@@ -91,6 +92,29 @@ class BackendContract:
 
         Returns:
             "finished", "failed" or "interrupted".
+        """
+        raise NotImplementedError
+
+    def read_alerts(self, run: RunInfo) -> Iterable[tuple[str, str, str]]:
+        """Read a run's alerts back from the destination. Optional.
+
+        Args:
+            run: The run, as `Backend.open` got it.
+
+        Returns:
+            `(title, text, level)` for each, in any order, with "info", "warning" or "error".
+        """
+        raise NotImplementedError
+
+    def read_summary(self, run: RunInfo) -> Mapping[str, Any]:
+        """Read a run's summary back from the destination. Optional.
+
+        Args:
+            run: The run, as `Backend.open` got it.
+
+        Returns:
+            Its current values by key. Further keys do no harm. A number that was removed can be
+            NaN. Text can be missing, if the destination has no place for it.
         """
         raise NotImplementedError
 
@@ -197,6 +221,40 @@ class BackendContract:
         found = {key: str(held[key]) for key in wanted if key in held}
         _check(found == wanted, f"expected the config {wanted}, found {found}")
 
+    def test_each_alert_arrives_once(self, tmp_path: Path) -> None:
+        """Alerts arrive as typed, and one that is offered again after a kill notifies nobody."""
+        alerts: list[Any] = [("<b>é</b> & co", _TEXT, "info"), ("Again", "one", "warning")]
+        alerts.append(("Again", "two", "error"))
+        with self._launch(tmp_path) as logger:
+            states = {path: path.read_bytes() for path in (tmp_path / layout.MIRRORS).glob("[!.]*")}
+            logger.alert(*alerts[0])
+            logger.alert(*alerts[1])
+            logger.add_scalar("loss", 1, 0)
+        for path, content in states.items():
+            path.write_bytes(content)
+        with self._launch(tmp_path, resumed=True) as logger:
+            logger.alert(*alerts[2])
+        self._assert_holds(tmp_path)
+        if self._has("read_alerts"):
+            found = sorted(map(tuple, self.read_alerts(run_info(tmp_path))))
+            _check(found == sorted(alerts), f"expected the alerts {alerts}, found {found}")
+
+    def test_the_summary_has_the_latest_values(self, tmp_path: Path) -> None:
+        """A later value replaces an earlier one, even a higher, and no curve gains a point."""
+        with self._launch(tmp_path) as logger:
+            logger.add_scalar("loss", 3, 7)
+            logger.add_summary({"loss": 2, "test/acc": 0.75, "kept": 1.5, "gone": 1, "note": "a"})
+        with self._launch(tmp_path, resumed=True) as logger:
+            logger.add_summary({"test/acc": 0.25, "gone": None, "note": _TEXT})
+        self._assert_holds(tmp_path)
+        if self._has("read_summary"):
+            held = self.read_summary(run_info(tmp_path))
+            wanted = {"test/acc": 0.25, "kept": 1.5, "note": _TEXT}
+            found = {key: held.get(key, _TEXT if key == "note" else None) for key in wanted}
+            _check(found == wanted, f"expected the summary {wanted}, found {found}")
+            gone = held.get("gone")
+            _check(gone is None or math.isnan(float(gone)), f"a removed value is still {gone}")
+
     def test_two_runs_of_one_name_stay_apart(self, tmp_path: Path) -> None:
         """A new run with the names of an earlier one neither joins nor replaces it."""
         for value in (1, 2):
@@ -286,8 +344,11 @@ class BackendContract:
         options.setdefault("strict", True)
         return TensorBoardLogger("sglog-contract", checkpoints_dir_path=folder, **options)
 
+    def _has(self, method: str) -> bool:
+        return getattr(type(self), method) is not getattr(BackendContract, method)
+
     def _require(self, method: str) -> None:
-        if getattr(type(self), method) is getattr(BackendContract, method):
+        if not self._has(method):
             raise SkipTest(f"needs {method}()")
 
     def _assert_holds(self, folder: Path, records: Iterable[Record] | None = None) -> None:

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from sglog._util import ErrorReporter, describe_error, safe_join
 from sglog.checkpoints import Retention, delete_save, last_file_of
-from sglog.format import KINDS, Index, Record, ScalarPoint, is_save
+from sglog.format import KINDS, Index, Record, ScalarPoint, cleared_numbers, is_save
 from sglog.values import (
     DEFAULT_AXIS,
     Call,
@@ -148,8 +148,11 @@ class Recorder:
         kind, meta = value.kind, value.meta
         if is_save(kind, meta):
             meta = {**self._retention.score(self.index.scalars), **meta}
-        elif kind == "summary" and (names := self.index.summary_names(value.value)):
-            meta = {**meta, "names": names}
+        elif kind == "summary":
+            if names := self.index.summary_names(value.value):
+                meta = {**meta, "names": names}
+            if cleared := cleared_numbers(self.index.summary, value.value):
+                meta = {**meta, "cleared": cleared}
         place = self.index.place(kind, tag, axis, step, "placeholder" in meta)
         path = safe_join(self._folder, value.path) if value.path else None
         record = Record(kind, tag, *place, time, value.value, path, meta)

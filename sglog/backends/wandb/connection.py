@@ -19,6 +19,7 @@ from sglog._util import LoggerError, describe_error, log, sync_command
 from sglog._util.secrets import mask_text
 from sglog.backends.base import BusyError, RunInfo, StartOver
 from sglog.backends.wandb import files, history, internals
+from sglog.backends.wandb.alerts import AlertSender
 from sglog.backends.wandb.artifacts import ArtifactUploader
 from sglog.backends.wandb.client import WandbClient
 from sglog.backends.wandb.client_log import ClientLog
@@ -79,6 +80,7 @@ class WandbConnection:
         self._client, self._opener = client, RunOpener(client, info, given, is_sync)
         self._as_artifacts, self._save_code, self._is_sync = as_artifacts, save_code, is_sync
         self._uploader, self._watcher = ArtifactUploader(client, info.folder), UploadWatcher(client)
+        self._alerts, self._alert_attempts = AlertSender(client, info), _Backoff(60)
         self._sender: WandbSender | None = None
         self._log = ClientLog(None)
         self._earlier_metrics: list[Any] = []
@@ -115,7 +117,8 @@ class WandbConnection:
         """Return what the next launch or sync must know, as JSON."""
         if self._client.mode == "disabled":
             return {}
-        return {**self._opener.state(), "metrics": self._client.metrics.users_table()}
+        metrics = self._client.metrics.users_table()
+        return {**self._opener.state(), **self._alerts.state(), "metrics": metrics}
 
     def open(self, outage: OSError | None) -> Position:
         """Start or continue the run. Returns the position up to which it needs no rows."""
@@ -140,12 +143,14 @@ class WandbConnection:
         if self._is_superseded is None:
             self._is_superseded = held > self.info.launch_start
         self._opener.writes_from_start = False
+        self._alerts.begin(min(held, self._written))
         earlier, self._sender = (
             self._sender,
             WandbSender(
                 client,
                 self.info,
                 self._uploader,
+                self._alerts,
                 as_artifacts=self._as_artifacts,
                 written_before=self._written,
                 held_rows=held,
@@ -232,12 +237,20 @@ class WandbConnection:
     def flush(self) -> None:
         """Hand what was gathered to the client, which sends it in the background."""
         if self._sender is not None:
+            self._try_alerts()
             if self._sender.is_pending:
                 self._require_live_client()
                 with self._restarting_if_dead():
                     self._sender.flush()
                 self._opener.write_id_file(self._client.address)  # in case the folder was deleted
             self._record_handed(self._sender)
+
+    def _try_alerts(self) -> None:
+        """In an outage they wait, and the rows go on to the client, which sits it out."""
+        if self._alerts.is_pending and self._alert_attempts.try_attempt():
+            with contextlib.suppress(OSError, LoggerError):
+                self._alerts.send()
+                self._alert_attempts = _Backoff(60)
 
     def send_logs(self, paths: Sequence[Path]) -> None:
         """Send event files and logs. In an outage they stay due, and `poll` tries again."""
@@ -265,6 +278,7 @@ class WandbConnection:
         self._restart_failed_stream(sender)
         if self._log.stream_failure:
             return
+        self._try_alerts()
         if sender.files.has_due_events and self._event_uploads.try_attempt():
             sender.files.try_events()
         with contextlib.suppress(OSError, LoggerError):  # an outage, which the client sits out
@@ -289,6 +303,7 @@ class WandbConnection:
     def close(self, status: str) -> None:
         """Finish the run, and ask the server whether it has everything."""
         client, sender = self._client, self._sender
+        self._try_alerts()
         if not self._has_finished:
             if sender is not None and not internals.is_finished(client.run):
                 self._hand_over_the_rest(sender)
@@ -303,6 +318,7 @@ class WandbConnection:
         if sender is None:
             self.is_confirmed = True
         elif client.is_online and not client.is_users:
+            self._alerts.send()
             self._confirm(sender)
         self.stop()
         if self._opener.scratch is not None and self.is_confirmed:
@@ -318,6 +334,7 @@ class WandbConnection:
             sender.flush()
             self._record_handed(sender)
             self._client.user_calls.commit()
+            sender.send_summary()
             self._client.metrics.publish(now=True)
             if self._client.is_online:
                 # The user's run is confirmed by a later sync, so it need not sit out an outage.

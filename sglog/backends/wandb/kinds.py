@@ -119,6 +119,8 @@ KIND_TABLE: Mapping[str, Route | AsMedia | AsRowValues] = {
     "mesh": AsMedia(evaluation.mesh),
     "plotly": AsMedia(evaluation.plotly_figure),
     "chart": AsMedia(evaluation.chart),
+    "alert": Route.ALERT,
+    "summary": Route.SUMMARY,
     "checkpoint": Route.CHECKPOINT,
     "file": Route.FILE,
     "removal": Route.IGNORE,  # W&B keeps a file that retention has deleted from the run folder

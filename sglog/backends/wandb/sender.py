@@ -9,21 +9,23 @@ from typing import Any
 from sglog.backends.base import RunInfo
 from sglog.backends.sender import RecordSender
 from sglog.backends.wandb import history, media
+from sglog.backends.wandb.alerts import AlertSender
 from sglog.backends.wandb.artifacts import ArtifactUpload, ArtifactUploader
 from sglog.backends.wandb.client import WandbClient
 from sglog.backends.wandb.files import RunFiles
 from sglog.backends.wandb.kinds import KIND_TABLE, AsMedia, AsRowValues
-from sglog.format import Position, Record, is_save, merged
+from sglog.format import Position, Record, is_save, merged, summary_values
 
 
 class WandbSender(RecordSender[AsMedia | AsRowValues]):
-    """Sends each record to the history, the config, the run files or an artifact."""
+    """Sends each record to the history, the config, the summary, the alerts or the files."""
 
     def __init__(
         self,
         client: WandbClient,
         info: RunInfo,
         uploader: ArtifactUploader,
+        alerts: AlertSender,
         *,
         as_artifacts: bool,
         written_before: Position,
@@ -39,16 +41,19 @@ class WandbSender(RecordSender[AsMedia | AsRowValues]):
         self.client_run = client.run
         self.history = history.HistoryWriter(client.run, client.metrics, info.id)
         self.files = RunFiles(client, uploader, info.folder)
-        self._client, self._uploader = client, uploader
+        self._client, self._uploader, self._alerts = client, uploader, alerts
         self._as_artifacts, self._is_superseded = as_artifacts, is_superseded
         self._written_before = written_before
         self._sent_config: dict[str, Any] = {}
         self._config_is_due = bool(self.configs)
+        self._summary: dict[str, Any] = {}  # None for a key that was removed
+        self._summary_is_due = False
 
     @property
     def is_pending(self) -> bool:
         """Whether `flush` has anything to hand to the client."""
-        return self.history.is_pending or self._config_is_due or self.files.is_pending
+        is_due = self._config_is_due or self._summary_is_due
+        return self.history.is_pending or is_due or self.files.is_pending
 
     def write(self, record: Record) -> None:
         """Gather a record for `flush`, unless an earlier offline folder has it."""
@@ -79,6 +84,24 @@ class WandbSender(RecordSender[AsMedia | AsRowValues]):
     def config_changed(self) -> None:
         self._config_is_due = True
 
+    def add_alert(self, record: Record) -> None:
+        self._alerts.add(record)
+
+    def add_summary(self, record: Record) -> None:
+        if not (self._is_superseded and self.is_from_earlier_launch(record)):
+            values = summary_values(record.value).items()
+            self._summary.update({history.key_of(key): value for key, value in values})
+            self._summary_is_due = True
+
+    def send_summary(self) -> None:
+        """Hand over the whole summary. A later row with one of its keys replaces that value."""
+        summary = self._client.run.summary
+        if values := {key: value for key, value in self._summary.items() if value is not None}:
+            summary.update(values)
+        for key in self._summary.keys() - values.keys():
+            del summary[key]
+        self._summary, self._summary_is_due = values, False
+
     def add_checkpoint(self, record: Record) -> None:
         if self._is_superseded and self.is_from_earlier_launch(record):
             self.skip_checkpoint(record)
@@ -97,8 +120,10 @@ class WandbSender(RecordSender[AsMedia | AsRowValues]):
         self.flush()
 
     def flush(self) -> None:
-        """Hand the rows, the config and the files to the client."""
+        """Hand the rows, the summary, the config and the files to the client."""
         self.history.flush()
+        if self._summary_is_due:
+            self.send_summary()
         if self._config_is_due:
             self._send_config()
         self.files.flush()

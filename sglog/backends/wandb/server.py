@@ -65,6 +65,15 @@ _CREATE_FILES = f"""mutation CreateRunFiles{_FILE_ARGUMENTS} {{
 _MARK_FILES = f"""mutation MarkRunFilesUploaded{_FILE_ARGUMENTS} {{
   markRunFilesUploaded{_FILE_INPUT} {{ success }}
 }}"""
+_ALERT = """mutation NotifyScriptableRunAlert(
+  $entityName: String!, $projectName: String!, $runName: String!, $title: String!, $text: String!,
+  $severity: AlertSeverity = INFO, $waitDuration: Duration
+) {
+  notifyScriptableRunAlert(input: {
+    entityName: $entityName, projectName: $projectName, runName: $runName, title: $title,
+    text: $text, severity: $severity, waitDuration: $waitDuration
+  }) { success }
+}"""
 _ARTIFACT = """query ArtifactByName($entity: String!, $project: String!, $name: String!) {
   project(name: $project, entityName: $entity) { artifact(name: $name) { metadata } }
 }"""
@@ -180,6 +189,12 @@ class WandbServerApi:
             raise
         artifact = (answer.get("project") or {}).get("artifact")
         return artifact and dict(json.loads(artifact["metadata"] or "{}"))
+
+    def alert(self, address: RunAddress, title: str, text: str, level: str) -> None:
+        """Raise an alert. Unlike the client, it asks for no minute's silence for this title."""
+        run = dict(zip(("entityName", "projectName", "runName"), address, strict=True))
+        alert = {"title": title, "text": text, "severity": level, "waitDuration": 1}
+        self._query(_ALERT, run | alert, 2 * PROBE_SECONDS)
 
     def upload(self, address: RunAddress, name: str, path: Path) -> None:
         """Send a run file from outside the client's folder, and wait for it."""

@@ -60,6 +60,13 @@ class TestWandb(BackendContract):
     def read_config(self, run):
         return self.server.run(run.id).config
 
+    def read_alerts(self, run):
+        levels = {"INFO": "info", "WARN": "warning", "ERROR": "error"}
+        return [(*alert, levels[level]) for *alert, level in self.server.run(run.id).alerts]
+
+    def read_summary(self, run):
+        return self.server.run(run.id).summary
+
     def read_status(self, run):
         return {0: "finished", 1: "failed", 255: "interrupted"}[self.server.run(run.id).exit_code]
 

@@ -12,6 +12,7 @@ from readers import array_of, events, manifest, projector
 from tensorboard.plugins.hparams import metadata as hparams
 
 import sglog
+from sglog.format import with_fallback
 from sglog.testing import BackendContract, MemoryLogger
 
 
@@ -77,7 +78,8 @@ class TestMemoryLogger(BackendContract):
     def read(self, run, kind, name):
         if run.id != manifest(self.logger.local_dir())["id"]:
             self._launch(run.folder, resumed=True).close()
-        records = [record for record in self.logger.records() if record.name == name]
+        records = [with_fallback(r, (), run.folder) for r in self.logger.records()]
+        records = [record for record in records if record.name == name]
         return [(r.step, r.time, r.path.read_bytes() if r.path else r.value) for r in records]
 
     def read_config(self, run):
@@ -232,6 +234,25 @@ class SendsEveryCheckpoint(Sound):
             self.service.files[record.tag] = record.path.read_bytes()
 
 
+class KeepsTheHighestResult(Sound):
+    native_kinds = frozenset({*Sound.native_kinds, "summary"})
+
+    def write(self, record):
+        held = self.service.configs["summary"]
+        for key, value in record.value.items() if record.kind == "summary" else ():
+            held[key] = max(value, held.get(key, value)) if type(value) is float else value
+        super().write(record)
+
+
+class NotifiesAgain(Sound):
+    native_kinds = frozenset({*Sound.native_kinds, "alert"})
+
+    def write(self, record):
+        if record.kind == "alert":
+            self.service.files.setdefault("alerts", []).append(tuple(record.value.values()))
+        super().write(record)
+
+
 class TestSound(BackendContract):
     kinds = ("scalar", "text")
     backend = Sound
@@ -269,6 +290,7 @@ class TestSound(BackendContract):
         (DropsLowSteps, "a_low_step", "scalar 'epoch'"),
         (KeepsTheFirstValue, "a_step_that", "after a restart"),
         (Duplicates, "resuming", "expected 2 points .* found 3"),
+        (Duplicates, "each_alert", "text 'sglog/alerts': expected 3 points"),
         (StampsOnArrival, "a_finished_run", "the time of the call"),
         (RefusesPictures, "every_kind", "cannot take image"),
         (SendsOnlyAtClose, "what_is_called", "found 0"),
@@ -286,6 +308,28 @@ def test_a_broken_backend_fails(backend, test, complaint, tmp_path):
     (name,) = (name for name in dir(contract) if name.startswith(f"test_{test}"))
     with pytest.raises((AssertionError, sglog.LoggerError), match=complaint):
         getattr(contract, name)(tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("backend", "test", "complaint"),
+    [
+        (NotifiesAgain, BackendContract.test_each_alert_arrives_once, "expected the alerts"),
+        (KeepsTheHighestResult, BackendContract.test_the_summary_has_the_latest_values, "0.75"),
+    ],
+)
+def test_a_backend_with_broken_alerts_or_summaries_fails(backend, test, complaint, tmp_path):
+    class Contract(TestSound):
+        def read_alerts(self, run):
+            return self.service.files["alerts"]
+
+        def read_summary(self, run):
+            return self.service.configs["summary"]
+
+    contract = Contract()
+    contract.backend = backend
+    contract.setup_method()
+    with pytest.raises(AssertionError, match=complaint):
+        test(contract, tmp_path)
 
 
 def test_a_misspelt_kind_does_not_pass(tmp_path):
