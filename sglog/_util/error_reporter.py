@@ -60,7 +60,7 @@ def describe_error(error: BaseException) -> str:
     return f"{type(error).__name__}: {text[:300]}" if text else type(error).__name__
 
 
-def sync_command(folder: Path) -> str:
+def sync_command(folder: Path, *flags: str) -> str:
     """Return the command that sends a run's unsynced data, quoted for this system's shell."""
     quote = subprocess.list2cmdline if os.name == "nt" else shlex.join
-    return quote(["sglog", "sync", str(folder)])
+    return quote(["sglog", "sync", *flags, str(folder)])

@@ -16,7 +16,8 @@ class RunInfo:
     """The run that a backend mirrors, as it was when this launch began. `Backend.open` gets it.
 
     A launch is one logger's turn with a run: the first starts it, and each resume is another.
-    `sglog sync` counts all that the run folder holds as earlier launches.
+    `sglog sync` counts all that the run folder holds as earlier launches. So do a follower and a
+    job when one takes the backend over from the other, and `open` is then called with a new one.
     """
 
     id: str
@@ -148,6 +149,12 @@ class Backend(abc.ABC):
 
         Raises:
             LoggerError: The run can never be opened. The logger's constructor raises it in turn.
+        """
+
+    def _stand_by(self, run: RunInfo) -> None:  # noqa: B027
+        """Prepare what the script may use, without sending: a follower has the destination.
+
+        `open` comes later, with a newer `run`, or never.
         """
 
     @abc.abstractmethod

@@ -11,7 +11,7 @@ from collections.abc import Callable, Container
 
 from sglog._util import LoggerError
 from sglog.backends.base import RunInfo
-from sglog.format import Position, Record, journal, with_fallback
+from sglog.format import Position, Record, journal, layout, with_fallback
 
 
 def format_cursor(run_id: str, position: Position) -> str:
@@ -30,7 +30,8 @@ def refuse_stale_folder(held: Position, run: RunInfo) -> None:
 
     `sglog sync` would otherwise replace the newer files and status with this folder's.
     """
-    if held > run.launch_start:
+    path = run.folder / layout.segment_name(held.segment)  # a follower has sent past the start
+    if held > run.launch_start and not (path.is_file() and path.stat().st_size >= held.offset):
         raise LoggerError("the run has been continued from another folder, so it is left alone")
 
 

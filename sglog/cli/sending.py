@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,6 +14,7 @@ from sglog.loggers import registry
 from sglog.storage import storage_location
 from sglog.sync import (
     ClosedRun,
+    LiveRun,
     damaged_mirror_states,
     describe_set_aside,
     mirror_state_path,
@@ -63,6 +65,13 @@ class Destination:
             raise ValueError("every run folder holds its TensorBoard files already")
         return cls(name, False, options, flags)
 
+    @functools.cached_property
+    def backend_name(self) -> str:
+        """The name under which a run folder keeps this backend's position."""
+        backend = registry.to_backend(self.name, self.options)
+        assert backend is not None
+        return backend.name
+
 
 def send_to(folder: Path, destination: Destination, timeout: float) -> list[str]:
     """Send the whole run, and nothing to any other place. Returns what is still left."""
@@ -74,7 +83,7 @@ def send_to(folder: Path, destination: Destination, timeout: float) -> list[str]
         if kept := [key for key in off if key not in destination.flags]:
             log.warning("sglog: %s has %s off, so that is left out", folder, ", ".join(kept))
         if not destination.is_store:
-            return run.send(_chosen_backend(run, destination), None, timeout)
+            return run.send(chosen_backend(run, destination), None, timeout)
         if (store := run.open_store(destination.name)) is None:
             raise ValueError(f"{folder} is in {destination.name} already")
         return run.send({}, store, timeout)
@@ -92,13 +101,13 @@ def _unfinished_backends(run: ClosedRun, unsynced: list[str]) -> dict[str, Backe
     for state in read_mirror_states(run.folder):
         try:
             if not run.is_all_sent(state) and (backend := registry.from_mirror_state(state)):
-                backends[state.name] = _ready(backend)
+                backends[state.name] = ready(backend)
         except (LoggerError, TypeError, ValueError) as error:
             unsynced.append(f"cannot send to {state.name}: {error}")
     return backends
 
 
-def _chosen_backend(run: ClosedRun, destination: Destination) -> dict[str, Backend]:
+def chosen_backend(run: ClosedRun | LiveRun, destination: Destination) -> dict[str, Backend]:
     """Build the backend for `--to`. A run has one copy in each, so an earlier one is continued."""
     backend = registry.to_backend(destination.name, destination.options)
     assert backend is not None
@@ -123,13 +132,14 @@ def _chosen_backend(run: ClosedRun, destination: Destination) -> dict[str, Backe
         return {}
     backend = registry.to_backend(destination.name, {**earlier, **destination.options})
     assert backend is not None
-    _ready(backend)
+    ready(backend)
     if not state:
         path.unlink(missing_ok=True)
     return {backend.name: backend}
 
 
-def _ready(backend: Backend) -> Backend:
+def ready(backend: Backend) -> Backend:
+    """Have a backend send even where its settings say offline, and check those."""
     backend.insist()
     backend.check()
     return backend

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from sglog._util import to_seconds
-from sglog.cli import output, sending
+from sglog.cli import following, output, sending
 
 SUMMARY = "send what has not arrived of a run, or all of it to another backend or storage"
 
@@ -17,6 +17,12 @@ SUMMARY = "send what has not arrived of a run, or all of it to another backend o
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     """Declare the command's arguments."""
     parser.add_argument("runs", nargs="+", type=Path, metavar="RUN", help="a run folder")
+    parser.add_argument(
+        "--follow",
+        action="store_true",
+        help="keep sending for the jobs that cannot, until Ctrl-C. "
+        "Each RUN may then be any folder with runs under it",
+    )
     parser.add_argument(
         "--to",
         metavar="PLACE",
@@ -40,7 +46,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         type=to_seconds,
         default=60.0,
         metavar="SECONDS",
-        help="give up on a service after this long without progress (default: 60)",
+        help="give up on a service after this long without progress, or with --follow "
+        "take a job for dead after this long without a sign of life (default: 60)",
     )
 
 
@@ -53,7 +60,7 @@ def _option(text: str) -> tuple[str, str]:
 
 def run(given: argparse.Namespace) -> int:
     """Send each run. Return 0 if all has arrived, 1 if something has not, and 2 for an error."""
-    send = functools.partial(sending.send_unsynced, timeout=given.timeout)
+    send, destination = functools.partial(sending.send_unsynced, timeout=given.timeout), None
     if given.to is not None:
         try:
             destination = sending.Destination.checked(given.to, dict(given.set))
@@ -62,6 +69,8 @@ def run(given: argparse.Namespace) -> int:
         send = functools.partial(sending.send_to, destination=destination, timeout=given.timeout)
     elif given.set:
         raise ValueError("--set needs --to")
+    if given.follow:
+        return following.follow(given.runs, destination, given.timeout, given.json)
     results = [_send_and_report(send, folder, given.json) for folder in given.runs]
     if given.json:
         output.print_json(results)
@@ -75,10 +84,11 @@ def _send_and_report(
         unsynced = send(folder.expanduser().absolute())
     except output.EXPECTED_ERRORS as error:
         output.print_error(error)
-        return {"run": str(folder), "unsynced": [], "error": str(error) or type(error).__name__}
+        message = str(error) or type(error).__name__
+        return {"run": str(folder), "unsynced": [], "set_aside": [], "error": message}
     set_aside = sending.set_aside(folder.expanduser())
     for line in [*set_aside, *unsynced]:
         output.print_error(f"{folder}: {line}")
     if not unsynced and not is_json:
         print(output.printable(f"{folder}: everything{' else' * bool(set_aside)} has arrived"))
-    return {"run": str(folder), "unsynced": unsynced, "error": None}
+    return {"run": str(folder), "unsynced": unsynced, "set_aside": set_aside, "error": None}

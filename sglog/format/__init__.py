@@ -8,6 +8,7 @@ from sglog.format import journal, layout
 from sglog.format.alerts import ALERTS_TAG, Alert
 from sglog.format.append_file import AppendFile
 from sglog.format.configs import Configs, leaves, merged
+from sglog.format.heartbeat import BEAT_SECONDS, SHORTEST_SILENCE_SECONDS, Beat, HeartbeatWatch
 from sglog.format.index import Index, IndexSummary, SeriesState, as_added, is_save
 from sglog.format.journal import Journal
 from sglog.format.kinds import (
@@ -57,17 +58,21 @@ from sglog.format.summary import (
 __all__ = [
     "ALERTS_TAG",
     "BASIC_KINDS",
+    "BEAT_SECONDS",
     "CACHED_COLUMNS",
     "FILE_KINDS",
     "KINDS",
     "REMOTE_FLAGS",
+    "SHORTEST_SILENCE_SECONDS",
     "SUMMARY_TAG",
     "Alert",
     "AppendFile",
+    "Beat",
     "Configs",
     "DamagedManifestError",
     "FolderBusyError",
     "FolderLock",
+    "HeartbeatWatch",
     "Index",
     "IndexSummary",
     "Journal",

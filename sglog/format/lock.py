@@ -29,6 +29,9 @@ _held: dict[Path, FolderLock] = {}
 class FolderBusyError(LoggerError):
     """Another live logger writes to the folder."""
 
+    holder = "another process"
+    """That logger's process, in words."""
+
 
 class FolderLock:
     """The lock on a run folder, held from creation until `release`.
@@ -66,11 +69,13 @@ class FolderLock:
         return descriptor
 
     def _busy(self, holder: str) -> FolderBusyError:
-        return FolderBusyError(
+        error = FolderBusyError(
             f"{self._folder} is in use by {holder}. Close that logger, or choose another "
             "experiment_name. If both are ranks of one job, create the logger after "
             "init_process_group, or set SGLOG_RANK."
         )
+        error.holder = holder
+        return error
 
     def restore(self) -> None:
         """Lock the folder again after it was deleted."""

@@ -160,6 +160,11 @@ class Manifest(_Versioned):
         return self.launches[-1].started if self.launches else ""
 
     @property
+    def outcome(self) -> str:
+        """The latest launch and its status, as text. A launch that is not over counts as killed."""
+        return f"{self.last_started} {'interrupted' if self.status == 'running' else self.status}"
+
+    @property
     def follows_a_kill(self) -> bool:
         """Whether the launch before the latest one was killed."""
         return len(self.launches) > 1 and self.launches[-2].ended is None

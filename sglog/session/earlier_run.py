@@ -40,6 +40,7 @@ def set_aside(folder: Path) -> int | None:
         moved += [layout.VERSIONS, layout.LISTINGS, layout.CATALOGUE]
         moved += [name for name, source in added.items() if source]
         moved += [layout.INDEX, layout.LEDGER, layout.MANIFEST]  # last: a kill leaves it resumable
+        moved.insert(0, layout.LEASES)  # first, so that a follower stops before a file is gone
     moved = [name for name in moved if (folder / name).exists()]
     copied = [name for name in names if layout.is_checkpoint(name)]
     for name in added.keys() - moved:

@@ -19,7 +19,7 @@ from sglog.session import exits, opening
 from sglog.session.console import ConsoleLog
 from sglog.session.options import Options, retention_of
 from sglog.storage import open_store, threads_kept_ready
-from sglog.sync import SyncManager, unique_names
+from sglog.sync import JobSync, unique_names
 from sglog.values import Call, Encoded, ScalarCall, ScalarsCall
 from sglog.writer import OpenRunFolder
 
@@ -81,7 +81,7 @@ class PrimarySession:
         stored_step = layout.highest_checkpoint_step(restored.checkpoints if restored else ())
         index.numbered_step = max(index.numbered_step, stored_step)
         self._local.events.start()
-        self._sync = SyncManager(
+        self._sync = JobSync(
             self._local, unique_names(backends), store, deferred, options["upload_interval"]
         )
         self._writer = self._local.start(self._sync.advance, self._sync.upload_after_next_flush)

@@ -3,7 +3,9 @@
 from sglog.sync.closed_run import ClosedRun
 from sglog.sync.dispatcher import describe_set_aside
 from sglog.sync.download import Downloader
-from sglog.sync.manager import SyncManager, unique_names
+from sglog.sync.following import Event, Follower, LiveRun, Plan, Target
+from sglog.sync.job_sync import JobSync
+from sglog.sync.manager import unique_names
 from sglog.sync.mirror_state import (
     MirrorState,
     damaged_mirror_states,
@@ -19,10 +21,15 @@ __all__ = [
     "ANSWER_SECONDS",
     "ClosedRun",
     "Downloader",
+    "Event",
+    "Follower",
+    "JobSync",
+    "LiveRun",
     "MirrorState",
+    "Plan",
     "Restored",
     "RunStore",
-    "SyncManager",
+    "Target",
     "damaged_mirror_states",
     "describe_set_aside",
     "mirror_state_path",

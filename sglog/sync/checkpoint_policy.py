@@ -12,15 +12,15 @@ import filecmp
 from sglog.checkpoints import BaseCheckpoint, integrity
 from sglog.storage import OnBytes, Version
 from sglog.sync.damaged_files import DamagedFiles
+from sglog.sync.local_run import LocalRun
 from sglog.sync.stored_run import StoredRun
-from sglog.writer import OpenRunFolder
 
 
 class CheckpointPolicy:
     """Decides whether a checkpoint, or one file of it, is uploaded."""
 
     def __init__(
-        self, local: OpenRunFolder, stored: StoredRun, damaged: DamagedFiles, on_bytes: OnBytes
+        self, local: LocalRun, stored: StoredRun, damaged: DamagedFiles, on_bytes: OnBytes
     ) -> None:
         """`on_bytes` is told of the bytes that are downloaded to compare them."""
         self._local, self._stored, self._damaged, self._on_bytes = local, stored, damaged, on_bytes

@@ -8,20 +8,20 @@ from collections.abc import Callable
 from sglog._util import ErrorReporter, atomic, log
 from sglog.format import move_into, new_previous_folder
 from sglog.storage import FileChangedError, OnBytes, Version
+from sglog.sync.local_run import LocalRun
 from sglog.sync.stored_run import StoredRun
-from sglog.writer import OpenRunFolder
 
 _SETTLE_SECONDS = 2.0  # for a save that is under way to end, and for its record to follow
+_FOLLOWER_SETTLE_SECONDS = 10.0  # and for that to be seen from another machine
 
 
 class DamagedFiles:
     """The damaged files that an uploader has met."""
 
-    def __init__(
-        self, stored: StoredRun, local: OpenRunFolder, is_closing: Callable[[], bool]
-    ) -> None:
+    def __init__(self, stored: StoredRun, local: LocalRun, is_closing: Callable[[], bool]) -> None:
         self._stored, self._folder, self._is_closing = stored, local.folder, is_closing
         self._reporter: ErrorReporter = local.reporter
+        self._is_read_only = local.is_read_only
         self._held_back: dict[str, tuple[Version, str]] = {}
         self._doubted_since: dict[str, tuple[Version, float]] = {}
 
@@ -33,7 +33,8 @@ class DamagedFiles:
         now = time.monotonic()
         if self._doubted_since.get(name, (None, now))[0] != version:
             self._doubted_since[name] = version, now
-        if now - self._doubted_since[name][1] < _SETTLE_SECONDS and not self._is_closing():
+        settle = _FOLLOWER_SETTLE_SECONDS if self._is_read_only else _SETTLE_SECONDS
+        if now - self._doubted_since[name][1] < settle and not self._is_closing():
             raise FileChangedError(f"{name} may be being saved")
 
     def hold_back(self, name: str, version: Version, damage: str) -> None:
@@ -58,6 +59,8 @@ class DamagedFiles:
         Call it only when nothing else writes to the folder. The damaged files go under previous/.
         Returns whether any was repaired.
         """
+        if self._is_read_only:
+            return False
         store, aside = self._stored.store, new_previous_folder(self._folder)
         damaged = (name for name, version in unsent.items() if self.is_held_back(name, version))
         names = [name for name in damaged if name in self._stored.sizes]

@@ -90,7 +90,7 @@ class RecordDispatcher:
         self._reporter.fail(f"{self._name} refused {what}", message, error)
 
     def _keeps_failing(self, record: Record, error: Exception) -> bool:
-        if isinstance(error, StartOver) or _is_outage(error):
+        if isinstance(error, StartOver) or is_outage(error):
             return False
         self._failures = self._failures + 1 if record.position == self._failing else 1
         self._failing = record.position
@@ -111,7 +111,7 @@ class RecordDispatcher:
                 except StartOver:
                     raise
                 except Exception as error:
-                    if _is_outage(error):
+                    if is_outage(error):
                         return False
                 else:
                     self._written_early = other.position
@@ -128,7 +128,7 @@ class RecordDispatcher:
                 self._write(record)
                 written.add(record.position)
             except Exception as error:
-                if isinstance(error, StartOver) or _is_outage(error):
+                if isinstance(error, StartOver) or is_outage(error):
                     raise
         if written:
             self._backend.flush()
@@ -161,7 +161,8 @@ def _describe(record: Record) -> str:
     return f"{record.kind} {record.tag!r}"
 
 
-def _is_outage(error: Exception) -> bool:
+def is_outage(error: Exception) -> bool:
+    """Whether an error is about the service or the way to it, and not about one record."""
     if isinstance(error, HTTPError):
         return error.code not in _ABOUT_THE_REQUEST
     response = getattr(error, "response", None)  # as requests and httpx raise them

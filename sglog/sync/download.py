@@ -43,6 +43,7 @@ class Downloader:
         """`remotes` are asked in order. What was saved since `opened_ns` is this launch's own."""
         self._folder, self._reporter = folder, reporter
         self._inventory = CheckpointInventory(folder, index)
+        self._recorded = {*dict(index.checkpoints), *dict(index.files)}
         self._remotes, self._opened_ns = remotes, opened_ns
         self._earlier_run_ns = manifest.earlier_run_ns if manifest else 0
         self._is_resumed = manifest is not None and manifest.launches[-1].resumed
@@ -95,6 +96,8 @@ class Downloader:
         """Replace the local copy by the first remote one that is later, if there is one."""
         name, failures = checkpoint.name, []
         for remote in self._remotes:
+            if remote.is_followed and not layout.containing(name, self._recorded):
+                continue  # the job may not reach it, and must not fail for that
             try:
                 if CheckpointFetch(checkpoint, local, damage, remote, self._reporter).run():
                     names = layout.file_names(self._folder, checkpoint.path)

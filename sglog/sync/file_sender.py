@@ -12,13 +12,13 @@ from sglog.storage import FrozenFile, Store, Version
 from sglog.sync import status
 from sglog.sync.damaged_files import DamagedFiles
 from sglog.sync.ledger import checksum
+from sglog.sync.local_run import LocalRun
 from sglog.sync.pacing import LogPacing
 from sglog.sync.replacement import ReplacementPolicy
 from sglog.sync.selection import FileSelection
 from sglog.sync.stored_run import StoredRun
 from sglog.sync.upload_progress import UploadProgress
 from sglog.sync.upload_requests import UploadRequests
-from sglog.writer import OpenRunFolder
 
 _SMALL_BYTES = 2**16
 _BEING_WRITTEN_SECONDS = 2.0
@@ -27,12 +27,12 @@ _BEING_WRITTEN_SECONDS = 2.0
 class FileSender:
     """The state of one run's upload to one store. Several threads use it at once."""
 
-    def __init__(self, store: Store, local: OpenRunFolder) -> None:
+    def __init__(self, store: Store, local: LocalRun, require_turn: Callable[[], None]) -> None:
         self.local = local
-        self.stored = StoredRun(store, local)
+        self.stored = StoredRun(store, local, require_turn)
         self.requests = UploadRequests()
         self.selection = FileSelection(local.folder, local.manifest, local.index)
-        self.pacing = LogPacing([local.recorder.journal, local.events])
+        self.pacing = LogPacing(local.open_logs)
         self.progress = UploadProgress()
         self.damaged = DamagedFiles(self.stored, local, lambda: self.requests.is_closing)
         self.replacement = ReplacementPolicy(
@@ -71,6 +71,7 @@ class FileSender:
         path = self.local.folder / name
         is_users = _is_users_larger_file(name, path.stat().st_size)
         with FrozenFile(path, may_grow=not (is_users and is_automatic)) as file:
+            self.stored.require_turn()  # once it is open: a later run has files of the same names
             size, changed_ns = file.version
             as_sent = (
                 checksum(path, size) if layout.grows(name) or not layout.is_reserved(name) else None

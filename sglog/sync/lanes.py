@@ -63,6 +63,7 @@ class UploadLane(Worker):
             self._served = request if self.refusal else self._served
             return False
         try:
+            sender.stored.require_turn()
             self.send_round(request, everything=request > max(self._served, 0))
         except Exception as error:
             self._is_stuck = sender.requests.is_closing and not self._has_new_failure
@@ -71,6 +72,7 @@ class UploadLane(Worker):
             self.refusal, self.again_in = error, None
         finally:
             if not self.stopped:
+                sender.stored.require_turn()
                 sender.stored.ledger.save_now_and_then()
         self._is_stuck = False
         if self.again_in is None:

@@ -25,6 +25,7 @@ class _LedgerFile:
     files: dict[str, Version]
     checksums: dict[str, tuple[int, int]] = field(default_factory=dict)
     contested: list[str] = field(default_factory=list)
+    killed_as: str = ""
 
 
 @dataclass
@@ -57,6 +58,8 @@ class Ledger:
         """The size and CRC-32 of each log and each file of the user's, as it was last stored."""
         self.contested = set(self._saved.contested)
         """The stored files that a launch which this folder missed may have written."""
+        self.killed_as = self._saved.killed_as
+        """The `Manifest.outcome` of a killed launch, if a follower has told the store of it."""
         self.unsent: Container[str] = _Unsent(folder, self.versions)
         """The local files whose present version is not in `versions`."""
         self._saved_at = 0.0
@@ -89,7 +92,8 @@ class Ledger:
         """Write the ledger, if it has changed."""
         with self._lock, contextlib.suppress(OSError):  # the writer reports a full disk
             contested = sorted(self.contested.copy())
-            current = _LedgerFile(self._url, self.versions.copy(), self.checksums.copy(), contested)
+            files = self.versions.copy(), self.checksums.copy(), contested
+            current = _LedgerFile(self._url, *files, self.killed_as)
             if current != self._saved:
                 write_json(self._path, vars(current), durable=False, indent=None)
                 self._saved, self._saved_at = current, time.monotonic()

@@ -7,26 +7,29 @@ import copy
 import math
 import os
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from sglog._util import log, sync_command
 from sglog.backends import Backend, RunInfo
-from sglog.format import layout
+from sglog.format import Index, layout
 from sglog.storage import Store
 from sglog.sync.deferred_files import BackgroundRestore, DeferredFiles
 from sglog.sync.download import Downloader
+from sglog.sync.lease import Lease
+from sglog.sync.local_run import LocalRun
 from sglog.sync.mirror import Mirror
 from sglog.sync.remote_copies import BackendCopy, RemoteCopy, StoreCopy
 from sglog.sync.stall_watchdog import StallWatchdog
 from sglog.sync.upload_requests import Urgency
 from sglog.sync.uploader import Uploader
 from sglog.sync.worker import Worker
-from sglog.writer import OpenRunFolder
 
 _OPEN_SECONDS = 15.0
 _CLAIM_SECONDS = 2.0
 _HAND_OVER_SECONDS = 0.5
+
+Sender = Mirror | Uploader
 
 
 def unique_names(backends: Sequence[Backend]) -> dict[str, Backend]:
@@ -39,19 +42,38 @@ def unique_names(backends: Sequence[Backend]) -> dict[str, Backend]:
 
 
 class SyncManager:
-    """Starts, wakes and ends the threads that send one open run folder elsewhere."""
+    """Starts, wakes and ends the threads that send one run folder elsewhere."""
 
     def __init__(
         self,
-        local: OpenRunFolder,
+        local: LocalRun,
         backends: dict[str, Backend],
         store: Store | None,
+        leases: Mapping[str, Lease],
         deferred: DeferredFiles | None = None,
         upload_interval: float | None = None,
     ) -> None:
-        """`deferred` are the files that a restore has left in storage."""
-        self._local, self._deferred = local, deferred
-        folder, manifest, index = local.folder, local.manifest, local.index
+        """`leases` has one for each backend's name and for the store's URL.
+
+        A destination whose lease is not taken is left alone. `deferred` are the files that a
+        restore has left in storage.
+        """
+        self._local, self._store, self._leases, self._deferred = local, store, leases, deferred
+        self._senders: dict[str, Sender] = {
+            name: self._mirror(name, backend, local.index) for name, backend in backends.items()
+        }
+        if store is not None:
+            self._senders[store.url] = Uploader(store, local, leases[store.url])
+            if deferred is not None:
+                deferred.report_to(self._mark_stored)
+        self._restore: BackgroundRestore | None = None
+        self._upload_interval = math.inf if upload_interval is None else upload_interval
+        self._uploaded_at = time.monotonic()
+        self._upload_is_due = False
+        self._checkpoints_seen = local.index.checkpoints_saved
+
+    def _mirror(self, name: str, backend: Backend, index: Index) -> Mirror:
+        folder, manifest = self._local.folder, self._local.manifest
         run = RunInfo(
             id=manifest.id,
             project_name=manifest.project_name,
@@ -64,28 +86,39 @@ class SyncManager:
             default_names=tuple(manifest.default_names),
             axes=index.axes(),
         )
-        self.mirrors = [
-            Mirror(name, backend, run, local.drain, self._log_files, self._fetch, local.reporter)
-            for name, backend in backends.items()
-        ]
-        self.uploader = None
-        if store is not None:
-            self.uploader = uploader = Uploader(store, local)
-            local.recorder.on_media = self.uploader.add_media
-            local.recorder.is_stored = self.uploader.may_hold
-            if deferred is not None:
-                deferred.report_to(lambda name: uploader.mark_stored([name]))
-        self._senders: list[Mirror | Uploader] = [*self.mirrors, *filter(None, [self.uploader])]
-        self._restore: BackgroundRestore | None = None
-        self._upload_interval = math.inf if upload_interval is None else upload_interval
-        self._uploaded_at = time.monotonic()
-        self._upload_is_due = False
-        self._checkpoints_seen = index.checkpoints_saved
+        lease = self._leases[name]
+        return Mirror(name, backend, run, self._local, lease, self._log_files, self._fetch)
+
+    @property
+    def senders(self) -> list[Sender]:
+        """The mirrors, and then the uploader."""
+        return list(self._senders.values())
+
+    @property
+    def mirrors(self) -> list[Mirror]:
+        return [sender for sender in self.senders if isinstance(sender, Mirror)]
+
+    @property
+    def uploader(self) -> Uploader | None:
+        return next((sender for sender in self.senders if isinstance(sender, Uploader)), None)
+
+    def _may_start(self, sender: Sender) -> bool:
+        is_offline = isinstance(sender, Mirror) and sender.is_offline
+        return is_offline or self._leases[sender.name].is_taken
+
+    def add_media(self, name: str) -> None:
+        """Learn of a new media file."""
+        if uploader := self.uploader:
+            uploader.add_media(name)
+
+    def _mark_stored(self, name: str) -> None:
+        if uploader := self.uploader:
+            uploader.mark_stored([name])
 
     def start(self) -> None:
         """Start sending, and fetching the deferred files."""
-        for worker in self._senders:
-            worker.start()
+        for sender in filter(self._may_start, self.senders):
+            sender.start()
         if self._deferred:
             self._restore = BackgroundRestore(self._deferred, self._local.reporter)
             self._restore.start()
@@ -147,8 +180,8 @@ class SyncManager:
         for mirror in self.mirrors:
             mirror.wait_for_hand_over(deadline)
 
-    def finish(self, status: str, timeout: float, insist: bool = False) -> None:
-        """Send the rest and end the run, giving up on each place after `timeout` idle seconds.
+    def begin_finish(self, status: str, insist: bool = False) -> None:
+        """Ask for the rest to be sent and the run to be ended as `status`, without waiting.
 
         With `insist`, a backend that has never opened is tried again too.
         """
@@ -156,9 +189,13 @@ class SyncManager:
             mirror.finish(status, insist)
         if self.uploader:
             self.uploader.begin_shutdown()
-        workers: list[Worker] = [*self._senders, *filter(None, [self._restore])]
+
+    def finish(self, status: str, timeout: float, insist: bool = False) -> None:
+        """Do `begin_finish`, and wait. Gives up on each place after `timeout` idle seconds."""
+        self.begin_finish(status, insist)
+        workers: list[Worker] = [*self.senders, *filter(None, [self._restore])]
         try:
-            for sender in self._senders:
+            for sender in filter(self._may_start, self.senders):
                 sender.start()
             with StallWatchdog(workers, timeout) as watchdog:
                 if self._restore and status == "finished":  # else the next resume does the rest
@@ -176,11 +213,16 @@ class SyncManager:
     def unsynced(self) -> list[tuple[str, bool]]:
         """Say what did not arrive and why, each with whether that was the user's own choice."""
         unsynced = []
-        for worker in self._senders:
-            if pending := worker.pending():
+        for worker in self.senders:
+            if not self._is_left_to_another(worker) and (pending := worker.pending()):
                 chosen = isinstance(worker, Mirror) and worker.backend.deferred
-                unsynced.append((f"{worker.name} lacks {pending} ({worker.cause()})", chosen))
+                holder = None if chosen else self._leases[worker.name].holder
+                cause = f"it was left to {holder.process}" if holder else worker.cause()
+                unsynced.append((f"{worker.name} lacks {pending} ({cause})", chosen))
         return unsynced
+
+    def _is_left_to_another(self, sender: Sender) -> bool:
+        return False
 
     def report(self) -> None:
         """Tell the user what did not arrive, and how to send it."""
@@ -196,7 +238,7 @@ class SyncManager:
         """Return the local path of a checkpoint's latest copy. Storage is asked before backends."""
         local = self._local
         remotes: list[RemoteCopy] = [StoreCopy(self.uploader)] if self.uploader else []
-        remotes += [BackendCopy(mirror.name, mirror.backend) for mirror in self.mirrors]
+        remotes += [BackendCopy(m.name, m.backend, m.is_followed) for m in self.mirrors]
         downloader = Downloader(
             local.folder, local.manifest, local.index, local.reporter, remotes, local.opened_ns
         )

@@ -13,11 +13,13 @@ from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 
-from sglog._util import ErrorReporter, LoggerError, safe_join
+from sglog._util import LoggerError, safe_join
 from sglog.backends import Backend, BusyError, IncompleteRunError, RunInfo, StartOver
 from sglog.format import Position, Record, all_files, journal
 from sglog.storage import Version, version_of
-from sglog.sync.dispatcher import RecordDispatcher
+from sglog.sync.dispatcher import RecordDispatcher, is_outage
+from sglog.sync.lease import Lease, TurnOverError
+from sglog.sync.local_run import LocalRun
 from sglog.sync.mirror_state import MirrorState, mirror_state_path, read_mirror_state
 from sglog.sync.status import unsent_records
 from sglog.sync.worker import Worker
@@ -32,7 +34,8 @@ class Mirror(Worker):
     """The thread that opens one backend, writes each record to it in order, and closes it.
 
     Its position goes into the run folder as a `MirrorState`, from which a later launch or sync goes
-    on. `work` runs on the mirror's thread, and other threads call the other public methods.
+    on. It sends and saves only while this process holds the backend's `Lease`. `work` runs on the
+    mirror's thread, and other threads call the other public methods.
     """
 
     def __init__(
@@ -40,21 +43,26 @@ class Mirror(Worker):
         name: str,
         backend: Backend,
         run: RunInfo,
-        drain: Callable[[], None],
+        local: LocalRun,
+        lease: Lease,
         log_files: Callable[[], list[Path]],
         fetch: Callable[[Path], None],
-        reporter: ErrorReporter,
     ) -> None:
-        """`drain` writes the logger's queued calls to disk. `log_files` lists what to upload.
+        """`log_files` lists what to upload.
 
         `fetch` brings back a media file that a resume has so far left in storage.
         """
-        super().__init__(name, run.folder, reporter)
+        super().__init__(name, run.folder, local.reporter)
         self.backend = backend
-        self._drain, self._log_files, self._fetch = drain, log_files, fetch
+        self.is_offline = backend.deferred
+        """Whether the backend is set to send nothing. It is then fed even without the lease."""
+        self.has_stepped_aside = False
+        """Whether it will send and save no more, so that the lease can go to another process."""
+        self._local, self._lease = local, lease
+        self._log_files, self._fetch = log_files, fetch
         self._state_path = mirror_state_path(run.folder, name)
         self._state = state = read_mirror_state(self._state_path)
-        self._dispatcher = RecordDispatcher(name, backend, run.folder, state, reporter)
+        self._dispatcher = RecordDispatcher(name, backend, run.folder, state, local.reporter)
         self._run = replace(
             run,
             earlier_options=state.options if state else {},
@@ -75,10 +83,45 @@ class Mirror(Worker):
         self._upload_wanted = self._insist = False
         self._uploaded: dict[Path, Version] = {}
         self._status: str | None = None
+        self._is_unreachable = self._should_step_aside = self._is_leaving = False
+
+    @property
+    def is_followed(self) -> bool:
+        """Whether what the backend holds has come from this folder through a follower."""
+        if self._local.is_read_only or (self._was_open and not self.is_offline):
+            return self._local.is_read_only
+        return not self._lease.is_taken or bool(self._state and self._state.is_followed)
+
+    @property
+    def can_be_replaced(self) -> bool:
+        """Whether a new mirror may use the backend: it has gathered and queued nothing."""
+        return self._is_unreachable and self._handed == self._flushed
+
+    def is_stuck(self, seconds: float) -> bool:
+        """Whether it has sent nothing for this long, and another process could safely go on."""
+        is_failing = self._is_unreachable and time.monotonic() - self.failing_since >= seconds
+        return self.is_offline or is_failing
+
+    def stand_by(self) -> None:
+        """Instead of `start`, while another process has the lease."""
+        try:
+            self.backend._stand_by(self._run)
+        except Exception as error:
+            self._warn(error)
+
+    def step_aside(self) -> None:
+        """Ask for `has_stepped_aside` between two attempts, if it is still stuck by then."""
+        self._should_step_aside = True
+        self.retry_now()
+
+    def leave(self) -> None:
+        """Ask for what was written to be flushed, and for the thread to end. The run stays open."""
+        self._is_leaving = True
+        self.retry_now()
 
     def advance(self, end: Position) -> None:
         """Announce that the records on disk reach `end`. The thread wakes at most once a second."""
-        self._end, now = end, time.monotonic()
+        self._end, now = max(self._end, end), time.monotonic()
         if end != self._announced and now - self._announced_at >= _BATCH_SECONDS:
             self._announced, self._announced_at = end, now
             self.wake()
@@ -115,7 +158,7 @@ class Mirror(Worker):
     def _catch_up(self) -> None:
         """Wait until all that was logged has been written. This is `RunInfo.catch_up`."""
         if self._status is None:  # else this is the backend's own close
-            self._drain()
+            self._local.drain()
             self.upload()
             self.wait_until(
                 lambda: self.is_idle and not self._upload_wanted,
@@ -123,6 +166,38 @@ class Mirror(Worker):
             )
 
     def work(self) -> bool:
+        should_step_aside, self._should_step_aside = self._should_step_aside, False
+        if self._is_leaving or (should_step_aside and self._is_unreachable):
+            with contextlib.suppress(Exception):  # then the next sender writes those records
+                self._flush_the_rest()
+            self.has_stepped_aside = True
+            return True
+        self._is_unreachable = False
+        try:
+            return self._work()
+        except TurnOverError:
+            self.has_stepped_aside = True
+            return True
+        except Exception as error:
+            self._is_unreachable = self._may_hand_over_after(error)
+            raise
+        finally:
+            self.has_stepped_aside |= should_step_aside and self.is_offline
+
+    def _may_hand_over_after(self, error: Exception) -> bool:
+        """Not if a client still holds records, which it would send beside the next sender."""
+        if self.is_offline or isinstance(error, BusyError):
+            return False
+        if not self._was_open:
+            return True
+        is_idle = self.poll_in is None and self.backend.delivered(self._handed) >= self._handed
+        return is_idle and is_outage(error)
+
+    def _require_turn(self) -> None:
+        if not self.is_offline:
+            self._lease.require()
+
+    def _work(self) -> bool:
         while not self.stopped:
             try:
                 return self._round()
@@ -138,15 +213,19 @@ class Mirror(Worker):
     def _round(self) -> bool:
         """Send what is due. Returns True once the backend is closed."""
         status, upload_wanted = self._status, self._upload_wanted
+        self._require_turn()
         if not self._is_open and not self._open(closing=status is not None):
             return True
         self._send()
+        if self._is_leaving:
+            return False
         if upload_wanted:
             self._upload_files()
         if status is None:
             self.poll_in = self.backend.poll_background_sending()
             self._save_state()
             return False
+        self._require_turn()
         self._dispatcher.retry_postponed()
         try:
             self.backend.close(status)
@@ -179,16 +258,20 @@ class Mirror(Worker):
             records = journal.read(self._run.folder, self._handed, self._held_scalars)
             count = step = 0
             for record in records:
-                if record.position > end or self.stopped:
+                if record.position > end:
                     break
+                if self.stopped or self._is_leaving:
+                    return self._flush_the_rest()
                 limit = _RECORDS_OF_ONE_STEP_A_FLUSH if record.step == step else _RECORDS_A_FLUSH
                 if count >= limit:
                     self._flush()
                     count = 0
                 self._write(record)
                 self._handed, count, step = record.position, count + 1, record.step
-            if not self.stopped:
-                self._handed = end
+            self._handed = end
+        return self._flush_the_rest()
+
+    def _flush_the_rest(self) -> None:
         if self._flushed < self._handed:
             self._flush()
 
@@ -203,6 +286,7 @@ class Mirror(Worker):
             safe_join(self._run.folder, record.meta["version"]).unlink(missing_ok=True)
 
     def _flush(self) -> None:
+        self._require_turn()
         self.backend.flush()
         self._flushed = self._handed
         self._save_state()
@@ -219,7 +303,7 @@ class Mirror(Worker):
             raise
 
     def _save_state(self) -> None:
-        """Write the `MirrorState`, if it has changed."""
+        """Write the `MirrorState`, if it has changed and is this process's to write."""
         if self._is_open and not self.stopped:
             self._delivered = max(self._delivered, self.backend.delivered(self._flushed))
         options = {**self._run.earlier_options, **self.backend.options()}
@@ -227,12 +311,25 @@ class Mirror(Worker):
         own = {**self._run.saved_state, **self.backend.state_for_next_launch()}
         set_aside = self._dispatcher.refused, self._dispatcher.postponed
         state = MirrorState(
-            self.name, self.backend.name, options, self._delivered, closed, own, *set_aside
+            *(self.name, self.backend.name, options, self._delivered, closed, own, *set_aside),
+            closed_as=self._local.manifest.outcome if closed else "",
+            is_followed=self.is_followed,
         )
-        if (state != self._state or not self._state_path.exists()) and not self.stopped:
+        is_due = state != self._state or not self._state_path.exists()
+        if is_due and not (self.stopped or self.has_stepped_aside) and self._lease.is_held():
             with contextlib.suppress(OSError):  # the writer reports a full disk
-                state.write(self._run.folder)
+                self._with_followers_progress(state).write(self._run.folder)
                 self._state = state
+
+    def _with_followers_progress(self, state: MirrorState) -> MirrorState:
+        """An offline mirror may have begun while a follower was still sending."""
+        saved = read_mirror_state(self._state_path) if self.is_offline else None
+        if saved is None or not saved.is_followed:
+            return state
+        position = max(state.position, saved.position)
+        return replace(
+            saved, options=state.options, state=state.state, position=position, closed=False
+        )
 
     def error_message(self) -> str:
         return f"{self.name} is not receiving the run"

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from sglog._util import load_json, write_json
-from sglog.format import Position, layout
+from sglog.format import Manifest, Position, layout
 
 
 @dataclass(frozen=True)
@@ -30,6 +30,14 @@ class MirrorState:
     """What the backend will never take, in words."""
     postponed: tuple[tuple[Position, Position], ...] = ()
     """Records to try again: a position before each, and its own."""
+    closed_as: str = ""
+    """The `Manifest.outcome` with which the run was ended. Earlier releases left it empty."""
+    is_followed: bool = False
+    """Whether a follower, and not the job, was the last to reach the backend."""
+
+    def has_end_of(self, manifest: Manifest) -> bool:
+        """Whether the backend has been told how the run's latest launch ended."""
+        return self.closed and self.closed_as in ("", manifest.outcome)
 
     def write(self, folder: Path) -> None:
         """Write the state to its file in the run folder."""

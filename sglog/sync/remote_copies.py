@@ -21,6 +21,8 @@ class RemoteCopy(Protocol):
     """If not, it cannot tell whether its copy of a single file is newer than the local one."""
     is_thread_safe: bool
     """Whether several files may be fetched at once."""
+    is_followed: bool
+    """Whether a follower fills it from this folder, so that it holds nothing unrecorded."""
 
     def fetch(
         self, name: str, target: Path, after_ns: int | None = None, on_bytes: OnBytes = ignore_bytes
@@ -35,6 +37,7 @@ class StoreCopy:
     """The run's copy in remote storage."""
 
     knows_save_times = is_thread_safe = True
+    is_followed = False
 
     def __init__(self, uploader: Uploader) -> None:
         self.name, self._uploader = uploader.name, uploader
@@ -64,8 +67,8 @@ class BackendCopy:
 
     knows_save_times = is_thread_safe = False
 
-    def __init__(self, name: str, backend: Backend) -> None:
-        self.name, self._backend = name, backend
+    def __init__(self, name: str, backend: Backend, is_followed: bool) -> None:
+        self.name, self._backend, self.is_followed = name, backend, is_followed
 
     def fetch(
         self, name: str, target: Path, after_ns: int | None = None, on_bytes: OnBytes = ignore_bytes

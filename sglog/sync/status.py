@@ -15,7 +15,7 @@ from sglog.checkpoints import CheckpointInventory
 from sglog.format import Index, Manifest, Position, journal, layout
 from sglog.storage import Version, store_url
 from sglog.sync.ledger import Ledger
-from sglog.sync.mirror_state import damaged_mirror_states, read_mirror_states
+from sglog.sync.mirror_state import MirrorState, damaged_mirror_states, read_mirror_states
 from sglog.sync.selection import FileSelection
 
 END_OF_RUN = "the end of the run"
@@ -30,6 +30,12 @@ def unsent_records(folder: Path, delivered: Position, end: Position, is_closed: 
     if delivered < end and (count := journal.count(folder, delivered)):
         return _counted(count, "record")
     return None if is_closed and delivered >= end else END_OF_RUN
+
+
+def is_all_sent(folder: Path, manifest: Manifest, end: Position, state: MirrorState) -> bool:
+    """Whether a mirror's backend has the whole run, with no record left to try again."""
+    lacks = unsent_records(folder, state.position, end, state.has_end_of(manifest))
+    return lacks is None and not state.postponed
 
 
 def unsent_files(files: Mapping[str, Version], sent: Mapping[str, Version]) -> dict[str, Version]:
@@ -75,8 +81,14 @@ def unsynced(folder: Path) -> dict[str, str | None] | None:
 def _backends_lack(folder: Path, index: Callable[[], Index]) -> dict[str, str | None]:
     if damaged_mirror_states(folder):  # else that backend would seem to lack nothing
         raise ValueError(f"a note in {layout.MIRRORS} is damaged")
+    manifest = Manifest.read(folder)
     return {
-        state.name: unsent_records(folder, state.position, index().end, state.closed)
+        state.name: unsent_records(
+            folder,
+            state.position,
+            index().end,
+            state.has_end_of(manifest) if manifest else state.closed,
+        )
         for state in read_mirror_states(folder)
     }
 
@@ -85,11 +97,19 @@ def _storage_lacks(folder: Path, index: Callable[[], Index]) -> dict[str, str | 
     manifest = Manifest.read(folder)
     if manifest is None or (url := _storage_url(folder, manifest)) is None:
         return {}
-    sent = Ledger(folder, url).versions
-    if not sent:  # a late sync goes under previous/ if a later run has taken the name
-        sent = Ledger(folder, f"{url}/{layout.PREVIOUS}/{manifest.label}").versions
-    files = FileSelection(folder, manifest, index()).files(CheckpointInventory(folder, index()))
-    return {url: describe_files(unsent_files(files, sent))}
+    return {url: store_lacks(folder, manifest, index(), ledger_of(folder, manifest, url))}
+
+
+def ledger_of(folder: Path, manifest: Manifest, url: str) -> Ledger:
+    """Return a store's ledger. A late sync goes under previous/ if a later run has the name."""
+    late = Ledger(folder, f"{url}/{layout.PREVIOUS}/{manifest.label}")
+    return late if late.versions else Ledger(folder, url)
+
+
+def store_lacks(folder: Path, manifest: Manifest, index: Index, ledger: Ledger) -> str | None:
+    """Name the files that the ledger's store lacks, or return None."""
+    files = FileSelection(folder, manifest, index).files(CheckpointInventory(folder, index))
+    return describe_files(unsent_files(files, ledger.versions))
 
 
 def _storage_url(folder: Path, manifest: Manifest) -> str | None:

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import contextlib
+import json
 import threading
 import uuid
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 
 from sglog._util import atomic, log
@@ -14,18 +15,22 @@ from sglog.format import Manifest, layout, unnamed_label
 from sglog.storage import FrozenFile, OnBytes, Store, ignore_bytes
 from sglog.sync import staleness
 from sglog.sync.ledger import Ledger
+from sglog.sync.local_run import LocalRun
 from sglog.sync.run_store import RunStore, read_manifest
-from sglog.writer import OpenRunFolder
 
 
 class StoredRun:
     """The run's copy in one store. The upload lanes share it, once `survey` has claimed it."""
 
-    def __init__(self, store: Store, local: OpenRunFolder) -> None:
+    def __init__(self, store: Store, local: LocalRun, require_turn: Callable[[], None]) -> None:
+        """`require_turn` raises if this process may no longer change the store."""
+        self.require_turn = require_turn
         self._folder, self._manifest = local.folder, local.manifest
         self._move_to(store)
         self.is_claimed = False
         """Whether the store is known to hold this run, and no other."""
+        self.has_answered = False
+        """Whether the first survey has heard from the store."""
         self.surveys = 0
         """How many surveys have found that something must be sent again."""
         self.is_ahead = False
@@ -97,6 +102,8 @@ class StoredRun:
     def _take_name(self) -> Manifest | None:
         """Make the stored run.json this run's. Return it, unless it had to be written."""
         manifest, remote = self._manifest, read_manifest(self._plain_store)
+        self.has_answered = True
+        self.require_turn()
         if remote and staleness.is_later_run(remote, manifest):
             url = self.store.url
             self._move_to(self._plain_store.child(f"{layout.PREVIOUS}/{manifest.label}"))
@@ -133,12 +140,22 @@ class StoredRun:
 
     def put(self, name: str, source: FrozenFile, saved_ns: int, on_bytes: OnBytes) -> None:
         """Upload a file, and enter it in the ledger."""
+        self.require_turn()
         self.store.put(name, source, saved_ns, on_bytes)
         self._record(name, source)
 
     def _record(self, name: str, source: FrozenFile) -> None:
         self.sizes[name], self.ledger.versions[name] = source.version[0], source.version
         self.ledger.contested.discard(name)
+        if name == layout.MANIFEST:
+            self.ledger.killed_as = ""
+
+    def mark_killed(self) -> None:
+        """Store the manifest as it is in memory, since the folder's still says running."""
+        if not self.is_ahead and self.ledger.killed_as != self._manifest.outcome:
+            self.require_turn()
+            self.store.write(layout.MANIFEST, json.dumps(self._manifest.to_json()).encode())
+        self.ledger.killed_as = self._manifest.outcome
 
     def keep_aside(self, name: str, reason: str) -> None:
         """Copy a stored file under previous/, before something of doubtful worth replaces it."""
@@ -152,6 +169,7 @@ class StoredRun:
     def delete(self, names: Iterable[str]) -> None:
         """Delete superseded files in order, unless another launch may count on them."""
         for name in () if self.is_ahead else names:
+            self.require_turn()
             if not self.is_anothers(name) and self.store.delete_if_allowed(name):
                 self.sizes.pop(name, None)
                 self.ledger.versions.pop(name, None)

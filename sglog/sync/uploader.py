@@ -10,15 +10,16 @@ from __future__ import annotations
 import time
 
 from sglog._util import call_within, describe_error, log
-from sglog.format import layout
+from sglog.format import Manifest, layout
 from sglog.storage import Store, Version, in_parallel
 from sglog.sync import status
 from sglog.sync.checkpoint_lane import CheckpointLane
 from sglog.sync.file_sender import FileSender
 from sglog.sync.lanes import FileLane, RecordLane
+from sglog.sync.lease import Lease, TurnOverError
+from sglog.sync.local_run import LocalRun
 from sglog.sync.upload_requests import Urgency
 from sglog.sync.worker import Worker
-from sglog.writer import OpenRunFolder
 
 _RECORDS_FIRST_SECONDS = 5.0
 _ANSWER_SECONDS = 5.0
@@ -29,10 +30,12 @@ _POLL_SECONDS = 0.01
 class Uploader(Worker):
     """Uploads checkpoints as they are saved, and all changed files after a call of `upload`."""
 
-    def __init__(self, store: Store, local: OpenRunFolder) -> None:
+    def __init__(self, store: Store, local: LocalRun, lease: Lease) -> None:
         super().__init__(store.url, local.folder, local.reporter)
-        self._manifest = local.manifest
-        self._sender = sender = FileSender(store, local)
+        self._local, self._manifest, self._lease = local, local.manifest, lease
+        self._made_at = time.monotonic()
+        self._is_stepping_aside = False
+        self._sender = sender = FileSender(store, local, self._require_turn)
         self._stored = sender.stored
         self._records = RecordLane(sender, self._may_send_manifest, self.upload)
         self._files, self._checkpoints = FileLane(sender), CheckpointLane(sender)
@@ -45,13 +48,47 @@ class Uploader(Worker):
         """The run's own files in the store: under previous/ if a later run has its name."""
         return self._stored.store
 
+    @property
+    def has_stepped_aside(self) -> bool:
+        """Whether it will send no more, so that the lease can go to another process.
+
+        Before the store is claimed only a question can be under way, which may hang for long.
+        """
+        is_sending = any(worker.is_running for worker in (self, *self._lanes))
+        return self._is_stepping_aside and not (self._stored.is_claimed and is_sending)
+
+    can_be_replaced = True
+
+    def is_stuck(self, seconds: float) -> bool:
+        """Whether the store has been failing, or has not answered at all, for this long."""
+        since = min(worker.failing_since for worker in (self, *self._lanes))
+        if not self._stored.is_claimed and not self._stored.has_answered:
+            since = self._made_at
+        return time.monotonic() - since >= seconds
+
+    def step_aside(self) -> None:
+        """Stop, and have `has_stepped_aside` say when the uploads that are under way have ended."""
+        if not self.stopped and self._lease.is_held():
+            self._stored.ledger.save()
+        self._is_stepping_aside = True
+        self.stop()
+
+    leave = step_aside
+
+    def _require_turn(self) -> None:
+        if not self._lease.is_held():
+            self.step_aside()
+        if self._is_stepping_aside:
+            raise TurnOverError(f"another process has taken over {self.name}")
+
     def holds_this_run(self) -> bool:
         """Whether the store's files are this run's. Raises if it fails, or is silent for long."""
         return self._stored.is_claimed or call_within(_ANSWER_SECONDS, self._stored.holds_this_run)
 
     def may_hold(self, name: str) -> bool:
         """Whether a checkpoint is in the store, or might be."""
-        is_possible = not self._stored.is_claimed or name in self._stored.sizes
+        is_known = self._stored.is_claimed and not self._is_stepping_aside
+        is_possible = not is_known or name in self._stored.sizes
         return self._sender.selection.takes_checkpoints and is_possible
 
     def damaged_checkpoints(self) -> list[str]:
@@ -86,7 +123,7 @@ class Uploader(Worker):
         self._sender.is_stopped = True
         for lane in self._lanes:
             lane.stop()
-        if not self.stopped and self._sender.requests.is_closing:
+        if not self.stopped and self._sender.requests.is_closing and self._lease.is_held():
             self._stored.ledger.save()
         super().stop()
 
@@ -129,7 +166,11 @@ class Uploader(Worker):
         """
         if self._manifest.status == "finished":
             return self._is_finishing and all(lane.is_settled for lane in self._lanes)
-        return self._manifest.status == "running" or self._files.is_settled
+        if self._manifest.status != "running":
+            return self._files.is_settled
+        # A follower may not have seen yet that the job has ended.
+        on_disk = Manifest.read(self._folder) if self._local.is_read_only else self._manifest
+        return on_disk is not None and on_disk.status == "running"
 
     def work(self) -> bool:
         try:
@@ -141,6 +182,8 @@ class Uploader(Worker):
             return True
 
     def _work(self) -> bool:
+        if not self._is_tidy:
+            self._require_turn()
         if not self._stored.is_claimed:
             self._stored.survey()
             for lane in self._lanes:
@@ -194,6 +237,8 @@ class Uploader(Worker):
             self.upload()
             self.again_in = _POLL_SECONDS
             return False
+        if self._local.is_read_only and self._manifest.launches[-1].ended is None:
+            self._stored.mark_killed()
         self._abort_unfinished_uploads()
         return True
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import abc
+import math
 import threading
 import time
 from collections.abc import Callable
@@ -34,8 +35,10 @@ class Worker(abc.ABC):
         """Set by `work` to be called again after so many seconds, even if nothing wakes it."""
         self.poll_in: float | None = None
         """As `again_in`, but only to look: the worker counts as idle meanwhile."""
+        self.failing_since = math.inf
+        """When the attempts began to fail, by `time.monotonic`."""
         self.stopped = self.is_done = self.is_idle = False
-        self._is_shutting_down = False
+        self._is_shutting_down = self._skips_pause = False
         self._wake = SignalSafeEvent()
         self._woken = False
         self._thread = threading.Thread(target=self._loop, name=f"sglog-{name}", daemon=True)
@@ -74,6 +77,11 @@ class Worker(abc.ABC):
         """Whether the thread is running, and has not been told to stop."""
         return self._thread.is_alive() and not self.stopped
 
+    @property
+    def is_running(self) -> bool:
+        """Whether the thread is running, if only to end a call after it was told to stop."""
+        return self._thread.is_alive()
+
     def start(self) -> None:
         """Start the thread, unless it has been started."""
         if self._thread.ident is None:
@@ -84,6 +92,11 @@ class Worker(abc.ABC):
         if not self._woken:
             self._woken = True
             self._wake.set()
+
+    def retry_now(self) -> None:
+        """As `wake`, and also cut short the pause after a failure."""
+        self._skips_pause = True
+        self.wake()
 
     def begin_shutdown(self) -> None:
         """The logger is closing: cut the pauses between attempts short."""
@@ -103,7 +116,8 @@ class Worker(abc.ABC):
     def _loop(self) -> None:
         pause, healthy_at = _FIRST_PAUSE_SECONDS, time.monotonic()
         while not self.stopped:
-            self._woken = False
+            self._woken = self._skips_pause = False
+            began = time.monotonic()
             try:
                 if self.work():
                     self.is_done = True
@@ -111,9 +125,9 @@ class Worker(abc.ABC):
             except Exception as error:
                 is_busy = isinstance(error, BusyError)
                 is_quiet = is_busy and time.monotonic() - healthy_at < _QUIET_BUSY_SECONDS
-                if not (is_quiet or self._is_shutting_down):  # the report at close names it
+                if not (is_quiet or self._is_shutting_down or self.stopped):  # closing names it
                     self._warn(error)
-                self.error = error
+                self.error, self.failing_since = error, min(self.failing_since, began)
                 self._pause(max(pause, _BUSY_PAUSE_SECONDS) if is_busy else pause)
                 longest = (
                     _LONGEST_PAUSE_AT_CLOSE_SECONDS
@@ -122,7 +136,7 @@ class Worker(abc.ABC):
                 )
                 pause = min(2 * pause, longest)
             else:
-                self.error, pause = None, _FIRST_PAUSE_SECONDS
+                self.error, self.failing_since, pause = None, math.inf, _FIRST_PAUSE_SECONDS
                 self.is_idle = self.again_in is None
                 self._wake.wait(self.poll_in if self.is_idle else self.again_in)
                 self.is_idle, healthy_at = False, time.monotonic()
@@ -134,7 +148,7 @@ class Worker(abc.ABC):
     def _pause(self, seconds: float) -> None:
         deadline, was_shutting_down = time.monotonic() + seconds, self._is_shutting_down
         while (
-            not self.stopped
+            not (self.stopped or self._skips_pause)
             and self._is_shutting_down == was_shutting_down
             and time.monotonic() < deadline
         ):

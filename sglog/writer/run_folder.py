@@ -8,7 +8,7 @@ from pathlib import Path
 
 from sglog._util import ErrorReporter, describe_error
 from sglog.checkpoints import Retention
-from sglog.format import AppendFile, FolderLock, Index, Manifest, layout
+from sglog.format import AppendFile, FolderLock, Index, Manifest, RollingLog, layout
 from sglog.writer.inbox import Inbox
 from sglog.writer.outputs import Outputs
 from sglog.writer.recorder import Recorder
@@ -23,6 +23,8 @@ class OpenRunFolder:
     given the records that they lack. `deferred` are earlier files that are still only in storage.
     `writer_suffix` is as for `EventFile`. Nothing is recorded until `start`.
     """
+
+    is_read_only = False
 
     def __init__(
         self,
@@ -53,6 +55,11 @@ class OpenRunFolder:
             folder, self.index, self.events, other_logs, reporter, self._restore, spares_config
         )
         self.recorder = Recorder(folder, self.index, outputs, retention, reporter)
+
+    @property
+    def open_logs(self) -> list[RollingLog]:
+        """The journal and the event file."""
+        return [self.recorder.journal, self.events]
 
     def _backfill(self, deferred: DeferredHistory | None) -> None:
         try:

@@ -126,9 +126,21 @@ class WandbBackend(Backend):
             self._probe.check(client.server.probe, LoggerError)
 
     def open(self, run: RunInfo) -> Position:
+        return self._connect(run).open(self._probe.take_outage())
+
+    def _stand_by(self, run: RunInfo) -> None:
+        assert self._client is not None, "check() comes first"
+        self._connect(run)
+        self._client.hold_place()
+
+    def _connect(self, run: RunInfo) -> WandbConnection:
         from sglog.backends.wandb.connection import WandbConnection
 
         assert self._client is not None, "check() comes first"
+        if self._connection is not None and self._connection.info is not run:  # after a follower
+            self._connection.stop()
+            self._connection = None
+            self._client.drop_run()
         if self._connection is None:
             self._connection = WandbConnection(
                 self._client,
@@ -139,7 +151,7 @@ class WandbBackend(Backend):
                 is_sync=self._is_sync,
             )
         self.deletes_checkpoint_versions = self._client.mode != "disabled"
-        return self._connection.open(self._probe.take_outage())
+        return self._connection
 
     @property
     def _opened(self) -> WandbConnection:

@@ -42,11 +42,13 @@ _SYNC_SETTINGS = {
     "x_save_requirements": False,
     "console": "off",
 }
+_SYNC_TRANSMIT_SECONDS = 5.0  # so that followed rows arrive in 10 s; the client's own is 15
 _NOT_SOURCE = ("wandb", "site-packages", "node_modules")
 
 _taken: weakref.WeakSet[ClientRun] = weakref.WeakSet()  # runs that have a logger
 _abandoned: dict[str, WandbClient] = {}  # by the id of a run that the service may still hold open
 _starting = threading.RLock()
+_setting_up = threading.Lock()  # a follower makes clients on many threads
 
 
 def allows_chmod(folder: Path) -> bool:
@@ -90,7 +92,7 @@ class WandbClient:
         self._changing_run = threading.RLock()  # held while the run starts or finishes
         self._arguments = dict(arguments)
         self._read_settings(api_server, is_sync)
-        self.joined = self._users_run(arguments.get("id"))
+        self.joined: ClientRun = None if is_sync else self._users_run(arguments.get("id"))
         self.is_users = self.joined is not None
         """Whether the user opened the run, and will finish it."""
         if self.joined is not None:
@@ -112,10 +114,12 @@ class WandbClient:
             self._given = wandb.Settings(**given) if is_mapping else given.model_copy()
             for name, value in overrides.items():
                 setattr(self._given, name, value)
-            with metadata.masked_slurm_variables():
+            with _setting_up, metadata.masked_slurm_variables():
                 # Also starts the client's service, so that its exit hook is older than sglog's.
                 self._library = wandb.setup()
             self.settings = self._library.settings.model_copy()
+            if is_sync and self.settings.x_file_stream_transmit_interval is None:
+                self._given.x_file_stream_transmit_interval = _SYNC_TRANSMIT_SECONDS
             self.settings.update_from_settings(self._given)
             for name in self._arguments.keys() & _SETTING_NAMES.keys():
                 setattr(self.settings, _SETTING_NAMES[name], self._arguments[name])

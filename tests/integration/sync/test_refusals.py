@@ -1,6 +1,7 @@
 """The mirror loop tells a record that a backend will never take from an outage."""
 
 import io
+import json
 from urllib.error import HTTPError
 
 import pytest
@@ -85,6 +86,16 @@ def test_a_record_that_was_set_aside_arrives_once_its_cause_is_mended(mended_for
     for _ in range(2):
         picky_logger(resumed=True).close()
     assert Picky.held == [*CURVE, ("odd", 0)]
+
+
+@pytest.mark.parametrize("error", [ValueError("no such kind"), REFUSALS[0]], ids=repr)
+def test_sync_names_it_in_json(command, error):
+    Picky.errors["odd"] = error
+    with picky_logger() as logger:
+        train(logger)
+    (result,) = json.loads(command("sync", RUN, "--json").out)
+    assert ["text 'odd'" in line for line in result["set_aside"]] == [True]
+    assert (result["unsynced"], result["error"]) == ([], None)
 
 
 def test_sync_tries_it_again(capsys):

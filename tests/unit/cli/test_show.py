@@ -57,7 +57,7 @@ def test_show_says_what_is_not_synced(command):
     printed = command("show", "runs/b").out
     assert "lacks 1 file (notes.txt)" in printed and "sglog sync" in printed
     synced = strict_json(command("sync", "runs/b", "nowhere", "--json", expect=2).out)
-    assert synced[0] == {"run": "runs/b", "unsynced": [], "error": None}
+    assert synced[0] == {"run": "runs/b", "unsynced": [], "set_aside": [], "error": None}
     assert "not a run folder" in synced[1]["error"]
     assert "lacks" not in command("show", "runs/b").out
 
