@@ -1,4 +1,4 @@
-"""sglog as a logger of PyTorch Lightning, and so of nequip."""
+"""sglog as a logger of Lightning, as `lightning` or as `pytorch_lightning`, and so of nequip."""
 
 from __future__ import annotations
 
@@ -13,7 +13,13 @@ from typing import TYPE_CHECKING, Any
 from sglog._util import describe_value, log
 from sglog.distributed import multi_process_safe
 from sglog.integrations._evaluation import EvaluationSteps
-from sglog.integrations._extras import needs_extra
+from sglog.integrations._lightning_packages import (
+    DUMMY_LOGGERS,
+    MODEL_CHECKPOINTS,
+    ON_EXCEPTION_CHECKPOINTS,
+    Callback,
+    Logger,
+)
 from sglog.integrations._media import layered_picture, log_picture, numbered
 from sglog.integrations._wandb_media import from_wandb
 from sglog.integrations.base import Integration
@@ -22,16 +28,13 @@ from sglog.loggers import BaseLogger
 from sglog.values import GlobalStep, flatten, is_instance
 
 if TYPE_CHECKING:
+    from lightning.pytorch import LightningModule, Trainer
+    from lightning.pytorch.callbacks import ModelCheckpoint
     from matplotlib.figure import Figure
     from numpy.typing import ArrayLike
     from pandas import DataFrame
     from PIL.Image import Image
     from torch import Tensor, nn
-
-with needs_extra("lightning"):
-    from lightning.pytorch import Callback, LightningModule, Trainer
-    from lightning.pytorch.callbacks import ModelCheckpoint, OnExceptionCheckpoint
-    from lightning.pytorch.loggers.logger import DummyLogger, Logger
 
 __all__ = ["LightningLogger", "Watch"]
 
@@ -46,12 +49,12 @@ class _TrainerStage:
         self.steps = EvaluationSteps(integration)
         self._checkpoints = CheckpointFollower(integration.logger)
         self._savers_awaiting_link: list[ModelCheckpoint] = []
-        for saver in self._callbacks(ModelCheckpoint):
+        for saver in self._callbacks(MODEL_CHECKPOINTS):
             if saver.best_model_path and os.path.dirname(saver.best_model_path) == saver.dirpath:
                 self._checkpoints.restore_best(saver.best_model_path)
 
-    def _callbacks(self, kind: type) -> list[Any]:
-        return [c for c in getattr(self._trainer(), "callbacks", ()) if isinstance(c, kind)]
+    def _callbacks(self, kinds: tuple[type, ...]) -> list[Any]:
+        return [c for c in getattr(self._trainer(), "callbacks", ()) if isinstance(c, kinds)]
 
     @property
     def is_in_validation_batch(self) -> bool:
@@ -90,7 +93,7 @@ class _TrainerStage:
     def end(self) -> None:
         """Add the checkpoints that are still missing from the run."""
         self.add_links()
-        for saver in self._callbacks(OnExceptionCheckpoint):  # it tells no logger
+        for saver in self._callbacks(ON_EXCEPTION_CHECKPOINTS):  # it tells no logger
             if os.path.exists(saver.ckpt_path) and os.path.getmtime(saver.ckpt_path) > self._began:
                 self._checkpoints.add(saver.ckpt_path, saver.state_key)
         self._checkpoints.catch_up()
@@ -406,7 +409,7 @@ class Watch(Callback):
         """Start watching. Raises `TypeError` if the trainer has no `LightningLogger`."""
         loggers = [item.experiment for item in trainer.loggers if isinstance(item, LightningLogger)]
         # fast_dev_run and the tuner put a DummyLogger in the place of the real ones.
-        if not loggers and not isinstance(trainer.logger, DummyLogger):
+        if not loggers and not isinstance(trainer.logger, DUMMY_LOGGERS):
             raise TypeError(
                 f"Watch needs a LightningLogger among the trainer's, got {trainer.loggers}"
             )

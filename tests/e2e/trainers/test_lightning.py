@@ -11,6 +11,7 @@ import hydra
 import lightning
 import numpy as np
 import pytest
+import pytorch_lightning
 import torch
 import yaml
 from adapter_pickles import pickled_names
@@ -469,3 +470,62 @@ def test_boxes_masks_and_media_cells_as_wandbs_logger_takes_them(logger):
     assert (run.media("seen_1").value["masks"]["mask"] == ids).all()
     assert (RUN / cells[1]["file"]).read_bytes() == Path("a.wav").read_bytes()
     assert (cells[0]["caption"], from_frame[1]["kind"], from_frame[2]) == ("hi", "audio", 3)
+
+
+# The same job, written for the other package.
+OTHER_JOB = (HELPERS / "lightning_job.py").read_text()
+OTHER_JOB = OTHER_JOB.replace("import lightning\n", "import pytorch_lightning as lightning\n")
+
+
+def test_pytorch_lightning_fails_resumes_and_tests(wandb_server, curve, bucket, warnings):
+    job, savers = execute(OTHER_JOB), pytorch_lightning.callbacks
+
+    def fit(logger, model):
+        saving = [savers.ModelCheckpoint("saved"), savers.OnExceptionCheckpoint("saved")]
+        fitter = job["trainer"](logger, callbacks=[Watch(log_freq=4), *saving])
+        assert isinstance(fitter, pytorch_lightning.Trainer)
+        fitter.fit(model, ckpt_path=latest_checkpoint(logger))
+        return fitter
+
+    options = {"storage_location": bucket.url, "resumed": True}
+    with sglog.WandbLogger(**options) as logger, pytest.raises(ZeroDivisionError):
+        fit(logger, job["Model"](stop_by="error"))
+    assert manifest()["status"] == "failed"
+    assert "on_exception.ckpt" in bucket.names("experiment/checkpoints/")
+    shutil.rmtree("runs")
+    shutil.rmtree("saved")
+    with sglog.WandbLogger(**options) as logger:
+        model = job["Model"]()
+        fitter = fit(logger, model)
+        fitter.test(model)
+    assert [mark for _, mark in curve("train/mark")] == list(range(fitter.global_step))
+    assert [mark for _, mark in curve("test/mark")] == [7]
+    assert records(kind="histogram") and wandb_server.runs[0].config["lr"] == 0.1
+    assert warnings() == []
+
+
+def test_pytorch_lightning_with_its_dummy_logger(logger):
+    job = execute(OTHER_JOB)
+    watchers = [Watch(1), Watch(2)]  # it refuses two of a class that seems to have a state
+    job["trainer"](logger, fast_dev_run=True, callbacks=watchers).fit(job["Model"]())
+    logger.flush()
+    assert records() == []
+
+
+@pytest.mark.parametrize(
+    ("package", "spoil"),
+    [
+        ("pytorch_lightning", "sys.modules['lightning'] = None"),
+        ("lightning", "from pytorch_lightning import callbacks as c; del c.OnExceptionCheckpoint"),
+    ],
+    ids=["alone", "beside version 1"],
+)
+def test_one_working_package_is_enough(package, spoil):
+    code = f"""
+        {spoil}
+        from {package} import Trainer
+        from sglog.integrations.lightning import LightningLogger
+        Trainer(logger=LightningLogger(sglog.TensorBoardLogger())).logger.log_metrics({{"x": 1}}, 2)
+    """
+    run(code)
+    assert points("x") == [(2, 1)]
