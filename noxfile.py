@@ -47,10 +47,9 @@ def lightning(session: nox.Session) -> None:
 @nox.session
 def huggingface(session: nox.Session) -> None:
     """transformers and Accelerate."""
-    _install(session, "transformers,accelerate", TORCH, "transformers==5.*")
-    _test(
-        session, "tests/e2e/trainers/test_transformers.py", "tests/e2e/trainers/test_accelerate.py"
-    )
+    _install(session, "transformers,accelerate", TORCH, "transformers==5.*", "optuna")
+    names = ("transformers", "transformers_by_name", "accelerate")
+    _test(session, *(f"tests/e2e/trainers/test_{name}.py" for name in names))
 
 
 @nox.session

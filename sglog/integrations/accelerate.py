@@ -1,4 +1,4 @@
-"""sglog as a tracker of Accelerate."""
+"""sglog as a tracker of Accelerate. Importing this makes `log_with="sglog"` work."""
 
 from __future__ import annotations
 
@@ -6,16 +6,18 @@ import time
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
+from sglog.integrations._by_name import NAME, config_from_environment
 from sglog.integrations._extras import needs_extra
 from sglog.integrations._media import log_picture, numbered
 from sglog.integrations.base import Integration
-from sglog.loggers import BaseLogger
+from sglog.loggers import BaseLogger, create_logger
 from sglog.values import GlobalStep
 
 if TYPE_CHECKING:
     from pandas import DataFrame
 
 with needs_extra("accelerate"):
+    from accelerate import tracking
     from accelerate.tracking import GeneralTracker
 
 __all__ = ["AccelerateTracker"]
@@ -35,7 +37,7 @@ class AccelerateTracker(Integration, GeneralTracker):
         TypeError: If `logger` is not an sglog logger.
     """
 
-    name = "sglog"
+    name = NAME
     requires_logging_directory = False
 
     def __init__(self, logger: BaseLogger) -> None:
@@ -111,3 +113,25 @@ class AccelerateTracker(Integration, GeneralTracker):
     def finish(self) -> None:
         """Start an upload at `accelerator.end_training()`. The run stays open."""
         self.logger.upload()
+
+
+class _NamedTracker(AccelerateTracker):
+    """What `log_with="sglog"` stands for. It makes its logger, and so it also closes it.
+
+    `init_trackers` gives the default for both names, and its `init_kwargs["sglog"]` are `options`.
+    """
+
+    def __init__(self, project_name: str, /, **options: Any) -> None:
+        names = {"project_name": project_name, "experiment_name": project_name}
+        super().__init__(create_logger({**names, **config_from_environment()}, **options))
+
+    def finish(self) -> None:
+        """Close the run at `accelerator.end_training()`."""
+        self.logger.close()
+
+    def __reduce__(self) -> tuple[Any, ...]:  # a pickle names no private class
+        return AccelerateTracker, (self.logger,)
+
+
+if hasattr(tracking, "register_tracker_class"):  # earlier versions take only their own names
+    tracking.register_tracker_class(_NamedTracker)

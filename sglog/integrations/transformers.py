@@ -1,4 +1,4 @@
-"""sglog as a callback of the Trainer of transformers."""
+"""sglog as a callback of transformers' Trainer. Importing this makes `report_to="sglog"` work."""
 
 from __future__ import annotations
 
@@ -8,16 +8,18 @@ from collections.abc import Mapping
 from typing import Any
 
 from sglog.distributed import multi_process_safe
+from sglog.integrations._by_name import NAME, config_from_environment
 from sglog.integrations._evaluation import EvaluationSteps
 from sglog.integrations._extras import needs_extra
 from sglog.integrations._transformers_checkpoints import SAVER, add_unannounced
+from sglog.integrations._transformers_runs import NamedRun, run_for
 from sglog.integrations.base import Integration
 from sglog.integrations.checkpoint_follower import CheckpointFollower
 from sglog.loggers import BaseLogger
 
 with needs_extra("transformers"):
     from transformers import TrainerCallback, TrainerControl, TrainerState, TrainingArguments
-    from transformers.integrations import rewrite_logs
+    from transformers.integrations import INTEGRATION_TO_CALLBACK, rewrite_logs
     from transformers.trainer_utils import PREFIX_CHECKPOINT_DIR
 
 __all__ = ["TransformersCallback"]
@@ -129,6 +131,45 @@ class TransformersCallback(Integration, TrainerCallback):
             add_unannounced(checkpoints, args.output_dir, self._began, bool(args.save_total_limit))
             checkpoints.catch_up()
         self.logger.upload()
+
+
+class _NamedCallback(TransformersCallback):
+    """What `report_to="sglog"` stands for.
+
+    It gets its logger only when there is something to log, because only then is it known whether
+    the Trainer has resumed from a checkpoint. The other events all follow `on_train_begin`.
+    """
+
+    def __init__(self) -> None:
+        self._config = config_from_environment()  # now, so that a bad file fails early
+        self._training_run: NamedRun | None = None
+
+    def on_train_begin(self, args: Any, state: Any, *others: Any, **kwargs: Any) -> None:
+        if self._training_run is not None:  # its training ended with an exception
+            self._training_run.is_training = False
+        self._training_run = run_for(self._config, args, state, to_train=True)
+        super().__init__(self._training_run.logger)
+        super().on_train_begin(args, state, *others, **kwargs)
+
+    def on_log(self, args: Any, state: Any, *others: Any, **kwargs: Any) -> None:
+        self._attach_to_evaluate(args, state)
+        super().on_log(args, state, *others, **kwargs)
+
+    def on_predict(self, args: Any, state: Any, *others: Any, **kwargs: Any) -> None:
+        self._attach_to_evaluate(args, state)
+        super().on_predict(args, state, *others, **kwargs)
+
+    def on_train_end(self, args: Any, state: Any, *others: Any, **kwargs: Any) -> None:
+        super().on_train_end(args, state, *others, **kwargs)
+        if self._training_run is not None:
+            self._training_run.is_training, self._training_run = False, None
+
+    def _attach_to_evaluate(self, args: TrainingArguments, state: TrainerState) -> None:
+        if self._training_run is None:
+            super().__init__(run_for(self._config, args, state, to_train=False).logger)
+
+
+INTEGRATION_TO_CALLBACK[NAME] = _NamedCallback
 
 
 def _checkpoint_folder(args: TrainingArguments, step: int) -> str:

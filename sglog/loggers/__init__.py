@@ -4,7 +4,7 @@ from sglog.loggers import registry
 from sglog.loggers.amendments import Edit, amending
 from sglog.loggers.base import BaseLogger, to_logger
 from sglog.loggers.config_file import load_config
-from sglog.loggers.create import create_logger
+from sglog.loggers.create import create_logger, flat_config
 from sglog.loggers.metrics_callback import MetricsCallback
 from sglog.loggers.mlflow import MLflowLogger
 from sglog.loggers.reduce import reduce_metrics
@@ -24,6 +24,7 @@ __all__ = [
     "WandbLogger",
     "amending",
     "create_logger",
+    "flat_config",
     "lists_options",
     "load_config",
     "reduce_metrics",

@@ -39,7 +39,7 @@ def create_logger(
         LoggerError: The folder is in use, or storage or a backend rejects the credentials.
     """
     known = registry.keys()  # reads the metadata of every installed package
-    config = _flat_config(spec, known) if isinstance(spec, Mapping) else {"logger": spec}
+    config = flat_config(spec) if isinstance(spec, Mapping) else {"logger": spec}
     keys = _chosen_keys(
         [layer.pop(name) for layer in (config, params) for name in _KEY_NAMES if name in layer]
     )
@@ -82,10 +82,10 @@ def create_logger(
     return logger
 
 
-def _flat_config(spec: Mapping[Any, Any], keys: set[str]) -> dict[str, Any]:
-    """Return a config in sglog's own form, also if it came in one of SuperGradients'."""
+def flat_config(spec: Mapping[Any, Any]) -> dict[str, Any]:
+    """Return a config with its keys in lower case, and in sglog's form if in SuperGradients'."""
     if recipes.is_recipe(spec):
-        spec = recipes.logger_part(spec, {"logger", *keys, *parameters(BaseLogger)})
+        spec = recipes.logger_part(spec, {"logger", *registry.keys(), *parameters(BaseLogger)})
     config = _lower_keys(spec)
     config.update(_section(_SUPER_GRADIENTS_SECTION, config.pop(_SUPER_GRADIENTS_SECTION, None)))
     if config.get("sg_logger") == "sglog":  # the Trainer's key for all of sglog's loggers

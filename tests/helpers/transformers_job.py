@@ -12,6 +12,7 @@ DATA = [{"input_ids": torch.tensor([n, n + 1]), "labels": torch.tensor(n % 2)} f
 
 
 def trainer(logger, *callbacks, metrics=None, **arguments):
+    """With None for a logger, it finds sglog by name."""
     config = transformers.BertConfig(
         vocab_size=16,
         hidden_size=8,
@@ -30,7 +31,7 @@ def trainer(logger, *callbacks, metrics=None, **arguments):
         "save_total_limit": 1,
         "per_device_train_batch_size": 2,
         "use_cpu": True,
-        "report_to": [],
+        "report_to": [] if logger else "sglog",
         "disable_tqdm": True,
     }
     return transformers.Trainer(
@@ -39,7 +40,7 @@ def trainer(logger, *callbacks, metrics=None, **arguments):
         train_dataset=DATA,
         eval_dataset=DATA,
         compute_metrics=metrics,
-        callbacks=[TransformersCallback(logger), *callbacks],
+        callbacks=[TransformersCallback(logger), *callbacks] if logger else list(callbacks),
     )
 
 

@@ -1,3 +1,5 @@
+from pathlib import Path
+
 import accelerate
 import numpy as np
 import pytest
@@ -5,7 +7,7 @@ import torch
 from accelerate import Accelerator
 from adapter_pickles import pickled_names
 from processes import wait_for
-from readers import events, pixels, points, records, wandb_media
+from readers import events, manifest, pixels, points, records, wandb_media
 from released import load_pickle
 from samples import execute, sample
 
@@ -63,6 +65,26 @@ def test_the_manuals_sample(logger):
     code = sample("integrations.md", "AccelerateTracker")
     execute(code, accelerate=accelerate, logger=logger, loss=torch.tensor(0.5), step=3)
     assert points("train/loss") == [(3, 0.5)]
+
+
+def test_by_name_as_in_the_manual():
+    code = sample("integrations.md", "closes the run")
+    accelerator = execute(code, accelerate=accelerate, loss=0.5, step=3)["accelerator"]
+    assert points("train/loss", "runs/bert") == [(3, 0.5)]
+    assert manifest("runs/bert")["status"] == "finished"
+    assert pickled_names(accelerator.get_tracker("sglog")) == ({"AccelerateTracker"}, set())
+
+
+def test_by_name_with_a_config_file_and_a_resume(wandb_server, curve, monkeypatch):
+    Path("logger.yaml").write_text("logger: wandb\nExperiment_Name: 1.10\nresumed: false\n")
+    monkeypatch.setenv("SGLOG_CONFIG", "logger.yaml")
+    for step in range(2):
+        accelerator = Accelerator(cpu=True, log_with=["sglog"])
+        accelerator.init_trackers("vision", init_kwargs={"sglog": {"resumed": True}})
+        accelerator.log({"loss": 0.5}, step)
+        accelerator.end_training()
+    assert curve("loss", folder="runs/1.10") == [(0, 0.5), (1, 0.5)]
+    assert wandb_server.runs[0].project == "vision"
 
 
 @pytest.mark.parametrize("role", ["main", "silent"])
