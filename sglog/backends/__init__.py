@@ -9,8 +9,10 @@ A service's folder builds on these modules, and holds only what is particular to
 - `origin`: says when, by whom and from what command the run was made.
 - `upload_queue`: holds files and media back until the numbers have been sent.
 - `client_process`: runs a client that patches other libraries in a process of its own.
+- `web_page`: gives the link that a notebook shows.
 """
 
 from sglog.backends.base import Backend, BusyError, IncompleteRunError, RunInfo, StartOver
+from sglog.backends.web_page import HasWebPage
 
-__all__ = ["Backend", "BusyError", "IncompleteRunError", "RunInfo", "StartOver"]
+__all__ = ["Backend", "BusyError", "HasWebPage", "IncompleteRunError", "RunInfo", "StartOver"]

@@ -17,7 +17,7 @@ from sglog.backends import Backend
 from sglog.checkpoints import SaveRequest
 from sglog.distributed import RankGate, RankGated, multi_process_safe
 from sglog.format import ALERTS_TAG, SUMMARY_TAG, layout
-from sglog.loggers import amendments, overrides, pickling, registry
+from sglog.loggers import amendments, display, overrides, pickling, registry
 from sglog.loggers.signatures import check_parameters, lists_options
 from sglog.session import (
     DEFAULT_EXPERIMENT,
@@ -227,6 +227,7 @@ class BaseLogger(RankGated, registry.RegistrableLogger, abc.ABC):
 
         arguments = image, data_format, value_range, caption, boxes, masks, class_names
         self._add("add_image", tag, global_step, image_payload, *arguments)
+        self._session_ref.misplaced_steps.note_data_format("add_image", tag, data_format)
 
     @multi_process_safe
     def add_images(
@@ -253,6 +254,7 @@ class BaseLogger(RankGated, registry.RegistrableLogger, abc.ABC):
 
         arguments = images, data_format, value_range, captions
         self._add("add_images", tag, global_step, grid_payload, *arguments)
+        self._session_ref.misplaced_steps.note_data_format("add_images", tag, data_format)
 
     @multi_process_safe
     def add_video(
@@ -330,6 +332,7 @@ class BaseLogger(RankGated, registry.RegistrableLogger, abc.ABC):
         from sglog.values.encoders.histograms import histogram_payload
 
         self._add("add_histogram", tag, global_step, histogram_payload, values, bins)
+        self._session_ref.misplaced_steps.note_bins(to_tag(tag), bins, global_step)
 
     @multi_process_safe
     def add_text(
@@ -791,6 +794,9 @@ class BaseLogger(RankGated, registry.RegistrableLogger, abc.ABC):
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}({self.local_dir()!r})"
+
+    def _repr_mimebundle_(self, include: object = None, exclude: object = None) -> dict[str, str]:
+        return display.mime_bundle(type(self).__name__, self._session_ref)
 
     # Not `__getstate__`, which a subclass may replace by one that copies `__dict__`.
     def __reduce_ex__(self, protocol: SupportsIndex) -> Any:

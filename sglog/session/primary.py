@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from sglog._util import ErrorReporter, LoggerError, describe_error, log
-from sglog.backends import Backend
+from sglog.backends import Backend, HasWebPage
 from sglog.checkpoints import CheckpointManager, attachments
 from sglog.format import FolderLock, Index, Status, layout
 from sglog.session import exits, opening
@@ -37,6 +37,7 @@ class PrimarySession:
         self._options, self._strict = options, options["strict"]
         self._close_timeout = options["close_timeout"]
         self._reporter = ErrorReporter(options["strict"])
+        self._tensorboard_url: str | None = None
         self._closing = threading.RLock()
         self._pre_close_hooks = contextlib.ExitStack()  # these can still log
         self._extras = contextlib.ExitStack()  # these end before the last records are written
@@ -129,7 +130,20 @@ class PrimarySession:
                 )
             else:
                 self._resources.callback(server.close)
+                self._tensorboard_url = server.url
                 print(f"TensorBoard: {server.url}", flush=True)
+
+    @property
+    def status(self) -> Status:
+        """The status of this launch: "running" until it has closed."""
+        return self._local.manifest.status
+
+    def links(self) -> dict[str, str]:
+        """Return the URLs of the pages that show the run, by the name of their backend."""
+        urls = {"tensorboard": self._tensorboard_url if self.is_open else None}
+        for name, backend in unique_names(self.backends).items():
+            urls[name] = backend.web_page() if isinstance(backend, HasWebPage) else None
+        return {name: url for name, url in urls.items() if url}
 
     def submit(self, call: Call) -> None:
         """Queue a logging call for the writer."""

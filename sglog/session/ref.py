@@ -5,6 +5,7 @@ from __future__ import annotations
 import dataclasses
 import gc
 import os
+import sys
 import threading
 import time
 import weakref
@@ -12,11 +13,12 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias
 
-from sglog._util import ErrorReporter, sync_command
+from sglog._util import ErrorReporter, LoggerError, describe_error, log, sync_command
 from sglog.backends import Backend
 from sglog.checkpoints import CollectiveCheckpoints
 from sglog.distributed import RankGate
 from sglog.format import FolderBusyError, FolderLock, Manifest, is_written_since, layout, new_run_id
+from sglog.session.misplaced_steps import MisplacedStepDetector
 from sglog.session.options import Options
 from sglog.session.silent_task import SilentTask
 from sglog.values import Call, Encoded
@@ -67,6 +69,7 @@ class SessionRef:
         self.run_id = run_id or new_run_id()  # until an earlier run is continued
         self.close_override: Callable[[], None] | None = None
         """The logger's `close`, if a subclass overrides it. Set it before the run is opened."""
+        self.misplaced_steps = MisplacedStepDetector()
         self._recorded_backends = recorded_backends
         self._primary: PrimarySession | None = None
         self._secondary: SecondarySession | None = None
@@ -81,7 +84,7 @@ class SessionRef:
         """Begin a launch in this process, by default with the logger's own options."""
         from sglog.session.primary import PrimarySession
 
-        _close_orphans(self.folder)
+        _make_way(self.folder)
         if (first := self.first_launch) is not None:
             backends: Sequence[Backend] = [*first.create_backends(), *first.backends]
             first.create_backends, first.backends = tuple, backends  # in case the folder is busy
@@ -166,6 +169,12 @@ class SessionRef:
         from sglog.session.secondary import SecondarySession
 
         folder, strict = self.folder, self.options["strict"]
+        manifest, first = Manifest.read(folder), self.first_launch
+        is_begun = manifest is not None and manifest.id == self.run_id
+        if manifest and not is_begun and first is None:
+            notice = f"this logger's run has been set aside, and {folder} holds another."
+            self._secondary = SecondarySession(folder, self.run_id, strict, notice, is_lost=True)
+            return
         if self.run_id in _launches:
             is_closed = _launches[self.run_id][0] == self._pid
             notice = (
@@ -175,12 +184,6 @@ class SessionRef:
             self._secondary = SecondarySession(
                 folder, self.run_id, strict, notice if is_closed else None
             )
-            return
-        manifest, first = Manifest.read(folder), self.first_launch
-        is_begun = manifest is not None and manifest.id == self.run_id
-        if manifest and not is_begun and first is None:
-            notice = f"this logger's run has been set aside, and {folder} holds another."
-            self._secondary = SecondarySession(folder, self.run_id, strict, notice, is_lost=True)
             return
         try:
             if manifest:  # else there is no run that another process could hold
@@ -201,12 +204,26 @@ class SessionRef:
         return is_written_since(self.folder, first.created_ns)
 
 
-def _close_orphans(folder: Path) -> None:
-    """Close an open run that no logger stands for any more: it would hold its folder until exit."""
+def _make_way(folder: Path) -> None:
+    """Close this process's open run in `folder`, if its user can be taken to have done with it.
+
+    That is so if no logger stands for it any more. It is also so at a prompt, where a cell that is
+    run again makes the new logger while its variable still holds the old one.
+    """
     for run_id, (pid, launch) in list(_launches.items()):
         primary = launch() if pid == os.getpid() else None
-        if primary is not None and primary.is_open and primary.folder == folder:
+        if primary is not None and primary.is_open and primary.folder.resolve() == folder.resolve():
+            if hasattr(sys, "ps1"):  # set by Python's own prompt, by IPython and by its kernels
+                return _close_for_successor(primary)
             with primary.not_keeping_logger_alive():
                 gc.collect()
             if not any(ref.run_id == run_id for ref in _refs):
                 primary.close("finished")
+
+
+def _close_for_successor(primary: PrimarySession) -> None:
+    log.warning("sglog: closing the earlier logger of %s, to make way for this one", primary.folder)
+    try:
+        primary.close_at_exit()
+    except LoggerError as error:  # it is closed all the same, and this is not the new one's failure
+        log.error("sglog: the earlier logger failed (%s)", describe_error(error))

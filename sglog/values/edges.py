@@ -15,6 +15,7 @@ MAX_BINS = 512  # W&B's limit, applied to all so that every backend has the same
 NUMPY_RULES = ("auto", "doane", "fd", "rice", "scott", "sqrt", "stone", "sturges")
 _RULES = (*NUMPY_RULES, "tensorflow")
 _LARGEST = sys.float_info.max
+_STEP_HINT = "; pass a step as global_step="  # torch's writer takes it in the place of `bins`
 
 Bins = int | str | Array
 """A number of bins, the name of a rule, or the edges themselves."""
@@ -28,14 +29,15 @@ def to_bins(bins: object) -> Bins:
         return bins
     if isinstance(bins, numbers.Integral) and not isinstance(bins, bool):
         if bins < 1:
-            raise ValueError(f"expected at least 1 bin, got {bins}")
+            raise ValueError(f"expected at least 1 bin, got {bins}{_STEP_HINT}")
         return min(int(bins), MAX_BINS)
     try:
         edges = snapshot(bins).astype(np.float64)
     except TypeError:
         edges = np.empty(())
     if edges.ndim != 1:
-        raise TypeError(f"expected bins to be a count, edges or a rule, got {describe_value(bins)}")
+        message = f"expected bins to be a count, edges or a rule, got {describe_value(bins)}"
+        raise TypeError(message + _STEP_HINT)
     if len(edges) < 2 or not (edges[1:] > edges[:-1]).all():
         raise ValueError(f"expected two or more rising bin edges, got {describe_value(bins)}")
     return edges

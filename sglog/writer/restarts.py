@@ -20,6 +20,8 @@ _RECORDS_SEARCHED = 5000  # for the first step of a curve of an earlier launch
 
 
 class _StepBack(NamedTuple):
+    """A series that went from the step `old` to the lower step `new`."""
+
     tag: str
     series_name: str
     old: int

@@ -135,6 +135,8 @@ def test_launch_tensorboard(capsys):
         logger.flush()
         wait_for(lambda: is_listening(port))
         Board(f"http://127.0.0.1:{port}").wait_for_tag("x")
+        assert f'href="http://127.0.0.1:{port}/"' in logger._repr_mimebundle_()["text/html"]
+    assert "href" not in logger._repr_mimebundle_()["text/html"]
     with pytest.raises(requests.ConnectionError):
         requests.get(f"http://127.0.0.1:{port}", timeout=5)
 

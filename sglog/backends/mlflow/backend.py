@@ -55,6 +55,7 @@ class MLflowBackend(Backend):
         given_tags = read_option("tags", optional(_tags), tags)
         self._tags = given_tags or {}
         self._is_sync = self._is_new = False
+        self._experiment_of_run = ""  # its id, once MLflow has answered
         self._probe = AccessProbe()
         self._artifacts: Artifacts | None = None
         self._sender: MLflowSender | None = None
@@ -77,6 +78,13 @@ class MLflowBackend(Backend):
 
     def state_for_next_launch(self) -> dict[str, Any]:
         return {"experiment": dict(self._experiment)} if self._experiment else {}
+
+    def web_page(self) -> str | None:
+        """Return the run's page, once a tracking server has answered."""
+        if not (self._experiment_of_run and address.is_web(self._uri)):
+            return None
+        page = f"experiments/{self._experiment_of_run}/runs/{self.run_id}"
+        return f"{urls.public(self._uri)}/#/{page}"
 
     def insist(self) -> None:
         self._is_sync = True
@@ -128,6 +136,7 @@ class MLflowBackend(Backend):
             store = tracking.open_store(self._uri)
             found = self._find_or_create(store)
             self.run_id, held = found.info.run_id, found.data.tags
+            self._experiment_of_run = found.info.experiment_id
             self._write_id_file()
             if self._is_sync:
                 refuse_stale_folder(max(cursors.read_both(held, run.id)), run)

@@ -82,6 +82,10 @@ class WandbBackend(Backend):
         """The client's run, or the disabled one that stands in for it during an outage."""
         return self._client and self._client.visible_run
 
+    def web_page(self) -> str | None:
+        """Return the run's page, unless it is offline or has yet to open."""
+        return self._client.url if self._client else None
+
     @property
     def deferred(self) -> bool:
         """Whether the run is offline, or only a later launch or sync can confirm it.

@@ -82,6 +82,8 @@ class WandbClient:
     def __init__(self, arguments: dict[str, Any], api_server: str | None, is_sync: bool) -> None:
         """Read the settings and the login without the network. Raises if they can never work."""
         self.run: ClientRun = None
+        self.url: str | None = None
+        """The run's page, from when it has opened online."""
         self.metrics = MetricDefinitions()
         self.user_calls = UserCalls(self.metrics)
         self._placeholder: ClientRun = None
@@ -228,6 +230,7 @@ class WandbClient:
     def share(self, earlier_metrics: list[Any]) -> None:
         """Prepare the open run for taking the user's own calls beside sglog's."""
         run = self.run
+        self.url = run.url if self.is_online and not run.offline else None
         internals.filter_console(run, mask_console_line)
         internals.filter_config(run, metadata.masked_config)
         if self._secret_config:  # the script may still read them from `wandb.config`

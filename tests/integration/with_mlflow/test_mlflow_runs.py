@@ -30,6 +30,14 @@ def test_the_sample_in_the_manual(held):
     assert (printed, sent.points("train/loss")) == (f"{sent.id}\n", [(0, 0.5)])
 
 
+def test_a_notebook_shows_the_link_that_mlflow_prints(proxy, capsys):
+    with sglog.MLflowLogger(tracking_uri=proxy.url.replace("//", "//me:hunter2@")) as logger:
+        pass
+    mlflow.MlflowClient(proxy.url).set_terminated(logger.mlflow_id)
+    (link,) = [word for word in capsys.readouterr().out.split() if "/runs/" in word]
+    assert f"  mlflow: {link}\n" in logger._repr_mimebundle_()["text/plain"]
+
+
 def test_the_id_file_continues_a_run_and_is_set_aside_with_it(held):
     first = log_one(1)
     assert log_one(2, resumed=True, project_name="renamed") == first
