@@ -5,7 +5,6 @@ A leaf is a value that one `add_*` method takes whole. `dispatch` then says whic
 
 from __future__ import annotations
 
-import enum
 import math
 import numbers
 from collections.abc import Iterable, Mapping, Sequence
@@ -49,7 +48,7 @@ def to_leaves(data: Any, *, as_curves: bool = False) -> tuple[dict[str, Any], Er
 def _is_number(value: Any) -> bool:
     if type(value) in (float, int) or (foreign.is_plain_tensor(value) and not value.ndim):
         return True
-    return isinstance(value, numbers.Number) and not isinstance(value, enum.Enum)
+    return isinstance(value, numbers.Number)
 
 
 def _named_parts(value: Any, as_curves: bool) -> Mapping[Any, Any] | None:
@@ -116,7 +115,7 @@ class _Walk:
             self._keep(tag, value)
         elif (parts := _named_parts(value, as_curves)) is not None:
             if not parts and not isinstance(value, Mapping):
-                raise TypeError(f"expected a value to log, got {describe_value(value)} with none")
+                raise TypeError(f"expected a value to log, got an empty {type(value).__name__}")
             named = [(join_key(f"{tag}/", key), part) for key, part in parts.items()]
             self._visit_all(named, depth, as_curves)
         elif foreign.is_array(value):

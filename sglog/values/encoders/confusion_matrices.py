@@ -50,7 +50,6 @@ def confusion_matrix_payload(
         raise TypeError(f"{error}; pass class ids, and their names as class_names") from None
     doubts = _check_multi_label(*arrays, len(names))
     truth, predicted = _pair_up(*arrays, may_be_binary=len(names) <= 2)
-    doubts = doubts if truth.axis is None else {}
     true_ids = truth.ids()
     if truth.axis is not None:  # a one-hot label with no class is one to ignore
         true_ids[~truth.values.any(truth.axis).ravel()] = -1
@@ -92,16 +91,20 @@ def _distinct(names: list[str]) -> list[str]:
 def _check_multi_label(labels: Array, predictions: Array, named: int) -> Warnings:
     """Refuse or doubt labels of 0 and 1 in which an example can have several classes.
 
-    Without a name for each column, they cannot be told from a binary mask of the same shape.
+    A binary mask has the same form, so the error says how to pass one. Predictions that are ids get
+    only a warning: they could be those of a batch that happens to have no other class.
     """
     has_columns = labels.ndim > 1 and labels.shape[1] > 1 and labels.shape == predictions.shape
     if not has_columns or not ((labels == 0) | (labels == 1) | is_ignored(labels)).all():
         return {}
     are_scores = not _is_whole(predictions) or _are_whole_logits(labels, predictions)
-    if _is_one_hot(labels, 1) and (are_scores or _is_one_hot(predictions, 1)):
+    if any(_is_one_hot(labels, n) and (are_scores or _is_one_hot(predictions, n)) for n in (1, -1)):
         return {}
-    advice = "For class k of a multi-label task, pass labels[:, k] and predictions[:, k]"
-    if named == labels.shape[1] > 2:
+    advice = (
+        "For class k of a multi-label task, pass labels[:, k] and predictions[:, k]. "
+        "For a binary mask, flatten both"
+    )
+    if named == labels.shape[1] > 2 or (are_scores and not named and labels.ndim != 3):
         raise ValueError(
             f"expected one class for each example, got multi-label input of shape {labels.shape}. "
             f"{advice}"
@@ -111,7 +114,7 @@ def _check_multi_label(labels: Array, predictions: Array, named: int) -> Warning
         return {}  # a batch of masks, or classes that the names vouch for
     return {
         "multi-label": f"has labels of 0 and 1 of shape {labels.shape} that are not one-hot, and "
-        f"pools all of them into two classes. {advice}. For one mask, flatten both"
+        f"pools all of them into two classes. {advice}"
     }
 
 

@@ -13,6 +13,7 @@ from adapter_pickles import pickled_names
 from chemtrain import trainers
 from chemtrain.ensemble import sampling
 from chemtrain.quantity import observables
+from chemtrain.trainers.extensions import wandb_log_data_parallel, wandb_log_difftre
 from jax_md import partition, simulate, space
 from readers import events, pixels, points, records, wandb_axis, wandb_media
 from released import load_pickle
@@ -329,6 +330,40 @@ def test_state_points_can_be_added_after_attaching(logger, compiled):
     logger.close()
     assert lacking.batch_losses == []
     assert tags("image") == {"Predictions/1/bond"}
+
+
+def test_chemtrains_own_difftre_task_takes_a_logger_for_its_run(logger, difftre, warnings):
+    wandb_log_difftre(logger, difftre, {0: {"bond": Plot()}})
+    difftre.train(3)
+    logger.close()
+    plt.close("all")
+
+    assert len(difftre.epoch_losses) == 3 and warnings() == []
+    assert points("Epoch loss") == by_epoch(difftre.epoch_losses)
+    assert points("Gradient norm") == by_epoch(difftre.gradient_norm_history[1::2])
+    assert points("Elapsed time") == by_epoch(difftre.update_times)
+    shown = [(image.step, image.width) for image in events().Images("Predictions/0/bond")]
+    assert shown == [(0, 20), (1, 40), (2, 60)]
+
+
+def test_chemtrains_own_data_parallel_task_takes_a_logger_for_its_run(logger, warnings):
+    trainer = force_matching()
+    wandb_log_data_parallel(logger, trainer)
+    trainer.train(3)
+    logger.close()
+
+    assert len(trainer.val_losses) == 3 and warnings() == []
+    assert points("training") == by_epoch(trainer.train_batch_losses[2::3])
+    assert points("targets/F/validation") == by_epoch(trainer.val_target_losses["F"])
+    shown = [event.value for event in events().Scalars("validation")]
+    assert shown == pytest.approx(list(map(float, trainer.val_losses)))
+
+
+def test_jax_values_are_logged_as_numpys_are(logger):
+    logger.log({"one": [jnp.bfloat16(2)], "many": jnp.ones(3, jnp.bfloat16)})
+    logger.add_scalars({"iou": jnp.array([0.5, 1])})
+    logger.flush()
+    assert (tags("scalar"), tags("histogram")) == ({"one", "iou/0", "iou/1"}, {"many"})
 
 
 def test_the_manuals_sample(logger, difftre):

@@ -74,6 +74,27 @@ def test_a_mask_of_0_and_255_warns(logger, warnings):
     assert ["pass labels > 0" in warning for warning in warnings()] == [True]
 
 
+MULTI_HOT = np.array([[1, 1, 0], [0, 1, 0], [1, 0, 1], [0, 0, 0]])
+
+
+@pytest.mark.parametrize(
+    ("predictions", "class_names"),
+    [(ROWS[:4], None), (ROWS[:4], list("abc")), (MULTI_HOT * 0.8, None), (MULTI_HOT, list("abc"))],
+)
+def test_multi_label_input_is_refused_by_name(logger, predictions, class_names):
+    with pytest.raises(ValueError, match=r"multi-label input of shape \(4, 3\).*labels\[:, k\]"):
+        logger.add_confusion_matrix("x", MULTI_HOT, predictions, class_names=class_names)
+
+
+def test_ids_that_may_be_multi_label_warn_and_a_binary_mask_does_not(logger, warnings):
+    logger.add_confusion_matrix("x", MULTI_HOT[None], MULTI_HOT[None] * 0.8)
+    logger.add_confusion_matrix("x", MULTI_HOT, MULTI_HOT * 0.8, class_names=["sky", "sea"])
+    assert (last_data(logger)["counts"].tolist(), warnings()) == ([[7, 0], [0, 5]], [])
+    logger.add_confusion_matrix("x", MULTI_HOT, MULTI_HOT)
+    logger.flush()
+    assert ["multi-label" in warning for warning in warnings()] == [True]
+
+
 def test_a_diverged_model_does_not_stop_training(logger, warnings):
     logger.add_confusion_matrix("x", [0, 1], [[1, 0], [np.nan, 0]])
     assert last_data(logger)["counts"].tolist() == [[1, 0], [0, 0]]
