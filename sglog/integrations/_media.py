@@ -7,7 +7,6 @@ import os
 from typing import Any
 
 from sglog._util import describe_value, with_subject
-from sglog.integrations._wandb_media import from_wandb, with_wandb_layers
 from sglog.loggers import BaseLogger
 from sglog.values import GlobalStep, Image, is_figure, is_tensor
 
@@ -35,7 +34,7 @@ def log_picture(
         if caption:
             logger.add_text(f"{tag} (caption)", caption, step)
     else:
-        logger.add_image(tag, from_wandb(image), _layout(image), step, caption=caption)
+        logger.add_image(tag, image, _layout(image), step, caption=caption)
 
 
 def _layout(image: object) -> str:
@@ -53,6 +52,7 @@ def layered_picture(tag: str, image: Any, boxes: Any, masks: Any, classes: Any) 
         if isinstance(image, str | os.PathLike | io.BytesIO):
             with PIL.Image.open(image) as opened:
                 image = opened.copy()
-        return with_wandb_layers(Image(from_wandb(image), _layout(image)), boxes, masks, classes)
+        names = {item["id"]: item["name"] for item in classes} if classes else None
+        return Image(image, _layout(image), boxes=boxes, masks=masks, class_names=names)
     except (TypeError, ValueError) as error:
         raise with_subject(repr(tag), error) from None

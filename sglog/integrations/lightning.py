@@ -21,11 +21,10 @@ from sglog.integrations._lightning_packages import (
     Logger,
 )
 from sglog.integrations._media import layered_picture, log_picture, numbered
-from sglog.integrations._wandb_media import from_wandb
 from sglog.integrations.base import Integration
 from sglog.integrations.checkpoint_follower import CheckpointFollower
 from sglog.loggers import BaseLogger
-from sglog.values import GlobalStep, flatten, is_instance
+from sglog.values import GlobalStep, flatten
 
 if TYPE_CHECKING:
     from lightning.pytorch import LightningModule, Trainer
@@ -301,15 +300,14 @@ class LightningLogger(Integration, Logger):
         Args:
             key: The tag.
             columns: The name of each column.
-            data: A list of rows. A cell can hold media as in `add_table`, a `wandb.Image` or a
-                `wandb.Audio`.
+            data: A list of rows. A cell can hold media as in `add_table`, also W&B's own.
             dataframe: A pandas DataFrame, in place of `data`.
             step: The step. With None, the tag counts its own.
 
         Raises:
             TypeError, ValueError: If the rows do not make a table.
         """
-        rows = _without_wandb_cells(data, dataframe)
+        rows: Any = data if dataframe is None else dataframe
         self.logger.add_table(key, rows, self._step(key, step), columns=columns)
 
     log_text = log_table
@@ -333,24 +331,6 @@ class LightningLogger(Integration, Logger):
         if stage is not None:
             stage.end()
         self.logger.upload()
-
-
-def _without_wandb_cells(data: Any, dataframe: Any) -> Any:
-    """Return a table with its `wandb.Image` and `wandb.Audio` cells as sglog takes them."""
-    if dataframe is not None:
-        data = dataframe
-    if "wandb" not in sys.modules:
-        return data
-    if is_instance(data, "pandas", "DataFrame"):
-        data = data.copy()
-        for column in (n for n, dtype in enumerate(data.dtypes) if dtype == "object"):
-            for row, cell in enumerate(data.iloc[:, column].tolist()):
-                if (converted := from_wandb(cell)) is not cell:
-                    data.iat[row, column] = converted
-        return data
-    if not isinstance(data, list | tuple):
-        return data
-    return [list(map(from_wandb, row)) if isinstance(row, list | tuple) else row for row in data]
 
 
 def _with_settings(

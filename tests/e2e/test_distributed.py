@@ -55,6 +55,28 @@ def test_a_job_makes_one_of_everything(wandb_server, bucket, s3_proxy, nodes):
     assert sum("records" in name for name in bucket.names()) == 1
 
 
+@pytest.mark.slow
+def test_a_metric_that_would_wait_for_the_other_ranks_is_refused():
+    pytest.importorskip("torchmetrics", "1.0")
+    on_ranks(
+        2,
+        """
+        from torchmetrics import SumMetric
+        shared, own = SumMetric(), SumMetric(sync_on_compute=False)
+        for metric in shared, own:
+            metric.update(rank + 1)
+        with sglog.TensorBoardLogger() as logger:
+            try:
+                logger.log({"refused": shared, "own": own}, 0)
+            except ValueError as error:
+                logger.add_text("error", str(error))
+            logger.log({"shared": shared.compute()}, 0)
+        """,
+    )
+    assert (points("own"), points("shared"), points("refused")) == ([(0, 1)], [(0, 3)], [])
+    assert "compute(), called on every rank" in records(tag="error")[0]["value"]
+
+
 def test_reduce_metrics_and_ddp_gradients():
     on_ranks(
         2,

@@ -45,7 +45,8 @@ def _text(record: Record, attach: Attach) -> dict[str, Any]:
     """Show plain text as a page. A report would join its lines and take `**` for markup."""
     if record.meta.get("markdown"):
         return {"_type": "trackio.markdown", "_value": record.value}
-    page = _TEXT_PAGE.format(html.escape(record.value)).encode()
+    is_page = record.meta.get("html")
+    page = (record.value if is_page else _TEXT_PAGE.format(html.escape(record.value))).encode()
     return {"_type": "trackio.html", "file_path": attach(page), "caption": None}
 
 
@@ -59,6 +60,8 @@ def _table(record: Record, attach: Attach) -> dict[str, Any]:
     assert record.path is not None
     table, files = storable(record.path.read_bytes()), extra_files(record)
     for entry in table.get("media", ()):
+        if entry["kind"] == "html":  # the cell holds its source
+            continue
         path = attach(files[entry["file"]])
         cell = {"_type": "trackio.image", "file_path": path, "caption": entry.get("caption")}
         table["rows"][entry["row"]][entry["column"]] = cell if entry["kind"] == "image" else path

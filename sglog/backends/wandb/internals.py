@@ -454,22 +454,3 @@ def restore_class_labels(run: ClientRun, earlier: Mapping[str, Any]) -> None:
     for kind in _CLASS_LABELS.values():
         for key, entry in earlier.get(kind, {}).items():
             _add_class_labels(run, kind, key, entry["value"])
-
-
-@_or_else(lambda media: {}, "a wandb.Image loses its caption and layers, and a wandb.Audio is text")
-def media_parts(media: Any) -> dict[str, Any]:
-    """Return the "path" of a `wandb.Audio`, or a `wandb.Image`'s "caption", "boxes" and "masks"."""
-    if not isinstance(media, wandb.Image):
-        return {"path": media._path}
-    boxes = {
-        name: {"box_data": layer._val, "class_labels": layer._class_labels}
-        for name, layer in (media._boxes or {}).items()
-    }
-    masks = {
-        name: {
-            "class_labels": vars(layer).get("_val", {}).get("class_labels", {}),
-            "path": layer._path,
-        }
-        for name, layer in (media._masks or {}).items()
-    }
-    return {"caption": media._caption, "boxes": boxes, "masks": masks}

@@ -87,14 +87,16 @@ class Image:
     def _annotate(self, boxes: object, masks: object, class_names: object) -> None:
         from sglog.values.pictures import layers, wandb_layers
 
-        boxes, masks, names = wandb_layers.convert(boxes, masks, self.data.shape[:2])
+        if class_names is not None:
+            self.class_names = layers.to_class_names(class_names)
+        names = dict(self.class_names)
+        boxes, masks = wandb_layers.convert(boxes, masks, names, self.data.shape[:2])
+        if names != self.class_names:
+            self.class_names = layers.to_class_names(names)
         if boxes is not None:
             self.boxes = to_box_layers(boxes)
         if masks is not None:
             self._masks = layers.to_mask_layers(masks, self.data.shape[:2], MAX_ELEMENTS)
-        if class_names is not None:
-            self.class_names = layers.to_class_names(class_names)
-        self.class_names = layers.to_class_names(names) | self.class_names
 
     @property
     def masks(self) -> dict[str, Array]:

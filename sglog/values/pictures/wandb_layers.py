@@ -19,12 +19,11 @@ Size = tuple[int, ...]
 """A picture's height and width."""
 
 
-def convert(boxes: Any, masks: Any, size: Size) -> tuple[Any, Any, dict[int, str]]:
-    """Return a picture's `boxes` and `masks` in sglog's forms, and the class names that they bring.
+def convert(boxes: Any, masks: Any, names: dict[int, str], size: Size) -> tuple[Any, Any]:
+    """Return `boxes` and `masks` in sglog's forms, and add their class names to `names`.
 
     A layer that is not in W&B's form stays as it is.
     """
-    names: dict[int, str] = {}
 
     def each(argument: str, layers: Any, convert_one: Callable[..., Any]) -> Any:
         if not isinstance(layers, Mapping):
@@ -41,7 +40,7 @@ def convert(boxes: Any, masks: Any, size: Size) -> tuple[Any, Any, dict[int, str
         return converted
 
     masks = each("masks", masks, _mask)  # first, since only boxes can have names of their own
-    return each("boxes", boxes, _boxes), masks, names
+    return each("boxes", boxes, _boxes), masks
 
 
 def _labels(layer: Mapping[str, Any]) -> dict[int, str]:

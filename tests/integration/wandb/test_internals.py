@@ -41,7 +41,6 @@ PARTS = {
     "publish_file": ("wandb:Run", "_publish_file", ()),
     "bind_media": ("wandb.sdk.data_types.utils", "_log_table_artifact", ()),
     "bind_layered_images": ("wandb:Run", "_add_singleton", ()),
-    "media_parts": ("wandb:Image", "_boxes", ()),
     "restore_class_labels": ("wandb:Run", "_add_singleton", ()),
 }
 
@@ -106,7 +105,6 @@ def test_each_use_has_a_public_way_and_one_warning(wandb_server, monkeypatch, wa
             "upload_state": [logger.run],
             "skip_teardown_at_exit": [],
             "define_literal_metric": [logger.run, "a*b", "epoch"],
-            "media_parts": [wandb.Image(torch.ones(3, 2, 2))],
             "restore_class_labels": [logger.run, {"mask/class_labels": {"k": {"value": {1: "a"}}}}],
         }
         for _ in range(2 * (use in rare)):

@@ -87,6 +87,21 @@ def test_tags_say_what_a_key_cannot(logger, held):
     assert run.points("weights/non_finite") == [(4, 2)]
 
 
+def test_wandbs_page_and_chart_are_a_page_and_a_picture_with_a_table(logger, held):
+    import wandb
+
+    chart = wandb.plot.line(wandb.Table(["a", "b"], [[1, 2], [2, 5]]), "a", "b")
+    cells = wandb.Table(["page"], [[wandb.Html("<i>x</i>")]])
+    logger.log({"page": wandb.Html("<b>bold</b>"), "line": chart, "cells": cells}, step=3)
+    logger.close()
+    run = held()
+    (page,) = run.names("media/text")
+    assert page.endswith(".html") and run.read(page) == b"<b>bold</b>"
+    assert json.loads(run.read(*run.names("media/chart")))["data"] == [[1, 2], [2, 5]]
+    assert json.loads(run.read(*run.names("media/table")))["data"] == [["<i>x</i>"]]
+    assert any(name.endswith(".png") for name in run.names("images"))
+
+
 def test_requests_stay_within_the_limits(logger, held, monkeypatch):
     batches, send = [], server.send
 

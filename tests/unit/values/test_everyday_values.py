@@ -279,7 +279,7 @@ def test_any_nesting_is_refused_cleanly_or_stored_without_an_address(value):
 
 
 def test_torchmetrics_gives_its_results_and_is_not_reset(logger):
-    torchmetrics = pytest.importorskip("torchmetrics")
+    torchmetrics = pytest.importorskip("torchmetrics", "1.0")
     accuracy = torchmetrics.Accuracy("multiclass", num_classes=2)
     recall = torchmetrics.Recall("multiclass", num_classes=2, average=None)
     both = torchmetrics.MetricCollection({"accuracy": accuracy.clone(), "recall": recall})

@@ -12,6 +12,7 @@ import pytest
 import torch
 import wandb
 from readers import RUN, array_of, events, last_data, last_file, last_value, pixels, records
+from samples import execute, sample
 from wandb_values import BOXES, FRAMES, MASK, PIXELS, POINTS, TETRAHEDRON, TONE, gif_file, wav_file
 
 import sglog
@@ -50,6 +51,14 @@ def test_layers_that_name_one_id_differently_lose_no_name(logger):
     logger.log({"x": wandb.Image(PIXELS, boxes=boxes, masks=masks)})
     held = last_data(logger)
     assert held["class_names"][1] == "sky / sea"
+    assert held["boxes"]["b"]["labels"].tolist() == ["car", "bus"]
+
+
+def test_layers_in_wandbs_form_do_not_take_the_names_of_the_picture(logger):
+    boxes = {"b": {"box_data": BOXES, "class_labels": {1: "car", 2: "bus"}}}
+    logger.add_image("x", PIXELS, "HWC", boxes=boxes, masks=MASK, class_names=list("abc"))
+    held = last_data(logger)
+    assert held["class_names"] == dict(enumerate("abc"))
     assert held["boxes"]["b"]["labels"].tolist() == ["car", "bus"]
 
 
@@ -206,6 +215,22 @@ def test_a_client_that_is_built_otherwise_costs_only_what_is_private(logger, war
         logger.log({"x": image})
     assert (pixels(last_file(logger)) == PIXELS).all()
     assert ["not built as expected" in text for text in warnings()] == [True, True]
+
+
+def test_the_manuals_sample(logger):
+    model, picture = torch.nn.Linear(2, 2), PIL.Image.fromarray(PIXELS)
+    scheduler = torch.optim.lr_scheduler.StepLR(torch.optim.SGD(model.parameters(), 0.1), 1)
+    given = {"loss": model.bias.sum(), "first": picture, "second": picture, "model": model}
+    given |= {"scheduler": scheduler, "iou_per_class": torch.ones(2), "wandb": wandb}
+    execute(sample("values.md", "get_last_lr"), logger=logger, **given)
+    logger.flush()
+    assert {record["tag"]: record["kind"] for record in records(step=3)} == {
+        **dict.fromkeys(["loss", "lr", "iou/0", "iou/1"], "scalar"),
+        "samples": "image",
+        "weights": "histogram",
+        "phase/name": "text",
+        "mistakes": "table",
+    }
 
 
 def test_an_override_is_given_the_object_of_its_kind():
