@@ -53,12 +53,15 @@ def backfill(folder: Path, events: EventFile, deferred: DeferredHistory | None =
     drawn_until = next(filter(None, map(_last_time, map(read, reversed(paths)))), 0.0)
     begun = [stamp for stamp in segments(folder) if stamp <= 1000 * drawn_until]
     records = journal.read(folder, Position(max(begun, default=0)))
+    replayed: set[str] = set()  # a series that is written again loses its later points
     for record in itertools.dropwhile(lambda record: record.time < drawn_until, records):
         # A config's hparams come after its text, so they may be missing.
         if record.kind == "config" and not is_hidden(record):
             events.override_hparams()
         # Not `>`: slow media is recorded after later calls, with the time of its own.
-        if record.time != drawn_until and record.kind not in FILE_KINDS:
+        is_due = record.time != drawn_until or record.name in replayed
+        if is_due and record.kind not in FILE_KINDS:
+            replayed.add(record.name)
             with contextlib.suppress(FileNotFoundError):
                 if deferred and record.kind == "table":  # its cells are shown from their files
                     for path in all_files(record):
