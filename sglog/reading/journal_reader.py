@@ -124,7 +124,7 @@ def _add_line(history: History, line: bytes, curves: _Curves) -> None:
     record = parse_line(line)
     _require(str, kind := record["kind"])
     declared = KINDS.get(kind)  # None for a kind of a later release
-    if declared is None or (declared.role in ("file", "run") and kind != "checkpoint"):
+    if declared is None or (declared.role in ("file", "run", "event") and kind != "checkpoint"):
         return
     tag, axis, value = record["tag"], record["axis"], record.get("value")
     _require(str, name := record.get("name", tag), tag, axis)

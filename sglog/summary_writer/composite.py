@@ -1,7 +1,4 @@
-"""The calls of `SummaryWriter` that look one way in TensorBoard, and another everywhere else.
-
-A record's `meta["tensorboard"]` says where TensorBoard draws it, or that it does not.
-"""
+"""The calls of `SummaryWriter` that look one way in TensorBoard, and another everywhere else."""
 
 from __future__ import annotations
 
@@ -15,22 +12,12 @@ from typing import Any
 from sglog._util import describe_value
 from sglog.format import SUMMARY_TAG
 from sglog.loggers import Edit
-from sglog.summary_writer.file_writer import FileWriter
+from sglog.summary_writer.file_writer import FileWriter, shown
 from sglog.values import Encoded, GlobalStep, is_tensor, to_float, to_tag
 from sglog.values.encoders.config import config_payload
 from sglog.values.encoders.summary import summary_payload
 
 _HPARAMS = "hparams"
-
-
-def shown(**where: object) -> Edit:
-    """Return an edit that sets a value's "run" or "tag" in TensorBoard, or makes it "hidden"."""
-
-    def edit(value: Encoded) -> Encoded:
-        value.meta = {**value.meta, "tensorboard": where}
-        return value
-
-    return edit
 
 
 def add_scalars(
@@ -42,9 +29,8 @@ def add_scalars(
     main_tag, walltime = to_tag(main_tag), time.time() if walltime is None else walltime
     for key, value in values.items():
         name = "" if key == "" else to_tag(key)
-        run = file.sub_run(f"{main_tag.replace('/', '_')}_{name}")
-        edit = shown(run=run, tag=main_tag)
-        file.add_scalar(f"{main_tag}/{name}", value, step, walltime, edit, "add_scalars")
+        where = {"run": file.sub_run(f"{main_tag.replace('/', '_')}_{name}"), "tag": main_tag}
+        file.add_scalar(f"{main_tag}/{name}", value, step, walltime, where, "add_scalars")
 
 
 def add_hparams(

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import os
+import time
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -13,7 +15,16 @@ from sglog.distributed import RankGate, RankGated, multi_process_safe, ranks
 from sglog.loggers import BaseLogger, Edit, amending
 from sglog.summary_writer.location import LoggerFactory
 from sglog.summary_writer.shared_run import SharedRun
-from sglog.values import GlobalStep, is_time_unit, to_float, to_scalar
+from sglog.values import (
+    Call,
+    Encoded,
+    GlobalStep,
+    is_time_unit,
+    to_float,
+    to_scalar,
+    to_step,
+    to_tag,
+)
 
 
 class FileWriter(RankGated):
@@ -23,7 +34,7 @@ class FileWriter(RankGated):
         """A logger that is passed in stays its owner's to close."""
         self._factory = source if isinstance(source, LoggerFactory) else None
         self._logger = source.create() if isinstance(source, LoggerFactory) else source
-        self._is_borrowed, self._is_spent = self._factory is None, False
+        self._is_borrowed, self._has_joined = self._factory is None, False
         self._run: SharedRun | None = None
         self._purge_step: GlobalStep = None
         self._reporter = ErrorReporter()
@@ -38,12 +49,16 @@ class FileWriter(RankGated):
 
     def start(self, purge_step: int | None) -> None:
         """Open the run now, except on a rank that may never log, as in most DDP scripts."""
-        self._purge_step = whole_step(purge_step)
+        try:
+            to_step(step := whole_step(purge_step))
+        except (TypeError, ValueError) as error:
+            raise with_subject("purge_step", error) from None
+        self._purge_step = step
         is_optional = self._gate.main_rank == ranks.EVERY_RANK and ranks.global_rank() != 0
         if self._on_main_rank() and not is_optional:
             try:
                 self.logger()
-                self._purge()
+                self._purge()  # for a logger that was passed in
             except Exception:
                 self.close()
                 raise
@@ -52,13 +67,14 @@ class FileWriter(RankGated):
 
     def logger(self) -> BaseLogger:
         """Return the logger to call. After `close`, this opens the run again."""
-        if self._run is None:
+        if self._run is None or self._run.is_closed:
             if self._is_borrowed or not self._on_main_rank():
                 return self._logger
-            if self._factory and self._is_spent:
-                self._logger, self._is_spent = self._factory.create(), False
+            if self._factory and self._has_joined:
+                self._logger = self._factory.create()
             settings = self._factory.settings if self._factory else None
             self._run = SharedRun.join(self, self._logger, settings)
+            self._has_joined = True
             self._purge()
         return self._run.logger()
 
@@ -76,7 +92,7 @@ class FileWriter(RankGated):
 
     def sub_run(self, name: str) -> str:
         """Return the path of a sub-run in its usual spelling. It must stay in the run folder."""
-        if (path := Path(os.path.normpath(name)).as_posix()) != "." and not is_safe_path(path):
+        if (path := _inner_path(name)) is None:
             raise ValueError(f"expected the name of a folder in {self._log_dir}, got {name!r}")
         return path
 
@@ -97,8 +113,7 @@ class FileWriter(RankGated):
             with amending(logger, tag, None if walltime is None else _to_time(walltime), edit):
                 yield logger
         except (TypeError, ValueError) as error:
-            subject = f"{method}({tag[:80]!r})" if isinstance(tag, str) else method
-            if str(error).startswith(subject):
+            if str(error).startswith(subject := _subject(method, tag)):
                 raise
             raise with_subject(subject, error) from None
 
@@ -110,6 +125,7 @@ class FileWriter(RankGated):
         tag = (values[0].tag if values else event.WhichOneof("what")) or "event"
         series = f"sglog/events/{run}/{tag}"  # so that it takes no name from a value's series
         with self.call("add_event", tag, walltime) as logger:
+            to_step(step)  # so that an error names the tag, and not the series
             logger._add("add_event", series, step, event_payload, event, run)
 
     def add_built(
@@ -145,16 +161,23 @@ class FileWriter(RankGated):
         value: Any,
         step: GlobalStep,
         walltime: object,
-        edit: Edit | None = None,
+        where: dict[str, str] | None = None,
         method: str = "add_scalar",
     ) -> None:
-        """Log a scalar as `call` would, which the logger's fast path for scalars does not heed."""
-        with self.call(method, tag, walltime, edit) as logger:
-            value = to_float(value) if edit else value  # an edit cannot wait for a GPU
-            if logger._overridden_methods:
-                logger.add_scalar(tag, value, step)
-            else:
-                logger._add(method, tag, step, to_scalar, value)
+        """Log a scalar with a time, and perhaps `where` TensorBoard draws it, as for `shown`."""
+        logger = self.logger()
+        try:
+            name, (axis, number) = to_tag(tag), to_step(step)
+            seconds = time.time() if walltime is None else _to_time(walltime)
+            scalar = to_float(value) if where else to_scalar(value)  # a record cannot await a GPU
+        except (TypeError, ValueError) as error:
+            raise with_subject(_subject(method, tag), error) from None
+        if logger._overridden_methods:
+            with self.call(method, tag, seconds, shown(**where) if where else None):
+                logger.add_scalar(tag, to_float(value) if where else value, step)
+        else:  # without `call`, which would cost more than all the rest
+            payload = Encoded("scalar", scalar, meta={"tensorboard": where}) if where else scalar
+            logger._submit_call(Call([(name, payload)], axis, number, seconds))
 
     def add_summary(
         self, summary: Any, global_step: GlobalStep = None, walltime: float | None = None
@@ -198,7 +221,6 @@ class FileWriter(RankGated):
         if self._is_borrowed:
             self._logger.flush()
         elif run is not None:
-            self._is_spent = True
             run.leave(self)
 
     def reopen(self) -> None:
@@ -213,6 +235,19 @@ class FileWriter(RankGated):
         vars(self).update(state, _reporter=ErrorReporter())
 
 
+def shown(**where: object) -> Edit:
+    """Return an edit that sets a value's "run" or "tag" in TensorBoard, or makes it "hidden".
+
+    That goes in the record's `meta["tensorboard"]`.
+    """
+
+    def edit(value: Encoded) -> Encoded:
+        value.meta = {**value.meta, "tensorboard": where}
+        return value
+
+    return edit
+
+
 def whole_step(step: Any) -> GlobalStep:
     """Read a step as torch does, which drops a fraction. None and time units stay as they are."""
     if step is None or is_time_unit(step):
@@ -221,6 +256,17 @@ def whole_step(step: Any) -> GlobalStep:
         return int(step)
     except (TypeError, ValueError, OverflowError, RuntimeError):
         return step  # type: ignore[no-any-return]  # the logger says what is wrong with it
+
+
+def _subject(method: str, tag: object) -> str:
+    return f"{method}({tag[:80]!r})" if isinstance(tag, str) else method
+
+
+@functools.lru_cache(maxsize=1024)
+def _inner_path(name: str) -> str | None:
+    """Return a relative path in its usual spelling, or None if it leads out of its folder."""
+    path = Path(os.path.normpath(name)).as_posix()
+    return path if path == "." or is_safe_path(path) else None
 
 
 def _to_time(walltime: object) -> float:

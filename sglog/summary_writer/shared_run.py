@@ -9,18 +9,20 @@ from __future__ import annotations
 import functools
 import gc
 import os
+import shutil
 import threading
 import time
 import weakref
 from pathlib import Path
 
 from sglog._util import describe_error, log, sync_command
-from sglog.format import FolderBusyError, is_locked
+from sglog.format import FolderBusyError, is_locked, layout, segments
 from sglog.loggers import BaseLogger
 from sglog.session import Session, call_at_exit
 
 _RECHECK_SECONDS = 1.0  # how often a guest asks whether the holder is still there
 _POLL_SECONDS = 0.05
+_IDLE_RUNS = 4  # stay open without a writer, for scripts that make a new one for each call
 _USUAL_SETTINGS: tuple[object, ...] = (None, ("tensorboard", {}))
 
 _runs: dict[Path, SharedRun] = {}
@@ -43,6 +45,8 @@ class SharedRun:
         self._pid: int | None = None  # of the process whose session that is
         self._is_guest = False
         self._recheck_at = 0.0
+        self.is_closed = False
+        """Whether the run has ended. A writer that still has it must `join` anew."""
 
     @classmethod
     def join(cls, user: object, logger: BaseLogger, settings: object) -> SharedRun:
@@ -52,8 +56,9 @@ class SharedRun:
         """
         folder = Path(logger.local_dir()).resolve()
         with _lock(os.getpid()):
-            run = _runs.get(folder)
-            if run and settings not in (*_USUAL_SETTINGS, run._settings):
+            if (run := _runs.get(folder)) and run._is_deleted():
+                run._discard()
+            elif run and settings not in (*_USUAL_SETTINGS, run._settings):
                 gc.collect()
                 if run._users:
                     raise ValueError(
@@ -63,7 +68,22 @@ class SharedRun:
                 run._close()
             run = _runs.setdefault(folder, cls(logger, settings))
             run._users.add(user)
+            for idle in [other for other in _runs.values() if not other._users][:-_IDLE_RUNS]:
+                idle._close()  # or a sweep that closes no writer would run out of threads
         return run
+
+    def _is_deleted(self) -> bool:
+        primary = self._ref.primary()
+        is_held = primary is not None and primary.is_open
+        return is_held and not (self._folder / layout.MANIFEST).exists()
+
+    def _discard(self) -> None:
+        """End a run whose folder the script has deleted in order to start afresh."""
+        self._folder.mkdir(parents=True, exist_ok=True)
+        self._close()
+        if not segments(self._folder):  # else its last calls have brought the run back
+            (self._folder / layout.MANIFEST).unlink(missing_ok=True)
+            shutil.rmtree(self._folder / layout.PRIVATE, ignore_errors=True)
 
     def logger(self) -> BaseLogger:
         """Return the logger, with its run open in this process or in another."""
@@ -93,16 +113,18 @@ class SharedRun:
 
     def flush(self) -> None:
         """Return when TensorBoard can read what this process holds. The disk is not synced."""
-        if self._session is not None and self._pid == os.getpid():
+        if self._session is not None and self._pid == os.getpid() and not self.is_closed:
             self._session.flush(durable=False)
 
     def leave(self, user: object) -> None:
         """Close the run if `user` is its last writer in this process, and else flush it."""
         with _lock(os.getpid()):
             self._users.discard(user)
-            return self.flush() if self._users else self._close()
+            if not self.is_closed:
+                (self.flush if self._users else self._close)()
 
     def _close(self) -> None:
+        self.is_closed = True
         if _runs.get(self._folder) is self:
             del _runs[self._folder]
         if self._pid == os.getpid():

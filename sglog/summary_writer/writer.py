@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 from sglog.distributed import RankGate, RankGated, multi_process_safe
 from sglog.loggers import BaseLogger
 from sglog.summary_writer import composite
-from sglog.summary_writer.file_writer import FileWriter, whole_step
+from sglog.summary_writer.file_writer import FileWriter, shown, whole_step
 from sglog.summary_writer.location import LoggerFactory, LoggerSpec
 from sglog.values import GlobalStep
 
@@ -418,7 +418,7 @@ class SummaryWriter(RankGated):
             global_step: The step.
             walltime: The time.
         """
-        edit = composite.shown(tag=f"{tag}/text_summary")
+        edit = shown(tag=f"{tag}/text_summary")
         with self._get_file_writer().call("add_text", tag, walltime, edit) as logger:
             logger.add_text(tag, text_string, whole_step(global_step), markdown=True)
 
@@ -476,7 +476,7 @@ class SummaryWriter(RankGated):
         """
         from sglog.values.encoders.torch_numbers import metadata_columns
 
-        edit = composite.shown(hidden=True)  # the note among the texts, and not the projector
+        edit = shown(hidden=True)  # the note among the texts, and not the projector
         with self._get_file_writer().call("add_embedding", tag, None, edit) as logger:
             step, columns = whole_step(global_step), metadata_columns(metadata, metadata_header)
             logger.add_embedding(tag, mat, step, metadata=columns, images=label_img)

@@ -18,8 +18,10 @@ class Outputs:
     """The journal, the event file, the text log, config.json and the saved index of an open run.
 
     `other_logs`, such as console.log, are flushed with them. `restore_folder` makes the folder and
-    its manifest again. With `spares_config`, a config.json of the user's own stays where it is.
-    Only the writer thread may call the methods, except for `sync`.
+    its manifest again. Only the writer thread may call the methods, except for `sync`.
+
+    With `is_users_folder`, as for a `SummaryWriter`, a config.json of the user's own stays where it
+    is, and a deleted folder comes back only when there is more to write.
     """
 
     def __init__(
@@ -30,7 +32,7 @@ class Outputs:
         other_logs: Sequence[AppendFile],
         reporter: ErrorReporter,
         restore_folder: Callable[[], None],
-        spares_config: bool = False,
+        is_users_folder: bool = False,
     ) -> None:
         self.events, self.journal = events, Journal(folder, index.end)
         self.text_log = TextLog(folder)
@@ -43,7 +45,7 @@ class Outputs:
         self.config_changed = bool(index.configs) and written != index.configs
         """Whether the next flush is to write config.json."""
         self._folder, self._index, self._reporter = folder, index, reporter
-        self._restore_folder, self._spares_config = restore_folder, spares_config
+        self._restore_folder, self._is_users_folder = restore_folder, is_users_folder
         # Events come first: after a kill they may be ahead of the journal, but never behind it.
         self._logs: list[AppendFile | RollingLog]
         self._logs = [events, *other_logs, self.journal, self.text_log]
@@ -112,7 +114,7 @@ class Outputs:
         path, configs = self._folder / layout.CONFIG, self._index.configs
         tags = (load_json(path, dict[str, object]) or {}).keys()
         if path.exists() and not (tags and tags <= configs.keys()):
-            if self._spares_config:
+            if self._is_users_folder:
                 self.config_changed = False
                 return
             # Hugging Face's save_pretrained, for one, writes a file of this name.
@@ -128,6 +130,8 @@ class Outputs:
             return
         if not self._was_whole:  # the disk has been full from the start
             return self._restore_folder()
+        if self._is_users_folder and not (self._deleted or self.journal.backlog):
+            return
         self._deleted, index = True, self._index
         self._restore_folder()
         self.config_changed = bool(index.configs)

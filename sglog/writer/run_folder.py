@@ -50,9 +50,9 @@ class OpenRunFolder:
         self._lock = lock
         self._manifest_is_due = False
         self.write_manifest()
-        spares_config = writer_suffix is not None  # a script for torch's writer may read it back
+        is_users_folder = writer_suffix is not None
         outputs = Outputs(
-            folder, self.index, self.events, other_logs, reporter, self._restore, spares_config
+            folder, self.index, self.events, other_logs, reporter, self._restore, is_users_folder
         )
         self.recorder = Recorder(folder, self.index, outputs, retention, reporter)
 
