@@ -14,6 +14,7 @@ def main() -> None:
     import gpu
     import many_tags
     import models
+    import porting
     import reading
     import scale
     import storage
@@ -25,7 +26,7 @@ def main() -> None:
     works += [calls.wandb_scalars, calls.wandb_image, vision.wandb_layers]
     works += [models.checkpoint, models.watch, training.training]
     works += [scale.start, scale.long_run, many_tags.many_tags, scale.uploads, reading.reading]
-    works += [storage.storage]
+    works += [porting.summary_writer, storage.storage]
     works += [gpu.gpu] if torch.cuda.is_available() else []
     by_name = {work.__name__: work for work in works}
 
