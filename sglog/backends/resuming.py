@@ -29,6 +29,8 @@ class ResumingSender(RecordSender[Converter]):
         held_files: Position,
     ) -> None:
         """The two positions are those of the service's cursors."""
+        self.held = held_scalars
+        """How far the service holds the run. That is past this folder's end if it is stale."""
         scalars, files = min(held_scalars, run.launch_start), min(held_files, run.launch_start)
         super().__init__(run, kind_table, held_scalars=scalars, held_files=files)
         self.records = ResumedRecords(run, min(scalars, files), kind_table, self._take)
@@ -84,6 +86,12 @@ class ResumingBackend(Backend, Generic[Sender]):
         self._is_sync = False
         self._probe = AccessProbe()
         self._sender: Sender | None = None
+
+    def __getstate__(self) -> dict[str, Any]:
+        return self.options()  # which has no secret: pickles end up in shared checkpoints
+
+    def __setstate__(self, state: Mapping[str, Any]) -> None:
+        type(self).__init__(self, **state)
 
     def insist(self) -> None:
         self._is_sync = True

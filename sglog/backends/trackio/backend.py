@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -51,11 +50,6 @@ class TrackioBackend(ResumingBackend["TrackioSender"]):
         url = self._url and _without_secrets(self._url)
         return {"server_url": url, "space_id": self._space, "group": self._group}
 
-    __getstate__ = options  # pickles end up in shared checkpoints, so they hold no token either
-
-    def __setstate__(self, state: Mapping[str, Any]) -> None:
-        TrackioBackend.__init__(self, **state)
-
     def check(self) -> None:
         with importing_client("Trackio", "trackio"):
             from sglog.backends.trackio.internals import Store
@@ -81,7 +75,11 @@ class TrackioBackend(ResumingBackend["TrackioSender"]):
         if outage := self._probe.take_outage():
             raise outage
         sender = TrackioSender(self._store, run, allowed_project_name(run.project_name), run_id)
-        if self._is_sync:
+        if (
+            self._sender and self._sender.run is run
+        ):  # after StartOver, it holds part of this launch
+            sender.held_scalars = sender.held
+        elif self._is_sync:
             refuse_stale_folder(sender.held, run)
         sender.start(self._group)
         self._sender = sender

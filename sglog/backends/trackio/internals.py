@@ -21,8 +21,15 @@ from trackio.sqlite_storage import SQLiteStorage
 from sglog._util import LoggerError, atomic, log
 from sglog.format import layout
 
-# The dashboard writes the last four into each row too.
-RESERVED_KEYS = {*utils.RESERVED_KEYS, "run_id", "series_key", "data_type", "x_axis"}
+# The last five are in each row that the dashboard makes.
+_RESERVED_KEYS = {
+    *utils.RESERVED_KEYS,
+    "run_id",
+    "series_key",
+    "data_type",
+    "x_axis",
+    "constructor",
+}
 project_folder = utils.canonical_project_name
 check_artifact_path = cas.validate_logical_path
 space_url = remote_client._space_id_to_url
@@ -31,6 +38,13 @@ _FIND_RUN = (
     "SELECT run_name, config, EXISTS(SELECT 1 FROM metrics WHERE log_id = CAST(x'{}' AS TEXT)) "
     "FROM configs WHERE run_id = CAST(x'{}' AS TEXT)"
 )
+
+
+def series_key(name: str) -> str:
+    """Return the name, or behind two underscores one that Trackio would take for something else."""
+    if name in _RESERVED_KEYS or name.startswith("__") or "\\" in name:  # which is drawn flat
+        return "__" + name.replace("%", "%25").replace("\\", "%5C")
+    return name
 
 
 @functools.cache  # so that it warns once

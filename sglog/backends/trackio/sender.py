@@ -22,7 +22,7 @@ from sglog.backends.remote_cursor import format_cursor, parse_cursor
 from sglog.backends.resuming import ResumingSender
 from sglog.backends.rows import Row, RowBatcher
 from sglog.backends.trackio.artifact import RunArtifact
-from sglog.backends.trackio.internals import RESERVED_KEYS, Store, project_folder
+from sglog.backends.trackio.internals import Store, project_folder, series_key
 from sglog.backends.trackio.kinds import KIND_TABLE, Converter, storable
 from sglog.backends.upload_queue import UploadQueue
 from sglog.format import Position, Record, merged, updated_summary
@@ -39,8 +39,8 @@ class TrackioSender(ResumingSender[Converter]):
         self._store, self._project, self._id = store, project, run_id
         self._row_prefix = f"{run_id}:{run.id}"
         self._name, self._config, self._state = self._find(run)
-        self.held, files = (parse_cursor(self._state[key], run.id) for key in ("rows", "files"))
-        super().__init__(run, KIND_TABLE, self.held, files)
+        rows, files = (parse_cursor(self._state[key], run.id) for key in ("rows", "files"))
+        super().__init__(run, KIND_TABLE, rows, files)
         self.artifact = RunArtifact(store, run, project)
         self._rows, self._media = RowBatcher(run, self._log), UploadQueue(run, lambda *file: None)
         self._started, self._uploads = _iso(origin.started_ms(run.folder) / 1000), 0
@@ -142,9 +142,7 @@ class TrackioSender(ResumingSender[Converter]):
             self.send_numbers()  # for the cursor
 
     def _key(self, record: Record) -> str:
-        """Return a series' key, with two underscores before a reserved name, as Trackio does."""
-        name = record.name
-        key = f"__{name}" if name in RESERVED_KEYS or name.startswith("__") else name
+        key = series_key(record.name)
         if record.axis != DEFAULT_AXIS:  # Trackio calls every axis "step"
             self._state["axes"][key] = record.axis
         return key

@@ -28,7 +28,8 @@ class TestLocal(BackendContract):
 
     def read(self, run, kind, name):
         """A row has one time for all its values, and a server sets its own."""
-        return [(step, None, self.decoded(kind, v)) for step, v in self.held(run).points(name)]
+        key = "__a%5Cb" if name == "a\\b" else name
+        return [(step, None, self.decoded(kind, v)) for step, v in self.held(run).points(key)]
 
     def decoded(self, kind, value):
         if kind == "scalar":
@@ -47,6 +48,13 @@ class TestLocal(BackendContract):
 
     def read_config(self, run):
         return self.held(run).config
+
+    def read_alerts(self, run):
+        levels = {"info": "info", "warn": "warning", "error": "error"}
+        return [(a["title"], a["text"], levels[a["level"]]) for a in self.held(run).alerts]
+
+    def read_summary(self, run):
+        return self.held(run).config["sglog/summary"]
 
     def read_status(self, run):
         return self.held(run).config["sglog/status"]

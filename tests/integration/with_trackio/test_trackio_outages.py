@@ -1,10 +1,15 @@
 """Outages, refusals and kills: nothing is lost, nothing comes twice, and training goes on."""
 
+import contextlib
+import os
 import shutil
+import signal
 import sqlite3
+from pathlib import Path
 
 import numpy as np
 import pytest
+from following import Cluster
 from processes import posix_only, start, wait_for
 from readers import RUN, points
 from trackio_server import Held
@@ -83,6 +88,44 @@ def test_a_row_whose_answer_was_lost_neither_repeats_nor_grows(server, monkeypat
     assert [values for *_, values in Held(server).rows()] == [{"early": 1}, {"late": 2}]
 
 
+def test_a_database_that_goes_back_in_time_is_filled_up_again(local):
+    """As a Space does when it restarts from its last upload."""
+    with sglog.TrackioLogger("restored") as logger:
+        held = Held(local, project="restored")
+        logger.add_scalar("early", 1, 0)
+        wait_for(lambda: logger.flush() or held.points("early"))
+        with (
+            contextlib.closing(
+                sqlite3.connect(Path(os.environ["TRACKIO_DIR"], "restored.db"))
+            ) as db,
+            contextlib.closing(sqlite3.connect(":memory:")) as backup,
+        ):
+            db.backup(backup)
+            logger.add_scalar("late", 2, 0)
+            wait_for(lambda: logger.flush() or held.points("late"))
+            backup.backup(db)
+        logger.add_scalar("last", 3, 1)
+    assert [row for *_, row in held.rows()] == [{"early": 1}, {"late": 2}, {"last": 3}]
+
+
+def test_a_run_that_is_deleted_just_before_a_batch_is_sent_again(server, monkeypatch):
+    send, deletions = ServerStore.log, []
+
+    def delete_first(self, rows):
+        if not deletions and any(row["step"] == 10 for row in rows):
+            deletions.append(held.call("delete_run", run_id=held.id))
+        send(self, rows)
+
+    monkeypatch.setattr(ServerStore, "log", delete_first)
+    with sglog.TrackioLogger() as logger:
+        held = Held(server)
+        log(logger, 0)
+        wait_for(lambda: held.points("image"))
+        log(logger, 1)
+        log(logger, 2)
+    assert deletions == [True] and sorted(held.points("loss")) == CURVE
+
+
 def test_rows_outlive_failing_uploads_and_sync_sends_only_the_files(server, proxy, command):
     with sglog.TrackioLogger() as logger:
         log(logger, 0)
@@ -151,3 +194,23 @@ def test_a_killed_job_is_synced_and_resumed_without_a_duplicate(server, command)
     with sglog.TrackioLogger(resumed=True) as logger:
         logger.add_scalar("a", 0.5, 10**6)
     assert (held.points("a"), held.points("b")) == (points("a"), points("b"))
+
+
+@posix_only
+def test_a_follower_serves_a_job_that_is_cut_off_and_survives_its_own_kill(server, closed_url):
+    Path("runs").mkdir()
+    with Cluster() as cluster:
+        follower = cluster.follower("runs")
+        job = cluster.job("TrackioLogger()", http_proxy=closed_url, no_proxy="", NO_PROXY="")
+        job.do("log(range(10)); logger.add_checkpoint('last', {}); logger.alert('Half')")
+        held = Held(server)
+        wait_for(lambda: len(held.points("x")) == 10 and held.files() and held.alerts, timeout=120)
+        assert held.config["sglog/status"] == "running"
+        cluster.kill(follower)
+        follower = cluster.follower("runs")
+        assert job.end("log(range(10, 20)); logger.add_summary({'best': 1}); logger.close()") == 0
+        follower.wait_for("ended", destination="trackio")
+        follower.stop(signal.SIGTERM)
+    assert held.points("x") == [(step, step) for step in range(20)]
+    assert (held.files(), len(held.alerts)) == (["last.pth"], 1)
+    assert (held.config["sglog/status"], held.config["sglog/summary"]) == ("finished", {"best": 1})

@@ -1,9 +1,11 @@
 """Which run and project a logger writes to, and what arrives there."""
 
+import contextlib
 import math
 import os
 import pickle
 import shutil
+import sqlite3
 from datetime import datetime
 from pathlib import Path
 
@@ -65,7 +67,7 @@ def test_reserved_names_and_awkward_values_arrive(place):
     like_an_upload = {"path": "mine", "meta": {"_type": "gradio.FileData"}}
     config = {"_Group": 1, "sglog/status": 2, "seed": 2**70, "data": like_an_upload}
     with sglog.TrackioLogger(strict=True) as logger:
-        logger.log({"step": 1, "__step": 2, "run_id": 3}, 5)
+        logger.log({"step": 1, "__step": 2, "run_id": 3, "a\\b": 4, "a%5Cb": 6}, 5)
         logger.add_config("hyper", config)
         logger.add_table("table", {"path": ["mine"], "meta": ["x"], "n": [-(2**70)]}, 5)
     held = Held(place)
@@ -73,6 +75,7 @@ def test_reserved_names_and_awkward_values_arrive(place):
         key: value for row in held.call("get_logs", run_id=held.id) for key, value in row.items()
     }
     assert [logged[key] for key in ("step", "__step", "____step", "__run_id")] == [5, 1, 2, 3]
+    assert (logged["__a%5Cb"], logged["a%5Cb"]) == (4, 6)
     assert logged["table"]["_value"] == [{"path": "mine", "meta": "x", "n": str(-(2**70))}]
     kept = ("config/_Group", "_Group", "config/sglog/status", "sglog/status", "seed", "data")
     assert [held.config[key] for key in kept] == [
@@ -141,6 +144,32 @@ def test_any_project_name_works(name, local, warnings):
         [] if project == "mymodelé" else [True]
     )
     assert (project == "mymodelé") == name.startswith("../")
+
+
+def test_a_project_without_run_ids_is_named(place):
+    folder = Path(place.call("get_settings")["media_dir"]).parent
+    folder.mkdir(parents=True, exist_ok=True)
+    with contextlib.closing(sqlite3.connect(folder / "old.db")) as db:
+        db.execute("CREATE TABLE metrics (timestamp, run_name, step, metrics, log_id)")
+        db.execute("CREATE TABLE configs (run_name, config, created_at)")
+    try:
+        with pytest.raises(sglog.LoggerError, match="Choose another project_name"):
+            sglog.TrackioLogger("old")
+    finally:
+        (folder / "old.db").rename(folder / "old.gone")
+
+
+def test_a_fork_is_a_run_of_its_own(local, command):
+    with sglog.TrackioLogger() as logger:
+        logger.add_scalar("loss", 0, 0)
+        logger.add_checkpoint("best", {}, 0)
+        logger.add_scalar("loss", 1, 1)
+    command("fork", RUN, "runs/child", "--at", "best")
+    with sglog.TrackioLogger(experiment_name="child", resumed=True) as logger:
+        logger.add_scalar("loss", 2, 1)
+    assert Held(local).points("loss") == [(0, 0), (1, 1)]
+    child = Held(local, "runs/child")
+    assert (child.points("loss"), child.files()) == ([(0, 0), (1, 2)], ["best.pth"])
 
 
 def test_a_renamed_run_goes_on_and_a_deleted_one_is_sent_again(server):
