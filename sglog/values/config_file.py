@@ -14,6 +14,7 @@ from sglog._util import describe_value
 
 # YAML 1.1 wants a dot and a signed exponent, and would read `3e-4` as text.
 _FLOAT = re.compile(r"[-+]?[0-9]+(\.[0-9]*)?[eE][-+]?[0-9]+$")
+_ODD_SPACE = re.compile(r"[^\S\x00-\x7f]")
 
 
 def read_config_file(
@@ -32,6 +33,7 @@ def read_config_file(
     file = Path(path).expanduser()
     data = file.read_bytes()
     is_utf16 = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+    text = ""
     try:
         text = data.decode("utf-16" if is_utf16 else "utf-8-sig")
         if file.suffix.lower() == ".json":
@@ -39,12 +41,22 @@ def read_config_file(
         else:
             config = _parse_yaml(text, text_keys)
     except (ValueError, RecursionError, yaml.YAMLError) as error:
-        raise ValueError(f"{file} cannot be read: {' '.join(str(error).split())}") from None
+        cause = " ".join(str(error).replace(' in "<unicode string>",', " at").split())
+        raise ValueError(f"{file} cannot be read: {cause}{_odd_space_hint(text)}") from None
     if not isinstance(config, dict):
         raise ValueError(
             f"{file}: expected settings such as 'logger: wandb', got {describe_value(config)}"
+            + _odd_space_hint(text)
         )
     return config
+
+
+def _odd_space_hint(text: str) -> str:
+    """Point out a space that parsers take for a letter. Text pasted from a web page has those."""
+    if (found := _ODD_SPACE.search(text)) is None:
+        return ""
+    line = text.count("\n", 0, found.start()) + 1
+    return f". Line {line} has the character U+{ord(found[0]):04X}: type a plain space for it"
 
 
 def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:

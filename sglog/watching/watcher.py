@@ -57,6 +57,12 @@ class Watcher:
         With `idx`, the prefixes count up from `graph_<idx>/`. With `graph`, each model's graph is
         logged too. Watching a model again replaces its settings.
         """
+        if isinstance(criterion, str | int):  # as in `watch(model, "all")`
+            message = (
+                f"watch got {criterion!r} for its second argument, the criterion, and ignores it. "
+                "Pass it as log= or log_freq=."
+            )
+            self._reporter.warn("criterion", message)
         prefixes = []
         for number, model in enumerate(models):
             earlier = self._find(model)

@@ -10,6 +10,7 @@ from sglog._util.secrets import masking
 from sglog.values.config_fields import Fields, config_fields, fields_of, looks_like_config
 from sglog.values.config_file import read_config_file
 from sglog.values.descriptions import describe_object, qualified_name
+from sglog.values.foreign import is_instance
 from sglog.values.json_converter import JsonConverter
 from sglog.values.payload import Encoded
 
@@ -48,6 +49,13 @@ def _file_fields(path: str | os.PathLike[str]) -> Fields | None:
     return fields
 
 
+def _is_named_series(value: Any) -> bool:
+    """Return whether `value` is a small pandas Series with a name for each item, as for classes."""
+    if not is_instance(value, "pandas", "Series") or len(value) > _MAX_VALUES_AN_OBJECT:
+        return False
+    return bool(value.index.inferred_type == "string" and value.index.is_unique)
+
+
 class _ConfigConverter(JsonConverter):
     """Also takes the fields of the config objects within `root`, and masks what a repr shows."""
 
@@ -56,12 +64,14 @@ class _ConfigConverter(JsonConverter):
         self._root = root
 
     def _convert_container(self, value: Any) -> Any:
-        is_ancestor = value is self._root or id(value) in self._parents
+        is_ancestor = (value is self._root and bool(self._parents)) or id(value) in self._parents
         if is_ancestor and not isinstance(value, dict | list):  # as in `cfg.model.parent = cfg`
             return qualified_name(value if isinstance(value, type) else type(value))
         return super()._convert_container(value)
 
     def _fields_of(self, value: object) -> Fields | None:
+        if _is_named_series(value):
+            return config_fields(value)
         return None if fields_of(value) is None else config_fields(value)
 
     def _convert_object(self, value: object) -> Any:

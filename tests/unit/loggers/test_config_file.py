@@ -32,6 +32,8 @@ from small_runs import from_file
         ("close_timeout: 1 min", "close_timeout: expected a number"),
         ("logger: [wandb", "logger.yaml cannot be read"),
         ("", "expected settings"),
+        ("resumed: true\nlogger:\u00a0wandb\nstrict: true", r"at line 2.*Line 2 has .* U\+00A0"),
+        ("logger:\u3000wandb", r"expected settings.*Line 1 has .* U\+3000"),
     ],
 )
 def test_a_wrong_config_names_its_cause_and_touches_nothing(config, message):

@@ -41,6 +41,20 @@ def test_a_whole_recipe(load, warnings):
     assert warnings() == []
 
 
+def test_a_recipe_whose_other_files_are_not_read_says_so(warnings):
+    recipe = {
+        "defaults": [{"training_hyperparams": "cifar10_resnet_train_params"}, "_self_"],
+        "arch_params": {"depth": 18},
+        "dataset_name": "???",
+        "experiment_name": "resnet${arch_params.depth}",
+        "project_name": "${dataset_name}",
+    }
+    with sglog.create_logger(recipe) as logger:
+        assert logger.experiment_name == "resnet18"
+    unread, unfilled = warnings()
+    assert "compose the recipe with Hydra" in unread and "${dataset_name}" in unfilled
+
+
 @pytest.mark.parametrize(
     "keys",
     [

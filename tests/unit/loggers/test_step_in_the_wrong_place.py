@@ -72,3 +72,10 @@ def test_a_step_for_an_unread_data_format_warns_once(logger, warnings, method, v
         getattr(logger, method)("x", value, step)
     (warning,) = warnings()
     assert f"{method}('x')" in warning and "global_step=" in warning
+
+
+@pytest.mark.parametrize("setting", ["all", 100])
+def test_a_setting_of_watch_in_the_place_of_the_criterion_warns(logger, warnings, setting):
+    logger.watch(torch.nn.Linear(2, 1), setting)
+    (warning,) = warnings()
+    assert repr(setting) in warning and "log= or log_freq=" in warning

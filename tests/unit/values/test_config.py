@@ -2,6 +2,7 @@
 
 import argparse
 import collections
+import configparser
 import dataclasses
 import datetime
 import decimal
@@ -164,6 +165,21 @@ def test_a_container_gives_its_fields_at_any_depth(name):
 )
 def test_what_is_a_config_only_when_it_is_given_as_one(config):
     assert stored(config) == FIELDS
+
+
+@pytest.mark.parametrize(
+    "kind", [types.MappingProxyType, collections.ChainMap, collections.UserDict, pd.Series]
+)
+def test_a_mapping_that_is_no_dict(logger, kind):
+    logger.add_config("x", kind({"lr": 0.5, "weights": kind({"cat": 1, "dog": 2})}))
+    assert last_value(logger) == {"lr": 0.5, "weights": {"cat": 1, "dog": 2}}
+
+
+def test_an_ini_file(logger):
+    parser = configparser.ConfigParser()
+    parser.read_string("[train]\nlr = 0.1")
+    logger.add_config("x", parser)
+    assert last_value(logger) == {"DEFAULT": {}, "train": {"lr": "0.1"}}
 
 
 def test_a_config_reaches_the_run(logger):
