@@ -42,8 +42,8 @@ _FIND_RUN = (
 
 def series_key(name: str) -> str:
     """Return the name, or behind two underscores one that Trackio would take for something else."""
-    if name in _RESERVED_KEYS or name.startswith("__") or "\\" in name:  # which is drawn flat
-        return "__" + name.replace("%", "%25").replace("\\", "%5C")
+    if name in _RESERVED_KEYS or re.search(r"^__|[\\\n\r]", name):  # charts fail on these three
+        return "__" + re.sub(r"[%\\\n\r]", lambda match: f"%{ord(match[0]):02X}", name)
     return name
 
 

@@ -28,7 +28,7 @@ class TestLocal(BackendContract):
 
     def read(self, run, kind, name):
         """A row has one time for all its values, and a server sets its own."""
-        key = "__a%5Cb" if name == "a\\b" else name
+        key = {"a\\b": "__a%5Cb", "a\nb": "__a%0Ab"}.get(name, name)
         return [(step, None, self.decoded(kind, v)) for step, v in self.held(run).points(key)]
 
     def decoded(self, kind, value):
