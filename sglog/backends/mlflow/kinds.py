@@ -14,7 +14,7 @@ from pathlib import Path
 
 from sglog.backends.mlflow import limits, names
 from sglog.backends.sender import Route
-from sglog.format import Record, extra_files, layout, preferring_mp4, read_data
+from sglog.format import Alert, Record, extra_files, layout, preferring_mp4, read_data
 
 _TABLES_TAG = "mlflow.loggedArtifacts"
 _THUMBNAIL = (256, 256)
@@ -55,6 +55,15 @@ def _file(record: Record) -> Path:
 def _text(record: Record) -> ArtifactFiles:
     suffix = "html" if record.meta.get("html") else "md" if record.meta.get("markdown") else "txt"
     return {f"{_stem(record)}.{suffix}": record.value.encode()}
+
+
+def _alert(record: Record) -> ArtifactFiles:
+    return {f"{_stem(record)}.txt": str(Alert.of(record)).encode()}
+
+
+def _alert_tags(record: Record, held: Mapping[str, str]) -> dict[str, str]:
+    """MLflow has no alerts. A tag shows the latest in the table of runs, and in searches."""
+    return {"sglog.alert": str(Alert.of(record)).partition("\n")[0]}
 
 
 def _unchanged_file(record: Record) -> ArtifactFiles:
@@ -182,6 +191,8 @@ KIND_TABLE: Mapping[str, Route | AsArtifacts] = {
     "mesh": AsArtifacts(_unchanged_file),
     "plotly": AsArtifacts(_unchanged_file),
     "chart": AsArtifacts(_wandb_chart, tags=_chart_tags),
+    "alert": AsArtifacts(_alert, tags=_alert_tags),
+    "summary": Route.SUMMARY,
     "checkpoint": Route.CHECKPOINT,
     "file": Route.FILE,
     "removal": Route.IGNORE,  # MLflow keeps a file that retention has deleted from the run folder

@@ -35,18 +35,18 @@ class MetricBatcher:
 
     def add(self, name: str, value: float, record: Record) -> None:
         """Add a point to the series `name`, at the step and time of `record`."""
-        key, weight = self._keys.get(name) or self._choose_key(name, record.axis)
+        key, weight = self._keys.get(name) or self._choose_key(name, record)
         metric = Metric(key, value, kinds.milliseconds(record.time), record.step)
         self._batch.append((record.position, metric))
         self._bytes += weight
 
-    def _choose_key(self, name: str, axis: str) -> tuple[str, int]:
+    def _choose_key(self, name: str, record: Record) -> tuple[str, int]:
         """Choose a key. MLflow has one nameless axis and few characters, so tags say the rest."""
         key = names.key(name)
         if key != name:
             self._new_tags[names.tag_key("name", key)] = name
-        if axis != DEFAULT_AXIS:
-            self._new_tags[names.tag_key("axis", key)] = axis
+        if record.axis != DEFAULT_AXIS and record.kind != "summary":
+            self._new_tags[names.tag_key("axis", key)] = record.axis
         self._keys[name] = key, len(json.dumps(key)) + _BYTES_BESIDE_KEY
         return self._keys[name]
 

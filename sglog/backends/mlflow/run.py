@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 import math
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 from mlflow.entities import Param, RunStatus, RunTag
@@ -70,6 +70,11 @@ class MLflowRunWriter:
         """Send tags, each cut to MLflow's limit, in as many batches as they need."""
         fitted = {key: limits.fitted(text, limits.MAX_TAG_VALUE) for key, text in tags.items()}
         self._log_pairs("tags", RunTag, fitted)
+
+    def delete_tags(self, keys: Iterable[str]) -> None:
+        """Delete those of these tags that the run has."""
+        for key in self.data().tags.keys() & keys:
+            self._store.delete_tag(self.id, key)
 
     def _log_pairs(self, kind: str, entity: type, pairs: Mapping[str, str]) -> None:
         for batch in _batches(pairs):

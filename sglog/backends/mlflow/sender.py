@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import dataclasses
 import json
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 from sglog.backends.base import RunInfo
-from sglog.backends.mlflow import cursors, params
+from sglog.backends.mlflow import cursors, names, params
 from sglog.backends.mlflow.artifacts import Artifacts
 from sglog.backends.mlflow.files import ArtifactQueue
 from sglog.backends.mlflow.kinds import KIND_TABLE, AsArtifacts
@@ -15,7 +16,7 @@ from sglog.backends.mlflow.metrics import MetricBatcher
 from sglog.backends.mlflow.run import MLflowRunWriter
 from sglog.backends.remote_cursor import ResumedRecords, format_cursor
 from sglog.backends.sender import RecordSender
-from sglog.format import Record, layout
+from sglog.format import Record, is_number, layout, summary_numbers, summary_values
 
 
 class MLflowSender(RecordSender[AsArtifacts]):
@@ -35,6 +36,8 @@ class MLflowSender(RecordSender[AsArtifacts]):
         self._metrics = MetricBatcher(writer, run.id)
         self._files = ArtifactQueue(writer, artifacts, run)
         self._params_are_due = self._config_file_is_due = bool(self.configs)
+        self._summary_tags: dict[str, str | None] = {}  # None for one that must not be there
+        self._summary_time = 0.0
 
     def progress(self) -> object:
         """Return a value that changes whenever the sending gets further."""
@@ -61,6 +64,20 @@ class MLflowSender(RecordSender[AsArtifacts]):
         if record.position > self.held_files:
             self._files.add_artifacts(record, converter)
 
+    def add_summary(self, record: Record) -> None:
+        """Numbers become metrics, whose last value the table of runs shows, and the rest tags."""
+        if record.position > self.held_scalars:
+            # The last value is that of the highest step, then of the latest millisecond. A count
+            # would not do for a step: it goes back with the records of a lost machine.
+            self._summary_time = max(record.time, self._summary_time + 0.002)
+            place = dataclasses.replace(record, step=0, time=self._summary_time)
+            for name, number in summary_numbers(record).items():
+                self._metrics.add(name, number, place)
+            for key, value in summary_values(record.value).items():
+                text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+                has_tag = value is not None and not is_number(value)
+                self._summary_tags[names.tag_key("summary", key)] = text if has_tag else None
+
     def add_file(self, name: str, record: Record) -> None:
         self._files.add_file(name)
 
@@ -83,6 +100,10 @@ class MLflowSender(RecordSender[AsArtifacts]):
         self.flush()
 
     def _send_metrics(self) -> None:
+        if tags := self._summary_tags:  # before the cursor that covers them
+            self._writer.set_tags({key: text for key, text in tags.items() if text is not None})
+            self._writer.delete_tags(key for key, text in tags.items() if text is None)
+            self._summary_tags = {}
         self._metrics.send({} if self._files.is_pending else self._files_cursor())
         if self._params_are_due:
             params.send(self._writer, self.configs)

@@ -29,6 +29,7 @@ _LOG_BATCH = f"{_API}/runs/log-batch"
 _ENDPOINTS = {
     "CreateExperiment": ("POST", "experiments/create"),
     "CreateRun": ("POST", "runs/create"),
+    "DeleteTag": ("POST", "runs/delete-tag"),
     "GetExperiment": ("GET", "experiments/get"),
     "GetExperimentByName": ("GET", "experiments/get-by-name"),
     "GetRun": ("GET", "runs/get"),

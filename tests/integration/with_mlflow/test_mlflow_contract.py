@@ -47,6 +47,17 @@ class TestServer(BackendContract):
         held = self.held(run)
         return {key: held.tags.get(f"sglog.current.{key}", v) for key, v in held.params.items()}
 
+    def read_alerts(self, run):
+        held = self.held(run)
+        for path in held.names("media/alert"):
+            level, title, text = re.split(": |\n", held.read(path).decode(), maxsplit=2)
+            yield title, text, level.lower()
+
+    def read_summary(self, run):
+        held = self.held(run)
+        latest = self.client.get_run(held.info.run_id).data.metrics
+        return {**latest, "note": held.tags["sglog.summary.note"]}
+
     def read_status(self, run):
         statuses = {"FINISHED": "finished", "FAILED": "failed", "KILLED": "interrupted"}
         return statuses[self.held(run).info.status]
