@@ -5,13 +5,14 @@ from __future__ import annotations
 import argparse
 import collections
 import dataclasses
+import time
 from collections.abc import Container
 from pathlib import Path
 from typing import Any
 
 from sglog._util import sync_command
 from sglog.cli import output, overview, tag_filter
-from sglog.format import Parent
+from sglog.format import Alert, Parent
 from sglog.reading import read_run
 from sglog.reading.run import Run
 from sglog.sync import unsynced
@@ -19,6 +20,7 @@ from sglog.sync import unsynced
 SUMMARY = "show a run's config, last and best values, checkpoints, and what is not yet synced"
 _POINTS = ("last", "min", "max")
 _SETTING_LENGTH, _MEDIA_LINES = 200, 20
+_ALERTS, _ALERT_LINES = 10, 40
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -60,6 +62,8 @@ def _report(shown: Run, names: list[str]) -> dict[str, Any]:
         "parent": parent.to_json() if (parent := _parent(shown)) else None,
         "last_steps": shown.last_steps,
         "config": shown.config,
+        "summary": shown.summary,
+        "alerts": [dataclasses.asdict(alert) for alert in shown.alerts],
         "scalars": scalars,
         "media": media,
         "checkpoints": [dataclasses.asdict(item) for item in shown.checkpoints.values()],
@@ -80,7 +84,9 @@ def _print(shown: Run, report: dict[str, Any], folds: bool) -> None:
         [key, output.shortened(overview.setting_text(value), _SETTING_LENGTH)]
         for key, value in overview.settings(shown).items()
     ]
+    _print_alerts(shown.alerts)
     _section("Config", settings)
+    _section("Summary", [[key, _result(value)] for key, value in shown.summary.items()])
     _print_scalars(report["scalars"])
     _print_media(report["media"], folds)
     _section("Checkpoints", list(map(_checkpoint_row, report["checkpoints"])), right={1})
@@ -91,6 +97,27 @@ def _print(shown: Run, report: dict[str, Any], folds: bool) -> None:
     )
     if any(pending.values()) and shown.status != "running":
         print(output.printable(f"  To send it: {sync_command(Path(shown.location))}"))
+
+
+def _result(value: object) -> str:
+    text = output.number(value) if isinstance(value, float) else overview.setting_text(value)
+    return output.shortened(text, _SETTING_LENGTH)
+
+
+def _print_alerts(alerts: list[Alert]) -> None:
+    """Print the latest alerts. A long text keeps its start and its end, as a traceback needs."""
+    if alerts:
+        print("\nAlerts")
+    if len(alerts) > _ALERTS:
+        print(f"  ({len(alerts) - _ALERTS} earlier ones; --json has all)")
+    for alert in alerts[-_ALERTS:]:
+        when = time.strftime("%Y-%m-%d %H:%M:%S", time.localtime(alert.time))
+        print(output.printable(f"  {when}  {alert.level}: {alert.title}"))
+        lines, half = alert.text.splitlines(), _ALERT_LINES // 2
+        if len(lines) > _ALERT_LINES:
+            lines[half:-half] = [f"({len(lines) - _ALERT_LINES} more lines; --json has all)"]
+        for line in lines:
+            print(f"      {output.printable(line.expandtabs())}".rstrip())
 
 
 def _print_scalars(scalars: dict[str, Any]) -> None:

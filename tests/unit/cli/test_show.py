@@ -70,3 +70,19 @@ def test_show_with_a_damaged_manifest(command):
     assert (report["status"], report["unsynced"]) == ("unknown", None)
     assert report["scalars"]["valid/accuracy"]["last"] == {"step": 0, "value": 0.5}
     assert "run.json is missing or damaged" in printed.err
+
+
+def test_show_has_the_alerts_and_the_summary(command):
+    with sglog.TensorBoardLogger() as logger:
+        for number in range(11):
+            logger.alert(f"number {number}.")
+        logger.alert("\x1b[2Jlast", "\n".join(f"line {n}\x07" for n in range(50)), "error")
+        logger.add_summary({"accuracy": 1 / 3, "note": "fine", "loss": float("nan")})
+    printed = command("show", "runs/experiment").out
+    assert "(2 earlier ones" in printed and "number 1." not in printed and "number 2." in printed
+    assert "error: \\x1b[2Jlast\n      line 0\\x07\n" in printed and "\x1b" not in printed
+    assert "(10 more lines" in printed and "line 49" in printed
+    assert ["accuracy", "0.33333"] in cells(printed) and ["note", "fine"] in cells(printed)
+    report = strict_json(command("show", "runs/experiment", "--json").out)
+    assert report["summary"] == {"accuracy": 1 / 3, "note": "fine", "loss": "NaN"}
+    assert (len(report["alerts"]), report["alerts"][-1]["level"]) == (12, "error")
