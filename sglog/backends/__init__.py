@@ -10,6 +10,8 @@ A service's folder builds on these modules, and holds only what is particular to
 - `upload_queue`: holds files and media back until the numbers have been sent.
 - `client_process`: runs a client that patches other libraries in a process of its own.
 - `web_page`: gives the link that a notebook shows.
+
+`webhook` is the backend behind the option `alert_webhook`.
 """
 
 from sglog.backends.base import Backend, BusyError, IncompleteRunError, RunInfo, StartOver

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import abc
+import math
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -98,6 +99,8 @@ class Backend(abc.ABC):
 
     flush_waits_for_network = False
     """Whether `flush` is slow. Otherwise the logger's `flush()` waits up to 0.5 s for it."""
+
+    _longest_stall_at_close = math.inf
 
     @property
     def name(self) -> str:

@@ -31,7 +31,8 @@ class Retention:
             return cls()
 
     @property
-    def _keeps_all(self) -> bool:
+    def keeps_all(self) -> bool:
+        """Whether no checkpoint is ever deleted."""
         return self.keep_last is None and self.keep_best is None
 
     def score(self, scalars: Mapping[str, float]) -> dict[str, Any]:
@@ -39,15 +40,23 @@ class Retention:
 
         It includes these options, so that a later `sglog sync` can apply them to storage.
         """
-        meta: dict[str, Any] = {} if self._keeps_all else {"retention": dataclasses.asdict(self)}
+        meta: dict[str, Any] = {} if self.keeps_all else {"retention": dataclasses.asdict(self)}
         if self.best_metric is not None:
             score = json_number(scalars.get(self.best_metric, math.nan))
             meta.update(metric=self.best_metric, score=score)
         return meta
 
-    def surplus(self, checkpoints: Mapping[str, Meta], exists: Callable[[str], bool]) -> list[str]:
-        """Return the names to delete, given the meta of all checkpoints in the order of saving."""
-        if self._keeps_all:
+    def surplus(
+        self,
+        checkpoints: Mapping[str, Meta],
+        exists: Callable[[str], bool],
+        protected: Collection[str] = (),
+    ) -> list[str]:
+        """Return the names to delete, given the meta of all checkpoints in the order of saving.
+
+        The `protected` ones stay too: each is the last from before a curve became non-finite.
+        """
+        if self.keeps_all:
             return []
         # One that has vanished must not hold a place.
         numbered = {n: meta for n, meta in checkpoints.items() if meta["numbered"] and exists(n)}
@@ -57,7 +66,7 @@ class Retention:
             if not best and not kept:  # a misspelt metric must not cost every checkpoint
                 return []
             kept.update(best, numbered.keys() - self._scores(numbered).keys())
-        return [name for name in numbered if name not in kept]
+        return [name for name in numbered if name not in kept and name not in protected]
 
     def best(self, checkpoints: Mapping[str, Meta]) -> list[str]:
         """Return the names that `keep_best` keeps. On a tie, the earlier save is the better."""

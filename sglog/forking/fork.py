@@ -17,6 +17,7 @@ from sglog.forking.history import HistoryCopier
 from sglog.forking.lineage import Lineage
 from sglog.format import (
     FILE_KINDS,
+    Index,
     Manifest,
     Parent,
     Record,
@@ -79,7 +80,7 @@ def fork_run(location: str, folder: Path, at: str | None = None) -> Fork:
         lineage = Lineage(read_records, _resume_times(parent), point or None)
         in_order = sorted(inherited, key=lambda record: record.position)
         records = heapq.merge(lineage, in_order, key=lambda record: record.position)
-        count = HistoryCopier(source, staging).copy(records)
+        count = HistoryCopier(source, staging).copy(records, Index.load(parents_journal).best)
 
         origin = Parent(id=parent.id, location=source.url, checkpoint=name)
         manifest = _new_manifest(parent, origin, folder.name)

@@ -2,12 +2,23 @@
 
 from __future__ import annotations
 
+import collections
 import itertools
+import time
 from collections.abc import Iterable
 from pathlib import Path
 
 from sglog._util import log, write_json
-from sglog.format import FILE_KINDS, Index, Journal, Record, all_files, layout
+from sglog.format import (
+    FILE_KINDS,
+    SUMMARY_TAG,
+    BestSearch,
+    Index,
+    Journal,
+    Record,
+    all_files,
+    layout,
+)
 from sglog.reading.source import Source
 from sglog.writer import EventFile
 
@@ -25,10 +36,11 @@ class HistoryCopier:
         self._journal = Journal(folder, self._index.end)
         self._events = EventFile(folder, self._index)
 
-    def copy(self, records: Iterable[Record]) -> int:
+    def copy(self, records: Iterable[Record], best: tuple[str, str] | None) -> int:
         """Write the records and close the files. Returns how many were written.
 
         One whose media file the source lacks is left out, with one warning for all of them.
+        `best` is the metric and the mode by which the summary's "best/" keys are chosen anew.
         """
         remaining, written, lost = iter(records), 0, 0
         try:
@@ -36,6 +48,8 @@ class HistoryCopier:
                 whole = self._fetch_media(batch)
                 self._write(whole)
                 written, lost = written + len(whole), lost + len(batch) - len(whole)
+            if best:
+                self._update_best(*best)
             self._finish()
         finally:
             self._events.close()
@@ -66,6 +80,17 @@ class HistoryCopier:
                 self._events.write(record, record.path.read_bytes() if record.path else None)
         self._events.flush()
         self._journal.flush()
+
+    def _update_best(self, metric: str, mode: str) -> None:
+        """The parent's best step can be behind the fork point, or among the points left out."""
+        search = BestSearch(metric, mode)
+        collections.deque(search.read_on(self._folder), maxlen=0)
+        if update := search.update(self._index):
+            place = self._index.place("summary", SUMMARY_TAG, None, None)
+            meta = {**update.meta, **self._index.summary_meta(update.value)}
+            self._write(
+                [Record("summary", SUMMARY_TAG, *place, time.time(), update.value, None, meta)]
+            )
 
     def _finish(self) -> None:
         self._events.start()

@@ -7,6 +7,7 @@ launch is one process's time with a run, which has several if it was resumed.
 from sglog.format import journal, layout
 from sglog.format.alerts import ALERTS_TAG, Alert
 from sglog.format.append_file import AppendFile
+from sglog.format.best import BestSearch
 from sglog.format.configs import Configs, leaves, merged
 from sglog.format.heartbeat import BEAT_SECONDS, SHORTEST_SILENCE_SECONDS, Beat, HeartbeatWatch
 from sglog.format.index import Index, IndexSummary, SeriesState, as_added, is_save
@@ -33,6 +34,7 @@ from sglog.format.manifest import (
     SyncSettings,
     new_run_id,
 )
+from sglog.format.non_finite import Onset
 from sglog.format.previous import move_into, new_previous_folder, unnamed_label
 from sglog.format.recency import is_written_since
 from sglog.format.records import (
@@ -48,7 +50,6 @@ from sglog.format.rolling import RollingLog
 from sglog.format.scanner import scan, segments
 from sglog.format.summary import (
     SUMMARY_TAG,
-    cleared_numbers,
     is_number,
     summary_numbers,
     summary_values,
@@ -68,6 +69,7 @@ __all__ = [
     "Alert",
     "AppendFile",
     "Beat",
+    "BestSearch",
     "Configs",
     "DamagedManifestError",
     "FolderBusyError",
@@ -78,6 +80,7 @@ __all__ = [
     "Journal",
     "Launch",
     "Manifest",
+    "Onset",
     "Parent",
     "Position",
     "Record",
@@ -90,7 +93,6 @@ __all__ = [
     "SyncSettings",
     "all_files",
     "as_added",
-    "cleared_numbers",
     "curve_points",
     "data_file",
     "extra_files",

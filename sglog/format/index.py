@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import contextlib
 import itertools
+import math
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import asdict, dataclass, field
@@ -20,6 +21,7 @@ from sglog._util import json_number, load_json, write_json
 from sglog.format import journal, layout
 from sglog.format.alerts import Alert
 from sglog.format.kinds import FILE_KINDS, KINDS
+from sglog.format.non_finite import NonFiniteCurves, Onset
 from sglog.format.records import (
     CACHED_COLUMNS,
     Position,
@@ -28,7 +30,7 @@ from sglog.format.records import (
     ScalarPoint,
     ScalarRow,
 )
-from sglog.format.summary import updated_summary
+from sglog.format.summary import cleared_numbers, updated_summary
 from sglog.values import DEFAULT_AXIS, ScalarCall
 
 _INDEXED_ALERTS = 100
@@ -77,6 +79,8 @@ class IndexSummary:
     summary: dict[str, Any] | None = None
     """None if an earlier release saved the index, and so left out any alerts and summary."""
     summary_count: int = 0
+    best: tuple[str, str] | None = None
+    non_finite: NonFiniteCurves = field(default_factory=NonFiniteCurves)
     series: list[tuple[str, str, str, str, int]]
     """The kind, tag, axis, name and last step of each. A tag's latest axis follows its others."""
 
@@ -176,6 +180,10 @@ class Index:
     """The run's summary, with its values as the records have them."""
     summary_count: int = 0
     """How many records have changed the summary."""
+    best: tuple[str, str] | None = None
+    """The `best_metric` and `best_mode` by which the summary's "best/" keys were chosen."""
+    non_finite: NonFiniteCurves = field(default_factory=NonFiniteCurves)
+    _onsets: dict[str, Onset] = field(default_factory=dict, compare=False)
     _series: dict[tuple[str, str, str], SeriesState] = field(default_factory=dict)
     _latest: dict[str, dict[str, SeriesState]] = field(default_factory=lambda: defaultdict(dict))
     """By kind and tag: the series on the axis that the tag was last on."""
@@ -243,6 +251,7 @@ class Index:
     def add_numbers(self, numbers: Iterable[ScalarCall]) -> list[ScalarPoint]:
         """Give each scalar its name, axis and step, and add it: a fast `place` and `apply`."""
         points, latest, scalars = [], self._latest["scalar"], self.scalars
+        non_finite = self.non_finite.current
         for tag, value, axis, step, time in numbers:
             series = latest.get(tag)
             if series is None or (axis is not None and axis != series.axis):
@@ -253,6 +262,8 @@ class Index:
             elif step < series.step:
                 self._on_step_back(tag, series, step)
             series.step = step
+            if value - value or tag in non_finite:  # the difference is 0 unless it is NaN
+                self._check_finite(Onset(tag, series.axis, step, value, time))
             scalars[tag] = value
             points.append((tag, series.name, series.axis, step, time, value))
         return points
@@ -264,7 +275,9 @@ class Index:
         if (known := self._columns.get((tags, axis))) is None:
             if len(self._columns) >= CACHED_COLUMNS:
                 self._columns.clear()
-            points = self.add_numbers((tag, 0.0, axis, step, time) for tag in tags)
+            points = self.add_numbers(
+                (tag, value, axis, step, time) for tag, value in zip(tags, values, strict=True)
+            )
             columns = ScalarColumns(tags, tuple(point[1] for point in points), axis)
             known = columns, {tag: self._latest["scalar"][tag] for tag in tags}
             self._columns[tags, axis] = known
@@ -274,8 +287,22 @@ class Index:
                 self._on_step_back(tag, series, step)
             series.step = step
         self._latest["scalar"].update(series_by_tag)
+        if (non_finite := self.non_finite.current) or not math.isfinite(sum(values)):
+            for tag, value in zip(tags, values, strict=True):
+                if value - value or tag in non_finite:
+                    self._check_finite(Onset(tag, axis, step, value, time))
         self.scalars.update(zip(tags, values, strict=True))
         return ScalarRow(columns, step, time, values)
+
+    def _check_finite(self, point: Onset) -> None:
+        """Take a point that is not finite, or whose curve was not, before `scalars` has it."""
+        if self.non_finite.add_point(point, self.scalars.get(point.tag)):
+            self._onsets.setdefault(point.tag, point)
+
+    def take_onsets(self) -> list[Onset]:
+        """Return the first onset of each curve that has become non-finite since the last call."""
+        onsets, self._onsets = self._onsets, {}
+        return list(onsets.values())
 
     def shared_next_step(self, tags: Iterable[str]) -> tuple[str, int] | None:
         """Return the axis and step that all these scalars would get by default, if they agree."""
@@ -296,10 +323,12 @@ class Index:
         names = itertools.chain([qualified], numbered)
         return next(name for name in names if self._names.isdisjoint(_curves(kind, name)))
 
-    def summary_names(self, keys: Iterable[str]) -> dict[str, str]:
-        """Return another name for each key of a summary that is the name of a series."""
-        taken = (key for key in keys if key in self._names)
-        return {key: self._free_name("summary", key, DEFAULT_AXIS, True) for key in taken}
+    def summary_meta(self, changes: Mapping[str, Any]) -> dict[str, Any]:
+        """Return the meta by which `summary_numbers` tells what these changes mean for curves."""
+        taken = (key for key in changes if key in self._names)
+        names = {key: self._free_name("summary", key, DEFAULT_AXIS, True) for key in taken}
+        meta = {"names": names, "cleared": cleared_numbers(self.summary, changes)}
+        return {key: value for key, value in meta.items() if value}
 
     def last_steps(self, axis: str) -> dict[str, int]:
         """Return the last step of each tag on this axis, reserved ones too. Any thread may ask."""
@@ -332,6 +361,8 @@ class Index:
             return
         self._track(kind, tag, record.axis, record.name, record.step)
         if kind == "scalar":
+            if record.value - record.value or tag in self.non_finite.current:
+                self._check_finite(Onset(tag, record.axis, record.step, record.value, record.time))
             self.scalars[tag] = record.value
         elif kind == "config":
             self.configs[tag] = {**self.configs.get(tag, {}), **record.value}
@@ -354,7 +385,9 @@ class Index:
         with contextlib.suppress(TypeError, msgspec.ValidationError):  # a damaged record
             if record.kind == "summary":
                 self.summary = updated_summary(self.summary, record.value)
-                self.summary_count += 1
+                self.summary_count = record.step + 1  # a fork leaves gaps
+                if "best" in record.meta:
+                    self.best = msgspec.convert(record.meta["best"], tuple[str, str])
                 return
             alert = msgspec.convert({**record.value, "time": record.time}, Alert)
             self.alert_count += 1
@@ -379,11 +412,13 @@ class Index:
                 self.folders.pop(name, None)
             self.earlier_saves.pop(name, None)
             self.removed.append(name)
+            self.non_finite.remove(name)
             return
         if last_save and not last_save.get("sharded"):
             self.earlier_saves.setdefault(name, {})[last_save["digest"]] = last_save["mtime_ns"]
         self.checkpoints[name] = dict(record.meta)
         self.checkpoints_saved += 1
+        self.non_finite.add_save(record)
         if name in self.removed:
             self.removed.remove(name)
         self.numbered.pop(name, None)
@@ -399,6 +434,7 @@ class Index:
         series = sorted(self._series.items(), key=lambda item: id(item[1]) in latest)
         summary = {key: value for key, value in vars(self).items() if not key.startswith("_")}
         summary["scalars"] = {tag: json_number(value) for tag, value in self.scalars.items()}
+        summary["non_finite"] = vars(self.non_finite)
         summary["series"] = [(*key, item.name, item.step) for key, item in series]
         write_json(folder / layout.INDEX, summary, durable=False, indent=None)
 
@@ -410,6 +446,7 @@ class Index:
         for record in journal.skim(folder, index.end):
             index.apply(record)
             index.end = record.position
+        index.take_onsets()  # an earlier launch has raised its alert for them
         return index
 
     @classmethod

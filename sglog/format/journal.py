@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import itertools
+import re
 import time
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -17,6 +18,7 @@ from sglog.format.scanner import scan, segments
 SEGMENT_BYTES = 8 * 2**20
 _START = Position()
 _SCALAR = b'{"kind":"scalar"'
+_NOT_FINITE = re.compile(rb',"value":"(?:NaN|-?Infinity)"')
 
 
 def read(
@@ -46,11 +48,13 @@ def read(
 def skim(folder: Path, after: Position) -> Iterator[Record]:
     """Yield what `read` does, but of each scalar series only its last record in each segment.
 
-    That is all that the index needs, and many times faster.
+    That is all that the index needs, and many times faster. It does need all of a series that is
+    not always finite in the segment.
     """
     for segment, blocks in itertools.groupby(scan(folder, after), lambda block: block.segment):
-        found, seen = [], set()
-        for block in reversed(list(blocks)):
+        found, seen, listed = [], set(), list(blocks)
+        not_finite = {head for block in listed for head in _heads_of_non_finite(block.data)}
+        for block in reversed(listed):
             end = block.offset + len(block.data)
             for line in reversed(block.lines()):
                 # A series is known by the text before its step. Only `meta` ends in two braces.
@@ -58,10 +62,16 @@ def skim(folder: Path, after: Position) -> Iterator[Record]:
                 if series not in seen:
                     with contextlib.suppress(ValueError):
                         found.append(records.from_line(line, folder, Position(segment, end)))
-                        if line.startswith(_SCALAR):
+                        if line.startswith(_SCALAR) and series[0] not in not_finite:
                             seen.add(series)
                 end -= len(line)
         yield from reversed(found)
+
+
+def _heads_of_non_finite(lines: bytes) -> Iterator[bytes]:
+    for match in _NOT_FINITE.finditer(lines):
+        line = lines[lines.rfind(b"\n", 0, match.start()) + 1 : match.start()]
+        yield line.partition(b',"step":')[0]
 
 
 def count(folder: Path, after: Position = _START) -> int:

@@ -13,6 +13,7 @@ from typing import Any, TypedDict
 from sglog import _compat
 from sglog._util import LoggerError, log
 from sglog.backends import Backend
+from sglog.backends.webhook import without_url
 from sglog.distributed import RankGate
 from sglog.loggers import registry
 from sglog.session import FirstLaunch, SessionRef, with_defaults
@@ -78,6 +79,7 @@ def _to_state(ref: SessionRef) -> _State:
         "options": {
             **ref.options,
             "storage_options": _without_secrets(ref.options["storage_options"]),
+            "alert_webhook": without_url(ref.options["alert_webhook"]),
         },
         "run_id": ref.run_id,
         "rank": ref.gate.__getstate__(),

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, TypeVar
 
 from sglog._util import describe_value, log, unknown_name_message
 from sglog.backends import Backend
+from sglog.backends.webhook import WebhookBackend
 from sglog.loggers.signatures import check_parameters
 
 if TYPE_CHECKING:
@@ -127,6 +128,8 @@ def to_backends(items: object) -> list[Backend]:
 
 def from_mirror_state(state: MirrorState) -> Backend | None:
     """Build the backend that a mirror's saved state names. Only a registered class is built."""
+    if state.backend == WebhookBackend.name:
+        return WebhookBackend()
     named = {point.attr: key for key, point in _entry_points().items()}
     for key, cls in _classes.items():
         own = getattr(cls, "name", None)  # a property, unless the class sets it

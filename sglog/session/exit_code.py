@@ -14,6 +14,7 @@ from types import FrameType
 from typing import Any
 
 from sglog.format import Status
+from sglog.session.failure import Failure
 from sglog.session.patches import Patch
 from sglog.session.signals import on_main_thread
 
@@ -24,6 +25,7 @@ class _ExitCall:
 
     status: Status
     top_frame: FrameType  # the main thread's outermost frame
+    failure: Failure | None
     was_caught: bool = False
 
 
@@ -53,6 +55,10 @@ class ExitWatcher:
         """Restore the original exit functions."""
         while self._patches:
             self._patches.pop().undo()
+
+    def failure(self) -> Failure | None:
+        """Return the cause of the last exit with an error, unless the program has caught it."""
+        return _last_call.failure if _last_call and not _last_call.was_caught else None
 
     def status(self) -> Status:
         """Return the run status that the exit code implies.
@@ -133,7 +139,9 @@ def _record_exits(original: Callable[..., Any]) -> Callable[..., Any]:
             return original(*args, **kwargs)
         except SystemExit as error:
             if on_main_thread():  # elsewhere it ends only the thread
-                _last_call = _ExitCall(status_of(error), _stack()[-1])
+                status = status_of(error)
+                failure = Failure.of(error) if status == "failed" else None
+                _last_call = _ExitCall(status, _stack()[-1], failure)
                 _detector = _CatchDetector(_last_call)
             raise
 

@@ -22,6 +22,7 @@ from sglog._util import (
     whole_number,
 )
 from sglog.backends import Backend
+from sglog.backends.webhook import to_webhook
 from sglog.checkpoints import Retention
 from sglog.distributed import ranks
 from sglog.storage import storage_location, to_storage_options
@@ -33,6 +34,12 @@ class Option:
 
     default: object
     reader: Callable[[Any], object] = to_bool
+
+
+def _to_timeout(value: object) -> float:
+    if not (seconds := to_seconds(value)):
+        raise ValueError("expected more than 0 seconds, or None for no alert")
+    return seconds
 
 
 class LoggerOptions(TypedDict, total=False):
@@ -67,9 +74,13 @@ class LoggerOptions(TypedDict, total=False):
     keep_best: Annotated[int | None, Option(None, optional(whole_number(1)))]
     """Also keep the best so many of those checkpoints, by `best_metric`."""
     best_metric: Annotated[str | None, Option(None, optional(to_text))]
-    """The tag of the scalar whose latest value a checkpoint is judged by."""
+    """The tag of the scalar that judges checkpoints, and chooses the summary's best/step."""
     best_mode: Annotated[str, Option("min", choice("mode", ("min", "max")))]
     """Whether the "min" or the "max" of `best_metric` is best."""
+    stall_timeout: Annotated[float | None, Option(None, optional(_to_timeout))]
+    """Seconds without a logging call before an alert with every thread's stack."""
+    alert_webhook: Annotated[str | bool | None, Option(None, to_webhook)]
+    """The URL to post alerts to, by default SGLOG_ALERT_WEBHOOK. False for none. It is a secret."""
     backends: Annotated[Iterable[str | Backend], Option((), lambda given: given)]
     """More backends to mirror the run to, as config keys or as `Backend` instances."""
     main_rank: Annotated[int, Option(0, whole_number(0))]

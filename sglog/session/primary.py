@@ -13,10 +13,12 @@ from typing import Any
 
 from sglog._util import ErrorReporter, LoggerError, describe_error, log
 from sglog.backends import Backend, HasWebPage
+from sglog.backends.webhook import with_webhook
 from sglog.checkpoints import CheckpointManager, attachments
-from sglog.format import FolderLock, Index, Status, layout
+from sglog.format import ALERTS_TAG, FolderLock, Index, Status, layout
 from sglog.session import exits, opening
 from sglog.session.console import ConsoleLog
+from sglog.session.failure import failure_alert
 from sglog.session.options import Options, retention_of
 from sglog.storage import open_store, threads_kept_ready
 from sglog.sync import JobSync, unique_names
@@ -31,6 +33,7 @@ class PrimarySession:
 
     def __init__(self, options: Options, backends: Sequence[Backend], new_id: str) -> None:
         self.backends, self.folder = backends, Path(options["folder"])
+        backends = with_webhook(backends, options["alert_webhook"])
         self.is_open = False
         self.close_override: Callable[[], None] | None = None
         """The logger's `close` if a subclass overrides it, to be called when the process ends."""
@@ -85,7 +88,9 @@ class PrimarySession:
         self._sync = JobSync(
             self._local, unique_names(backends), store, deferred, options["upload_interval"]
         )
-        self._writer = self._local.start(self._sync.advance, self._sync.upload_after_next_flush)
+        self._writer = self._local.start(
+            self._sync.advance, self._sync.upload_after_next_flush, options["stall_timeout"]
+        )
         self.submit_number: Callable[[ScalarCall], None] = (
             self._submit_number_strictly if self._strict else self._writer.submit_number
         )
@@ -236,7 +241,7 @@ class PrimarySession:
 
     def report(self, failure: Status | None) -> None:
         """Record how a trainer's last run ended, in case its exception never reaches `close`."""
-        self._exit_state.reported = failure
+        self._exit_state.report(failure)
 
     def on_with_block(self, raised: BaseException | None) -> None:
         """Learn that the logger's `with` block begins, or that it ends with `raised`."""
@@ -279,10 +284,10 @@ class PrimarySession:
             self._resources.callback(exits.forget, self)
             with self._resources:
                 try:
-                    self._finish_writing(cause)
+                    self._finish_writing(cause, status)
                 except KeyboardInterrupt:  # it cuts the wait for the network short, and only that
                     status, timeout = "interrupted", 0
-                    self._finish_writing(None)
+                    self._finish_writing(None, status)
                     raise
                 finally:
                     self.is_open = False
@@ -291,7 +296,7 @@ class PrimarySession:
             raise failure
         self._reporter.raise_pending()
 
-    def _finish_writing(self, cause: BaseException | None) -> None:
+    def _finish_writing(self, cause: BaseException | None, status: Status | None) -> None:
         self._writer.limit_wait_for_devices(_DEVICE_TIMEOUT_SECONDS)
         self._upload_if_terminated()  # what follows can take long
         self._checkpoints.wait(is_aborting=self._exit_state.status(cause) != "finished")
@@ -300,6 +305,9 @@ class PrimarySession:
         self.is_open = False
         if isinstance(cause, Exception):  # Python prints it only once the capture has ended
             self._console.add_traceback(cause)
+        if status is None and self._exit_state.status(cause) == "failed":
+            alert = failure_alert(self._exit_state.failure(cause))
+            self._writer.submit(Call([(ALERTS_TAG, alert)], None, None, time.time()))
         self._extras.close()
         self._writer.close()
 

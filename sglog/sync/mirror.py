@@ -268,6 +268,8 @@ class Mirror(Worker):
                     count = 0
                 self._write(record)
                 self._handed, count, step = record.position, count + 1, record.step
+                if record.kind == "alert":  # saved at once, so that a kill repeats it to nobody
+                    self._flush()
             self._handed = end
         return self._flush_the_rest()
 
@@ -330,6 +332,10 @@ class Mirror(Worker):
         return replace(
             saved, options=state.options, state=state.state, position=position, closed=False
         )
+
+    @property
+    def longest_stall_at_close(self) -> float:
+        return self.backend._longest_stall_at_close
 
     def error_message(self) -> str:
         return f"{self.name} is not receiving the run"

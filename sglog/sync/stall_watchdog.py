@@ -33,7 +33,7 @@ class StallWatchdog:
                 progress, (before, since) = worker.progress(), self._last_progress[worker]
                 if progress != before or worker.is_idle:
                     self._last_progress[worker] = (progress, now)
-                elif now - since > self._timeout:
+                elif now - since > min(self._timeout, worker.longest_stall_at_close):
                     worker.stop()
             if busy:
                 self._show(busy)

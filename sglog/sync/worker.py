@@ -73,6 +73,11 @@ class Worker(abc.ABC):
         return None
 
     @property
+    def longest_stall_at_close(self) -> float:
+        """A limit on `close_timeout`, for a destination that is not worth a long wait."""
+        return math.inf
+
+    @property
     def busy(self) -> bool:
         """Whether the thread is running, and has not been told to stop."""
         return self._thread.is_alive() and not self.stopped

@@ -342,6 +342,7 @@ class BackendContract:
         if "backends" not in options:
             options["backends"] = [self.create_backend()]
         options.setdefault("strict", True)
+        options.setdefault("alert_webhook", False)
         return TensorBoardLogger("sglog-contract", checkpoints_dir_path=folder, **options)
 
     def _has(self, method: str) -> bool:

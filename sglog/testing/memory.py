@@ -56,6 +56,7 @@ class MemoryLogger(BaseLogger):
         """
         scratch = Path(tempfile.gettempdir(), f"sglog-{uuid.uuid4().hex}")
         options["checkpoints_dir_path"] = options.get("checkpoints_dir_path") or scratch
+        options.setdefault("alert_webhook", False)  # a test must not notify anybody
         remove = _Remover(scratch)
         try:
             super().__init__(

@@ -15,11 +15,13 @@ from torch.optim import Optimizer
 from torch.utils.hooks import RemovableHandle
 
 from sglog._util import ErrorReporter
+from sglog.format import ALERTS_TAG
 from sglog.values import Call, Encoded, Payload
+from sglog.values.encoders.alerts import alert_payload, announce
 from sglog.values.encoders.graphs import graph_payload
 from sglog.values.tensors import measure, models
 from sglog.watching.inputs import InputCatcher
-from sglog.watching.non_finite import NonFiniteGradDetector
+from sglog.watching.non_finite import BadGradient, NonFiniteGradDetector
 
 AXIS = "optimizer_step"
 _BINS = 64
@@ -118,9 +120,8 @@ class ModelWatch:
             skipped = skipped or bool(found_inf.item())
         gradients = {name: p.grad for name, p in updated.items() if p.grad is not None}
         if self._detector is not None:
-            self._warn_if_non_finite(
-                self._detector.check(gradients, self._first_step + count), skipped
-            )
+            skips = found_inf if isinstance(found_inf, Tensor) and not skipped else skipped
+            self._report(self._detector.check(gradients, self._first_step + count, skips))
         if skipped:  # these count as updated, if another optimizer completes the step
             (self._skipped if is_new_step else self._stepped).update(updated)
             return
@@ -211,14 +212,20 @@ class ModelWatch:
         if values:
             self._submit(Call(values, AXIS, self._step, time.time()))
 
-    def _warn_if_non_finite(self, found: tuple[str, int] | None, skipped: bool = False) -> None:
-        if found is not None:
-            self._detector = None
-            hint = (
-                " GradScaler skipped the step, as it does until its scale fits." if skipped else ""
-            )
-            message = f"the gradient of {self.prefix}{found[0]} is not finite at step {found[1]}."
-            self._reporter.warn(f"not finite {self.prefix}", message + hint)
+    def _report(self, found: BadGradient | None) -> None:
+        """Raise an alert for the first bad gradient that reaches the weights, and stop looking."""
+        if found is None:
+            return
+        title = f"the gradient of {self.prefix}{found.name} is not finite at step {found.step}"
+        if found.was_skipped:
+            hint = "GradScaler skipped the step, as it does until its scale fits."
+            self._reporter.warn(f"not finite {self.prefix}", f"{title}. {hint}")
+            return
+        self._detector = None
+        text = f"The optimizer applied it to {self._label}."
+        alert = alert_payload(title, text, "warning", "gradient")
+        self._submit(Call([(ALERTS_TAG, alert)], None, None, time.time()))
+        announce(alert)
 
     def end(self, is_replaced: bool) -> None:
         """Log what is pending, remove the hook, and warn if the model was never called or stepped.
@@ -235,7 +242,7 @@ class ModelWatch:
             message = f"{self._label} was never called, so its graph is not logged."
             self._reporter.warn(f"no graph {self.prefix}", message)
         self._log_gradient_norm()
-        self._warn_if_non_finite(self._detector.collect(wait=True) if self._detector else None)
+        self._report(self._detector.collect(wait=True) if self._detector else None)
         if self._count < 0 and self._settings.kinds and not is_replaced:
             self._reporter.warn(
                 f"no step {self.prefix}",

@@ -5,10 +5,19 @@ from __future__ import annotations
 import collections
 import math
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
+
+
+class BadGradient(NamedTuple):
+    """A gradient that is not finite."""
+
+    name: str
+    step: int
+    was_skipped: bool
+    """Whether GradScaler kept it from the weights."""
 
 
 class NonFiniteGradDetector:
@@ -16,12 +25,16 @@ class NonFiniteGradDetector:
 
     def __init__(self) -> None:
         # For each check on a GPU: its step, the names, their largest magnitudes and a CUDA event.
+        # One more number follows the magnitudes, which is not 0 if the step was skipped.
         self._pending: collections.deque[tuple[int, list[str], Tensor, Any]] = collections.deque()
 
-    def check(self, gradients: Mapping[str, Tensor], step: int) -> tuple[str, int] | None:
-        """Return the name and step of a gradient that is not finite, or None if none is known.
+    def check(
+        self, gradients: Mapping[str, Tensor], step: int, skipped: bool | Tensor
+    ) -> BadGradient | None:
+        """Return a gradient that is not finite, or None if none is known.
 
         It does not wait for gradients on a GPU, so a later call may be the one to report them.
+        `skipped` says whether GradScaler skips the step, and can be on a GPU too.
         """
         on_gpus: dict[torch.device, dict[str, Tensor]] = collections.defaultdict(dict)
         # Backwards, the way that a NaN spreads, so that the name is near to where it arose.
@@ -30,26 +43,33 @@ class NonFiniteGradDetector:
             if values.is_cuda and values.numel():
                 on_gpus[values.device][name] = values
             elif not math.isfinite(abs(values.sum().item())) and not values.isfinite().all():
-                return name, step  # a sum is much the faster, but can overflow by itself
+                # A sum is much the faster, but can overflow by itself.
+                return BadGradient(name, step, bool(skipped))
         for device, named in on_gpus.items():
             peaks = torch.stack(torch._foreach_norm(list(named.values()), math.inf))
-            copy = peaks.to("cpu", non_blocking=True)
+            flag = skipped if isinstance(skipped, Tensor) else peaks.new_full([1], skipped)
+            copy = torch.cat([peaks, flag.to(device).reshape(1)]).to("cpu", non_blocking=True)
             event = torch.cuda.current_stream(device).record_event()
             self._pending.append((step, list(named), copy, event))
         return self.collect(wait=False)
 
-    def collect(self, wait: bool) -> tuple[str, int] | None:
-        """Return the name and step of the first non-finite gradient that a GPU has reported.
+    def collect(self, wait: bool) -> BadGradient | None:
+        """Return the first non-finite gradient that a GPU has reported.
 
         With `wait`, wait for all pending checks. Without, look only at those that have finished.
+        One whose step was taken comes before any whose step was skipped.
         """
+        first_skipped = None
         while self._pending and (wait or self._pending[0][3].query()):
             step, names, peaks, event = self._pending.popleft()
             event.synchronize()
-            for name, peak in zip(names, peaks.tolist(), strict=True):
+            *magnitudes, skipped = peaks.tolist()
+            for name, peak in zip(names, magnitudes, strict=True):
                 if not math.isfinite(peak):
-                    return name, step
-        return None
+                    if not skipped:
+                        return BadGradient(name, step, False)
+                    first_skipped = first_skipped or BadGradient(name, step, True)
+        return first_skipped
 
 
 def _local_values(gradient: Any) -> Tensor:

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from sglog._util import ErrorReporter, describe_error, safe_join
 from sglog.checkpoints import Retention, delete_save, last_file_of
-from sglog.format import KINDS, Index, Record, ScalarPoint, cleared_numbers, is_save
+from sglog.format import KINDS, Index, Record, ScalarPoint, is_save
 from sglog.values import (
     DEFAULT_AXIS,
     Call,
@@ -149,10 +149,7 @@ class Recorder:
         if is_save(kind, meta):
             meta = {**self._retention.score(self.index.scalars), **meta}
         elif kind == "summary":
-            if names := self.index.summary_names(value.value):
-                meta = {**meta, "names": names}
-            if cleared := cleared_numbers(self.index.summary, value.value):
-                meta = {**meta, "cleared": cleared}
+            meta = {**meta, **self.index.summary_meta(value.value)}
         place = self.index.place(kind, tag, axis, step, "placeholder" in meta)
         path = safe_join(self._folder, value.path) if value.path else None
         record = Record(kind, tag, *place, time, value.value, path, meta)
@@ -197,7 +194,8 @@ class Recorder:
         if self._retention.keep_best and metric not in self.index.scalars:
             message = f"best_metric {metric!r} was not logged before {saved.tag} was saved"
             self._reporter.warn("best_metric", f"{message}, so that one cannot be among the best.")
-        for name in self._retention.surplus(self.index.checkpoints, self._exists):
+        protected = self.index.non_finite.protected()
+        for name in self._retention.surplus(self.index.checkpoints, self._exists, protected):
             delete_save(self._folder, name)
             self._record_value(name, Encoded("removal"), saved.axis, saved.step, saved.time)
 

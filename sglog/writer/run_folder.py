@@ -9,6 +9,7 @@ from pathlib import Path
 from sglog._util import ErrorReporter, describe_error
 from sglog.checkpoints import Retention
 from sglog.format import AppendFile, FolderLock, Index, Manifest, RollingLog, layout
+from sglog.writer.checks import BestCheck, Check, NonFiniteCheck, StallCheck
 from sglog.writer.inbox import Inbox
 from sglog.writer.outputs import Outputs
 from sglog.writer.recorder import Recorder
@@ -47,7 +48,7 @@ class OpenRunFolder:
         self.events.projector.to_come = deferred or ()
         if follows_a_kill:
             self._backfill(deferred)
-        self._lock = lock
+        self._lock, self._retention, self._follows_a_kill = lock, retention, follows_a_kill
         self._manifest_is_due = False
         self.write_manifest()
         is_users_folder = writer_suffix is not None
@@ -70,12 +71,18 @@ class OpenRunFolder:
             )
             self.reporter.fail("backfill", message, error)
 
-    def start(self, on_flush: Callable[[], None], on_upload: Callable[[], None]) -> Writer:
+    def start(
+        self,
+        on_flush: Callable[[], None],
+        on_upload: Callable[[], None],
+        stall_timeout: float | None = None,
+    ) -> Writer:
         """Start the writer thread, which calls both functions, and return it.
 
         Args:
             on_flush: Called after each flush of the records, at least every tick.
             on_upload: Called when another process has asked for an upload.
+            stall_timeout: Seconds without a logging call before an alert.
         """
 
         def after_flush() -> None:
@@ -85,8 +92,20 @@ class OpenRunFolder:
 
         inbox = Inbox(self.folder, self.manifest.id, on_upload)
         self._writer = Writer(self.recorder, inbox, self.reporter, after_flush)
-        self._writer.start()
+        self._writer.start(self._checks(stall_timeout))
         return self._writer
+
+    def _checks(self, stall_timeout: float | None) -> list[Check]:
+        recorder, retention = self.recorder, self._retention
+        checks: list[Check] = [NonFiniteCheck(recorder, retention.keeps_all)]
+        if stall_timeout is not None:
+            checks.append(StallCheck(recorder, stall_timeout, self._writer.last_calls))
+        # A launch without `best_metric` must not leave the keys of an earlier one to go stale.
+        chosen = (retention.best_metric, retention.best_mode) if retention.best_metric else None
+        if best := chosen or self.index.best:
+            is_due = chosen is not None or self._follows_a_kill
+            checks.append(BestCheck(recorder, self.folder, best, is_due))
+        return checks
 
     def drain(self) -> None:
         """Return when all calls so far are in the folder's files, without syncing the disk."""

@@ -11,11 +11,12 @@ import itertools
 import math
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
 from sglog._util import ErrorReporter, SignalSafeEvent, describe_error
-from sglog.values import Call, PendingScalar, ScalarCall, ScalarsCall, is_media
+from sglog.values import SYSTEM_AXIS, Call, PendingScalar, ScalarCall, ScalarsCall, is_media
+from sglog.writer.checks import Check
 from sglog.writer.device_scalars import POLL_SECONDS, DeviceScalarPoller
 from sglog.writer.inbox import Inbox
 from sglog.writer.media import Fence, MediaJob
@@ -91,14 +92,20 @@ class Writer:
         self._barriers: dict[_Barrier, Fence] = {}  # those that have left the queue
         self._received_media: list[MediaJob] = []  # from the inbox, and not yet recorded
         self._media_deadline = math.inf
-        self._round_start = 0.0
+        self._round_start = self._last_own_call = self._last_received_call = 0.0
+        self._checks: Sequence[Check] = ()
         self._is_behind = self._is_closing = self._is_closed = False
         self._thread = threading.Thread(target=self._run, name="sglog-writer", daemon=True)
 
-    def start(self) -> None:
-        """Start the thread, and those of the media lanes."""
+    def start(self, checks: Sequence[Check]) -> None:
+        """Start the thread, and those of the media lanes. It runs `checks` before each flush."""
+        self._checks = checks
         self._recorder.media.start()
         self._thread.start()
+
+    def last_calls(self) -> tuple[float, float]:
+        """Return the time of the latest call that a round has seen, here and from elsewhere."""
+        return self._last_own_call, self._last_received_call
 
     def submit_number(self, number: ScalarCall) -> None:
         """Queue one scalar."""
@@ -201,6 +208,8 @@ class Writer:
             self._safely(self._recorder.record_finished_media)
             due = list(filter(self._is_due, self._barriers))
             self._is_closed = any(barrier.is_last for barrier in due)
+            for check in self._checks:
+                self._safely(check, self._is_closed)
             self._safely(self._flush, any(barrier.durable for barrier in due))
             for barrier in due:
                 del self._barriers[barrier]
@@ -216,6 +225,7 @@ class Writer:
         Other processes' calls are merged in by time, since a step out of order reads as a restart.
         """
         count, self._round_start = len(self._queue), time.monotonic()
+        self._note_last_call(count)
         self._safely(self._inbox.receive, time.time())
         deadline = time.monotonic() + TICK_SECONDS
         while count:
@@ -233,6 +243,19 @@ class Writer:
                 return None
         # What has come meanwhile can wait for the next tick: a round costs more than it does.
         return self._record_received(math.inf)
+
+    def _note_last_call(self, count: int) -> None:
+        """Look at the end of the queue, since a hung GPU can be holding up its head."""
+        for at in reversed(range(count)):
+            item = self._queue[at]
+            call = item.call if isinstance(item, _QueuedCall) else item
+            if isinstance(call, Call | ScalarsCall):
+                if call.axis != SYSTEM_AXIS:  # the system monitor goes on during a stall
+                    self._last_own_call = call.time
+                    return
+            elif isinstance(call, tuple):
+                self._last_own_call = call[-1]
+                return
 
     def _take_barrier(self, barrier: _Barrier) -> None:
         self._queue.popleft()
@@ -281,6 +304,7 @@ class Writer:
             self._safely(self._record_from_inbox, calls.popleft())
 
     def _record_from_inbox(self, call: Call) -> None:
+        self._last_received_call = call.time
         self._received_media += self._recorder.record(call, self._round_start + TICK_SECONDS)
 
     def _flush(self, is_for_durable_flush: bool) -> None:

@@ -18,6 +18,7 @@ SIDE_DOORS = [
     ("loggers", "sglog.backends.mlflow"),  # and so is each backend
     ("loggers", "sglog.backends.trackio"),
     ("loggers", "sglog.backends.wandb"),
+    ("*", "sglog.backends.webhook"),
     ("integrations", "sglog.backends.wandb.internals"),  # to read the client's media objects
     ("*", "sglog.values.encoders.*"),  # most of these load numpy or torch
     ("*", "sglog.values.pictures"),  # whose `files` loads numpy and Pillow

@@ -12,6 +12,7 @@ from sglog._util.secrets.masking import (
     mask_tagged,
     mask_text,
     names_secret,
+    remember,
 )
 
 __all__ = [
@@ -23,4 +24,5 @@ __all__ = [
     "mask_text",
     "masking",
     "names_secret",
+    "remember",
 ]

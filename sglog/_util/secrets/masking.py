@@ -76,6 +76,13 @@ def mask_remembered(text: str) -> str:
     return _replace(text, _find_remembered(text, distinctive_only=True))
 
 
+def remember(secret: str) -> None:
+    """Mask this text from now on wherever it turns up, unless it is too short to be told apart."""
+    if len(secret) >= _MIN_DISTINCTIVE_LENGTH:
+        _remember(secret)
+        _remembered[secret] = True
+
+
 def mask_tagged(tag: str, text: str) -> str:
     """Return logged text as it is, or the mask in its place if its tag shows it to be a secret."""
     level = suspicion(tag)

@@ -24,6 +24,7 @@ from sglog.format import (
     ScalarRow,
     layout,
     merged,
+    summary_numbers,
     tfrecord,
 )
 from sglog.values import STEP_LIMIT
@@ -61,7 +62,7 @@ class EventFile(RollingLog):
         # Where a series stands that this launch has not written: an earlier one may have gone far.
         self._unknown_step = STEP_LIMIT if self._is_resumed else -STEP_LIMIT
         self._scalars = wire.ScalarEventEncoder()
-        self._hparams = merged(index.configs) if self._is_resumed else {}
+        self._hparams = self._wanted_hparams() if self._is_resumed else None
         self._hparams_due = False
         self._override: Path | None = None
         self._latest_kind = ""
@@ -110,6 +111,10 @@ class EventFile(RollingLog):
         self._latest_kind = record.kind
         self._hparams_due |= record.kind == "config" and not summaries.is_hidden(record)
         self.projector.add(record)
+        if record.kind == "summary" and not summaries.is_hidden(record):
+            self._write_results(record)
+            if "best" in record.meta:  # it changes all through training, and has only numbers
+                return
         if record.kind == "graph" and data:
             self.start()
             self._file.add(_framed(Event(wall_time=record.time, graph_def=data)))
@@ -125,6 +130,12 @@ class EventFile(RollingLog):
             self._file.add(framed)
         else:
             self._sub_runs.add(run, framed)
+
+    def _write_results(self, record: Record) -> None:
+        """Give each number a curve of one point: the HParams table shows curves' last values."""
+        numbers = summary_numbers(record).items()
+        self.write_points([(name, name, record.axis, 0, record.time, n) for name, n in numbers])
+        self._hparams_due = True  # a run without hparams has no row there
 
     def _event(self, record: Record, data: bytes | None) -> Any:
         """Return the `Event` with a record's summary, or None if there is nothing to show."""
@@ -174,14 +185,20 @@ class EventFile(RollingLog):
             self._write_hparams()
 
     def _write_hparams(self) -> None:
-        hparams = merged(self._index.configs)
-        if hparams != self._hparams:
-            if self._hparams:
+        hparams = self._wanted_hparams()
+        if hparams is not None and hparams != self._hparams:
+            if self._hparams is not None:
                 self.override_hparams()
             else:
                 self.start()
                 self._file.add(self._hparams_event())
-        self._hparams, self._hparams_due = hparams, False
+            self._hparams = hparams
+        self._hparams_due = False
+
+    def _wanted_hparams(self) -> dict[str, Any] | None:
+        """Return the run's hparams, or None if it has nothing for a row in the HParams table."""
+        hparams = merged(self._index.configs)
+        return hparams if hparams or self._index.summary_count else None
 
     def _hparams_event(self) -> bytes:
         value = summaries.hparams_value(merged(self._index.configs))

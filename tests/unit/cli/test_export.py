@@ -16,7 +16,7 @@ def test_export_is_exact(command):
         for value in (1 / 3, -1e-300, math.nan, -math.inf):
             logger.add_scalar('a,"b"\né', value)
     columns = ["tag", "axis", "step", "time", "value"]
-    expected = [{key: record[key] for key in columns} for record in records()]
+    expected = [{key: record[key] for key in columns} for record in records(kind="scalar")]
     as_text = [{key: str(value) for key, value in row.items()} for row in expected]
     assert list(csv.DictReader(io.StringIO(command("export", RUN).out))) == as_text
     lines = command("export", RUN, "--json").out

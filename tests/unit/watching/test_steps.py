@@ -9,6 +9,8 @@ from torch import nn
 from torch.optim import SGD, Adam
 from watched_models import assert_histogram, make_model, train
 
+import sglog
+
 
 def fused_adam(parameters):
     return Adam(parameters, fused=True)
@@ -47,6 +49,19 @@ def test_a_step_that_the_scaler_skips_warns_once_and_does_not_count(
     assert points("norms/gradients") == [(0, math.sqrt(2)), (1, math.sqrt(2))]
     (warning,) = warnings()
     assert "gradient of weight is not finite at step 1. GradScaler skipped" in warning
+    assert sglog.read_run(logger.local_dir()).alerts == []
+
+
+def test_a_bad_gradient_after_a_skipped_step_is_an_alert(logger):
+    model, scaler = nn.Linear(1, 1, bias=False), torch.amp.GradScaler("cpu")
+    optimizer = Adam(model.parameters())
+    logger.watch(model)
+    scaler.scale(model(torch.tensor([math.inf])).sum()).backward()
+    scaler.step(optimizer)
+    optimizer.step()
+    logger.close()
+    (alert,) = sglog.read_run(logger.local_dir()).alerts
+    assert alert.title == "the gradient of weight is not finite at step 0"
 
 
 class Wrapping(SGD):

@@ -27,7 +27,9 @@ def test_nan_gradients_are_counted_and_named_at_their_first_step(logger, warning
     logger.close()
     assert [r["value"]["non_finite"] for r in records(tag="gradients/0.weight")] == [0, 8]
     assert math.isnan(points("norms/gradients")[1][1])
-    assert warnings() == ["sglog: the gradient of 0.weight is not finite at step 1."]
+    gradient, norm, *_ = sglog.read_run(logger.local_dir()).alerts
+    assert gradient.title == "the gradient of 0.weight is not finite at step 1"
+    assert norm.title.startswith("norms/") and gradient.title in warnings()[0]
 
 
 def test_the_axis_continues_after_a_resume():
