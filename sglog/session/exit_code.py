@@ -81,9 +81,15 @@ def status_of(error: BaseException) -> Status:
         # Python prints any other code, 0.0 too, and exits with 1.
         if error.code is None or (isinstance(error.code, int) and error.code == 0):
             return "finished"
-    elif isinstance(error, GeneratorExit):
+    elif isinstance(error, GeneratorExit) or _is_pruning(error):
         return "finished"
     return "interrupted" if _follows_an_interrupt(error) else "failed"
+
+
+def _is_pruning(error: BaseException) -> bool:
+    """Return whether the exception is how Optuna ends a trial early, on purpose."""
+    optuna = sys.modules.get("optuna.exceptions")
+    return optuna is not None and isinstance(error, optuna.TrialPruned)
 
 
 def _follows_an_interrupt(error: BaseException | None) -> bool:
