@@ -17,7 +17,7 @@ from sglog.loggers import (
     reduce_metrics,
     register_logger,
 )
-from sglog.reading import read_run
+from sglog.reading import read_run, read_runs
 from sglog.summary_writer import SummaryWriter
 from sglog.values import Boxes, EpochNumber, GlobalBatchStepNumber, Image, Step
 from sglog.version import __version__
@@ -46,6 +46,7 @@ __all__ = [
     "load_config",
     "multi_process_safe",
     "read_run",
+    "read_runs",
     "reduce_metrics",
     "register_logger",
 ]

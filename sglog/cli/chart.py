@@ -31,8 +31,11 @@ _SETTINGS: Any = {
 _PATTERNS = (("-", "o"), ("--", "s"), (":", "^"), ("-.", "D"))  # a lone point shows no dashes
 
 
-def draw(panels: list[Panel], runs: list[str], path: Path, log_y: bool) -> None:
-    """Draw a chart for each panel, under a legend of `runs`, in the format of `path`'s suffix."""
+def draw(panels: list[Panel], runs: dict[str, str], path: Path, log_y: bool) -> None:
+    """Draw a chart for each panel, in the format of `path`'s suffix.
+
+    `runs` has each run's label for the legend.
+    """
     picture = io.BytesIO()  # so that a failure leaves no half of a file
     with matplotlib.rc_context(_SETTINGS), warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
@@ -43,7 +46,7 @@ def draw(panels: list[Panel], runs: list[str], path: Path, log_y: bool) -> None:
     path.write_bytes(picture.getvalue())
 
 
-def _figure(panels: list[Panel], runs: list[str], log_y: bool) -> Figure:
+def _figure(panels: list[Panel], runs: dict[str, str], log_y: bool) -> Figure:
     looks = itertools.product(_PATTERNS, (f"C{number}" for number in range(10)))
     styles = {
         run: {"linestyle": dashes, "marker": marker, "markersize": 4, "color": color}
@@ -51,7 +54,7 @@ def _figure(panels: list[Panel], runs: list[str], log_y: bool) -> Figure:
     }
     columns = len(panels) if len(panels) <= 3 else math.ceil(math.sqrt(len(panels)))
     rows, scale = math.ceil(len(panels) / columns), 1.4 if len(panels) == 1 else 1
-    entry_width = 0.7 + _LETTER * max(len(_label(run)) for run in runs)
+    entry_width = 0.7 + _LETTER * max(len(_label(label)) for label in runs.values())
     width = max(columns * _PANEL_WIDTH * scale, entry_width)
     legend_columns = min(len(runs), int(width / entry_width))
     legend_height = _LEGEND_ROW * math.ceil(len(runs) / legend_columns) + 0.15
@@ -61,7 +64,7 @@ def _figure(panels: list[Panel], runs: list[str], log_y: bool) -> Figure:
     figure.set_layout_engine("constrained", rect=(0, 0, 1, 1 - legend_height / height))
     for number, panel in enumerate(panels, 1):
         _draw_panel(figure.add_subplot(rows, columns, number), panel, styles, log_y)
-    _draw_legend(figure, styles, legend_columns)
+    _draw_legend(figure, styles, runs, legend_columns)
     return figure
 
 
@@ -98,14 +101,16 @@ def _draw_line(axes: Axes, line: Line, style: Style) -> None:
         axes.plot(line.not_finite, np.ones(len(line.not_finite)), "x", color=color, **at_the_top)
 
 
-def _draw_legend(figure: Figure, styles: dict[str, Style], columns: int) -> None:
+def _draw_legend(
+    figure: Figure, styles: dict[str, Style], labels: dict[str, str], columns: int
+) -> None:
     # The names go in afterwards, because a legend drops a label that begins with "_".
     handles = [Line2D([], [], **style) for style in styles.values()]
     legend = figure.legend(
         handles, ["run"] * len(handles), loc="upper center", ncols=columns, frameon=False
     )
     for text, run in zip(legend.get_texts(), styles, strict=True):
-        text.set(text=_label(run), parse_math=False)
+        text.set(text=_label(labels[run]), parse_math=False)
 
 
 def _label(text: str) -> str:

@@ -4,27 +4,26 @@ from __future__ import annotations
 
 import argparse
 import collections
-import contextlib
-import json
 import math
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import asdict, dataclass
 from typing import Any
 
-from sglog.cli import output, overview, tag_filter
-from sglog.reading.run import Run
-from sglog.reading.search import find_runs, natural_sort_key
+from sglog.cli import output, overview, selection, tag_filter
+from sglog.format import Alert, is_number
+from sglog.reading.run import Run, times_of
+from sglog.reading.runs import REMOTE_RUNS_AT_ONCE, flat_config, read_each
+from sglog.reading.search import Found, find_runs, natural_sort_key
 from sglog.reading.source import Source
-from sglog.storage import in_parallel
 
 SUMMARY = "list runs, with their metrics and the config values that differ"
 _EXAMPLES = """examples:
   sglog ls
   sglog ls runs --metric 'valid/*' --sort valid/loss
+  sglog ls runs --summary 'best/*' --sort best/valid/loss
   sglog ls s3://bucket/prefix --max valid/accuracy --sort valid/accuracy"""
-_DEFAULT_METRICS, _SETTINGS, _SETTING_LENGTH = 3, 6, 24
-_RUNS_AT_ONCE, _WHOLE_RUNS_AT_ONCE = 32, 4
+_DEFAULT_METRICS, _SETTINGS, _WHOLE_RUNS_AT_ONCE = 3, 6, 4
 
 
 @dataclass
@@ -39,9 +38,13 @@ class Row:
     min: dict[str, float]
     max: dict[str, float]
     config: dict[str, Any]
+    summary: dict[str, Any]
+    alerts: list[Alert]
+    started: float | None
+    last_logged: float | None
 
 
-Column = tuple[str, str]  # "last", "min" or "max", and a scalar's name
+Column = tuple[str, str]  # "last", "min" or "max" and a scalar, or "summary" and a key
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -56,19 +59,24 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     for flag, which in flags.items():
         text = f"show the {which} value of these scalars; can be repeated"
         parser.add_argument(flag, action="append", default=[], metavar="GLOB", help=text)
+    text = "show these values of the summary; can be repeated"
+    parser.add_argument("--summary", action="append", default=[], metavar="GLOB", help=text)
     parser.add_argument(
         "--sort",
         metavar="METRIC",
-        help="the lowest last value first; if METRIC is in --min or --max, the best first",
+        help="by a scalar or a summary, the lowest first; if it is in --max, the highest first",
     )
     parser.add_argument("--reverse", action="store_true", help="turn the order around")
-    parser.add_argument("--all", action="store_true", help="include the runs under previous/")
+    parser.add_argument("--all", action="store_true", help=selection.ALL_HELP)
 
 
 def run(args: argparse.Namespace) -> int:
     """List the runs. The exit code is 1 if one of them could not be read."""
     roots = args.roots or ["runs" if os.path.isdir("runs") else "."]
-    rows, errors = _read_rows(list(_sources(roots, args.all)), args)
+    found = list(_find(roots))
+    shown = [(name, item) for name, item in found if args.all or not item.is_earlier]
+    at_once = _WHOLE_RUNS_AT_ONCE if args.min or args.max else REMOTE_RUNS_AT_ONCE
+    rows, errors = read_each(shown, lambda run: _row(run, args), at_once)
     for error in errors:
         output.print_error(error)
     code = 1 if errors else 0
@@ -86,74 +94,79 @@ def run(args: argparse.Namespace) -> int:
         _print(rows, columns)
     elif not code:
         output.print_error(f"no runs in {', '.join(roots)}")
+    if (hidden := len(found) - len(shown)) and not args.json:
+        runs = f"{hidden} earlier runs are" if hidden > 1 else "1 earlier run is"
+        print(f"{runs} hidden under previous/; --all shows {'them' if hidden > 1 else 'it'}.")
     return code
 
 
-def _sources(roots: list[str], with_previous: bool) -> Iterator[tuple[str, Source]]:
+def _find(roots: list[str]) -> Iterator[tuple[str, Found]]:
     for root in roots:
-        for path, source in find_runs(Source.at(root), with_previous):
-            full_name = f"{root.rstrip('/')}/{path}".rstrip("/")
-            yield full_name if len(roots) > 1 else path or source.parts[-1], source
+        for found in find_runs(Source.at(root), with_previous=True):
+            full_name = f"{root.rstrip('/')}/{found.path}".rstrip("/")
+            yield full_name if len(roots) > 1 else found.name, found
 
 
-def _read_rows(
-    sources: list[tuple[str, Source]], args: argparse.Namespace
-) -> tuple[list[Row], list[Exception]]:
-    """Read the runs, the remote ones in parallel. Returns the errors of the bad ones apart."""
-
-    def read(found: tuple[str, Source]) -> Row | Exception:
-        try:
-            return _row(found[0], Run(found[1]), args)
-        except output.EXPECTED_ERRORS as error:  # one bad run must not hide the others
-            return error
-
-    limit = _WHOLE_RUNS_AT_ONCE if args.min or args.max else _RUNS_AT_ONCE
-    results = in_parallel(read, sources, 1 if all(item.folder for _, item in sources) else limit)
-    rows = [result for result in results if isinstance(result, Row)]
-    return rows, [result for result in results if isinstance(result, Exception)]
-
-
-def _row(name: str, run: Run, args: argparse.Namespace) -> Row:
+def _row(run: Run, args: argparse.Namespace) -> Row:
     best: dict[str, dict[str, float]] = {"min": {}, "max": {}}
-    for mode, values in best.items():
+    for mode, extremes in best.items():
         for metric in run.last_values:
             if any(tag_filter.matches(glob, metric) for glob in getattr(args, mode)):
                 point = overview.point(run.scalars(metric), mode)  # this reads all of the run
-                values[metric] = point["value"] if point else math.nan
-    place = name, run.location, run.status, run.last_steps
-    return Row(*place, run.last_values, best["min"], best["max"], overview.settings(run))
+                extremes[metric] = point["value"] if point else math.nan
+    place = run.name, run.location, run.status, run.last_steps
+    values = run.last_values, best["min"], best["max"], flat_config(run), run.summary
+    return Row(*place, *values, run.alerts, *times_of(run))
 
 
 def _columns(rows: list[Row], args: argparse.Namespace) -> list[Column]:
-    counts = collections.Counter(name for row in rows for name in row.last)
+    scalars = {name for row in rows for name in row.last}
     globs = {"last": args.metric, "min": args.min, "max": args.max}
-    columns = [(which, name) for which in globs for name in _matching(globs[which], counts)]
-    if not columns:
-        common = tag_filter.metrics_among([name for name, _ in counts.most_common()])
-        common.sort(key=lambda name: (-counts[name], not tag_filter.is_result(name)))
-        columns = [("last", name) for name in sorted(common[:_DEFAULT_METRICS])]
-    return columns
+    columns = [(which, name) for which in globs for name in _matching(globs[which], scalars)]
+    keys = {key for row in rows for key in row.summary}
+    columns += [("summary", key) for key in _matching(args.summary, keys, "summary")]
+    return columns or _default_columns(rows)
 
 
-def _matching(globs: list[str], names: Iterable[str]) -> list[str]:
+def _default_columns(rows: list[Row]) -> list[Column]:
+    """Choose the metrics that most runs have, and among those the losses and accuracies."""
+    counts = collections.Counter(("last", name) for row in rows for name in row.last)
+    results = (key for row in rows for key, value in row.summary.items() if is_number(value))
+    # With `best_metric`, the summary repeats every scalar under best/.
+    own = [key for key in results if not key.startswith("best/") and ("last", key) not in counts]
+    counts.update(("summary", key) for key in own)
+    metrics = set(tag_filter.metrics_among([name for _, name in counts]))
+    most = max(counts.values(), default=0)
+
+    def preference(column: Column) -> tuple[bool, bool, int, int]:
+        interest, is_rare = tag_filter.interest(column[1]), 2 * counts[column] < most
+        return interest >= tag_filter.BOOKKEEPING, is_rare, interest, -counts[column]
+
+    chosen = sorted((column for column in counts if column[1] in metrics), key=preference)
+    return sorted(chosen[:_DEFAULT_METRICS])
+
+
+def _matching(globs: list[str], names: Iterable[str], what: str = "scalar") -> list[str]:
     """Match the globs against names and not tags, so that one without a wildcard is one column."""
-    return tag_filter.matching(globs, {name: name for name in names})
+    return tag_filter.matching(globs, {name: name for name in names}, what)
 
 
 def _sort_column(metric: str, rows: list[Row], columns: list[Column]) -> Column:
-    known = {name for row in rows for name in row.last}
-    names = [metric] if metric in known else _matching([metric], known)
+    """Return the column of a scalar or a summary. If it has several, the best value decides."""
+    scalars = {name for row in rows for name in row.last}
+    known = scalars | {key for row in rows for key in row.summary}
+    names = [metric] if metric in known else _matching([metric], known, "scalar or summary")
     if len(names) > 1:
         raise ValueError(f"--sort needs one metric, but {metric!r} matches {len(names)}")
-    best = (column for column in columns if column in (("min", names[0]), ("max", names[0])))
-    return next(best, ("last", names[0]))
+    shown = (column for column in columns if column[1] == names[0] and column[0] != "last")
+    return next(shown, ("last" if names[0] in scalars else "summary", names[0]))
 
 
 def _rank(row: Row, column: Column, reverse: bool) -> tuple[bool, float]:
-    """Return a row's sort key. Runs without a value come last in either order."""
+    """Return a row's sort key. Runs without a number come last in either order."""
     which, name = column
-    value = getattr(row, which).get(name, math.nan)
-    if math.isnan(value):
+    value = getattr(row, which).get(name)
+    if not is_number(value) or math.isnan(value):
         return True, 0
     return False, -value if (which == "max") != reverse else value
 
@@ -164,36 +177,30 @@ def _as_json(row: Row, columns: list[Column], only_chosen: bool) -> dict[str, An
 
 
 def _print(rows: list[Row], columns: list[Column]) -> None:
-    differing = _differing([row.config for row in rows])
-    keys = differing[:_SETTINGS]
+    differing = overview.differing([row.config for row in rows])
+    keys, has_alerts = differing[:_SETTINGS], any(row.alerts for row in rows)
+    facts = ["RUN", "STATUS", "STEP", "STARTED", "LOGGED", *["ALERTS"] * has_alerts]
     titles = [name if which == "last" else f"{which} {name}" for which, name in columns]
-    table = [["RUN", "STATUS", "STEP", *titles, *keys]]
+    table = [[*facts, *titles, *keys]]
     for row in rows:
-        metrics = [output.number(getattr(row, which).get(name)) for which, name in columns]
-        texts = (overview.setting_text(row.config[k]) if k in row.config else "-" for k in keys)
-        settings = [output.shortened(text, _SETTING_LENGTH) for text in texts]
-        step = overview.progress(row.last_steps)
-        table.append([row.name, row.status, step, *metrics, *settings])
-    output.print_table(table, right=range(3, 3 + len(columns)))
+        cells = [row.name, row.status, overview.progress(row.last_steps)]
+        cells += [output.date(row.started), output.ago(row.last_logged)]
+        cells += [_alert_mark(row.alerts)] * has_alerts
+        cells += [_cell(getattr(row, which), name, overview.brief_text) for which, name in columns]
+        table.append([*cells, *(_cell(row.config, key, overview.setting_text) for key in keys)])
+    output.print_table(table, right=range(len(facts), len(facts) + len(columns)))
     if differing != keys:
         print(f"Also differing: {len(differing) - len(keys)} more in the config; --json has all.")
 
 
-def _differing(configs: list[dict[str, Any]]) -> list[str]:
-    """Return the keys whose values differ, and then those that only some configs have."""
-    configs = [config for config in configs if config]  # having none is no difference
-    values = collections.defaultdict(list)
-    for config in configs:
-        for key, value in config.items():
-            values[key].append(_comparable(value))
-    varied = [key for key, texts in values.items() if len(set(texts)) > 1]
-    partial = [key for key, texts in values.items() if len(texts) < len(configs)]
-    return list(dict.fromkeys(varied + partial))
+def _cell(values: dict[str, Any], key: str, to_text: Callable[[Any], str]) -> str:
+    return output.shortened(to_text(values[key]), overview.SETTING_LENGTH) if key in values else "-"
 
 
-def _comparable(value: Any) -> str:
-    if isinstance(value, str):  # hparams hold a list, None or a huge integer as its JSON text
-        with contextlib.suppress(RecursionError, ValueError):
-            value = json.loads(value)
-    is_whole = isinstance(value, float) and value.is_integer()  # 1.0 is 1, but true is not
-    return json.dumps(int(value) if is_whole else value, sort_keys=True)
+def _alert_mark(alerts: list[Alert]) -> str:
+    """Return the number of the gravest alerts, and of any others, as in "1 error +2"."""
+    for level in ("error", "warning", "info"):
+        if count := sum(alert.level == level for alert in alerts):
+            others = f" +{len(alerts) - count}" * (count < len(alerts))
+            return f"{count} {level}{'s' * (count > 1 and level != 'info')}{others}"
+    return "-"

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import contextlib
 import json
 import logging
 import sys
+import time
 import unicodedata
 from collections.abc import Container, Sequence
 from typing import Any
@@ -45,6 +47,26 @@ def shortened(text: str, length: int) -> str:
 def number(value: float | None) -> str:
     """Format a number with five significant digits, and None as "-"."""
     return "-" if value is None else f"{value:.5g}"
+
+
+def date(seconds: float | None) -> str:
+    """Format a time in seconds since 1970 as local time, to the minute, and None as "-"."""
+    with contextlib.suppress(OSError, OverflowError, ValueError):  # a damaged time
+        if seconds is not None:
+            return time.strftime("%Y-%m-%d %H:%M", time.localtime(seconds))
+    return "-"
+
+
+def ago(seconds: float | None) -> str:
+    """Format a time as in "5 min ago", and None as "-". Another machine's clock can be ahead."""
+    return "-" if seconds is None else f"{duration(max(0, time.time() - seconds))} ago"
+
+
+def duration(seconds: float) -> str:
+    """Format a duration in the largest unit of which it has two, as in "90 s" and "3 h"."""
+    units = (("d", 86_400), ("h", 3600), ("min", 60), ("s", 1))
+    unit, size = next((unit for unit in units if seconds >= 2 * unit[1]), units[-1])
+    return f"{seconds / size:.0f} {unit}"
 
 
 def print_table(rows: Sequence[Sequence[str]], right: Container[int] = (), indent: int = 0) -> None:

@@ -1,25 +1,54 @@
-"""A run's config, progress and best points, in the form that `ls` and `show` both print."""
+"""A run's config, progress and best points, in the form that several commands print."""
 
 from __future__ import annotations
 
+import collections
+import contextlib
 import json
 from collections.abc import Mapping
 from typing import Any
 
-from sglog.format import leaves, merged
+from sglog.cli import output
 from sglog.reading.results import Scalars
-from sglog.reading.run import Run, best_index
+from sglog.reading.run import best_index
 from sglog.values import DEFAULT_AXIS, SYSTEM_AXIS
 
-
-def settings(run: Run) -> dict[str, Any]:
-    """Return all of a run's configs as one flat dict, with the keys of TensorBoard's hparams."""
-    return {"/".join(path): value for path, value in leaves(merged(run.config))}
+SETTING_LENGTH = 24
+"""How much of a config value fits in a column or a legend."""
 
 
 def setting_text(value: Any) -> str:
     """Return a config value as JSON, or as it is if it is a text that is not empty."""
     return value if isinstance(value, str) and value else json.dumps(value, ensure_ascii=False)
+
+
+def brief_text(value: Any) -> str:
+    """Return a value as `setting_text` does, but a float with the digits of a metric."""
+    return output.number(value) if isinstance(value, float) else setting_text(value)
+
+
+def differing(configs: list[dict[str, Any]]) -> list[str]:
+    """Return the keys whose values differ, and then those that only some configs have.
+
+    Long texts go last, since they tend to be paths and names that differ in every run.
+    """
+    configs = [config for config in configs if config]  # having none is no difference
+    values = collections.defaultdict(list)
+    for config in configs:
+        for key, value in config.items():
+            values[key].append(_comparable(value))
+    varied = [key for key, texts in values.items() if len(set(texts)) > 1]
+    partial = [key for key, texts in values.items() if len(texts) < len(configs)]
+    keys = dict.fromkeys(varied + partial)
+    return sorted(keys, key=lambda key: max(map(len, values[key])) > SETTING_LENGTH + 2)
+
+
+def _comparable(value: Any) -> str:
+    if isinstance(value, str):  # hparams hold a list, None or a huge integer as its JSON text
+        with contextlib.suppress(RecursionError, ValueError):
+            value = json.loads(value)
+    is_whole = isinstance(value, float) and value.is_integer()  # 1.0 is 1, but true is not
+    return json.dumps(int(value) if is_whole else value, sort_keys=True)
 
 
 def progress(last_steps: Mapping[str, int]) -> str:

@@ -14,7 +14,8 @@ from sglog._util import sync_command
 from sglog.cli import output, overview, tag_filter
 from sglog.format import Alert, Parent
 from sglog.reading import read_run
-from sglog.reading.run import Run
+from sglog.reading.run import Run, times_of
+from sglog.reading.runs import flat_config
 from sglog.sync import unsynced
 
 SUMMARY = "show a run's config, last and best values, checkpoints, and what is not yet synced"
@@ -55,12 +56,15 @@ def _report(shown: Run, names: list[str]) -> dict[str, Any]:
             last, count = shown.media(name), len(shown.steps(name))
             media[name] = {"kind": last.kind, "axis": last.axis, "count": count, "step": last.step}
     is_local = "://" not in shown.location
+    started, last_logged = times_of(shown)
     return {
         "name": shown.name,
         "location": shown.location,
         "status": shown.status,
         "parent": parent.to_json() if (parent := _parent(shown)) else None,
         "last_steps": shown.last_steps,
+        "started": started,
+        "last_logged": last_logged,
         "config": shown.config,
         "summary": shown.summary,
         "alerts": [dataclasses.asdict(alert) for alert in shown.alerts],
@@ -77,12 +81,16 @@ def _parent(shown: Run) -> Parent | None:
 
 def _print(shown: Run, report: dict[str, Any], folds: bool) -> None:
     step = overview.progress(shown.last_steps)
-    output.print_table([["Run", shown.location], ["Status", shown.status], ["Step", step]])
+    facts = [["Run", shown.location], ["Status", shown.status], ["Step", step]]
+    for title, when in {"Started": report["started"], "Logged": report["last_logged"]}.items():
+        if when is not None:
+            facts.append([title, f"{output.date(when)}, {output.ago(when)}"])
+    output.print_table(facts)
     if parent := _parent(shown):
         print(output.printable(f"Forked from {parent}"))
     settings = [
         [key, output.shortened(overview.setting_text(value), _SETTING_LENGTH)]
-        for key, value in overview.settings(shown).items()
+        for key, value in flat_config(shown).items()
     ]
     _print_alerts(shown.alerts)
     _section("Config", settings)

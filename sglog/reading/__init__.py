@@ -10,18 +10,20 @@ import os
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
-__all__ = ["Best", "Checkpoint", "Media", "Run", "Scalars", "read_run"]
+__all__ = ["Best", "Checkpoint", "Media", "Run", "Runs", "Scalars", "read_run", "read_runs"]
 
 if TYPE_CHECKING:
     from sglog.reading.results import Best, Checkpoint, Media, Scalars
     from sglog.reading.run import Run
+    from sglog.reading.runs import Runs
 else:
 
     def __getattr__(name: str) -> type:
         """The types need numpy, which `import sglog` must not load."""
         if name not in __all__:
             raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-        return getattr(importlib.import_module("sglog.reading.run"), name)
+        module = "runs" if name == "Runs" else "run"
+        return getattr(importlib.import_module(f"sglog.reading.{module}"), name)
 
 
 def read_run(
@@ -51,3 +53,34 @@ def read_run(
     from sglog.reading.source import Source
 
     return Run(Source.at(path_or_url, storage_options))
+
+
+def read_runs(
+    root: str | os.PathLike[str],
+    *,
+    with_previous: bool = False,
+    storage_options: Mapping[str, Any] | None = None,
+) -> Runs:
+    """Open all the runs at any depth under a folder, such as those of a sweep.
+
+    They are the runs that `sglog ls` lists. One that cannot be opened is left out with a warning.
+
+    Args:
+        root: A folder, or a URL such as `s3://bucket/prefix`.
+        with_previous: Include the earlier runs that were set aside under a run's previous/.
+        storage_options: As for `read_run`.
+
+    Returns:
+        A sequence of runs as `read_run` gives them, each named by its path from `root`. Its
+        `to_dataframe()` has a row for each, with its config, status, summary and last values.
+
+    Raises:
+        FileNotFoundError: There is no such folder.
+        LoggerError: Storage cannot be read.
+        ValueError: The root is empty, or a URL of no known store.
+        TypeError: The root is neither a str nor a path.
+    """
+    from sglog.reading import runs  # imports numpy
+    from sglog.reading.source import Source
+
+    return runs.read(Source.at(root, storage_options), with_previous)

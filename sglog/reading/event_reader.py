@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-import re
 import struct
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from typing import Any
 
 from google.protobuf.message import DecodeError
@@ -12,62 +11,37 @@ from tensorboard.compat.proto import types_pb2
 from tensorboard.compat.proto.event_pb2 import Event
 from tensorboard.plugins.hparams.plugin_data_pb2 import HParamsPluginData
 
-from sglog.format import layout, tfrecord
-from sglog.reading import damage, identity, lone_scalars
+from sglog.format import tfrecord
+from sglog.reading import damage, event_folders, lone_scalars
 from sglog.reading.history import History, pack_point
 from sglog.reading.source import Source
 from sglog.values import DEFAULT_AXIS
 
-_TRAINING, _EVALUATION = "train", {"validation", "valid", "val", "eval", "test"}
 
+def read(source: Source, with_subfolders: bool, nested: Container[str] = ()) -> History:
+    """Read a folder's event files. The tags of a subfolder get its path as a prefix.
 
-def event_files(source: Source) -> list[str]:
-    """Return the names of the files that TensorBoard would read in a folder, in its order."""
-    return sorted(n for n in source.files if "tfevents" in n and not n.endswith(".profile-empty"))
-
-
-def is_tensorboard_run(source: Source) -> bool:
-    """Whether a folder has event files, or keeps them as Keras does: in `train` and `validation`.
-
-    Only those names tell the parts of one run from a folder of several runs.
+    `nested` has the paths of the subfolders to leave out, with all that is below them.
     """
-    if event_files(source):
-        return True
-    if _TRAINING not in source.folders:
-        return False
-    parts = {name for name, child in _subfolders(source) if event_files(child)}
-    return _TRAINING in parts and (len(parts) == 1 or bool(parts & _EVALUATION))
-
-
-def read(source: Source, with_subfolders: bool) -> History:
-    """Read a folder's event files. The tags of a subfolder get its path as a prefix."""
     history = History()
-    for path, folder in _walk(source, "") if with_subfolders else [("", source)]:
+    for path, folder in _walk(source, "", nested) if with_subfolders else [("", source)]:
         reader = _FolderReader(history, path)
-        for name in event_files(folder):
+        for name in event_folders.event_files(folder):
             reader.read(folder, name)
     return history
 
 
-def _walk(source: Source, path: str) -> Iterator[tuple[str, Source]]:
+def size(source: Source) -> int:
+    """Return the size of all the event files that `read` can read in a folder."""
+    folders = (folder for _, folder in _walk(source, "", ()))
+    return sum(item.files[name] for item in folders for name in event_folders.event_files(item))
+
+
+def _walk(source: Source, path: str, nested: Container[str]) -> Iterator[tuple[str, Source]]:
     yield path, source
-    for name, child in _subfolders(source):
-        yield from _walk(child, f"{path}/{name}" if path else name)
-
-
-def _subfolders(source: Source) -> Iterator[tuple[str, Source]]:
-    """Yield the name and source of each subfolder that can hold a part of the folder's run."""
-    for name in source.folders:
-        child = source.child(name)
-        # Links can form a loop, and the wandb client keeps links to the event files.
-        if name == layout.WANDB_CLIENT or child.is_link:
-            continue
-        try:
-            is_separate_run = identity.is_sglog_run(child)
-        except OSError:  # deleted meanwhile, or another user's
-            continue
-        if not is_separate_run:
-            yield name, child
+    for name, child in event_folders.subfolders(source):
+        if (below := f"{path}/{name}" if path else name) not in nested:
+            yield from _walk(child, below, nested)
 
 
 class _FolderReader:
@@ -128,9 +102,8 @@ class _FolderReader:
 
         `add_scalars(tag, {key: ...})` writes the tag in a subfolder that is named for both.
         """
-        path = re.sub(r"(^|/)\d{10}\.\d+$", "", self._path)  # `add_hparams` adds the time
-        torchs, tensorboardxs = re.escape(f"{tag.replace('/', '_')}_"), re.escape(f"{tag}/")
-        if found := re.search(f"(^|/)(?:{torchs}|{tensorboardxs})", path):
+        path = event_folders.HPARAMS_FOLDER.sub("", self._path)
+        if found := event_folders.scalars_folder(tag, path):
             name = f"{path[: found.end(1)]}{tag}/{path[found.end() :]}"
         else:
             name = f"{path}/{tag}" if path else tag

@@ -11,6 +11,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from sglog.reading.outcome import Outcome
+
+_NO_OUTCOME = Outcome()
 # Packing checks a point's types and stores it in 24 bytes, in one call.
 pack_point = struct.Struct("=qdd").pack
 POINT = np.dtype([("step", "=i8"), ("time", "=f8"), ("value", "=f8")])
@@ -51,6 +54,12 @@ class Series:
         pairs = zip(self.points["step"].tolist(), self.lines, strict=True)
         return dict(itertools.compress(pairs, self.kept))
 
+    def keep_last(self, count: int) -> None:
+        """Drop all `lines`, and all but the last so many points that are kept. More may follow."""
+        self.packed[:] = self.points[self.kept][-count:].tobytes()
+        self.lines.clear()
+        del self.kept
+
 
 @dataclass
 class History:
@@ -61,6 +70,8 @@ class History:
     """Each series by its name, which is its tag unless another series had that first."""
     saves: dict[str, dict[str, Any]] = field(default_factory=dict)
     """The latest record of each checkpoint, by file name."""
+    outcome: Outcome = _NO_OUTCOME
+    """What the alerts and summaries among those records add up to."""
     _known: dict[tuple[str, str, str], Series] = field(default_factory=dict)
 
     def series_for(self, name: str, kind: str, tag: str, axis: str) -> Series:

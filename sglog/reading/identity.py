@@ -10,7 +10,7 @@ from sglog.format import DamagedManifestError, Manifest, is_locked, layout, segm
 from sglog.reading.source import Source
 
 RunStatus = Literal["running", "finished", "failed", "interrupted", "unknown"]
-_ENDED: tuple[RunStatus, ...] = ("finished", "failed", "interrupted")
+ENDED: tuple[RunStatus, ...] = ("finished", "failed", "interrupted")
 
 
 def read_manifest(source: Source) -> Manifest | None:
@@ -52,4 +52,4 @@ def status(source: Source, manifest: Manifest | None) -> RunStatus:
 
 
 def _ended(manifest: Manifest | None) -> RunStatus:
-    return next((end for end in _ENDED if manifest and manifest.status == end), "unknown")
+    return next((end for end in ENDED if manifest and manifest.status == end), "unknown")

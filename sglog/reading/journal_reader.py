@@ -11,7 +11,7 @@ import struct
 import orjson
 
 from sglog._util import DAMAGE_ERRORS, is_safe_path
-from sglog.format import KINDS, IndexSummary, Position, layout, parse_line, scan, segments
+from sglog.format import KINDS, Position, parse_line, scan, segments
 from sglog.reading import damage
 from sglog.reading.history import History, pack_point
 from sglog.reading.source import Source
@@ -29,7 +29,8 @@ _Curves = dict[bytes, bytearray]  # each scalar's `Series.packed`, by the head o
 
 def read(source: Source) -> History:
     """Read all of a run's records. Damaged lines are skipped, with a warning for each file."""
-    return _read_on(source, History(), Position())
+    read_on(source, history := History(), Position())
+    return history
 
 
 def read_end(source: Source) -> History | None:
@@ -38,12 +39,8 @@ def read_end(source: Source) -> History | None:
     This takes no longer for a long run, because it starts from the index that the writer keeps.
     Returns None if there is no index that will do.
     """
-    summary = IndexSummary.read(source.folder) if source.folder else None
-    if summary is None:
+    if (summary := source.index()) is None:
         return None
-    end = Position(*summary.end)
-    if end.offset > source.files.get(layout.segment_name(end.segment), -1):
-        return None  # it was saved after the run was opened
     history, values = History(configs=summary.configs), summary.last_values()
     try:
         for kind, tag, axis, name, step in summary.series:
@@ -52,22 +49,25 @@ def read_end(source: Source) -> History | None:
                 history.series_for(name, kind, tag, axis).packed += pack_point(step, 0, value)
     except (KeyError, struct.error):  # a tag's second axis has no value; a step is too large
         return None
-    return _read_on(source, history, end)
+    read_on(source, history, Position(*summary.end))
+    return history
 
 
-def _read_on(source: Source, history: History, start: Position) -> History:
+def read_on(source: Source, history: History, start: Position) -> Position:
+    """Add the records past `start` to a history, and return where the last of them ends."""
     curves: _Curves = {}
-    names = segments(source)
+    names, end = segments(source), start
     for segment, blocks in itertools.groupby(scan(source, start), lambda block: block.segment):
         name, lines_read, damaged = names[segment], 0, []
         for block in blocks:
             count, damaged_here = _add_block(history, block.data, curves)
             damaged += [lines_read + at for at in damaged_here]
             lines_read += count
+            end = Position(segment, block.offset + len(block.data))
         if damaged:
             first = _line_number(source, name, start.offset) if segment == start.segment else 1
             damage.report(source.url_of(name), "line", [first + at for at in damaged])
-    return history
+    return end
 
 
 def _line_number(source: Source, name: str, offset: int) -> int:
@@ -124,7 +124,10 @@ def _add_line(history: History, line: bytes, curves: _Curves) -> None:
     record = parse_line(line)
     _require(str, kind := record["kind"])
     declared = KINDS.get(kind)  # None for a kind of a later release
-    if declared is None or (declared.role in ("file", "run", "event") and kind != "checkpoint"):
+    if declared is None or (declared.role in ("file", "event") and kind != "checkpoint"):
+        return
+    if declared.role == "run":
+        history.outcome = history.outcome.after(line)
         return
     tag, axis, value = record["tag"], record["axis"], record.get("value")
     _require(str, name := record.get("name", tag), tag, axis)

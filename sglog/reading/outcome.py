@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import re
 from dataclasses import dataclass, field
 from typing import Any
@@ -12,9 +13,7 @@ import msgspec
 from sglog._util import DAMAGE_ERRORS
 from sglog.format import (
     Alert,
-    IndexSummary,
     Position,
-    layout,
     parse_line,
     scan,
     summary_values,
@@ -26,35 +25,37 @@ from sglog.reading.source import Source
 _LINE = re.compile(rb'\{"kind":"(?:alert|summary)",.*')
 
 
-@dataclass
+@dataclass(frozen=True)
 class Outcome:
     """A run's alerts, the oldest first, and its summary."""
 
     alerts: list[Alert] = field(default_factory=list)
     summary: dict[str, Any] = field(default_factory=dict)
 
+    def after(self, line: bytes) -> Outcome:
+        """Return the outcome after an alert's or a summary's record. A damaged one is skipped."""
+        with contextlib.suppress(*DAMAGE_ERRORS, msgspec.ValidationError):
+            record = parse_line(line)
+            if record["kind"] == "alert":
+                alert = msgspec.convert({**record["value"], "time": record["time"]}, Alert)
+                return Outcome([*self.alerts, alert], self.summary)
+            changes = summary_values(record["value"])
+            return Outcome(self.alerts, updated_summary(self.summary, changes))
+        return self
+
 
 def read(source: Source) -> Outcome:
     """Return what the index holds, and what the records past it add. Damaged ones are skipped."""
     outcome, start = _indexed(source) or (Outcome(), Position())
     for block in scan(source, start):
-        for line in _LINE.findall(block.data):
-            with contextlib.suppress(*DAMAGE_ERRORS, msgspec.ValidationError):
-                record = parse_line(line)
-                if record["kind"] == "alert":
-                    fields = {**record["value"], "time": record["time"]}
-                    outcome.alerts.append(msgspec.convert(fields, Alert))
-                else:
-                    outcome.summary = updated_summary(outcome.summary, record["value"])
-    return Outcome(outcome.alerts, summary_values(outcome.summary))
+        outcome = functools.reduce(Outcome.after, _LINE.findall(block.data), outcome)
+    return outcome
 
 
 def _indexed(source: Source) -> tuple[Outcome, Position] | None:
     """Return the outcome up to the index's end, and that end. None if no index has all of it."""
-    index = IndexSummary.read(source.folder) if source.folder else None
+    index = source.index()
     if index is None or index.summary is None or index.alert_count > len(index.alerts):
         return None
-    end = Position(*index.end)
-    if end.offset > source.files.get(layout.segment_name(end.segment), -1):
-        return None  # it was saved after the run was opened
-    return Outcome(msgspec.convert(index.alerts, list[Alert]), index.summary), end
+    alerts = msgspec.convert(index.alerts, list[Alert])
+    return Outcome(alerts, summary_values(index.summary)), Position(*index.end)

@@ -14,7 +14,16 @@ from numpy.typing import NDArray
 
 from sglog._util import MissingFileError, log
 from sglog.format import KINDS, Alert, Manifest, data_file, layout, parse_data, parse_line, segments
-from sglog.reading import checkpoints, event_reader, identity, journal_reader, outcome, pictures
+from sglog.reading import (
+    checkpoints,
+    event_folders,
+    event_reader,
+    identity,
+    journal_reader,
+    outcome,
+    pictures,
+    timing,
+)
 from sglog.reading.caching import cached_property
 from sglog.reading.history import History, Series
 from sglog.reading.lazy_data import LazyData
@@ -34,8 +43,12 @@ class Run:
     After a restart from an earlier step, the points that the restart superseded are left out.
     """
 
-    def __init__(self, source: Source) -> None:
-        self._source = source
+    _nested: frozenset[str] = frozenset()  # for the pickles of releases without it
+
+    def __init__(
+        self, source: Source, name: str | None = None, nested: frozenset[str] = frozenset()
+    ) -> None:
+        self._source, self._nested = source, nested
         self._manifest = identity.read_manifest(source)
         # Before the files are listed, so that a run that reads as finished is also whole.
         self.status: identity.RunStatus = identity.status(source, self._manifest)
@@ -44,15 +57,15 @@ class Run:
         It is "unknown" for a TensorBoard folder, and for an unclosed run with no lock to ask.
         """
         self._has_records = bool(segments(source))
-        if not (self._manifest or self._has_records or event_reader.is_tensorboard_run(source)):
+        if not (self._manifest or self._has_records or event_folders.is_tensorboard_run(source)):
             raise MissingFileError(
                 f"{source.url} is not a run: it has no {layout.MANIFEST} of sglog's, records or "
                 "event files. `sglog ls` lists the runs in a folder."
             )
         if self._has_records and not self._manifest:
             log.warning("sglog: %s is missing or damaged", source.url_of(layout.MANIFEST))
-        self.name: str = source.parts[-1]
-        """The name of its folder."""
+        self.name: str = name or source.parts[-1]
+        """The name of its folder, or its path from the root that `read_runs` was given."""
         self.location: str = source.url
         """Where it is read from: an absolute path, or a URL."""
 
@@ -219,10 +232,7 @@ class Run:
         Raises:
             ImportError: pandas is not installed.
         """
-        try:
-            import pandas as pd
-        except ImportError as error:
-            raise ImportError('to_dataframe needs pandas: pip install "sglog[pandas]"') from error
+        pd = import_pandas()
         curves = [_curve(series) for series in self._curves()]
         lengths = np.array([len(curve.steps) for curve in curves], np.intp)
         columns = {
@@ -238,7 +248,7 @@ class Run:
     def _history(self) -> History:
         if self._has_records:
             return journal_reader.read(self._source)
-        history = event_reader.read(self._source, with_subfolders=not self._manifest)
+        history = event_reader.read(self._source, not self._manifest, self._nested)
         if self._manifest and history.series:
             message = "sglog: %s has no records, so only its event files' scalars can be read"
             log.warning(message, self.location)
@@ -253,6 +263,8 @@ class Run:
 
     @cached_property
     def _outcome(self) -> outcome.Outcome:
+        if self._source.folder is None:  # or else the records would be downloaded twice
+            return self._history.outcome
         return outcome.read(self._source)
 
     def _curves(self) -> list[Series]:
@@ -273,6 +285,26 @@ class Run:
             held = " and ".join(f"as {item.kind} on the axis {item.axis!r}" for item in tagged)
             raise ValueError(f"{self.location} has {tag!r} only {held}")
         raise ValueError(f"{self.location} has no tag {tag!r}{did_you_mean(str(tag), everything)}")
+
+
+def times_of(run: Run) -> tuple[float | None, float | None]:
+    """Return when a run first started and when it last logged a value, each None if unknown."""
+    if run._has_records and run._source.folder:
+        last_logged = timing.last_in_records(run._source)
+    else:
+        last_logged = timing.last_in(run._history)
+    if run._manifest and run._manifest.launches:
+        return timing.from_manifest(run._manifest.launches[0].started), last_logged
+    return timing.first_in(run._history), last_logged
+
+
+def import_pandas() -> Any:
+    """Return pandas, or raise an ImportError that says how to install it."""
+    try:
+        import pandas
+    except ImportError as error:
+        raise ImportError('to_dataframe needs pandas: pip install "sglog[pandas]"') from error
+    return pandas
 
 
 def _read_data(source: Source, name: str) -> dict[str, Any]:

@@ -18,7 +18,7 @@ from sglog._util import (
     read_option,
     safe_join,
 )
-from sglog.format import layout
+from sglog.format import IndexSummary, layout
 from sglog.reading.caching import cached_property
 from sglog.storage import (
     FolderStore,
@@ -100,6 +100,13 @@ class Source:
                 self._store = RunStore(self._store, manifest.id)  # hides an earlier run's files
                 return self._store.listing()
             return files, folders
+
+    def index(self) -> IndexSummary | None:
+        """Return the index that the writer saved, or None if it has more than `files` has."""
+        index = IndexSummary.read(self.folder) if self.folder else None
+        if index and index.end[1] <= self.files.get(layout.segment_name(index.end[0]), -1):
+            return index
+        return None
 
     def sizes(self, name: str) -> dict[str, int]:
         """Return the size of the file `name`, or of each file in that folder, by full name."""

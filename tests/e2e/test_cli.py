@@ -6,7 +6,7 @@ import sys
 from pathlib import Path
 
 import pytest
-from cli_runs import cells, train
+from cli_runs import train, without_times
 from processes import on_terminal, posix_only, python, start
 from readers import RUN
 
@@ -17,8 +17,8 @@ HOSTILE = "é\x1b[2J\n\u202e"
 
 def test_ls_tells_a_killed_run_from_a_live_one(command):
     with start("logger = sglog.TensorBoardLogger(); print('ready'); time.sleep(200)"):
-        assert cells(command("ls").out)[1] == ["experiment", "running", "-"]
-    assert cells(command("ls").out)[1] == ["experiment", "interrupted", "-"]
+        assert without_times(command("ls").out)[1] == ["experiment", "running", "-"]
+    assert without_times(command("ls").out)[1] == ["experiment", "interrupted", "-"]
 
 
 def test_export_to_a_reader_that_leaves():

@@ -7,7 +7,7 @@ import shutil
 from pathlib import Path
 
 import pytest
-from cli_runs import cells, train
+from cli_runs import cells, train, without_times
 
 import sglog
 from sglog.checkpoints import trainer_checkpoints
@@ -53,7 +53,7 @@ def test_a_wrongly_typed_field_hides_no_value(command, noted):
             file.write_text(text)
             rows = cells(command("show", noted).out)
             assert ["valid/accuracy", "epoch", "1", *["0.5", "0"] * 3] in rows, text
-            assert cells(command("ls").out)[1][2:] == ["epoch 0", "0.5"], text
+            assert without_times(command("ls").out)[1][2:] == ["epoch 0", "0.5"], text
         file.write_text(whole)
 
 

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 import torch
-from cli_runs import cells, train
+from cli_runs import train, without_times
 from readers import RUN, pixels, read_points, records, strict_json
 from small_runs import four_epochs
 
@@ -15,7 +15,7 @@ from sglog import read_run
 def test_ls_and_show_in_s3(command, bucket):
     train("a", 0.1, [0.5], storage_location=f"{bucket.url}/p")
     train("sweep/3", 0.2, [0.75], storage_location=f"{bucket.url}/p")
-    assert cells(command("ls", f"{bucket.url}/p").out)[1:] == [
+    assert without_times(command("ls", f"{bucket.url}/p").out)[1:] == [
         ["a", "finished", "epoch 0", "0.5", "0.1"],
         ["sweep/3", "finished", "epoch 0", "0.75", "0.2"],
     ]

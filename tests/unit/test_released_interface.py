@@ -45,7 +45,7 @@ def test_each_released_call_still_fits():
 def test_each_released_flag_is_still_there():
     now = flags()
     for flag, (words, choices) in released("flags").items():
-        assert now[flag][0] == words, flag
+        assert now[flag][0] == words or (words, now[flag][0]) == (None, "+"), flag
         assert set(choices) <= set(now[flag][1]), flag
 
 

@@ -81,3 +81,28 @@ def test_export_gives_the_rows_of_tables_and_the_layers_of_pictures(command):
         assert (RUN / value["file"]).is_file() and value["masks"] == {"mask": [[1, -1]]}
         layer = {"boxes": [[0.1, 0, 2, "Infinity"]], "labels": ["007"], "scores": None}
         assert value["boxes"] == {"boxes": layer}
+
+
+def test_export_takes_several_runs(command):
+    def exported(*words, expect=0):
+        return list(csv.DictReader(io.StringIO(command("export", *words, expect=expect).out)))
+
+    for name, tag in {"=a": "x", "b": "y", "b/inner": "x"}.items():
+        with sglog.TensorBoardLogger(experiment_name=name) as logger:
+            logger.add_scalar(tag, len(name))
+            logger.add_table("table", {"run": [name], tag: [1]})
+    everything = exported("runs")
+    assert list(everything[0]) == ["run", "tag", "axis", "step", "time", "value"]
+    named = [(row["run"], row["value"]) for row in everything]
+    assert named == [("'=a", "2.0"), ("b", "1.0"), ("b/inner", "7.0")]
+    assert exported("runs/=a", "runs/b", "runs/b/inner") == everything
+    line = strict_json(command("export", "runs", "--tag=y", "--json").out)
+    assert (line["run"], line["tag"], line["value"]) == ("b", "y", 1)
+    table = exported("runs", "--kind=table")[1]
+    assert [table[key] for key in ("run", "run (table)", "x", "y")] == ["b", "b", "", "1"]
+
+    alone = command("export", "runs/b")
+    assert alone.out.startswith("tag,") and alone.out.count("\n") == 2
+    assert "holds other runs too" in alone.err
+    Path("runs/=a/run.json").write_text('{"format_version": 99}')
+    assert exported("runs", expect=1) == everything[1:]

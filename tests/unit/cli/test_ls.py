@@ -1,18 +1,22 @@
 """`sglog ls`, and how it finds runs."""
 
 import math
+import time
+from datetime import datetime
 from pathlib import Path
 
-from cli_runs import cells, train
+import pytest
+from cli_runs import rows, train, without_times
 from processes import posix_only
 from readers import strict_json
 from torch.utils.tensorboard import SummaryWriter
 
 import sglog
+from sglog.values import SYSTEM_AXIS
 
 
 def test_ls(command, runs):
-    assert cells(command("ls", "--metric", "valid/*").out) == [
+    assert without_times(command("ls", "--metric", "valid/*").out) == [
         ["RUN", "STATUS", "STEP", "valid/accuracy", "optimizer/lr"],
         ["a", "finished", "epoch 1", "0.5", "0.1"],
         ["b", "finished", "epoch 2", "0.8", "0.2"],
@@ -49,7 +53,7 @@ def test_ls_compares_configs_with_a_run_stored_without_its_logs(command):
         with sglog.TensorBoardLogger("p", name, "store", save_logs_remote=has_logs) as logger:
             logger.add_config("hp", {**same, "optimizer": {"betas": [0.9, has_logs]}})
             logger.add_config("data", {"seed": 1})
-    assert [row[3:] for row in cells(command("ls", "store").out)] == [
+    assert [row[3:] for row in without_times(command("ls", "store").out)] == [
         ["optimizer/betas"],
         ["[0.9, true]"],
         ["[0.9, false]"],
@@ -88,3 +92,62 @@ def test_ls_tells_the_parts_of_a_run_from_runs(command):
     train("ours/test", 0.1, [0.5])
     names = [row["name"] for row in strict_json(command("ls", "--json").out)]
     assert names == ["keras", "ours/test", "ours/train", "tries/test", "tries/val", *folders[3:]]
+
+
+def test_ls_shows_times_alerts_and_what_it_hides(command, monkeypatch):
+    began = time.time()
+    for _ in range(3):
+        train("a", 0.1, [0.5])
+    with sglog.TensorBoardLogger(experiment_name="stalled") as logger:
+        logger.add_scalar("valid/accuracy", 0.5)
+        logger.add_text("long", "x" * 100_000, sglog.Step(SYSTEM_AXIS, 0))
+        for level in ("error", "warning", "error"):
+            logger.alert("no call", level=level)
+    first, second = strict_json(command("ls", "--json").out)
+    assert began - 0.001 <= first["started"] <= first["last_logged"] <= second["started"] + 0.001
+    assert second["last_logged"] == sglog.read_run("runs/stalled").scalars("valid/accuracy").times
+    assert [alert["level"] for alert in second["alerts"]] == ["error", "warning", "error"]
+
+    monkeypatch.setattr(time, "time", lambda: first["last_logged"] + 3 * 3600)
+    printed = command("ls").out
+    assert [(row["LOGGED"], row["ALERTS"]) for row in rows(printed)] == [
+        ("3 h ago", "-"),
+        ("3 h ago", "2 errors +1"),
+    ]
+    assert rows(printed)[0]["STARTED"] == f"{datetime.fromtimestamp(first['started']):%F %H:%M}"
+    assert printed.endswith("2 earlier runs are hidden under previous/; --all shows them.\n")
+    assert "hidden" not in (everything := command("ls", "--all").out)
+    assert len(rows(everything)) == 4
+
+
+@pytest.mark.parametrize(
+    ("wanted", "others"),
+    [
+        (
+            "eval/accuracy eval/loss train/loss",
+            "eval/runtime eval/samples_per_second train/epoch train/grad_norm train/learning_rate",
+        ),
+        ("metrics/mAP50 trainLoss val_acc", "amp/loss_scale epoch lr-Adam time/valid_loss_ms"),
+        ("kl score valid/cider", "data_time epoch lr test_time"),
+    ],
+)
+def test_ls_prefers_losses_and_accuracies_to_timings(command, wanted, others):
+    with sglog.TensorBoardLogger() as logger:
+        logger.add_scalars(dict.fromkeys(f"{others} {wanted}".split(), 1))
+    assert without_times(command("ls").out)[0][3:] == wanted.split()
+
+
+def test_ls_shows_and_sorts_by_summaries(command):
+    for name, result in {"a": 2, "b": "n/a", "c": 1, "d": math.nan}.items():
+        with sglog.TensorBoardLogger(experiment_name=name) as logger:
+            logger.add_scalar("loss", -ord(name))
+            logger.add_summary({"test/error": result, "loss": ord(name)})
+
+    def column(title, *flags):
+        return [row[title] for row in rows(command("ls", *flags).out)]
+
+    assert column("summary test/error") == ["2", "n/a", "1", "nan"]
+    assert column("RUN", "--sort=test/error") == list("cabd")
+    assert column("RUN", "--sort=test/*", "--reverse") == list("acbd")
+    assert column("RUN", "--sort=loss") == list("dcba")
+    assert column("RUN", "--sort=loss", "--summary=loss") == list("abcd")

@@ -30,7 +30,7 @@ def test_plot_tells_the_lone_points_of_many_runs_apart():
         curves.Line(str(run), "x", "step", (np.zeros(1), np.ones(1)), None, np.zeros(0))
         for run in range(40)
     ]
-    figure = chart._figure([curves.Panel("x", "step", lines)], [n.run for n in lines], False)
+    figure = chart._figure([curves.Panel("x", "step", lines)], {n.run: n.run for n in lines}, False)
     assert len({(line.get_color(), line.get_marker()) for line in figure.axes[0].lines}) == 40
 
 
@@ -86,3 +86,36 @@ def test_smoothing_and_thinning():
     steps, kept = curves.thinned(np.arange(len(values)), values)
     assert len(steps) < 5000 and (steps[0], steps[-1]) == (0, 100_002)
     assert (steps[kept.argmax()], steps[kept.argmin()]) == (778, 100_001)
+
+
+def test_plot_labels_curves_with_what_differs(command):
+    for name, lr in {"a": 0.1, "b": 1 / 3}.items():
+        with sglog.TensorBoardLogger(experiment_name=name) as logger:
+            config = {"run": name, "optimizer": {"lr": lr}, "seed": 1, "net": {"name": f"${name}$"}}
+            logger.add_config("hp", config)
+            logger.add_scalar("loss", 1)
+    labels = strict_json(command("plot", "runs", "-o", "x.svg", "--json").out)["labels"]
+    assert labels == {"a": "a: lr=0.1, net/name=$a$", "b": "b: lr=0.33333, net/name=$b$"}
+    assert set(labels.values()) <= set(
+        re.findall("<!-- (.*) -->", Path("x.svg").read_text("utf-8"))
+    )
+
+
+def test_plot_chooses_the_best_runs_or_all(command, monkeypatch):
+    def drawn(*flags, expect=0):
+        printed = command("plot", "runs", "-o", "x.svg", "--json", *flags, expect=expect)
+        return strict_json(printed.out)["charts"][0]["runs"], printed.err
+
+    monkeypatch.setattr(chart, "draw", lambda *_: None)
+    for name, accuracies in {"a": [0.1, 0.6], "b": [0.9, math.nan], "c": [math.nan]}.items():
+        train(name, 0.1, accuracies)
+    with sglog.TensorBoardLogger(experiment_name="a", resumed=True) as logger:
+        logger.add_summary({"cost": 3})
+    notice = "sglog: drawing the 2 of 3 runs with the highest valid/accuracy\n"
+    assert drawn("--top=5") == (["b", "a"], notice)
+    assert drawn("--top=1", "--min=valid/accuracy") == drawn("--top=2", "--max=cost") == (["a"], "")
+    train("b", 0.1, [0.2])
+    assert drawn("--top=1")[0] == ["a"]
+    assert drawn("--top=1", "--all")[0][0].startswith("b/previous/")
+    Path("runs/a/run.json").write_text('{"format_version": 99}')
+    assert drawn(expect=1)[0] == ["b", "c"]

@@ -24,6 +24,8 @@ def test_show(command):
     assert rows[-1][::2] == ["best.pth", "epoch 1"]
     report = strict_json(command("show", RUN, "--json", "--tag=l*").out)
     assert report["scalars"]["loss"]["last"] == {"step": 2, "value": "NaN"}
+    assert report["last_logged"] == sglog.read_run(RUN).media("note").time > report["started"] - 1
+    assert [row[0] for row in rows if row[-1].endswith(" s ago")] == ["Started", "Logged"]
     assert (report["media"], report["unsynced"]) == ({}, {})
 
 

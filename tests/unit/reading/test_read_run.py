@@ -58,9 +58,10 @@ def test_the_first_format():
 def test_the_types_of_the_results_can_be_imported():
     read = read_run(V1)
     results = [read, read.scalars("loss"), read.best("loss", "min"), read.media("text")]
-    results.append(read.checkpoints["ckpt_1.pth"])
+    results += [read.checkpoints["ckpt_1.pth"], sglog.read_runs(V1)]
     public = {name: getattr(sglog.reading, name) for name in sglog.reading.__all__}
-    assert public == {"read_run": read_run, **{type(r).__name__: type(r) for r in results}}
+    functions = {"read_run": read_run, "read_runs": sglog.read_runs}
+    assert public == {**functions, **{type(r).__name__: type(r) for r in results}}
     with pytest.raises(ImportError):
         from sglog.reading import Source  # noqa: F401
 
