@@ -18,7 +18,7 @@ from typing import NoReturn
 from sglog.cli import output
 from sglog.version import __version__
 
-_COMMANDS = ("ls", "show", "plot", "export", "fork", "sync")
+_COMMANDS = ("ls", "show", "tail", "plot", "export", "fork", "sync")
 _INTERRUPTED, _BROKEN_PIPE = 130, 141  # as a shell reports those signals
 
 

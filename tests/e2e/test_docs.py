@@ -115,8 +115,9 @@ def resnet():
 
 
 def test_reading_a_run(resnet):
-    code = sample("reading.md", "read_run") + sample("reading.md", "to_dataframe")
-    made = execute(code + sample("reading.md", "run.download"))
+    code = sample("reading.md", "read_run(") + sample("reading.md", "to_dataframe")
+    made = execute(code + sample("reading.md", "run.download") + sample("reading.md", "read_runs"))
+    assert [run.name for run in made["runs"]] == ["resnet18"]
     assert (made["best"].step, made["wide"].shape, made["image"].size) == (1, (3, 2), (6, 4))
     assert made["path"].read_bytes() == (RESNET / "best.pth").read_bytes()
 
@@ -168,6 +169,7 @@ def test_the_commands(resnet):
         printed[words[1]] = python("-m", *words).stdout
     assert "resnet18" in printed["ls"] and "best.pth" in printed["show"]
     assert len(printed["export"].splitlines()) == 7 and "arrived" in printed["sync"]
+    assert "finished" in printed["tail"]
     assert Image.open("valid.png").width > 300
 
 

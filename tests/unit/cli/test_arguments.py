@@ -8,7 +8,7 @@ from sglog import EpochNumber
 
 def test_help_version_and_errors(command, runs):
     assert command("--version").out == f"sglog {sglog.__version__}\n"
-    for name in ("ls", "show", "plot", "export", "sync"):
+    for name in ("ls", "show", "tail", "plot", "export", "sync"):
         assert name in command("--help").out
         assert "--json" in command(name, "--help").out
     for arguments, complaint in {
@@ -22,6 +22,17 @@ def test_help_version_and_errors(command, runs):
         "show runs": "is not a run",
         "export runs/a --tag loss": "no scalar matches 'loss'",
         "export runs/a -o runs": "runs",
+        "ls --summary x": "no summary matches 'x'",
+        "tail runs": "folder of runs; name one, such as runs/a",
+        "tail . --once": "folder of runs; name one, such as ./runs/a",
+        "tail runs/a/run.json": "is not a folder",
+        "tail nowhere --once": "there is no run at nowhere",
+        "tail runs/a --interval 0": "expected seconds",
+        "export runs --tag loss": "no scalar matches 'loss'",
+        "plot runs -o x.png --top 0": "from 1 up",
+        "plot runs -o x.png --max loss": "for --top",
+        "plot runs/a runs/b -o x.png --top 1 --min valid/acuracy": "Did you mean",
+        "plot runs/old -o x.png --top 1 --tag top/1": "add --min METRIC or --max METRIC",
         "plot runs/a": "required: -o",
         "plot runs/a -o x.bmp": "expected .png",
         "plot runs/a -o x.png --smooth 1": "below 1",
