@@ -73,7 +73,7 @@ class HistoryCopier:
         for record in records:
             self._index.apply(record)
             self._journal.write(record)
-            if record.kind == "scalar":
+            if record.kind == "scalar" and "tensorboard" not in record.meta:  # else in a sub-run
                 place = record.axis, record.step, record.time
                 self._events.write_points([(record.tag, record.name, *place, record.value)])
             elif record.kind not in FILE_KINDS:

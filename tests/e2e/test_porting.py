@@ -7,6 +7,8 @@ import signal
 from pathlib import Path
 
 import pytest
+import torch
+import wandb
 from processes import posix_only, run, wait_for
 from readers import event_points, manifest, pixels, points, tensorboard, wandb_media, wandb_points
 from samples import execute, sample
@@ -51,7 +53,8 @@ def test_that_script_with_wandb_and_storage(wandb_server, bucket):
     assert (sent.project, sent.attrs["displayName"]) == ("vision", "demo")
     for tag in ("train/loss", "error/train", "error/valid"):
         assert wandb_points(sent, tag) == points(tag, "runs/demo") != []
-    assert "0.1" in str(sent.raw_config)
+    assert sent.raw_config["lr"]["value"] == 0.1
+    assert sent.summary["best"] == sglog.read_run("runs/demo").summary["best"]
     events = {name for name in bucket.names("team/demo/") if "tfevents" in name}
     assert {str(Path(name).parent) for name in events} == {".", "a", "error_train", "error_valid"}
 
@@ -81,6 +84,34 @@ def test_the_wandb_script_before_and_after_and_on_another_logger(wandb_server):
     kinds = {"train/loss": "scalar", "weight": "histogram", "inputs": "image", "outputs": "table"}
     assert kinds.items() <= read.tags.items()
     assert read.summary == {"best": before.summary["best"]}
+
+
+@pytest.mark.slow
+def test_the_other_wandb_calls_of_the_table(wandb_server):
+    model = torch.nn.Linear(2, 1)
+    with sglog.WandbLogger(training_params={"lr": 1}, tags=["a"], group="g") as logger:
+        logger.add_config("training_params", {"more": 2})
+        logger.watch(model)
+        model(torch.ones(2)).backward()
+        torch.optim.SGD(model.parameters(), 0.1).step()
+        logger.log({"a": {"b": 1}}, step=5, commit=False)
+        logger.log({"same": 1})
+        logger.log({"earlier": 1}, step=2)
+        logger.log({"valid/loss": 1}, sglog.EpochNumber(3))
+        wandb.log({"left": 1})
+        Path(logger.local_dir(), "notes.txt").write_text("x")
+        logger.add_file(Path(logger.local_dir(), "notes.txt"))
+        native_id = logger.run.id
+    with sglog.WandbLogger(resumed=True) as logger:
+        assert logger.run.id == native_id
+    (sent,) = wandb_server.runs
+    assert [sent.raw_config[key]["value"] for key in ("lr", "more")] == [1, 2]
+    steps = {tag: wandb_points(sent, tag)[0][0] for tag in ("a/b", "same", "earlier")}
+    assert steps == {"a/b": 5, "same": 5, "earlier": 2}
+    assert wandb_points(sent, "valid/loss", "epoch") == [(3, 1)]
+    assert wandb_points(sent, "left", "_step") and not points("left")
+    assert wandb_points(sent, "gradients/weight", "optimizer_step")
+    assert sent.files["notes.txt"] == b"x"
 
 
 def test_a_url_is_continued_on_another_machine(bucket):
@@ -146,6 +177,8 @@ def test_forked_workers_open_writers_on_one_folder_and_never_close_them():
             writer = sglog.SummaryWriter("out")
             for step in range(20):
                 writer.add_scalar(f"worker{number}", number, step)
+            writer.add_scalars("all", {f"w{number}": number}, 0)
+            writer.add_hparams({"n": number}, {"best": number}, run_name=f"trial{number}")
 
         context = multiprocessing.get_context("fork")
         for _ in range(2):  # and then under a parent that has one open
@@ -157,4 +190,6 @@ def test_forked_workers_open_writers_on_one_folder_and_never_close_them():
     assert result.stderr == ""
     for number in range(6):
         assert event_points(f"worker{number}", "out") == [(step, number) for step in range(20)]
+        assert event_points("all", f"out/all_w{number}") == [(0, number)]
+        assert event_points("best", f"out/trial{number}") == [(0, number)]
     assert manifest("out")["status"] == "finished"

@@ -118,11 +118,19 @@ class EventFile(RollingLog):
         if record.kind == "graph" and data:
             self.start()
             self._file.add(_framed(Event(wall_time=record.time, graph_def=data)))
-        if summaries.is_hidden(record) or (event := self._event(record, data)) is None:
+        if summaries.is_hidden(record):
             return
-        framed, run = _framed(event), record.meta.get("tensorboard", {}).get("run", ".")
+        where, may_supersede = record.meta.get("tensorboard", {}), self._supersedes or is_replay
+        if record.kind == "scalar":
+            tag = where.get("tag", record.name)
+            point = tag, tag, record.axis, record.step, record.time, record.value
+            (framed,) = self._scalars.encode_points([point])
+        elif (event := self._event(record, data)) is not None:
+            framed, may_supersede = _framed(event), may_supersede and event.HasField("summary")
+        else:
+            return
+        run = where.get("run", ".")
         series = record.name if run == "." else f"{run}\0{record.name}"
-        may_supersede = (self._supersedes or is_replay) and event.HasField("summary")
         if may_supersede and self._rewinds(series, record.step):
             framed = _superseding(framed)
         if run == ".":

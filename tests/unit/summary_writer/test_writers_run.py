@@ -11,7 +11,16 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
-from readers import event_points, events, manifest, points, read_points, records
+from readers import (
+    array_of,
+    event_points,
+    events,
+    manifest,
+    points,
+    projector,
+    read_points,
+    records,
+)
 from torch.utils import tensorboard as theirs
 
 import sglog
@@ -276,6 +285,39 @@ def test_a_bad_value_raises_at_the_call(method, arguments, message):
         getattr(writer, method)(*arguments)
     assert records("runs/out") == []
     assert [path.name for path in Path("runs").iterdir()] == ["out"]
+
+
+def test_what_torch_would_clip_refuse_or_lose(warnings):
+    class Untraceable(torch.nn.Module):
+        def forward(self, x):
+            return "text"
+
+    with SummaryWriter("out") as writer:
+        writer.add_audio("loud", torch.tensor([[4.0, 2.0, -1.0]]), 0)
+        writer.add_graph(Untraceable(), torch.ones(1))
+        writer.add_hparams({"sizes": [1, 2]}, {}, run_name="a")
+        writer.add_embedding(np.eye(2), list(torch.tensor([3, 4])))
+        writer.add_scalar("x", 1, 0)
+        writer.add_histogram("x", np.ones(2), 0)
+    board = events("out")
+    sound = np.frombuffer(board.Audio("loud")[0].encoded_audio_string[-6:], "<i2")
+    np.testing.assert_allclose(sound / 32767, [1, 0.5, -0.25], atol=1e-3)
+    assert b"Untraceable" in array_of(board.Tensors("graph")[0]).item()
+    assert any("graph" in warning for warning in warnings())
+    assert (
+        b"[1, 2]" in events("out/a").PluginTagToContent("hparams")["_hparams_/session_start_info"]
+    )
+    assert projector("out")["default:00000"].metadata.split() == ["3", "4"]
+    assert (board.Tags()["scalars"], board.Tags()["histograms"]) == (["x"], ["x (histogram)"])
+
+
+def test_a_fork_shows_the_same_sub_runs(command):
+    with SummaryWriter("out") as writer:
+        writer.add_scalars("loss", {"train": 1}, 2)
+        writer.add_hparams({"lr": 1}, {"best": 3}, run_name="a")
+    command("fork", "out", "new")
+    assert event_points("loss", "new/loss_train") == [(2, 1)]
+    assert event_points("best", "new/a") == [(0, 3)]
 
 
 def test_a_diverged_model_and_a_subclass():
