@@ -27,10 +27,11 @@ def brief_text(value: Any) -> str:
     return output.number(value) if isinstance(value, float) else setting_text(value)
 
 
-def differing(configs: list[dict[str, Any]]) -> list[str]:
+def differing(configs: list[dict[str, Any]], *, briefly: bool = False) -> list[str]:
     """Return the keys whose values differ, and then those that only some configs have.
 
-    Long texts go last, since they tend to be paths and names that differ in every run.
+    Long texts go last, since they tend to be paths and names that differ in every run. With
+    `briefly` they are left out, if the other keys tell the configs apart.
     """
     configs = [config for config in configs if config]  # having none is no difference
     values = collections.defaultdict(list)
@@ -40,7 +41,13 @@ def differing(configs: list[dict[str, Any]]) -> list[str]:
     varied = [key for key, texts in values.items() if len(set(texts)) > 1]
     partial = [key for key, texts in values.items() if len(texts) < len(configs)]
     keys = dict.fromkeys(varied + partial)
-    return sorted(keys, key=lambda key: max(map(len, values[key])) > SETTING_LENGTH + 2)
+    long = [key for key in keys if max(map(len, values[key])) > SETTING_LENGTH + 2]
+    short = [key for key in keys if key not in long]
+    if briefly:
+        settings = {tuple(_comparable(config.get(key)) for key in short) for config in configs}
+        if len(settings) == len(configs):
+            return short
+    return short + long
 
 
 def _comparable(value: Any) -> str:

@@ -154,7 +154,8 @@ def _best(runs: list[_Plotted], drawn: list[str], args: argparse.Namespace) -> l
 
 def _labels(runs: list[_Plotted]) -> dict[str, str]:
     """Return each run's name with the config values that differ, as in "3: lr=0.1, depth=18"."""
-    keys = overview.differing([item.config for item in runs])[:_SETTINGS_IN_A_LABEL]
+    keys = overview.differing([item.config for item in runs], briefly=True)
+    keys = keys[:_SETTINGS_IN_A_LABEL]
     ends = [key.rpartition("/")[2] for key in keys]
     # "optimizer/lr" is "lr" unless there is another, but "name" alone would say nothing.
     short = {

@@ -106,7 +106,7 @@ def _follow(
         yield snapshot
         usual = _REQUEUE_SECONDS if snapshot.status == "interrupted" else 0
         is_due = time.monotonic() - unchanged_since >= (usual if wait is None else wait)
-        if snapshot.status in identity.ENDED and is_due:
+        if snapshot.status in identity.ENDED and is_due and not snapshot.may_be_alive:
             return
         time.sleep(interval)
         before = snapshot

@@ -9,7 +9,16 @@ from typing import Any, Literal
 
 import numpy as np
 
-from sglog.format import Alert, IndexSummary, Manifest, Position, segments
+from sglog.format import (
+    SHORTEST_SILENCE_SECONDS,
+    Alert,
+    HeartbeatWatch,
+    IndexSummary,
+    Manifest,
+    Position,
+    layout,
+    segments,
+)
 from sglog.reading import event_folders, event_reader, identity, journal_reader, outcome, timing
 from sglog.reading.history import History, Series, pack_point
 from sglog.reading.results import Scalars
@@ -19,6 +28,7 @@ from sglog.values import SYSTEM_AXIS
 RECENT_POINTS = 1000
 _FIRST_LOOK_BYTES = 2**24  # of a long run, only this much of the end is read, in whole segments
 _SPEED_SECONDS = 30.0
+_DEAD_SECONDS = 60.0  # of silence, after which a job that was known only by its heartbeat is dead
 
 
 @dataclasses.dataclass(frozen=True)
@@ -47,6 +57,8 @@ class Snapshot:
     """The recent points of each scalar, by name. One without news is the same object as before."""
     alerts: tuple[Alert, ...] = ()
     summary: dict[str, Any] = dataclasses.field(default_factory=dict)
+    may_be_alive: bool = False
+    """Whether it is too early to tell that a job without a lock has no heartbeat either."""
 
 
 class LiveRun:
@@ -56,16 +68,15 @@ class LiveRun:
         self._location = location
         self._unlisted: Source | None = None
         self._reader = _Reader(None)
-        self._last = Snapshot()
-        self._launch_beyond_the_lock: str | None = None
+        self._heartbeat: HeartbeatWatch | None = None
 
     def look(self) -> Snapshot:
         """Read what is new, and return where the run stands. Raises as `read_run` does."""
         try:
-            self._last = self._look()
+            return self._look()
         except FileNotFoundError:  # not made yet, deleted, or being moved to previous/
-            self._reader, self._last = _Reader(None), Snapshot()
-        return self._last
+            self._reader = _Reader(None)
+            return Snapshot()
 
     def _look(self) -> Snapshot:
         self._unlisted = self._unlisted or Source.at(self._location)
@@ -78,17 +89,14 @@ class LiveRun:
         run_id = manifest.id if manifest else None
         if not self._reader.can_go_on(run_id, source):
             self._reader = _Reader(run_id)
-        before = self._reader.position
         self._reader.read_on(source)
-        if manifest and manifest.status == "running" and status == "interrupted":
-            # Some mounts keep locks to each machine. A run that grows without its lock is on one.
-            has_grown = Position() < before < self._reader.position
-            same = (self._last.status, self._last.launches) == (status, len(manifest.launches))
-            if has_grown and same:
-                self._launch_beyond_the_lock = manifest.last_started
-            if self._launch_beyond_the_lock == manifest.last_started:
-                status = "unknown"
-        return self._snapshot(status, manifest)
+        snapshot = self._snapshot(status, manifest)
+        if source.folder and manifest and manifest.status == "running" and status != "running":
+            heartbeat = self._heartbeat or HeartbeatWatch(source.folder / layout.HEARTBEAT)
+            self._heartbeat = heartbeat
+            return _by_heartbeat(snapshot, heartbeat, manifest.last_started)
+        self._heartbeat = None  # where the lock is seen, losing it means the end
+        return snapshot
 
     def _snapshot(self, status: identity.RunStatus, manifest: Manifest | None) -> Snapshot:
         reader, launches = self._reader, manifest.launches if manifest else []
@@ -105,6 +113,18 @@ class LiveRun:
             tuple(reader.history.outcome.alerts),
             reader.history.outcome.summary,
         )
+
+
+def _by_heartbeat(snapshot: Snapshot, heartbeat: HeartbeatWatch, launch: str) -> Snapshot:
+    """Correct the status of an unclosed run, since some mounts keep locks to each machine."""
+    beat = heartbeat.look()
+    if beat is None or beat.launch != launch:
+        return snapshot
+    if heartbeat.is_known_dead or heartbeat.silence >= _DEAD_SECONDS:
+        return dataclasses.replace(snapshot, status="interrupted")
+    if heartbeat.has_beaten:
+        return dataclasses.replace(snapshot, status="running")
+    return dataclasses.replace(snapshot, may_be_alive=heartbeat.silence < SHORTEST_SILENCE_SECONDS)
 
 
 class _Reader:

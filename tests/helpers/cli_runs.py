@@ -2,8 +2,11 @@
 
 import re
 
+from readers import RUN
+
 import sglog
 from sglog import EpochNumber
+from sglog.format import Beat, Manifest, layout
 
 
 def cells(text):
@@ -26,3 +29,14 @@ def train(name, lr, accuracies, **options):
         logger.add_config("hp", {"optimizer": {"lr": lr}, "seed": 1})
         for epoch, accuracy in enumerate(accuracies):
             logger.add_scalar("valid/accuracy", accuracy, EpochNumber(epoch))
+
+
+def job_elsewhere():
+    """Make the folder of a live job on another machine. Returns a function that makes it beat."""
+    with sglog.TensorBoardLogger() as logger:
+        logger.add_scalar("loss", 1)
+        unclosed = (RUN / layout.MANIFEST).read_bytes()
+    (RUN / layout.MANIFEST).write_bytes(unclosed)
+    beat = Beat(host="node7", pid=1, machine="node7", launch=Manifest.read(RUN).last_started)
+    beat.write(RUN / layout.HEARTBEAT)
+    return lambda: beat.write(RUN / layout.HEARTBEAT)

@@ -5,11 +5,13 @@ from pathlib import Path
 import pytest
 import torch
 from cli_runs import train, without_times
+from processes import wait_for
 from readers import RUN, pixels, read_points, records, strict_json
 from small_runs import four_epochs
 
 import sglog
 from sglog import read_run
+from sglog.reading.live import LiveRun
 
 
 def test_ls_and_show_in_s3(command, bucket):
@@ -78,3 +80,32 @@ def test_a_key_in_storage_cannot_leave_the_target(bucket, monkeypatch):
     with pytest.raises(ValueError, match="not a path inside"):
         read.download("media", "other")
     assert not Path("other").exists()
+
+
+def test_a_sweep_and_a_live_run_in_s3(command, bucket):
+    root = f"{bucket.url}/p"
+    train("0", 0.1, [0.5], storage_location=root)
+    with sglog.TensorBoardLogger(experiment_name="1", storage_location=root) as logger:
+        followed = LiveRun(f"{root}/1")
+
+        def points():
+            return [len(curve.steps) for curve in followed.look().curves.values()]
+
+        for step in range(2):
+            logger.add_scalar("loss", step, step)
+            logger.upload()
+            wait_for(lambda count=step + 1: points() == [count])
+        assert followed.look().status == "unknown"
+        logger.alert("slow")
+        logger.add_summary({"result": 3})
+    last = strict_json(command("tail", f"{root}/1", "--json").out)
+    assert (last["status"], last["last"], last["summary"]) == (
+        "finished",
+        {"loss": 1},
+        {"result": 3},
+    )
+    assert last["alerts"][0]["title"] == "slow"
+    remote, local = (sglog.read_runs(at).to_dataframe() for at in (root, "runs"))
+    assert remote.drop(columns="location").equals(local.drop(columns="location"))
+    assert remote["alerts"].tolist() == [0, 1]
+    assert command("export", root).out == command("export", "runs").out

@@ -92,6 +92,7 @@ def test_plot_labels_curves_with_what_differs(command):
     for name, lr in {"a": 0.1, "b": 1 / 3}.items():
         with sglog.TensorBoardLogger(experiment_name=name) as logger:
             config = {"run": name, "optimizer": {"lr": lr}, "seed": 1, "net": {"name": f"${name}$"}}
+            config["output"] = f"/scratch/a/long/path/to/the/run/{name}"
             logger.add_config("hp", config)
             logger.add_scalar("loss", 1)
     labels = strict_json(command("plot", "runs", "-o", "x.svg", "--json").out)["labels"]

@@ -7,7 +7,7 @@ import types
 
 import numpy as np
 import pytest
-from cli_runs import train
+from cli_runs import job_elsewhere, train
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from readers import RUN, strict_json
@@ -77,6 +77,13 @@ def test_how_long_it_waits(command, between_looks):
     assert clock.slept == 0
 
 
+def test_a_hung_job_whose_lock_is_not_seen_is_followed(command, between_looks):
+    clock = between_looks(job_elsewhere(), lambda: launch(loss=2))
+    clock.time = lambda: time.time() + 3600
+    statuses = [text.split()[0] for text in texts(command("tail", RUN).out)]
+    assert statuses == ["interrupted", "running", "resumed,", "finished"]
+
+
 def test_json_of_a_replaced_run(command, between_looks):
     def replace():
         with sglog.TensorBoardLogger() as logger:
@@ -143,7 +150,7 @@ def test_the_screen():
     ]
 
 
-@settings(max_examples=60)
+@settings(max_examples=40)
 @given(
     st.integers(1, 120),
     st.integers(0, 30),

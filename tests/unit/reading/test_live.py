@@ -4,8 +4,10 @@ import json
 import math
 import shutil
 import time
+import types
 
 import pytest
+from cli_runs import job_elsewhere
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from readers import RUN
@@ -13,7 +15,7 @@ from torch.utils.tensorboard import SummaryWriter
 
 import sglog
 from sglog import EpochNumber
-from sglog.format import journal, scanner
+from sglog.format import heartbeat, journal, scanner
 from sglog.reading import identity, live
 from sglog.reading.live import LiveRun
 
@@ -134,15 +136,29 @@ def test_speed_and_age_are_those_of_this_launchs_training():
     assert snapshot.last_logged == now + 41
 
 
-def test_a_run_that_grows_without_its_lock_is_not_called_interrupted(logger, monkeypatch):
-    monkeypatch.setattr(identity, "is_locked", lambda _: False)  # as from another machine
-    followed, statuses = LiveRun(str(RUN)), []
-    for _ in range(2):
-        logger.add_scalar("loss", 1)
-        logger.flush()
+@pytest.mark.parametrize("is_locked", [False, None], ids=["local locks", "no locks"])
+def test_a_job_on_another_machine_is_known_by_its_heartbeat(monkeypatch, is_locked):
+    beat, clock = job_elsewhere(), types.SimpleNamespace(monotonic=lambda: now)
+    monkeypatch.setattr(identity, "is_locked", lambda _: is_locked)
+    monkeypatch.setattr(heartbeat, "time", clock)
+    followed, seen = LiveRun(str(RUN)), []
+    for now in (0, 10, 11, 70, 72):
+        if now == 11:
+            beat()
+        snapshot = followed.look()
+        seen.append((snapshot.status, snapshot.may_be_alive))
+    silent = "unknown" if is_locked is None else "interrupted"
+    assert seen[:2] == [(silent, True), (silent, False)]
+    assert [status for status, _ in seen[2:]] == ["running", "running", "interrupted"]
+
+
+def test_a_lock_that_was_seen_and_is_lost_means_the_end(monkeypatch):
+    beat, followed, statuses = job_elsewhere(), LiveRun(str(RUN)), []
+    for is_locked in (True, True, False):
+        monkeypatch.setattr(identity, "is_locked", lambda _, answer=is_locked: answer)
+        beat()
         statuses.append(followed.look().status)
-    logger.close()
-    assert [*statuses, followed.look().status] == ["interrupted", "unknown", "finished"]
+    assert statuses == ["running", "running", "interrupted"]
 
 
 def test_a_tensorboard_folder():
