@@ -45,6 +45,7 @@ def test_hydra_multirun(command):
     assert all(Path(run.location, ".hydra").is_dir() for run in sglog.read_runs("multirun"))
 
 
+@pytest.mark.slow
 def test_optuna_and_the_comparison_of_its_trials(command, capsys, warnings):
     study = execute(sample("sweeps.md", "import optuna"))["study"]
     is_pruned = [trial.state == optuna.trial.TrialState.PRUNED for trial in study.trials]

@@ -77,6 +77,7 @@ def tell(job, code):
     print(code, file=job.stdin, flush=True)
 
 
+@pytest.mark.slow
 def test_a_job_that_is_killed_and_requeued():
     with contextlib.closing(Terminal()) as terminal:
         terminal.shows("waiting")

@@ -1,6 +1,7 @@
 """`sglog ls`, and how it finds runs."""
 
 import math
+import os
 import time
 from datetime import datetime
 from pathlib import Path
@@ -9,6 +10,7 @@ import pytest
 from cli_runs import rows, train, without_times
 from processes import posix_only
 from readers import strict_json
+from tensorboard.backend.event_processing.plugin_event_multiplexer import EventMultiplexer
 from torch.utils.tensorboard import SummaryWriter
 
 import sglog
@@ -17,11 +19,11 @@ from sglog.values import SYSTEM_AXIS
 
 def test_ls(command, runs):
     assert without_times(command("ls", "--metric", "valid/*").out) == [
-        ["RUN", "STATUS", "STEP", "valid/accuracy", "optimizer/lr"],
-        ["a", "finished", "epoch 1", "0.5", "0.1"],
-        ["b", "finished", "epoch 2", "0.8", "0.2"],
-        ["old", "unknown", "7", "0.25", "-"],
-        ["sweep/3", "finished", "epoch 1", "nan", "0.3"],
+        ["RUN", "STATUS", "STEP", "ALERTS", "valid/accuracy", "optimizer/lr"],
+        ["a", "finished", "epoch 1", "-", "0.5", "0.1"],
+        ["b", "finished", "epoch 2", "-", "0.8", "0.2"],
+        ["old", "unknown", "7", "-", "0.25", "-"],
+        ["sweep/3", "finished", "epoch 1", "1 warning", "nan", "0.3"],
     ]
 
     def order(*flags):
@@ -92,6 +94,16 @@ def test_ls_tells_the_parts_of_a_run_from_runs(command):
     train("ours/test", 0.1, [0.5])
     names = [row["name"] for row in strict_json(command("ls", "--json").out)]
     assert names == ["keras", "ours/test", "ours/train", "tries/test", "tries/val", *folders[3:]]
+
+
+def test_ls_finds_the_runs_that_tensorboard_does_beside_a_stray_event_file(command):
+    for folder in (".", "a", "b", "c_1", "test"):
+        with SummaryWriter(f"logs/{folder}") as writer:
+            writer.add_scalar("loss", 1)
+    theirs = EventMultiplexer().AddRunsFromDirectory("logs").Runs()
+    listed = strict_json(command("ls", "logs", "--json").out)
+    assert sorted(os.path.relpath(row["location"], "logs") for row in listed) == sorted(theirs)
+    assert [row["last"] for row in listed] == [{"loss": 1}] * 5
 
 
 def test_ls_shows_times_alerts_and_what_it_hides(command, monkeypatch):
