@@ -168,7 +168,7 @@ class Lease:
         _beating.discard(self)
 
     def ask(self) -> None:
-        """Tell the job that a follower would take over. Call it again at least once a second."""
+        """Tell the job that a follower would take over. Call it again at every beat."""
         self._beat.write(self._wanted.path)
 
     def is_asked_for(self) -> bool:

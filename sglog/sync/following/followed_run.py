@@ -159,9 +159,10 @@ class FollowedRun:
                 self._report("died", None, f"the job on {host} died without closing the run")
 
     def _collect_turns(self) -> None:
-        progress = [turn.progress() for turn in self._turns.values()]
-        if progress != self._progress:
-            self._progress, self._progressed_at = progress, time.monotonic()
+        if self._job and self._job.is_over:  # not before: a backend may poll its client for this
+            progress = [turn.progress() for turn in self._turns.values()]
+            if progress != self._progress:
+                self._progress, self._progressed_at = progress, time.monotonic()
         for name, turn in list(self._turns.items()):
             if turn.thread.is_alive():
                 continue

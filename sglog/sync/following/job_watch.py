@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from sglog.format import Beat, HeartbeatWatch, Manifest, Status, is_locked, layout, segments
+from sglog.sync.following.manifest_watch import ManifestWatch
 
 
 @dataclass(frozen=True)
@@ -55,13 +56,14 @@ class JobWatch:
     def __init__(self, folder: Path, timeout: float) -> None:
         self._folder, self._timeout = folder, timeout
         self._heartbeat = HeartbeatWatch(folder / layout.HEARTBEAT)
+        self._manifest = ManifestWatch(folder)
         self._signs: object = None
         self._quiet_since = time.monotonic()
         self._is_dead = False
 
     def look(self) -> Job | None:
         """Return the job as it is now, or None if there is no run. Raises for a bad run.json."""
-        beat, manifest = self._heartbeat.look(), Manifest.read(self._folder)
+        beat, manifest = self._heartbeat.look(), self._manifest.look()
         if manifest is None or not manifest.launches:
             return None
         beat = beat if beat and beat.launch == manifest.last_started else None
@@ -70,7 +72,7 @@ class JobWatch:
             return Job(manifest, None, is_gone=True)
         if beat and self._heartbeat.is_known_dead:
             # Once more, since it may have closed between the two reads.
-            return Job(Manifest.read(self._folder) or manifest, None, is_gone=True)
+            return Job(self._manifest.look() or manifest, None, is_gone=True)
         if self._is_silent((manifest.last_started, beat.count if beat else self._last_segment())):
             return Job(manifest, None, is_gone=True)
         is_going = beat and (beat.is_from_this_machine or self._heartbeat.has_beaten)

@@ -10,6 +10,7 @@ from pathlib import Path
 
 from sglog._util import ErrorReporter, LoggerError
 from sglog.format import Index, Manifest, Position, RollingLog, Status, all_files, journal, scan
+from sglog.sync.following.manifest_watch import ManifestWatch
 from sglog.sync.lease import TurnOverError
 from sglog.sync.mirror_state import MirrorState
 from sglog.sync.status import is_all_sent
@@ -35,6 +36,7 @@ class LiveRun:
         self.open_logs: list[RollingLog] = []
         self.index = Index.load(folder)
         self._hole_since = math.inf
+        self._on_disk = ManifestWatch(folder)
         self._require_same_run()
 
     def drain(self) -> None:
@@ -84,7 +86,7 @@ class LiveRun:
     def _require_same_run(self) -> None:
         """A new run writes run.json before any record, so asking afterwards is enough."""
         try:
-            current = Manifest.read(self.folder)
+            current = self._on_disk.look()
         except LoggerError:
             current = None
         if current is None or current.id != self.manifest.id:

@@ -22,7 +22,7 @@ from sglog.sync.mirror_state import mirror_state_path, read_mirror_state
 from sglog.sync.run_store import read_manifest
 from sglog.sync.uploader import Uploader
 
-TICK_SECONDS = 0.5
+TICK_SECONDS = 1.0
 LEAVE_SECONDS = 5.0
 """How long a sender gets to put down its work when the follower is stopped."""
 _STUCK_SECONDS = 30.0  # then the job, or another follower, may have better luck
@@ -182,7 +182,7 @@ class Turn:
             is_taken = stored is not None and stored.id != manifest.id
             if is_taken and store.saved_ns(layout.LEFTOVERS) is None:
                 return
-            if self._should_leave.wait(2 * TICK_SECONDS):
+            if self._should_leave.wait(TICK_SECONDS):
                 raise TurnOverError("the follower is stopping")
 
     def _report_end(self, local: LiveRun) -> None:
