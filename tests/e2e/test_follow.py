@@ -3,12 +3,14 @@
 import json
 import shlex
 import signal
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
 from following import Cluster
 from processes import posix_only, sync, wait_for
-from readers import RUN, manifest, wandb_points
+from readers import RUN, manifest, points, wandb_points
 from s3_server import aws_env
 from samples import sample
 
@@ -125,7 +127,13 @@ def test_a_run_with_only_tensorboard_and_the_one_that_sets_it_aside(cluster, wan
     job.do("log(range(10, 15))")
     wait_for_rows(wandb_server, 15)
 
-    job.do("log(range(15, 20)); logger.close(); logger = sglog.TensorBoardLogger(); log(range(5))")
+    # Killed alone, it leaves a client behind that may still hold rows.
+    job.do("log(range(15, 18))")
+    follower.stop(signal.SIGKILL)
+    follower = cluster.follower(*arguments)
+    wait_for_rows(wandb_server, 18)
+
+    job.do("log(range(18, 20)); logger.close(); logger = sglog.TensorBoardLogger(); log(range(5))")
     (earlier,) = RUN.absolute().glob("previous/*")
     follower.wait_for("ended", run=str(earlier))
     wait_for_rows(wandb_server, 5, run=1)
@@ -137,3 +145,36 @@ def test_a_run_with_only_tensorboard_and_the_one_that_sets_it_aside(cluster, wan
         "running",
     )
     assert first.entity == "lab"
+
+
+def test_a_suspended_job_is_followed_again_when_it_stirs(cluster):
+    copy = Path("store/experiment")
+    follower = cluster.follower("runs", "--to=./store", "--timeout=6")
+    job = cluster.job("TensorBoardLogger(upload_interval=1)")
+    job.do("log(range(5))")
+    follower.wait_for("sending")
+    job.process.send_signal(signal.SIGSTOP)
+    assert follower.wait_for("ended")["message"].startswith("interrupted")
+    assert (manifest(copy)["status"], points("x", copy)) == ("interrupted", curve(5))
+
+    job.process.send_signal(signal.SIGCONT)
+    wait_for(lambda: manifest(copy)["status"] == "running")
+    assert job.end("log(range(5, 10))") == 0
+    wait_for(lambda: manifest(copy)["status"] == "finished")
+    assert points("x", copy) == curve(10)
+
+
+def test_a_job_on_the_same_machine_is_known_dead_at_once(cluster):
+    job = cluster.job("TensorBoardLogger(experiment_name='red \\x9b31m')", prelude="")
+    command = [sys.executable, "-m", "sglog", "sync", "--follow", "runs", "--timeout=3600"]
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
+    with subprocess.Popen([*command, "--to=./store"], text=True, **pipes) as follower:
+        try:
+            lines = [follower.stdout.readline()]
+            cluster.kill(job)
+            lines += [follower.stdout.readline() for _ in range(2)]
+        finally:
+            follower.send_signal(signal.SIGHUP)
+    assert follower.returncode == 129 and "\x9b" not in "".join(lines)
+    expected = ["sending to", "died without closing the run", "interrupted, and"]
+    assert all(words in line for words, line in zip(expected, lines, strict=True)), lines

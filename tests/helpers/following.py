@@ -20,7 +20,7 @@ time.time, time.time_ns = lambda: _time() - 3600, lambda: _time_ns() - 3600 * 10
 class Job:
     """Makes `logger`, and then runs each line of Python that it is told."""
 
-    def __init__(self, logger, env, prelude=ON_ANOTHER_MACHINE):
+    def __init__(self, logger, env, prelude):
         code = f"""{prelude}
 os.environ.update({env!r})
 logger = sglog.{logger}
@@ -80,8 +80,8 @@ class Follower:
 class Cluster(contextlib.ExitStack):
     """Starts jobs and followers, and kills those that are left."""
 
-    def job(self, logger, **env):
-        return self._keep(Job(logger, env)).wait_until_ready()
+    def job(self, logger, prelude=ON_ANOTHER_MACHINE, **env):
+        return self._keep(Job(logger, env, prelude)).wait_until_ready()
 
     def follower(self, *arguments):
         return self._keep(Follower(*arguments))

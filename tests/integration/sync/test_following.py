@@ -47,8 +47,9 @@ class Walled(sglog.Backend):
         self.connect()
         if record.tag == "odd":
             raise ValueError("no such kind")
-        self.service.rows[self.run_name].append(record.step)
-        self.service.senders.append(self.who)
+        if record.kind == "scalar":
+            self.service.rows[self.run_name].append(record.step)
+            self.service.senders.append(self.who)
 
     def close(self, status):
         self.connect()
