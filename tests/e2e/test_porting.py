@@ -168,10 +168,12 @@ def test_the_next_writer_continues_after_a_signal(name):
     assert event_points("loss", "out") == event_points("both", "out/both_a") == expected
 
 
+@pytest.mark.slow
 @posix_only
 def test_forked_workers_open_writers_on_one_folder_and_never_close_them():
     result = run("""
         import multiprocessing
+        import torch.utils.tensorboard  # once, and not in each worker
 
         def work(number):
             writer = sglog.SummaryWriter("out")
