@@ -71,7 +71,8 @@ class Runs(Sequence[Run]):
         table = pd.DataFrame({name: _column([row.get(name) for row in rows]) for name in order})
         for name in ("started", "last_logged"):
             seconds = table[name].astype(float)
-            table[name] = pd.to_datetime(seconds, unit="s", utc=True, errors="coerce")
+            times = pd.to_datetime(seconds, unit="s", utc=True, errors="coerce")
+            table[name] = times.dt.round("us")  # a float's further digits are noise
         return table
 
 
