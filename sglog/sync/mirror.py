@@ -172,16 +172,17 @@ class Mirror(Worker):
                 self._flush_the_rest()
             self.has_stepped_aside = True
             return True
-        self._is_unreachable = False
+        is_unreachable = False  # stored only afterwards, since a retry may hang for long
         try:
             return self._work()
         except TurnOverError:
             self.has_stepped_aside = True
             return True
         except Exception as error:
-            self._is_unreachable = self._may_hand_over_after(error)
+            is_unreachable = self._may_hand_over_after(error)
             raise
         finally:
+            self._is_unreachable = is_unreachable
             self.has_stepped_aside |= should_step_aside and self.is_offline
 
     def _may_hand_over_after(self, error: Exception) -> bool:

@@ -13,7 +13,7 @@ from readers import RUN, manifest
 
 import sglog
 from sglog.cli import following, main
-from sglog.sync import job_sync, lease, worker
+from sglog.sync import job_sync, lease, mirror, worker
 from sglog.sync.following import followed_run, follower, turn
 
 
@@ -171,6 +171,30 @@ def test_the_follower_takes_over_in_the_middle_of_a_launch(service, follow):
         log(logger, range(5, 10))
         wait_for_rows(service, 10)
     assert service.senders == ["job"] * 5 + ["follower"] * 5
+
+
+def test_a_job_hands_over_as_soon_as_a_hanging_attempt_ends(service, follow, monkeypatch):
+    attempts, time_out, connect = [], threading.Event(), Walled.connect
+
+    def hang_at_the_second(backend):
+        attempts.append(backend.who)
+        if len(attempts) == 2:
+            time_out.wait(60)
+        connect(backend)
+
+    monkeypatch.setattr(Walled, "connect", hang_at_the_second)
+    asked = []
+    step_aside = mirror.Mirror.step_aside
+    monkeypatch.setattr(mirror.Mirror, "step_aside", lambda self: asked.append(step_aside(self)))
+    with job() as logger:
+        log(logger, range(3))
+        wait_for(lambda: len(attempts) == 2)
+        with follow():
+            wait_for(lambda: asked)
+            assert not service.rows
+            time_out.set()
+            wait_for_rows(service, 3)
+            assert attempts.count("job") == 2
 
 
 def test_an_outage_at_the_end_is_sat_out(service, follow, warnings):
