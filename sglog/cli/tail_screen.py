@@ -22,7 +22,8 @@ from sglog.reading.results import Scalars
 
 _BLOCKS, _ASCII_BLOCKS = "▁▂▃▄▅▆▇█", "_.,-=+*#"
 _NOT_FINITE = "!"
-_LONGEST_SPARKLINE, _SHORTEST_SPARKLINE, _VALUE_WIDTH, _GAP = 60, 8, 11, "  "
+_LONGEST_SPARKLINE, _SHORTEST_SPARKLINE, _GAP = 60, 8, "  "
+_VALUE_WIDTH = len("-1.2345e+100")
 _ALERTS, _SUMMARY_VALUES = 4, 6
 _COLORS = {"running": "green", "finished": "blue", "failed": "red", "interrupted": "yellow"}
 _COLORS |= {"info": "blue", "warning": "yellow", "error": "red"}

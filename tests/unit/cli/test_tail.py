@@ -8,7 +8,7 @@ import types
 import numpy as np
 import pytest
 from cli_runs import job_elsewhere, train
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 from readers import RUN, strict_json
 from rich.cells import cell_len
@@ -143,14 +143,15 @@ def test_the_screen():
         "",
         "error 2 h ago  [/]: why",
         "",
-        "[bold]loss          nan  2  #_!",
-        r"\xe9\x1b              1  1  --",
-        "layer/0               1  0  -",
+        "[bold]loss           nan  2  #_!",
+        r"\xe9\x1b               1  1  --",
+        "layer/0                1  0  -",
         "and 299 more; --tag chooses",
     ]
 
 
 @settings(max_examples=40)
+@example(20, 25, "utf-8", ["a long name" * 9], [-1.2345e100])
 @given(
     st.integers(1, 120),
     st.integers(0, 30),
