@@ -137,7 +137,7 @@ def log_relief(
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--logger", default="tensorboard", help="tensorboard, wandb or mlflow")
+    parser.add_argument("--logger", default="tensorboard", help="a key, such as wandb or trackio")
     parser.add_argument("--epochs", type=int, default=5)
     arguments = parser.parse_args()
 

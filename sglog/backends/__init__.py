@@ -4,6 +4,9 @@ A service's folder builds on these modules, and holds only what is particular to
 
 - `sender`: routes records by a table of kinds, gathers configs, and picks the files to send.
 - `remote_cursor`: resumes from the position that the service says it has reached.
+- `resuming`: a backend and a sender built on those two, which send numbers before files.
+- `rows`: gathers the values of a step into a row, and sends rows in batches.
+- `urls`: keeps a URL's credentials out of stored state and messages.
 - `id_file`: remembers which of the service's runs a run folder goes to.
 - `access`: checks the client and the login at the start, and tells a refusal from an outage.
 - `origin`: says when, by whom and from what command the run was made.

@@ -12,24 +12,25 @@ from typing import TYPE_CHECKING, Any
 
 from sglog._util import LoggerError, describe_value, log, optional, read_option, to_text
 from sglog.backends import origin, urls
-from sglog.backends.access import AccessError, AccessProbe, importing_client, retry_once_if_refused
-from sglog.backends.base import Backend, RunInfo
+from sglog.backends.access import AccessError, importing_client, retry_once_if_refused
+from sglog.backends.base import RunInfo
 from sglog.backends.id_file import read_ids, write_id
 from sglog.backends.mlflow import address, cursors, errors, names
 from sglog.backends.mlflow.kinds import KIND_TABLE
 from sglog.backends.remote_cursor import refuse_stale_folder
-from sglog.format import Position, Record, layout
+from sglog.backends.resuming import ResumingBackend
+from sglog.format import Position, layout
 from sglog.values.encoders.config import config_payload
 
 if TYPE_CHECKING:
     from sglog.backends.mlflow.artifacts import Artifacts
-    from sglog.backends.mlflow.sender import MLflowSender
+    from sglog.backends.mlflow.sender import MLflowSender  # noqa: F401
 
 _STATUSES = {"finished": "FINISHED", "failed": "FAILED", "interrupted": "KILLED"}
 _RUN_ID = re.compile(r"[A-Za-z0-9][\w-]{0,200}", re.ASCII)
 
 
-class MLflowBackend(Backend):
+class MLflowBackend(ResumingBackend["MLflowSender"]):
     """Mirrors a run to MLflow. It imports mlflow only in `check`, so other ranks never do.
 
     `MLflowLogger` documents the options, and `Backend` the methods. `MLflowSender` sends the
@@ -38,7 +39,6 @@ class MLflowBackend(Backend):
 
     name = "mlflow"
     native_kinds = frozenset(KIND_TABLE)
-    flush_waits_for_network = True
     _experiment: Mapping[str, str] = {}  # its "name" or its "id", from `open` on
 
     def __init__(
@@ -54,11 +54,10 @@ class MLflowBackend(Backend):
         self._asked_id: str | None = read_option("mlflow_id", optional(_run_id), mlflow_id)
         given_tags = read_option("tags", optional(_tags), tags)
         self._tags = given_tags or {}
-        self._is_sync = self._is_new = False
+        self._is_new = False
         self._experiment_of_run = ""  # its id, once MLflow has answered
-        self._probe = AccessProbe()
         self._artifacts: Artifacts | None = None
-        self._sender: MLflowSender | None = None
+        super().__init__()
 
     def __getstate__(self) -> dict[str, Any]:
         """Return the options as builtins without secrets: pickles end up in shared checkpoints."""
@@ -85,9 +84,6 @@ class MLflowBackend(Backend):
             return None
         page = f"experiments/{self._experiment_of_run}/runs/{self.run_id}"
         return f"{urls.public(self._uri)}/#/{page}"
-
-    def insist(self) -> None:
-        self._is_sync = True
 
     def check(self) -> None:
         with importing_client("MLflow", "mlflow"):
@@ -192,16 +188,6 @@ class MLflowBackend(Backend):
     def _write_id_file(self) -> None:
         write_id(self._info.folder, layout.MLFLOW_ID_PREFIX, _run_id(self.run_id))
 
-    def write(self, record: Record) -> None:
-        try:  # not `with`, which would cost more than the record itself
-            self._open_sender().write(record)
-        except Exception as error:
-            raise errors.for_mirror(error, self._uri) from None
-
-    def flush(self) -> None:
-        with self._mirror_errors():
-            self._open_sender().flush()
-
     def upload(self, files: Sequence[Path]) -> None:
         with self._mirror_errors():
             self._write_id_file()  # in case the folder was deleted
@@ -226,19 +212,15 @@ class MLflowBackend(Backend):
                 raise ConnectionError(f"{name} was cut short or replaced on its way")
         return True
 
-    def progress(self) -> object:
-        return self._sender and self._sender.progress()
-
-    def _open_sender(self) -> MLflowSender:
-        assert self._sender is not None, "open() comes first"
-        return self._sender
+    def _for_mirror(self, error: Exception) -> Exception:
+        return errors.for_mirror(error, self._uri)
 
     @contextlib.contextmanager
     def _mirror_errors(self) -> Iterator[None]:
         try:
             yield
         except Exception as error:
-            raise errors.for_mirror(error, self._uri) from None
+            raise self._for_mirror(error) from None
 
 
 def _source_tags(folder: Path) -> dict[str, str]:

@@ -14,12 +14,11 @@ from sglog.backends.mlflow.files import ArtifactQueue
 from sglog.backends.mlflow.kinds import KIND_TABLE, AsArtifacts
 from sglog.backends.mlflow.metrics import MetricBatcher
 from sglog.backends.mlflow.run import MLflowRunWriter
-from sglog.backends.remote_cursor import ResumedRecords, format_cursor
-from sglog.backends.sender import RecordSender
+from sglog.backends.resuming import ResumingSender
 from sglog.format import Record, is_number, layout, summary_numbers, summary_values
 
 
-class MLflowSender(RecordSender[AsArtifacts]):
+class MLflowSender(ResumingSender[AsArtifacts]):
     """Sends each record as metrics, params or artifacts.
 
     Metrics go first and have a cursor of their own, so that they outlive a failing artifact store.
@@ -29,10 +28,8 @@ class MLflowSender(RecordSender[AsArtifacts]):
         self, writer: MLflowRunWriter, artifacts: Artifacts, tags: Mapping[str, str], run: RunInfo
     ) -> None:
         """`tags` are those that the MLflow run has now. Its cursors are among them."""
-        metrics, files = (min(held, run.launch_start) for held in cursors.read_both(tags, run.id))
-        super().__init__(run, KIND_TABLE, held_scalars=metrics, held_files=files)
+        super().__init__(run, KIND_TABLE, *cursors.read_both(tags, run.id))
         self._writer, self._artifacts = writer, artifacts
-        self._records = ResumedRecords(run, min(metrics, files), KIND_TABLE, self._take)
         self._metrics = MetricBatcher(writer, run.id)
         self._files = ArtifactQueue(writer, artifacts, run)
         self._params_are_due = self._config_file_is_due = bool(self.configs)
@@ -40,19 +37,13 @@ class MLflowSender(RecordSender[AsArtifacts]):
         self._summary_time = 0.0
 
     def progress(self) -> object:
-        """Return a value that changes whenever the sending gets further."""
-        return self._records.end, self._writer.requests, self._artifacts.progress
+        return self.records.end, self._writer.requests, self._artifacts.progress
 
-    def write(self, record: Record) -> None:
-        """Gather a record for `flush`, after any earlier ones that the MLflow run lacks."""
-        self._records.write(record)
-
-    def _take(self, record: Record) -> None:
-        if self._metrics.is_full or self._files.is_full:  # first: if it fails, nothing piles up
-            self._send_metrics()
+    def make_room(self, record: Record) -> None:
+        if self._metrics.is_full or self._files.is_full:
+            self.send_numbers()
         if self._files.is_full:
-            self._send_files()
-        self.route(record)
+            self.send_files()
 
     def add_scalar(self, record: Record) -> None:
         self._metrics.add(record.name, record.value, record)
@@ -89,17 +80,7 @@ class MLflowSender(RecordSender[AsArtifacts]):
         self._files.add_logs(logs)
         self.flush()
 
-    def flush(self) -> None:
-        """Send all that waits: first the metrics and params, then the artifacts."""
-        self._send_metrics()
-        self._send_files()
-
-    def finish(self) -> None:
-        """Send all that the MLflow run still lacks, before it is ended."""
-        self._records.finish()
-        self.flush()
-
-    def _send_metrics(self) -> None:
+    def send_numbers(self) -> None:
         if tags := self._summary_tags:  # before the cursor that covers them
             self._writer.set_tags({key: text for key, text in tags.items() if text is not None})
             self._writer.delete_tags(key for key, text in tags.items() if text is None)
@@ -109,7 +90,7 @@ class MLflowSender(RecordSender[AsArtifacts]):
             params.send(self._writer, self.configs)
             self._params_are_due = False
 
-    def _send_files(self) -> None:
+    def send_files(self) -> None:
         if self._config_file_is_due:
             text = json.dumps(self.configs, indent=2, ensure_ascii=False)
             self._artifacts.put(layout.CONFIG, text.encode())
@@ -119,5 +100,4 @@ class MLflowSender(RecordSender[AsArtifacts]):
             self._writer.set_tags(self._files_cursor())
 
     def _files_cursor(self) -> dict[str, str]:
-        end = max(self._records.end, self.held_files)
-        return {cursors.ARTIFACTS: format_cursor(self.run.id, end)}
+        return {cursors.ARTIFACTS: self.cursor(self.held_files)}
