@@ -145,7 +145,8 @@ class BaseLogger(RankGated, registry.RegistrableLogger, abc.ABC):
 
         Args:
             tag: The config's name. Logging a tag again updates its keys.
-            config: A mapping, dataclass, Namespace, pydantic model or OmegaConf.
+            config: A mapping, dataclass, Namespace, pydantic model or OmegaConf; any class,
+                instance or module with public attributes; or the path of a YAML or JSON file.
         """
         self._add("add_config", tag, None, config_payload, config)
 
