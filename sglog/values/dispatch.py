@@ -79,13 +79,15 @@ _PLACEHOLDERS = frozenset(
 
 
 def media_method(value: Any) -> Method | None:
-    """Return the method for a value that is a picture, a figure, a frame or one of W&B's own."""
+    """Return the method for a value that is a picture, a figure, a frame, bins or W&B's own."""
     if (name := foreign.wandb_type(value)) is not None:
         if name not in _WANDB_METHODS:
             raise TypeError(f"got a wandb.{name}, which sglog has no kind for; use add_file")
         return _WANDB_METHODS[name]
     if is_picture(value):
         return "add_image"
+    if foreign.is_binned(value):
+        return "add_histogram"
     if foreign.is_data_frame(value):
         return "add_table"
     if foreign.is_plotly_figure(value) or foreign.figure_of(value) is not None:

@@ -91,6 +91,21 @@ def is_series(value: object) -> bool:
     return _defines(value, "to_frame", "index", "items")
 
 
+def is_keyed(value: object) -> bool:
+    """Whether `dict(value)` gives a value's parts, as it does for torch's `ParameterDict`."""
+    return _defines(value, "keys", "__getitem__") and not is_array(value)
+
+
+def is_binned(value: Any) -> bool:
+    """Whether a value is counts and rising edges, as `numpy.histogram` and torch's return them."""
+    if not (isinstance(value, tuple) and len(value) == 2 and all(map(is_array, value))):
+        return False
+    counts, edges = value
+    shapes = [tuple(getattr(part, "shape", ())) for part in value]
+    fits = len(shapes[0]) == 1 and shapes[1] == (shapes[0][0] + 1,)
+    return fits and bool((counts >= 0).all() and (edges[1:] > edges[:-1]).all())
+
+
 def is_missing(value: Any) -> bool:
     """Whether a value is None, or what pandas or numpy have in the place of a missing one."""
     if is_instance(value, "numpy", "datetime64") or is_instance(value, "numpy", "timedelta64"):

@@ -64,7 +64,9 @@ def _named_parts(value: Any, as_curves: bool) -> Mapping[Any, Any] | None:
         return {name: value[name] for name in value.dtype.names}
     if isinstance(value, tuple) and (names := getattr(type(value), "__match_args__", ())):
         return dict(zip(names, value, strict=False))  # also what `torch.max` returns
-    return None if foreign.wandb_type(value) else fields_of(value)
+    if (fields := None if foreign.wandb_type(value) else fields_of(value)) is not None:
+        return fields
+    return dict(value) if foreign.is_keyed(value) and not foreign.is_omegaconf(value) else None
 
 
 class _EndlessError(Exception):
@@ -199,7 +201,10 @@ def _holds_numbers(array: Any) -> bool:
 
     dtype: Any = getattr(array, "dtype", None)
     if not hasattr(dtype, "kind"):  # a library with types of its own
-        dtype = np.asarray(array).dtype
+        converted = np.asarray(array)
+        if converted.ndim > len(getattr(array, "shape", converted.shape)):  # of records, or lists
+            return False
+        dtype = converted.dtype
     return dtype.kind in "biufcm" or (dtype.kind == "V" and not dtype.names)  # as JAX's bfloat16
 
 

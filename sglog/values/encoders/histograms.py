@@ -15,7 +15,7 @@ import numpy as np
 from sglog.values import binning
 from sglog.values.arrays import snapshot
 from sglog.values.edges import NUMPY_RULES, Bins, to_bins
-from sglog.values.foreign import is_array, is_tensor, wandb_type
+from sglog.values.foreign import is_array, is_binned, is_tensor, wandb_type
 from sglog.values.payload import Deferred, Encoded
 from sglog.values.plain import is_collection, to_list
 
@@ -29,6 +29,8 @@ def histogram_payload(values: Any, bins: object = 64) -> Deferred | Encoded:
     checked = to_bins(bins)
     if wandb_type(values) == "Histogram":
         return _encoded(_from_counts(values.histogram, values.bins))
+    if is_binned(values):
+        return _encoded(_from_counts(*values))
     if is_collection(values) and not (is_array(values) or isinstance(values, range)):
         values = to_list(values)
     # A list of arrays, such as a model's parameters.

@@ -6,8 +6,10 @@ import json
 import re
 
 import pytest
+from readers import RUN
 from trackio_server import Held
 
+import sglog
 from sglog.backends.trackio import TrackioBackend
 from sglog.testing import BackendContract
 from sglog.values import decode_glb
@@ -58,6 +60,16 @@ class TestLocal(BackendContract):
 
     def read_status(self, run):
         return self.held(run).config["sglog/status"]
+
+
+def test_wandbs_page_is_rendered(local):
+    import wandb
+
+    with sglog.TrackioLogger() as logger:
+        logger.log({"page": wandb.Html("<b>bold</b>")}, step=3)
+    ((step, page),) = Held(local, RUN, "sglog").points("page")
+    assert (step, page["_type"]) == (3, "trackio.html")
+    assert local.media(page["file_path"]) == b"<b>bold</b>"
 
 
 class TestServer(TestLocal):

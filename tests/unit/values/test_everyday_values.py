@@ -25,7 +25,7 @@ import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from omegaconf import OmegaConf
-from readers import RUN, last_file, pixels, records
+from readers import RUN, last_file, last_value, pixels, records
 
 import sglog
 from sglog.values import any_payload, to_leaves
@@ -130,7 +130,7 @@ VALUES = {
     "sparse": (lambda: scipy.sparse.eye(3).tocsr(), "histogram"),
     "DLPack": (lambda: OnlyDLPack(torch.ones(3)), "histogram"),
     "ListConfig": (lambda: OmegaConf.create([1, 2]), "histogram"),
-    "ParameterList": (lambda: torch.nn.Linear(2, 2).parameters(), "histogram"),
+    "parameters": (lambda: torch.nn.Linear(2, 2).parameters(), "histogram"),
     "pictures": (lambda: [picture(), picture()], "image"),
     "one picture": (lambda: [picture()], "image"),
     "deque of pictures": (lambda: collections.deque([picture(), picture()]), "image"),
@@ -147,6 +147,8 @@ VALUES = {
     "dataclass": (lambda: Losses(1, {"fine": 2}), {"x/box": 1, "x/mask/fine": 2}),
     "named tuple": (lambda: Pair(1, 2), {"x/low": 1, "x/high": 2}),
     "torch.max": (lambda: torch.tensor([1, 5]).max(0), {"x/values": 5, "x/indices": 1}),
+    "ParameterDict": (lambda: torch.nn.ParameterDict({"a": torch.ones(1)}), {"x/a": 1}),
+    "DictConfig": (lambda: OmegaConf.create({"a": [1]}), {"x/a": 1}),
     "namespace": (lambda: types.SimpleNamespace(a=1), {"x/a": 1}),
     "labelled Series": (lambda: pd.Series({"cat": 1, "dog": 2}), {"x/cat": 1, "x/dog": 2}),
     "odd keys": (lambda: {("a", 1): 1, torch.tensor(2): 2}, {"x/a/1": 1, "x/2": 2}),
@@ -183,6 +185,12 @@ def test_a_schedulers_rate_is_a_curve(logger):
     optimizer = torch.optim.SGD([torch.ones(1, requires_grad=True)], lr=0.5)
     logger.log({"lr": torch.optim.lr_scheduler.StepLR(optimizer, 1).get_last_lr()})
     assert logged(logger) == {"lr": 0.5}
+
+
+@pytest.mark.parametrize("count", [np.histogram, torch.histogram])
+def test_counted_bins_are_not_binned_again(logger, count):
+    logger.log({"x": count(torch.tensor([0.0, 1, 1, 4]), 2)})
+    assert (last_value(logger)["counts"], last_value(logger)["edges"]) == ([3, 1], [0, 2, 4])
 
 
 def test_a_list_of_pictures_shows_each(logger):
@@ -318,8 +326,9 @@ def test_the_columns_of_polars_and_arrow_are_arrays(logger):
     logger.log({"a": polars.Series([1, 2]), "b": pyarrow.chunked_array([[1], [2]])})
     logger.log({"c": polars.Series(["x", "y"]), "d": pyarrow.array(["x", "y"])})
     logger.log({"e": polars.Series([2]), "f": pyarrow.scalar(2), "g": pyarrow.scalar("x")})
-    expected = ["histogram", "histogram", "x\ny", "x\ny", 2, 2, "x"]
-    assert logged(logger) == dict(zip("abcdefg", expected, strict=True))
+    logger.log({"h": polars.Series([{"a": 1}, {"a": 2}])})
+    expected = ["histogram", "histogram", "x\ny", "x\ny", 2, 2, "x", "table"]
+    assert logged(logger) == dict(zip("abcdefgh", expected, strict=True))
 
 
 def test_a_lazy_frame_is_refused_by_name(logger):
