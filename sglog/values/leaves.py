@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import math
 import numbers
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Any
 
 from sglog._util import describe_value
@@ -16,7 +16,7 @@ from sglog.values import dispatch, foreign
 from sglog.values.config_fields import fields_of
 from sglog.values.metrics import compute
 from sglog.values.plain import is_collection, to_list, to_python, to_text
-from sglog.values.tags import MAX_DEPTH, flatten, join_key, to_tag
+from sglog.values.tags import MAX_DEPTH, flatten, join_key, known_tags, to_tag
 
 MAX_CURVES = 10_000  # from one vector
 MAX_LABELS = 1000  # a longer Series is a sample of data, whatever its labels
@@ -33,16 +33,35 @@ def to_leaves(data: Any, *, as_curves: bool = False) -> tuple[dict[str, Any], Er
     With `as_curves`, a vector gives a leaf for each element, and what is no number stays as it is.
     Raises TypeError or ValueError if `data` itself is bad.
     """
-    if type(data) is not dict and not isinstance(data, Mapping):
+    if type(data) is dict:  # usually flat, with numbers under valid tags
+        copy = data.copy()
+        if _are_numbers(copy.values()) and known_tags(tuple(copy)):
+            return copy, []
+    elif not isinstance(data, Mapping):
         data = compute(data) if foreign.is_metric(data) else data
         data = _named_parts(data, as_curves=True) or data
     flat = flatten(data)
-    if all(map(_is_number, flat.values())):
+    if _are_numbers(flat.values()):
         return flat, []
     walk = _Walk(only_numbers=as_curves)
     for tag, value in flat.items():
-        walk.add(tag, value)
+        if type(value) is float and tag not in walk.leaves:  # most values need no walk
+            walk.leaves[tag] = value
+        elif value is not None or as_curves:
+            walk.add(tag, value)
     return walk.leaves, walk.errors
+
+
+def _are_numbers(values: Collection[Any]) -> bool:
+    """Whether all are numbers or tensors without axes. Each type is looked at only once."""
+    for kind in set(map(type, values)) - {float, int}:
+        if (kind.__module__, kind.__name__) == ("torch", "Tensor"):
+            tensors: list[Any] = [value for value in values if type(value) is kind]
+            if any(tensor.ndim for tensor in tensors):
+                return False
+        elif not issubclass(kind, numbers.Number):
+            return False
+    return True
 
 
 def _is_number(value: Any) -> bool:
