@@ -205,11 +205,12 @@ class EventFile(RollingLog):
 
     def _wanted_hparams(self) -> dict[str, Any] | None:
         """Return the run's hparams, or None if it has nothing for a row in the HParams table."""
-        hparams = merged(self._index.configs)
-        return hparams if hparams or self._index.summary_count else None
+        # The table shows no metrics while no run has a hyperparameter.
+        stand_in = {"config": "none"} if self._index.summary_count else None
+        return merged(self._index.configs) or stand_in
 
     def _hparams_event(self) -> bytes:
-        value = summaries.hparams_value(merged(self._index.configs))
+        value = summaries.hparams_value(self._wanted_hparams() or {})
         return _framed(Event(wall_time=time.time(), summary={"value": [value]}))
 
     def override_hparams(self) -> None:
