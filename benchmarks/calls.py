@@ -30,6 +30,8 @@ from PIL import Image, ImageSequence
 from rounds import Comparison, Figures, compare, in_turn, timed
 from skimage import data
 
+import sglog
+
 LOCAL = {"sglog": open_sglog, "SummaryWriter": Peer, "tensorboardX": open_tensorboardx}
 FOR_SCALARS = {**LOCAL, "expman-rs": Expman, "Trackio": Trackio}
 MIRRORED = {"sglog": open_sglog_with_wandb, "direct mirroring": DirectMirror}
@@ -107,6 +109,27 @@ def scalar(rounds: int, contenders: Mapping[str, Open] = FOR_SCALARS) -> Compari
                 writer.add_scalar("work/loss", loss, step)
 
     return _race("One scalar", contenders, log, len(losses), 1, rounds)
+
+
+def checks(rounds: int) -> Comparison:
+    """What the optional checks add. That for NaN is always on, so `scalar` covers it."""
+    steps = 50_000
+    options = {"stall_timeout": 600, "best_metric": "work/loss"}
+
+    def measure(options: dict[str, object], folder: Path) -> Figures:
+        logger = sglog.TensorBoardLogger(checkpoints_dir_path=folder, **options)
+
+        def log() -> None:
+            for step in range(steps):  # each point is the best so far, which is the worst case
+                logger.add_scalar("work/loss", -step, step)
+
+        in_call, in_close = timed(log), timed(logger.close)
+        assert sglog.read_run(folder).summary.get("best/step") == (steps - 1 if options else None)
+        return in_call / steps, (in_call + in_close) / steps
+
+    contenders = {"sglog": {}, "with stall_timeout and best_metric": options}
+    results = in_turn({n: functools.partial(measure, o) for n, o in contenders.items()}, rounds)
+    return compare("One scalar, with the checks", ("in the call", "in total"), results)
 
 
 def tensor(rounds: int, contenders: Mapping[str, Open] = FOR_SCALARS) -> Comparison:

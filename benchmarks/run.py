@@ -24,6 +24,7 @@ def main() -> None:
 
     works = [calls.scalar, calls.tensor, calls.scalars, calls.image, calls.histogram, calls.video]
     works += [calls.wandb_scalars, calls.wandb_image, vision.wandb_layers]
+    works += [calls.checks]
     works += [models.checkpoint, models.watch, training.training]
     works += [scale.start, scale.long_run, many_tags.many_tags, scale.uploads, reading.reading]
     works += [porting.summary_writer, storage.storage]

@@ -4,6 +4,7 @@ import pickle
 from pathlib import Path
 
 import pytest
+from following import Cluster
 from processes import posix_only, run, start, sync, wait_for
 from webhook_server import WebhookServer
 
@@ -97,6 +98,20 @@ def test_a_diverged_job_that_is_killed_and_requeued(hook, command):
 
 def _lacks_records(command):
     return "record" in command("show", RUN).out.partition("\nSync\n")[2]
+
+
+@posix_only
+@pytest.mark.slow
+def test_a_follower_posts_what_the_job_cannot(hook, closed_url):
+    Path("runs").mkdir()
+    with Cluster() as cluster:
+        cluster.follower("runs")
+        job = cluster.job("TensorBoardLogger()", SGLOG_ALERT_WEBHOOK=f"{closed_url}/hooks/none")
+        job.do("logger.alert('From the node')")
+        wait_for(lambda: hook.messages, 120)
+        assert job.end("logger.alert('Last')") == 0
+        wait_for(lambda: len(hook.messages) > 1, 120)
+    assert hook.titles == ["From the node", "Last"]
 
 
 @pytest.mark.slow

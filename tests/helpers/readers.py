@@ -142,11 +142,18 @@ class Board:
         return [self.get(f"plugin/images/individualImage?{item['query']}") for item in listed]
 
     def hparams(self):
+        return self._session_group()["hparams"]
+
+    def results(self):
+        """The metrics' columns in the HParams table."""
+        return {m["name"]["tag"]: m["value"] for m in self._session_group()["metricValues"]}
+
+    def _session_group(self):
         query = {"experimentName": "", "startIndex": 0, "sliceSize": 9}
         query["allowedStatuses"] = ["STATUS_UNKNOWN"]
         url = f"{self.url}/data/plugin/hparams/session_groups"
         (group,) = requests.post(url, json=query, timeout=30).json()["sessionGroups"]
-        return group["hparams"]
+        return group
 
 
 LOADERS = ("rust", "python")

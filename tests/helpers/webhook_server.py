@@ -2,6 +2,7 @@
 
 import http.server
 import json
+import ssl
 import threading
 
 SECRET = "T0AB12/B9XY34/q7Zk3vLw8RtYp2Nd"
@@ -10,7 +11,8 @@ SECRET = "T0AB12/B9XY34/q7Zk3vLw8RtYp2Nd"
 class WebhookServer:
     """Keeps the messages that it takes. `answers` are the statuses of the next requests."""
 
-    def __init__(self):
+    def __init__(self, ca=None):
+        """With `ca`, a trustme authority, it serves HTTPS."""
         self.messages, self.requests, self.answers, self.usual_answer = [], [], [], 200
         self.may_answer = threading.Event()
         self.may_answer.set()
@@ -32,7 +34,12 @@ class WebhookServer:
                 pass
 
         self._server = http.server.ThreadingHTTPServer(("127.0.0.1", 0), Handler)
-        self.url = f"http://127.0.0.1:{self._server.server_port}/hooks/{SECRET}"
+        if ca:
+            context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+            ca.issue_cert("127.0.0.1").configure_cert(context)
+            self._server.socket = context.wrap_socket(self._server.socket, server_side=True)
+        scheme = "https" if ca else "http"
+        self.url = f"{scheme}://127.0.0.1:{self._server.server_port}/hooks/{SECRET}"
 
     @property
     def titles(self):

@@ -8,6 +8,7 @@ import traceback
 from pathlib import Path
 
 import pytest
+import trustme
 from processes import wait_for
 from webhook_server import SECRET, WebhookServer
 
@@ -45,6 +46,15 @@ def test_a_login_in_the_url_is_sent_as_a_header(hook):
     with sglog.TensorBoardLogger(alert_webhook=hook.url.replace("//", "//me:p%40ss@")) as logger:
         logger.alert("Hello")
     assert hook.requests[0][1]["Authorization"] == f"Basic {base64.b64encode(b'me:p@ss').decode()}"
+
+
+def test_a_private_authority_must_be_named(monkeypatch, warnings):
+    (ca := trustme.CA()).cert_pem.write_to_path("ca.pem")
+    with WebhookServer(ca) as hook, sglog.TensorBoardLogger(alert_webhook=hook.url) as logger:
+        logger.alert("Hello", level="info")
+        assert "CERTIFICATE_VERIFY_FAILED" in wait_for(warnings)[0] and not hook.requests
+        monkeypatch.setenv("REQUESTS_CA_BUNDLE", "ca.pem")
+    assert hook.titles == ["Hello"] and SECRET not in warnings()[0]
 
 
 def test_the_variable_counts_unless_the_option_is_false(hook, monkeypatch):

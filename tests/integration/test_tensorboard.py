@@ -55,6 +55,27 @@ def test_every_kind_is_served(logger, loader):
         assert shown(board.texts("table")[0]) == "__c__*a* <b>`"
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize(("loader", "config"), [("rust", {}), ("python", {"lr": 0.5})])
+def test_the_summary_is_in_the_hparams_table_and_alerts_are_text(loader, config):
+    with sglog.TensorBoardLogger(best_metric="loss") as logger:
+        for loss in (3, 2, 1):
+            logger.add_scalar("loss", loss)
+        logger.add_summary({"accuracy": 0.75, "loss": 9})
+    with sglog.TensorBoardLogger(resumed=True, training_params=config or None) as logger:
+        logger.add_scalar("loss", 4, 2)
+        logger.add_summary({"accuracy": 0.5})
+        logger.alert("Hello", TEXT)
+    wanted = {"loss": 4, "accuracy": 0.5, "loss (summary)": 9, "best/step": 1, "best/loss": 2}
+    with tensorboard(RUN.parent, loader) as board:  # it finds no metrics for the run "."
+        board.wait_for_tag("accuracy", RUN.name)
+        wait_for(lambda: board.results() == wanted)
+        assert board.hparams() == (config or {"config": "none"})
+        assert board.points("accuracy", RUN.name) == [(0, 0.5)]
+        (alert,) = board.get("plugin/text/text", run=RUN.name, tag="sglog/alerts").json()
+        assert shown(alert["text"]) == f"WARNING: Hello\n{TEXT}"
+
+
 def train(logger, batches, launch):
     for batch in batches:
         logger.add_scalar("loss", launch, GlobalBatchStepNumber(batch))

@@ -233,3 +233,20 @@ def test_media_cells_come_with_their_files(client, held):
     assert seen["type"] == "image" and run.read(seen["compressed_filepath"]).startswith(b"RIFF")
     files = [(RUN / cell["file"]).read_bytes() for cell in kept]
     assert [run.read(seen["filepath"]), run.read(heard)] == files
+
+
+def test_the_summary_and_the_latest_alert_are_in_the_table_of_runs(logger, held, client):
+    logger.add_scalar("loss", 3, 7)
+    logger.add_summary({"loss": 1, "note": "a", "flags": [True], "gone": "b", "accuracy": 0.9})
+    logger.add_summary({f"class/{number}": number for number in range(1200)})
+    logger.alert("First")
+    logger.alert("Second", "text", "error")
+    logger.close()
+    with sglog.MLflowLogger(resumed=True, strict=True) as resumed:
+        resumed.add_summary({"gone": None, "note": 2, "accuracy": 0.75})
+        resumed.add_summary({"accuracy": 0.5})
+    data = client.get_run(held().info.run_id).data
+    tags = {key: text for key, text in data.tags.items() if key.startswith("sglog.summary.")}
+    assert tags == {"sglog.summary.flags": "[true]"} and data.tags["sglog.alert"] == "ERROR: Second"
+    wanted = {"loss": 3, names.key("loss (summary)"): 1, "note": 2, "accuracy": 0.5}
+    assert wanted.items() <= data.metrics.items() and len(data.metrics) == 1204
