@@ -121,7 +121,7 @@ class InheritedFiles:
     def fork_point(self, name: str, record: Record | None) -> ForkPoint:
         """Return when and where in training a copied checkpoint was saved, given its record."""
         if save := sharded.current_save(self._folder, name):
-            return ForkPoint(save.time, save.axis, save.step)
+            return ForkPoint(save.time + 0.001, save.axis, save.step)  # it was cut to milliseconds
         if record and is_save(record.kind, record.meta):
             return ForkPoint(record.time, record.axis, record.step)
         if name in self._catalogue:
