@@ -19,6 +19,7 @@ from sglog.cli import export_tables, output, selection, tag_filter
 from sglog.format import KINDS
 from sglog.reading import identity
 from sglog.reading.run import Run
+from sglog.reading.search import Found
 
 SUMMARY = "write the values of runs as CSV, or with --json as JSON Lines"
 _EXAMPLES = """The columns are tag, axis, step, time and value, in UTF-8. For several runs,
@@ -76,11 +77,13 @@ class _Exported:
         self._kind, self._globs = args.kind, args.tag
         first = next(iter(self._found))
         is_alone = len(args.run) == 1 and not args.all and not self._found[first].path
-        if is_alone and len(self._found) > 1 and identity.is_sglog_run(self._found[first].source):
-            # A script that reads one run's columns must not get other runs' rows among them.
-            output.print_error(f"{args.run[0]} holds other runs too; name them to export them")
-            self._found = {first: self._found[first]}
-        self.has_run_column = not is_alone or len(self._found) > 1
+        if is_alone:
+            # As `read_run` gives it: a script relies on the columns, whatever comes to lie inside.
+            source = self._found[first].source
+            if len(self._found) > 1 and identity.is_sglog_run(source):
+                output.print_error(f"{args.run[0]} holds other runs too; name them to export them")
+            self._found = {first: Found("", source)}
+        self.has_run_column = not is_alone
         self.has_failed = False
         self._open = functools.lru_cache(1)(self._read)
 

@@ -6,6 +6,7 @@ import math
 from pathlib import Path
 
 from readers import RUN, records, strict_json
+from torch.utils.tensorboard import SummaryWriter
 
 import sglog
 from sglog.reading.history import Series
@@ -106,3 +107,13 @@ def test_export_takes_several_runs(command):
     assert "holds other runs too" in alone.err
     Path("runs/=a/run.json").write_text('{"format_version": 99}')
     assert exported("runs", expect=1) == everything[1:]
+
+
+def test_a_tensorboard_folder_is_one_run_with_all_of_its_subfolders(command):
+    for folder in (".", "a", "b/c", "media"):
+        with SummaryWriter(f"logs/{folder}") as writer:
+            writer.add_scalar("loss", 1)
+    printed = command("export", "logs")
+    header, *lines = csv.reader(io.StringIO(printed.out))
+    assert header == ["tag", "axis", "step", "time", "value"] and not printed.err
+    assert [line[0] for line in lines] == ["a/loss", "b/c/loss", "loss", "media/loss"]
