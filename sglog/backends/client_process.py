@@ -26,6 +26,8 @@ from sglog.backends.base import BusyError
 _MAX_HELPERS = 4
 # Ctrl-C and a scheduler signal a job's every process, and the run is sent after that.
 _PROGRAM = f"""
+import sys
+sys.path[:] = filter(None, sys.path)  # a file in the current folder must not hide a module
 import signal
 for name in ("SIGINT", "SIGTERM", "SIGHUP", "SIGUSR1", "SIGUSR2"):
     if hasattr(signal, name):
@@ -41,13 +43,13 @@ _Helper = subprocess.Popen[bytes]
 class ClientProcess:
     """Calls the functions of one module in a helper process. Any thread may use it."""
 
-    def __init__(self, module: str, env: Mapping[str, str], prefixes: tuple[str, ...]) -> None:
-        """The helper gets `env`. It is shared if the variables that have the `prefixes` agree."""
-        self.progress = 0
-        """Grows with each call that succeeds, and with each `report_progress` of a long one."""
+    def __init__(self, module: str, env: Mapping[str, str]) -> None:
+        """The helper gets the variables `env`, and is shared only with callers whose own agree."""
+        self.furthest = 0
+        """The highest `report_progress` so far: a retry gets further only once it passes that."""
         self._module = module
         self._env = {**env, "PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path))}
-        self._settings = module, {k: v for k, v in env.items() if k.startswith(prefixes)}
+        self._settings = module, self._env
         self._busy: set[_Helper] = set()
 
     def call(self, function: str, *arguments: object) -> Any:
@@ -61,8 +63,8 @@ class ClientProcess:
             try:
                 helper.stdin.write(pickle.dumps((self._module, function, arguments)))
                 helper.stdin.flush()
-                while (answer := pickle.load(helper.stdout)) is None:
-                    self.progress += 1
+                while isinstance(answer := pickle.load(helper.stdout), int):
+                    self.furthest = max(self.furthest, answer)
             except (EOFError, OSError, pickle.UnpicklingError):
                 raise ConnectionError("the process with the service's client has ended") from None
             result, error = answer
@@ -70,7 +72,6 @@ class ClientProcess:
                 raise error  # ends the helper, so that the next one reads the settings anew
         if error:
             raise error
-        self.progress += 1
         return result
 
     def abandon(self) -> None:
@@ -159,9 +160,9 @@ def _answer(module: str, function: str, arguments: tuple[object, ...]) -> tuple[
         return None, ConnectionError(describe_error(error).removeprefix("ConnectionError: "))
 
 
-def report_progress() -> None:
-    """Tell the caller, at most twice a second, that the current call is getting further."""
+def report_progress(offset: int) -> None:
+    """Tell the caller, at most twice a second, how far the current call has got."""
     global _reported_at
     if time.monotonic() - _reported_at > 0.5:
         _reported_at = time.monotonic()
-        os.write(_answers, pickle.dumps(None))
+        os.write(_answers, pickle.dumps(offset))
