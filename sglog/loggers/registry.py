@@ -19,6 +19,15 @@ if TYPE_CHECKING:
 _ENTRY_POINTS = "sglog.loggers"
 _Class = TypeVar("_Class", bound=type)
 
+# SuperGradients' other keys, and what to use instead.
+_ALTERNATIVES = {
+    "dagshub_sg_logger": "DagsHub speaks MLflow: use 'mlflow', with the tracking_uri "
+    "https://dagshub.com/<user>/<repository>.mlflow, and your DagsHub name and token in "
+    "MLFLOW_TRACKING_USERNAME and MLFLOW_TRACKING_PASSWORD",
+    "deci_platform_sg_logger": "It cannot send to Deci's platform: use 'tensorboard', with a "
+    "storage_location for a remote copy, or 'wandb', 'mlflow', 'clearml' or 'trackio'",
+}
+
 _classes: dict[str, type] = {}
 
 
@@ -82,6 +91,8 @@ def lookup(key: object) -> type:
     name = normalize_key(key)
     if name not in _classes:
         if (point := _entry_points().get(name)) is None:
+            if name in _ALTERNATIVES:
+                raise ValueError(f"sglog has no {name!r}. {_ALTERNATIVES[name]}")
             raise ValueError(unknown_name_message("logger", key, keys()))
         register_logger(name)(point.load())
     return _classes[name]

@@ -95,3 +95,14 @@ def test_an_interpolation_that_nothing_fills_in_warns(warnings):
     sglog.create_logger({"project_name": "${oc.env:USER}-vision"}).close()
     (warning,) = warnings()
     assert "project_name has ${oc.env:USER}" in warning
+
+
+@pytest.mark.parametrize(
+    ("key", "advice"),
+    [("dagshub_sg_logger", "use 'mlflow'"), ("deci_platform_sg_logger", "use 'tensorboard'")],
+)
+def test_a_logger_that_sglog_lacks_says_what_to_use(key, advice):
+    recipe = {"sg_logger": key, "sg_logger_params": {"dagshub_repository": "a/b"}, "max_epochs": 1}
+    for spec in (key, recipe):
+        with pytest.raises(ValueError, match=advice):
+            sglog.create_logger(spec)
