@@ -81,6 +81,13 @@ def trackio(session: nox.Session) -> None:
 
 
 @nox.session
+def clearml(session: nox.Session) -> None:
+    """ClearML's client, offline and against a stand-in for its server."""
+    _install(session, "clearml", TORCH)
+    _test(session, "tests/integration/with_clearml")
+
+
+@nox.session
 def emulators(session: nox.Session) -> None:
     """Google Cloud Storage and Azure, against their emulators. It needs Node.js for Azurite."""
     _install(session, "gcs,azure", TORCH, "gcp-storage-emulator==2026.7.*")
@@ -97,7 +104,7 @@ def super_gradients(session: nox.Session) -> None:
     binaries = ["pytorch=2.4.*=cpu*", "torchvision=*=cpu*", "numpy=1.23", "setuptools<80"]
     session.conda_install("--quiet", *binaries, channel="conda-forge")
     oldest = ["numpy==1.23.*", "protobuf==3.20.*", "tensorboard==2.20.*", "wandb==0.25.0"]
-    _install(session, "super-gradients", *oldest)
+    _install(session, "super-gradients,clearml", *oldest)
     _test(session, "tests/e2e/trainers/test_super_gradients.py")
     if not session.posargs:
         _test_suite(session, "oldest or not slow")

@@ -7,6 +7,7 @@ from sglog.distributed import multi_process_safe
 from sglog.format import Record
 from sglog.loggers import (
     BaseLogger,
+    ClearMLLogger,
     MetricsCallback,
     MLflowLogger,
     TensorBoardLogger,
@@ -28,6 +29,7 @@ __all__ = [
     "Backend",
     "BaseLogger",
     "Boxes",
+    "ClearMLLogger",
     "EpochNumber",
     "GlobalBatchStepNumber",
     "Image",

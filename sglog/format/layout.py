@@ -24,6 +24,7 @@ WANDB_CLIENT = "wandb"
 WANDB_ID_PREFIX = "wandb_id."
 MLFLOW_ID_PREFIX = "mlflow_id."
 TRACKIO_ID_PREFIX = "trackio_id."
+CLEARML_ID_PREFIX = "clearml_id."
 PRIVATE = ".sglog"
 LOCK = f"{PRIVATE}/lock"
 HEARTBEAT = f"{PRIVATE}/heartbeat"
@@ -86,8 +87,8 @@ def is_named_like_a_trainers(name: str) -> bool:
 
 def is_identity(name: str) -> bool:
     """Whether this file is needed to continue the same run in every backend."""
-    prefixes = (WANDB_ID_PREFIX, MLFLOW_ID_PREFIX, TRACKIO_ID_PREFIX, f"{MIRRORS}/")
-    return name in (MANIFEST, CATALOGUE) or name.startswith(prefixes)
+    id_files = (WANDB_ID_PREFIX, MLFLOW_ID_PREFIX, TRACKIO_ID_PREFIX, CLEARML_ID_PREFIX)
+    return name in (MANIFEST, CATALOGUE) or name.startswith((*id_files, f"{MIRRORS}/"))
 
 
 def is_log(name: str) -> bool:

@@ -3,6 +3,7 @@
 from sglog.loggers import registry
 from sglog.loggers.amendments import Edit, amending
 from sglog.loggers.base import BaseLogger, to_logger
+from sglog.loggers.clearml import ClearMLLogger
 from sglog.loggers.config_file import load_config
 from sglog.loggers.create import create_logger, flat_config
 from sglog.loggers.metrics_callback import MetricsCallback
@@ -16,6 +17,7 @@ from sglog.loggers.wandb import WandbLogger
 
 __all__ = [
     "BaseLogger",
+    "ClearMLLogger",
     "Edit",
     "MLflowLogger",
     "MetricsCallback",

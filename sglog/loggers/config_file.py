@@ -11,6 +11,7 @@ from sglog.values import read_config_file
 _TEXT_OPTIONS = {
     *("project_name", "experiment_name", "storage_location", "checkpoints_dir_path", "best_metric"),
     *("entity", "wandb_id", "id", "name", "group", "job_type", "notes", "tags", "mlflow_id"),
+    "clearml_id",
 }
 
 

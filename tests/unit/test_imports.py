@@ -16,6 +16,7 @@ SOURCES = {
 SIDE_DOORS = [
     ("*", "sglog._util.secrets"),  # a package with an interface of its own
     ("loggers", "sglog.backends.mlflow"),  # and so is each backend
+    ("loggers", "sglog.backends.clearml"),
     ("loggers", "sglog.backends.trackio"),
     ("loggers", "sglog.backends.wandb"),
     ("*", "sglog.backends.webhook"),
