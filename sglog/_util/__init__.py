@@ -1,6 +1,6 @@
 """Helpers that every package needs: errors, atomic files, JSON files and option validation."""
 
-from sglog._util import atomic
+from sglog._util import atomic, metric_names
 from sglog._util.atomic import TEMPORARY_PREFIX
 from sglog._util.error_reporter import ErrorReporter, describe_error, log, sync_command
 from sglog._util.errors import (
@@ -8,6 +8,7 @@ from sglog._util.errors import (
     LoggerError,
     MissingFileError,
     describe_value,
+    did_you_mean,
     unknown_name_message,
     with_subject,
 )
@@ -45,10 +46,12 @@ __all__ = [
     "clean_text",
     "describe_error",
     "describe_value",
+    "did_you_mean",
     "is_safe_path",
     "json_number",
     "load_json",
     "log",
+    "metric_names",
     "optional",
     "read_option",
     "safe_join",

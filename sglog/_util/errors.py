@@ -65,6 +65,15 @@ def unknown_name_message(what: str, name: object, valid: Iterable[str]) -> str:
     return f"Unknown {what} {name!r}.{hint} Valid: {', '.join(names)}."
 
 
+def did_you_mean(misspelt: str, names: Iterable[str]) -> str:
+    """Return the end of a message that suggests the nearest name, or "" if none is near.
+
+    A run can have too many tags to list them.
+    """
+    nearest = difflib.get_close_matches(misspelt, names, n=1, cutoff=0.5)
+    return f". Did you mean {nearest[0]!r}?" if nearest else ""
+
+
 def with_subject(subject: str, error: TypeError | ValueError) -> TypeError | ValueError:
     """Return a new TypeError or ValueError whose message is `error`'s, after "subject: "."""
     kind = TypeError if isinstance(error, TypeError) else ValueError

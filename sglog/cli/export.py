@@ -108,11 +108,13 @@ class _Exported:
     def has_values(self) -> bool:
         """Whether any run has the kind. Raises a ValueError for a glob that matches in none."""
         tags: dict[str, str] = {}
-        for _, its in self._runs():
+        keys: set[str] = set()
+        for exported, its in self._runs():
             tags |= its
             if tags and all(tag_filter.chosen([glob], tags) for glob in self._globs or ()):
                 return True
-        return bool(tag_filter.matching(self._globs or (), tags, self._kind))
+            keys.update(exported.summary)
+        return bool(tag_filter.matching(self._globs or (), tags, self._kind, keys))
 
     def __iter__(self) -> Iterator[tuple[Run, list[str]]]:
         """Yield each run with the names of its chosen series."""

@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import asdict, dataclass
 from typing import Any
 
+from sglog._util import metric_names
 from sglog.cli import output, overview, selection, tag_filter
 from sglog.format import Alert, is_number
 from sglog.reading.run import Run, times_of
@@ -44,7 +45,7 @@ class Row:
     last_logged: float | None
 
 
-Column = tuple[str, str]  # "last", "min" or "max" and a scalar, or "summary" and a key
+Column = tuple[str, str]  # "last", "min" or "max" and a scalar, or "summary" or "config" and a key
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -57,14 +58,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     flags = {"--metric": "last", "--min": "lowest", "--max": "highest"}
     for flag, which in flags.items():
-        text = f"show the {which} value of these scalars; can be repeated"
+        text = f"show the {which} value of these scalars, or else summary values; can be repeated"
         parser.add_argument(flag, action="append", default=[], metavar="GLOB", help=text)
     text = "show these values of the summary; can be repeated"
     parser.add_argument("--summary", action="append", default=[], metavar="GLOB", help=text)
     parser.add_argument(
         "--sort",
         metavar="METRIC",
-        help="by a scalar or a summary, the lowest first; if it is in --max, the highest first",
+        help="by a scalar, a summary or a config value, lowest first; if in --max, highest first",
     )
     parser.add_argument("--reverse", action="store_true", help="turn the order around")
     parser.add_argument("--all", action="store_true", help=selection.ALL_HELP)
@@ -87,7 +88,7 @@ def run(args: argparse.Namespace) -> int:
     if rows and args.sort is not None:
         column = _sort_column(args.sort, rows, columns)
         columns = columns if column in columns else [*columns, column]
-        rows.sort(key=lambda row: _rank(row, column, args.reverse))
+        rows = _sorted(rows, column, args.reverse)
     if args.json:
         output.print_json([_as_json(row, columns, bool(args.metric)) for row in rows])
     elif rows:
@@ -121,11 +122,30 @@ def _row(run: Run, args: argparse.Namespace) -> Row:
 
 def _columns(rows: list[Row], args: argparse.Namespace) -> list[Column]:
     scalars = {name for row in rows for name in row.last}
-    globs = {"last": args.metric, "min": args.min, "max": args.max}
-    columns = [(which, name) for which in globs for name in _matching(globs[which], scalars)]
     keys = {key for row in rows for key in row.summary}
+    columns: list[Column] = []
+    for which, globs in {"last": args.metric, "min": args.min, "max": args.max}.items():
+        for glob in globs:
+            if any(tag_filter.matches(glob, name) for name in scalars):
+                columns += [(which, name) for name in _matching([glob], scalars)]
+                continue
+            for key in _matching([glob], scalars | keys, "scalar or summary"):
+                columns.append(_summary_column(which, key, rows))
     columns += [("summary", key) for key in _matching(args.summary, keys, "summary")]
-    return columns or _default_columns(rows)
+    return list(dict.fromkeys(columns)) or _default_columns(rows)
+
+
+def _summary_column(which: str, key: str, rows: list[Row]) -> Column:
+    """Return the column of a summary key that was asked for as a scalar is.
+
+    A result is its own lowest and highest value, so `--max` makes `--sort` begin with the best.
+    """
+    if which == "last":
+        return "summary", key
+    for row in rows:
+        if is_number(value := row.summary.get(key)):
+            getattr(row, which)[key] = value
+    return which, key
 
 
 def _default_columns(rows: list[Row]) -> list[Column]:
@@ -139,8 +159,8 @@ def _default_columns(rows: list[Row]) -> list[Column]:
     most = max(counts.values(), default=0)
 
     def preference(column: Column) -> tuple[bool, bool, int, int]:
-        interest, is_rare = tag_filter.interest(column[1]), 2 * counts[column] < most
-        return interest >= tag_filter.BOOKKEEPING, is_rare, interest, -counts[column]
+        interest, is_rare = metric_names.interest(column[1]), 2 * counts[column] < most
+        return interest >= metric_names.BOOKKEEPING, is_rare, interest, -counts[column]
 
     chosen = sorted((column for column in counts if column[1] in metrics), key=preference)
     return sorted(chosen[:_DEFAULT_METRICS])
@@ -152,9 +172,12 @@ def _matching(globs: list[str], names: Iterable[str], what: str = "scalar") -> l
 
 
 def _sort_column(metric: str, rows: list[Row], columns: list[Column]) -> Column:
-    """Return the column of a scalar or a summary. If it has several, the best value decides."""
+    """Return the column to sort by. If a metric has several, the best value decides."""
     scalars = {name for row in rows for name in row.last}
     known = scalars | {key for row in rows for key in row.summary}
+    settings = {key for row in rows for key in row.config}
+    if metric in settings and metric not in known:
+        return "config", metric
     names = [metric] if metric in known else _matching([metric], known, "scalar or summary")
     if len(names) > 1:
         raise ValueError(f"--sort needs one metric, but {metric!r} matches {len(names)}")
@@ -162,13 +185,21 @@ def _sort_column(metric: str, rows: list[Row], columns: list[Column]) -> Column:
     return next(shown, ("last" if names[0] in scalars else "summary", names[0]))
 
 
-def _rank(row: Row, column: Column, reverse: bool) -> tuple[bool, float]:
-    """Return a row's sort key. Runs without a number come last in either order."""
+def _sorted(rows: list[Row], column: Column, reverse: bool) -> list[Row]:
+    """Sort by a column, its numbers before its texts. Runs without a value come last either way."""
     which, name = column
-    value = getattr(row, which).get(name)
-    if not is_number(value) or math.isnan(value):
-        return True, 0
-    return False, -value if (which == "max") != reverse else value
+    numbers, texts, others = [], [], []
+    for row in rows:
+        value = getattr(row, which).get(name)
+        if value is None or (isinstance(value, float) and math.isnan(value)):
+            others.append(row)
+        elif is_number(value):
+            numbers.append((value, row))
+        else:
+            texts.append((natural_sort_key(str(value)), row))
+    for pairs in (numbers, texts):
+        pairs.sort(key=lambda pair: pair[0], reverse=(which == "max") != reverse)
+    return [*(row for _, row in (*numbers, *texts)), *others]
 
 
 def _as_json(row: Row, columns: list[Column], only_chosen: bool) -> dict[str, Any]:
@@ -178,6 +209,9 @@ def _as_json(row: Row, columns: list[Column], only_chosen: bool) -> dict[str, An
 
 def _print(rows: list[Row], columns: list[Column]) -> None:
     differing = overview.differing([row.config for row in rows])
+    asked = [name for which, name in columns if which == "config"]
+    columns = [column for column in columns if column[0] != "config"]
+    differing = list(dict.fromkeys([*asked, *differing]))
     keys, has_alerts = differing[:_SETTINGS], any(row.alerts for row in rows)
     facts = ["RUN", "STATUS", "STEP", "STARTED", "LOGGED", *["ALERTS"] * has_alerts]
     titles = [name if which == "last" else f"{which} {name}" for which, name in columns]

@@ -33,6 +33,7 @@ class _Plotted:
     lines: list[Line]
     config: dict[str, Any]
     scores: ranking.Scores
+    summary_keys: list[str]
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -101,7 +102,8 @@ def run(args: argparse.Namespace) -> int:
         output.print_error(error)
     if not (tags := {name: tag for item in runs for name, tag in item.tags.items()}):
         raise ValueError("there are no scalars to draw")
-    names = tag_filter.matching(args.tag or ["*"], tags)
+    keys = {key for item in runs for key in item.summary_keys}
+    names = tag_filter.matching(args.tag or ["*"], tags, summary=keys)
     if not args.tag:  # a run that has just begun can have nothing but diagnostics
         names = tag_filter.metrics_among(names)
     order = [tags[name] for name in names]
@@ -129,7 +131,7 @@ def _read(run: Run, args: argparse.Namespace) -> _Plotted:
     chosen = tag_filter.chosen(args.tag, tags) if args.tag else tag_filter.metrics_among(list(tags))
     lines = [line_of(run.name, run.scalars(name), args.smooth) for name in chosen]
     scores = ranking.scores_of(run) if args.top else {}
-    return _Plotted(run.name, tags, lines, flat_config(run), scores)
+    return _Plotted(run.name, tags, lines, flat_config(run), scores, list(run.summary))
 
 
 def _with_lines(runs: list[_Plotted], tags: set[str]) -> list[_Plotted]:

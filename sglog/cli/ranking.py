@@ -6,9 +6,10 @@ import math
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 
-from sglog.cli import overview, tag_filter
+from sglog._util import did_you_mean, metric_names
+from sglog.cli import overview
 from sglog.format import is_number
-from sglog.reading.run import Run, did_you_mean
+from sglog.reading.run import Run
 
 Scores = dict[str, dict[str, float]]
 """By a scalar's name or a summary's key, its "min" and its "max" in one run."""
@@ -27,8 +28,8 @@ class Criterion:
     @classmethod
     def by_name(cls, drawn: Collection[str]) -> Criterion:
         """Go by the first of the drawn scalars that is named like a loss or an accuracy."""
-        for name in sorted(drawn, key=tag_filter.interest):
-            if mode := tag_filter.best_mode(name):
+        for name in sorted(drawn, key=metric_names.interest):
+            if mode := metric_names.best_mode(name):
                 return cls(mode, name)
         example = next(iter(drawn))
         raise ValueError(

@@ -10,7 +10,7 @@ from collections.abc import Container
 from pathlib import Path
 from typing import Any
 
-from sglog._util import sync_command
+from sglog._util import metric_names, sync_command
 from sglog.cli import output, overview, tag_filter
 from sglog.format import Alert, Parent
 from sglog.reading import read_run
@@ -35,8 +35,8 @@ def run(args: argparse.Namespace) -> int:
     """Print the report on a run, and return the exit code."""
     shown = read_run(args.run)
     tags = tag_filter.tags_of(shown)
-    metrics_first = sorted(tags, key=tag_filter.is_diagnostic)
-    names = tag_filter.matching(args.tag, tags, "tag") if args.tag else metrics_first
+    metrics_first = sorted(tags, key=metric_names.is_diagnostic)
+    names = tag_filter.matching(args.tag, tags, "tag", shown.summary) if args.tag else metrics_first
     report = _report(shown, names)
     if args.json:
         output.print_json(report)

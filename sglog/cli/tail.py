@@ -11,12 +11,11 @@ import sys
 import time
 from collections.abc import Iterator
 
-from sglog._util import LoggerError, to_seconds
+from sglog._util import LoggerError, did_you_mean, metric_names, to_seconds
 from sglog.cli import output, tag_filter, tail_lines
 from sglog.format import layout
 from sglog.reading import identity
 from sglog.reading.live import LiveRun, Snapshot
-from sglog.reading.run import did_you_mean
 from sglog.reading.search import find_runs
 from sglog.reading.source import Source
 
@@ -129,7 +128,7 @@ def _with_chosen_curves(
         curves = snapshot.curves
         if curves.keys() != known:
             known, tags = set(curves), {name: curve.tag for name, curve in curves.items()}
-            metrics = sorted(tag_filter.metrics_among(list(curves)), key=tag_filter.interest)
+            metrics = sorted(tag_filter.metrics_among(list(curves)), key=metric_names.interest)
             names = tag_filter.chosen(globs, tags) if globs else metrics
             # A glob may be misspelt, or its scalar not be logged before the first epoch ends.
             for glob in (glob for glob in unchecked if not tag_filter.chosen([glob], tags)):

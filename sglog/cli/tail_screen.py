@@ -15,7 +15,8 @@ from rich.console import Console, Group
 from rich.live import Live
 from rich.text import Text
 
-from sglog.cli import output, overview, tag_filter, tail_lines
+from sglog._util import metric_names
+from sglog.cli import output, overview, tail_lines
 from sglog.format import Alert
 from sglog.reading.live import Snapshot
 from sglog.reading.results import Scalars
@@ -114,7 +115,7 @@ class Screen:
         return lines
 
     def _summary(self, snapshot: Snapshot, room: int) -> list[Text]:
-        items = sorted(snapshot.summary.items(), key=lambda item: tag_filter.interest(item[0]))
+        items = sorted(snapshot.summary.items(), key=lambda item: metric_names.interest(item[0]))
         texts = [f"{key}={overview.brief_text(value)}" for key, value in items[:_SUMMARY_VALUES]]
         return [Text(), *self._flow(texts)][:room] if texts and room > 1 else []
 

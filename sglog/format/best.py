@@ -94,12 +94,12 @@ class BestSearch:
 
     def update(self, index: Index) -> Encoded | None:
         """Return the payload that brings the summary up to what was found, if it is behind."""
-        changes = self._changes(index.summary, index.axes())
+        changes = self.changes(index.summary, index.axes())
         if self._step is not None and index.best != self._choice:
             changes["best/step"] = self._step  # so that the choice is on record
         return Encoded("summary", changes, meta={"best": list(self._choice)}) if changes else None
 
-    def _changes(self, summary: Mapping[str, Any], curves: Container[str]) -> dict[str, Any]:
+    def changes(self, summary: Mapping[str, Any], curves: Container[str]) -> dict[str, Any]:
         """Return what a summary record must hold to bring `summary` up to date with the search.
 
         `curves` has the names of the run's series. Other keys under "best/" are the user's own.

@@ -51,5 +51,11 @@ def status(source: Source, manifest: Manifest | None) -> RunStatus:
     return "interrupted" if latest == manifest else _ended(latest)
 
 
+def was_killed(status: str, manifest: Manifest | None) -> bool:
+    """Whether a run of this status ended without being closed."""
+    launches = manifest.launches if manifest else []
+    return status == "interrupted" and bool(launches) and launches[-1].ended is None
+
+
 def _ended(manifest: Manifest | None) -> RunStatus:
     return next((end for end in ENDED if manifest and manifest.status == end), "unknown")

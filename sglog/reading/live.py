@@ -94,8 +94,11 @@ class LiveRun:
         if source.folder and manifest and manifest.status == "running" and status != "running":
             heartbeat = self._heartbeat or HeartbeatWatch(source.folder / layout.HEARTBEAT)
             self._heartbeat = heartbeat
-            return _by_heartbeat(snapshot, heartbeat, manifest.last_started)
-        self._heartbeat = None  # where the lock is seen, losing it means the end
+            snapshot = _by_heartbeat(snapshot, heartbeat, manifest.last_started)
+        else:
+            self._heartbeat = None  # where the lock is seen, losing it means the end
+        if identity.was_killed(snapshot.status, manifest) and not snapshot.may_be_alive:
+            return dataclasses.replace(snapshot, summary=self._reader.summary_after_kill(source))
         return snapshot
 
     def _snapshot(self, status: identity.RunStatus, manifest: Manifest | None) -> Snapshot:
@@ -138,6 +141,14 @@ class _Reader:
         self._lengths: dict[str, int] = {}
         self._segments: list[int] = []
         self._event_bytes = 0
+        self._after_kill: tuple[Position, dict[str, Any]] | None = None
+
+    def summary_after_kill(self, source: Source) -> dict[str, Any]:
+        """Return the exact summary. The records are searched again only if they have grown."""
+        if self._after_kill is None or self._after_kill[0] != self.position:
+            summary = self.history.outcome.summary_after_kill(source, self.history.series)
+            self._after_kill = self.position, summary
+        return self._after_kill[1]
 
     def can_go_on(self, run_id: str | None, source: Source) -> bool:
         """Whether the folder still has this run, and just the records that were read of it."""

@@ -5,7 +5,8 @@ from __future__ import annotations
 import contextlib
 import functools
 import re
-from dataclasses import dataclass, field
+from collections.abc import Container
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import msgspec
@@ -13,6 +14,7 @@ import msgspec
 from sglog._util import DAMAGE_ERRORS
 from sglog.format import (
     Alert,
+    BestSearch,
     Position,
     parse_line,
     scan,
@@ -31,6 +33,8 @@ class Outcome:
 
     alerts: list[Alert] = field(default_factory=list)
     summary: dict[str, Any] = field(default_factory=dict)
+    best: tuple[str, str] | None = None
+    """The `best_metric` and `best_mode` by which the summary's "best/" keys were chosen."""
 
     def after(self, line: bytes) -> Outcome:
         """Return the outcome after an alert's or a summary's record. A damaged one is skipped."""
@@ -38,10 +42,24 @@ class Outcome:
             record = parse_line(line)
             if record["kind"] == "alert":
                 alert = msgspec.convert({**record["value"], "time": record["time"]}, Alert)
-                return Outcome([*self.alerts, alert], self.summary)
+                return replace(self, alerts=[*self.alerts, alert])
             changes = summary_values(record["value"])
-            return Outcome(self.alerts, updated_summary(self.summary, changes))
+            chosen = record.get("meta", {}).get("best")
+            best = msgspec.convert(chosen, tuple[str, str]) if chosen else self.best
+            return Outcome(self.alerts, updated_summary(self.summary, changes), best)
         return self
+
+    def summary_after_kill(self, source: Source, curves: Container[str]) -> dict[str, Any]:
+        """Return the summary with the best step that closing the run would have recorded.
+
+        `curves` has the names of the run's series.
+        """
+        if self.best is None:
+            return self.summary
+        search = BestSearch(*self.best)
+        for _ in search.read_on(source):
+            continue
+        return updated_summary(self.summary, summary_values(search.changes(self.summary, curves)))
 
 
 def read(source: Source) -> Outcome:
@@ -58,4 +76,4 @@ def _indexed(source: Source) -> tuple[Outcome, Position] | None:
     if index is None or index.summary is None or index.alert_count > len(index.alerts):
         return None
     alerts = msgspec.convert(index.alerts, list[Alert])
-    return Outcome(alerts, summary_values(index.summary)), Position(*index.end)
+    return Outcome(alerts, summary_values(index.summary), index.best), Position(*index.end)

@@ -2,17 +2,15 @@
 
 from __future__ import annotations
 
-import difflib
 import functools
 import os
-from collections.abc import Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
 
-from sglog._util import MissingFileError, log
+from sglog._util import MissingFileError, did_you_mean, log
 from sglog.format import KINDS, Alert, Manifest, data_file, layout, parse_data, parse_line, segments
 from sglog.reading import (
     checkpoints,
@@ -88,7 +86,7 @@ class Run:
     @property
     def summary(self) -> dict[str, Any]:
         """The run's final figures by key: those of `add_summary`, and those of `best_metric`."""
-        return self._outcome.summary
+        return self._summary
 
     @property
     def alerts(self) -> list[Alert]:
@@ -267,6 +265,12 @@ class Run:
             return self._history.outcome
         return outcome.read(self._source)
 
+    @cached_property
+    def _summary(self) -> dict[str, Any]:
+        if self._outcome.best and identity.was_killed(self.status, self._manifest):
+            return self._outcome.summary_after_kill(self._source, self._end.series)
+        return self._outcome.summary
+
     def _curves(self) -> list[Series]:
         return [item for _, item in sorted(self._history.series.items()) if item.kind == "scalar"]
 
@@ -309,15 +313,6 @@ def import_pandas() -> Any:
 
 def _read_data(source: Source, name: str) -> dict[str, Any]:
     return parse_data(name, source.read(name))
-
-
-def did_you_mean(misspelt: str, names: Iterable[str]) -> str:
-    """Return the end of a message that suggests the nearest name, or "" if none is near.
-
-    A run can have too many tags to list them.
-    """
-    nearest = difflib.get_close_matches(misspelt, names, n=1, cutoff=0.5)
-    return f". Did you mean {nearest[0]!r}?" if nearest else ""
 
 
 def best_index(values: NDArray[np.float64], mode: str) -> int | None:

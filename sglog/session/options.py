@@ -13,6 +13,8 @@ from typing import Annotated, Any, TypedDict, cast, get_type_hints
 
 from sglog._util import (
     choice,
+    log,
+    metric_names,
     optional,
     read_option,
     to_bool,
@@ -159,6 +161,13 @@ def check_options(
         checked[name] = read_option(name, option.reader, keywords.get(name, option.default))
     if checked["keep_best"] and not checked["best_metric"]:
         raise ValueError("keep_best needs best_metric, the tag of the scalar to judge by")
+    metric = checked["best_metric"]
+    if metric and "best_mode" not in keywords and metric_names.best_mode(str(metric)) == "max":
+        log.warning(
+            "sglog: the lowest value of best_metric %r counts as the best. "
+            "Pass best_mode='max' for the highest, or best_mode='min' if that is meant.",
+            metric,
+        )
     default_folder = Path("runs", str(checked["experiment_name"]))
     checked["folder"] = str(checked.pop("checkpoints_dir_path") or to_local_path(default_folder))
     names = {"project_name": project_name, "experiment_name": experiment_name}

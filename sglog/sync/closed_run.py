@@ -39,7 +39,10 @@ class ClosedRun:
         Raises LoggerError if it is no run folder, or if a logger has it open.
         """
         if not (folder / layout.MANIFEST).is_file():
-            raise LoggerError(f"{folder} is not a run folder: it has no {layout.MANIFEST}")
+            message = f"{folder} is not a run folder: it has no {layout.MANIFEST}"
+            if any(folder.glob(f"*/{layout.MANIFEST}")):
+                message += f". For the runs in it, name each, as in {folder / '*'}"
+            raise LoggerError(message)
         with contextlib.ExitStack() as stack:
             lock = _lock_unless_live(folder)
             stack.callback(lock.release)

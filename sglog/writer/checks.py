@@ -7,6 +7,7 @@ queue, which a hung GPU can be holding up.
 from __future__ import annotations
 
 import contextlib
+import itertools
 import math
 import sys
 import threading
@@ -15,7 +16,8 @@ import traceback
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
-from sglog.format import ALERTS_TAG, SUMMARY_TAG, BestSearch, Onset
+from sglog._util import ErrorReporter, did_you_mean, metric_names
+from sglog.format import ALERTS_TAG, SUMMARY_TAG, BestSearch, Index, Onset
 from sglog.values import Call, Encoded
 from sglog.values.encoders.alerts import alert_payload, announce
 from sglog.writer.recorder import Recorder
@@ -97,20 +99,26 @@ class StallCheck:
 
 
 def _thread_stacks() -> str:
-    """Return each thread's stack as a traceback has it: the main thread first, and sglog's last."""
+    """Return each thread's stack as a traceback has it, the main thread first.
+
+    sglog's own threads are many and mostly idle, so they come last, with a line each.
+    """
     threads = {thread.ident: thread.name for thread in threading.enumerate()}
     frames = sys._current_frames()
     del frames[threading.get_ident()]
     main = threading.main_thread().ident
-
-    def order(ident: int) -> tuple[bool, bool]:
-        return ident != main, threads.get(ident, "").startswith("sglog-")
-
-    return "\n".join(
-        f"Thread {threads.get(ident, ident)} (most recent call last):\n"
-        + "".join(traceback.format_stack(frames[ident], _MOST_FRAMES))
-        for ident in sorted(frames, key=order)
-    )
+    theirs, own = [], []
+    for ident in sorted(frames, key=lambda ident: ident != main):
+        name = threads.get(ident, str(ident))
+        whole = traceback.extract_stack(frames[ident], _MOST_FRAMES)
+        stack = list(itertools.dropwhile(lambda f: f.filename == threading.__file__, whole))
+        if name.startswith("sglog-"):
+            calls = (f"{f.name} ({Path(f.filename).name}:{f.lineno})" for f in stack)
+            own.append(f"Thread {name}: {' > '.join(calls)}\n")
+        else:
+            lines = traceback.format_list(stack or whole)
+            theirs.append(f"Thread {name} (most recent call last):\n{''.join(lines)}")
+    return "\n".join([*theirs, "".join(own)])
 
 
 def _record(recorder: Recorder, tag: str, value: Encoded) -> None:
@@ -121,6 +129,20 @@ def _raise(recorder: Recorder, title: str, text: str, check: str) -> None:
     alert = alert_payload(title, text, "warning", check)
     _record(recorder, ALERTS_TAG, alert)
     announce(alert)
+
+
+class MissingMetricCheck:
+    """Warns at the close if the run has curves, and `best_metric` is not among them."""
+
+    def __init__(self, index: Index, metric: str, reporter: ErrorReporter) -> None:
+        self._index, self._metric, self._reporter = index, metric, reporter
+
+    def __call__(self, is_last: bool) -> None:
+        if not is_last or self._metric in self._index.scalars:
+            return
+        if tags := [tag for tag in self._index.scalars if not metric_names.is_diagnostic(tag)]:
+            message = f"best_metric {self._metric!r} was never logged, so the run has no best step"
+            self._reporter.warn("best_metric", message + did_you_mean(self._metric, tags))
 
 
 class BestCheck:

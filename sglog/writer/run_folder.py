@@ -9,7 +9,7 @@ from pathlib import Path
 from sglog._util import ErrorReporter, describe_error
 from sglog.checkpoints import Retention
 from sglog.format import AppendFile, FolderLock, Index, Manifest, RollingLog, layout
-from sglog.writer.checks import BestCheck, Check, NonFiniteCheck, StallCheck
+from sglog.writer.checks import BestCheck, Check, MissingMetricCheck, NonFiniteCheck, StallCheck
 from sglog.writer.inbox import Inbox
 from sglog.writer.outputs import Outputs
 from sglog.writer.recorder import Recorder
@@ -105,6 +105,8 @@ class OpenRunFolder:
         if best := chosen or self.index.best:
             is_due = chosen is not None or self._follows_a_kill
             checks.append(BestCheck(recorder, self.folder, best, is_due))
+        if retention.best_metric:
+            checks.append(MissingMetricCheck(self.index, retention.best_metric, self.reporter))
         return checks
 
     def drain(self) -> None:

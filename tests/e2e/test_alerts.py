@@ -72,6 +72,9 @@ def test_a_stall_shows_where_each_thread_hangs(hook):
     main, loader, *_ = alert.text.split("\nThread ")
     assert main.startswith("Thread MainThread") and "in train\n" in main
     assert loader.startswith("loader") and "in fetch_batch\n" in loader
+    assert "_bootstrap" not in alert.text
+    own = alert.text[alert.text.index("Thread sglog-") :].splitlines()
+    assert all(line.startswith("Thread sglog-") and ".py:" in line for line in own)
 
 
 @posix_only

@@ -163,3 +163,27 @@ def test_ls_shows_and_sorts_by_summaries(command):
     assert column("RUN", "--sort=test/*", "--reverse") == list("acbd")
     assert column("RUN", "--sort=loss") == list("dcba")
     assert column("RUN", "--sort=loss", "--summary=loss") == list("abcd")
+
+
+def test_a_result_or_a_setting_can_be_named_where_a_scalar_can(command):
+    for name, (lr, net, result) in {
+        "a": (3, "r50", 1),
+        "b": (1, "r101", 3),
+        "c": (2, "r9", 2),
+    }.items():
+        with sglog.TensorBoardLogger(experiment_name=name) as logger:
+            logger.add_config("hp", {"lr": lr, "net": net})
+            logger.add_scalar("valid/accuracy", 0.5)
+            logger.add_summary({"test/accuracy": result})
+    train("d", 0.1, [0.5])
+
+    def order(*flags):
+        return "".join(row["RUN"] for row in rows(command("ls", *flags).out))
+
+    assert order("--max=test/accuracy", "--sort=test/accuracy") == "bcad"
+    assert order("--min=test/*", "--sort=test/accuracy") == "acbd"
+    assert rows(command("ls", "--metric=test/accuracy").out)[1]["summary test/accuracy"] == "3"
+    assert (order("--sort=lr"), order("--sort=lr", "--reverse")) == ("bcad", "acbd")
+    assert order("--sort=net") == "cabd"
+    for words in (["plot", "runs", "-o", "x.png"], ["export", "runs"], ["show", "runs/a"]):
+        assert "in the summary" in command(*words, "--tag=test/accuracy", expect=2).err

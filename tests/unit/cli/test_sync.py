@@ -29,3 +29,8 @@ def test_bad_input_changes_nothing(flags, complaint, capsys):
         raise SystemExit(main(["sync", str(RUN), *flags.split()]))
     (line,) = capsys.readouterr().err.splitlines()
     assert complaint in line and set(Path().rglob("*")) == before
+
+
+def test_a_folder_of_runs_is_told_from_a_run(command, runs):
+    assert "For the runs in it" in command("sync", "runs/sweep", expect=2).err
+    assert "For the runs in it" not in command("sync", "runs/old", expect=2).err

@@ -5,9 +5,10 @@ import re
 import shutil
 from pathlib import Path
 
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from readers import events
+from readers import events, strict_json
 
 import sglog
 from sglog.format import (
@@ -109,6 +110,51 @@ def test_an_open_run_is_kept_up_to_date_a_slice_at_a_time(monkeypatch):
             for _ in range(8):
                 logger.flush()
             assert sglog.read_run(RUN).summary == {"best/step": step, "best/loss": -step}
+
+
+@pytest.mark.parametrize("has_index", [True, False])
+def test_the_readers_give_a_killed_run_its_true_best_step(command, has_index):
+    with sglog.TensorBoardLogger(best_metric="loss") as logger:
+        train(logger, [3])
+        logger.add_scalar("rare", 7, 0)
+        logger.add_summary({"best/note": "mine"})
+    with sglog.TensorBoardLogger(resumed=True) as logger:
+        train(logger, [2], 1)
+        for _ in range(1000):
+            logger.flush()
+            if sglog.read_run(RUN).summary["best/step"] == 1:
+                break
+        train(logger, [1, 5], 2)
+        logger.flush()
+        shutil.copytree(RUN, "killed")
+    if not has_index:
+        Path("killed", layout.INDEX).unlink()
+    exact = {"best/step": 2, "best/loss": 1, "best/acc": 10, "best/note": "mine"}
+    assert sglog.read_run("killed").summary == exact
+    assert strict_json(command("tail", "killed", "--once", "--json").out)["summary"] == exact
+
+
+def test_a_best_metric_that_is_never_logged_is_named_at_the_close(warnings):
+    sglog.TensorBoardLogger(best_metric="los").close()  # it has no curves at all
+    assert not warnings()
+    with sglog.TensorBoardLogger(best_metric="los") as logger:
+        train(logger, [1])
+    (warning,) = warnings()
+    assert "best_metric 'los' was never logged" in warning and "Did you mean 'loss'?" in warning
+
+
+@pytest.mark.parametrize(
+    ("options", "count"),
+    [
+        ({"best_metric": "valid/acc"}, 1),
+        ({"best_metric": "valid/acc", "best_mode": "min"}, 0),
+        ({"best_metric": "valid/loss"}, 0),
+        ({"best_metric": "top1_error"}, 0),
+    ],
+)
+def test_an_accuracy_without_a_mode_is_warned_of(options, count, warnings):
+    sglog.TensorBoardLogger(**options).close()
+    assert ["best_mode='max'" in warning for warning in warnings()] == [True] * count
 
 
 def test_a_fork_has_the_best_of_its_own_history(command):
