@@ -27,6 +27,7 @@ from sglog.session import (
     Session,
     SessionRef,
     check_options,
+    warn_of_unlikely_mode,
 )
 from sglog.values import (
     CHW,
@@ -130,6 +131,7 @@ class BaseLogger(RankGated, registry.RegistrableLogger, abc.ABC):
         gate = RankGate(checked["main_rank"])
         self._bind(SessionRef(checked, gate, first, registry.recorded_backends))
         if self._on_main_rank() and checked["writer_suffix"] is None:  # else at its first use
+            warn_of_unlikely_mode(checked, options)
             self._session_ref.open()
 
     @abc.abstractmethod

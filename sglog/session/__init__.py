@@ -9,6 +9,7 @@ from sglog.session.options import (
     check_options,
     default_name,
     for_summary_writer,
+    warn_of_unlikely_mode,
     with_defaults,
 )
 from sglog.session.ref import FirstLaunch, Session, SessionRef
@@ -25,5 +26,6 @@ __all__ = [
     "check_options",
     "default_name",
     "for_summary_writer",
+    "warn_of_unlikely_mode",
     "with_defaults",
 ]

@@ -161,13 +161,6 @@ def check_options(
         checked[name] = read_option(name, option.reader, keywords.get(name, option.default))
     if checked["keep_best"] and not checked["best_metric"]:
         raise ValueError("keep_best needs best_metric, the tag of the scalar to judge by")
-    metric = checked["best_metric"]
-    if metric and "best_mode" not in keywords and metric_names.best_mode(str(metric)) == "max":
-        log.warning(
-            "sglog: the lowest value of best_metric %r counts as the best. "
-            "Pass best_mode='max' for the highest, or best_mode='min' if that is meant.",
-            metric,
-        )
     default_folder = Path("runs", str(checked["experiment_name"]))
     checked["folder"] = str(checked.pop("checkpoints_dir_path") or to_local_path(default_folder))
     names = {"project_name": project_name, "experiment_name": experiment_name}
@@ -176,6 +169,20 @@ def check_options(
     if suffix is not None and "main_rank" not in keywords:
         checked["main_rank"] = ranks.EVERY_RANK
     return cast(Options, checked)
+
+
+def warn_of_unlikely_mode(checked: Options, keywords: Mapping[str, object]) -> None:
+    """Warn if `best_mode` is left at "min" for a metric that is named like an accuracy.
+
+    `keep_best` would then keep the worst checkpoints, and the summary would name the worst step.
+    """
+    metric = checked["best_metric"]
+    if metric and "best_mode" not in keywords and metric_names.best_mode(metric) == "max":
+        log.warning(
+            "sglog: the lowest value of best_metric %r counts as the best. "
+            "Pass best_mode='max' for the highest, or best_mode='min' if that is meant.",
+            metric,
+        )
 
 
 def with_defaults(stored: Mapping[str, object]) -> Options:
