@@ -76,13 +76,33 @@ def config_fields(config: Any) -> Fields | None:
     if not isinstance(config, Mapping) and (exported := _exported(config)) is not None:
         return exported
     if (declared := fields_of(config)) is not None:
-        if not dataclasses.is_dataclass(config):
-            return declared
-        # An attribute without an annotation is no field, which is easy to overlook.
-        return {**declared, **_read(config, list(_class_attributes(type(config))))}
+        return {**declared, **extra} if (extra := _undeclared(config, declared)) else declared
     if callable(config) or hasattr(type(config), "__array__") or isinstance(config, enum.Enum):
         return None
     return _instance_attributes(config) or _properties(config) or None
+
+
+class Undeclared:
+    """Holds an attribute that is no field. It may be data, and then must not cost the config."""
+
+    def __init__(self, value: object) -> None:
+        self.value = value
+
+
+def _undeclared(config: Any, declared: Fields) -> Fields:
+    """Return the settings that a container holds beside its fields, which are easy to overlook.
+
+    Those lack an annotation, or were set later, as in `__post_init__`.
+    """
+    is_record = dataclasses.is_dataclass(config) or hasattr(type(config), "__attrs_attrs__")
+    is_namespace = isinstance(config, dict) and len(declared) == 0  # it may have attributes
+    if not (is_record or is_namespace):
+        return {}
+    found = _class_attributes(type(config)) if is_record else {}
+    for name, value in getattr(config, "__dict__", {}).items():  # with slots, there is none
+        if not str(name).startswith("_"):
+            found[name] = Undeclared(value)
+    return {name: value for name, value in found.items() if name not in declared}
 
 
 def looks_like_config(value: object) -> bool:

@@ -18,6 +18,7 @@ from typing import Any
 
 from sglog._util.secrets import masking, names_secret
 from sglog.values.foreign import is_instance
+from sglog.values.scalars import to_float
 
 # As in "<function relu at 0x7f3a9c0d1e40>" and "<Stream cuda_stream=0x55d0c8a3b2f0>".
 _ADDRESS = re.compile(r" at 0x[0-9a-fA-F]{4,16}\b|(?<![\w'\"])0x[0-9a-fA-F]{9,16}\b")
@@ -37,6 +38,8 @@ def _describe(value: Any) -> str:
         return value.name or str(value)  # Python 3.10 has no name for a combination of flags
     if isinstance(value, datetime.date | datetime.time):
         return value.isoformat()
+    if is_instance(value, "numpy", "timedelta64"):
+        return str(datetime.timedelta(seconds=to_float(value)))
     if _reads_best_as_str(value):
         return str(value)
     if isinstance(value, functools.partial):
@@ -49,6 +52,8 @@ def _describe(value: Any) -> str:
         arguments = _constructor_arguments(value)
         name = qualified_name(type(value))
         return _call(name, [], arguments) if arguments else name
+    if is_instance(value, "torch.nn", "Module") and repr(value) == f"{type(value).__name__}()":
+        return _call(type(value).__name__, [], _changed_arguments(value))  # as for torch's losses
     return _ADDRESS.sub("", repr(value)).replace(str(id(value)), "")
 
 
@@ -58,6 +63,7 @@ def _reads_best_as_str(value: object) -> bool:
         isinstance(value, datetime.timedelta | uuid.UUID)
         or is_instance(value, "torch", "device")
         or is_instance(value, "numpy", "dtype")
+        or is_instance(value, "numpy", "datetime64")
     )
 
 
@@ -83,6 +89,18 @@ def _constructor_arguments(value: object) -> dict[str, Any]:
         attributes, names = vars(value), inspect.signature(type(value)).parameters
         return {n: attributes[n] for n in names if n in attributes and _is_simple(attributes[n])}
     return {}
+
+
+def _changed_arguments(module: Any) -> dict[str, Any]:
+    """Return a module's settings that differ from the defaults, with those in small buffers."""
+    parameters, arguments = inspect.signature(type(module)).parameters, {}
+    for name, buffer in module.named_buffers(recurse=False):
+        if name in parameters and buffer.numel() <= 64 and not buffer.is_meta:
+            arguments[name] = buffer.tolist()
+    for name, item in _constructor_arguments(module).items():
+        if not _is_simple(default := parameters[name].default) or item != default:
+            arguments[name] = item
+    return arguments
 
 
 def _is_simple(value: object) -> bool:

@@ -50,6 +50,7 @@ _WANDB_METHODS = {
 
 ROW, OTHER = "row", "other"
 """In a list: an item that is a table's row, and one that can only be logged by itself."""
+_MAX_ROW_LENGTH = 1000  # a longer Series is a sample of data, whatever its labels
 NUMBERS = frozenset({"add_scalar", "add_histogram"})
 PICTURES = frozenset({"add_image", "add_figure"})
 
@@ -137,7 +138,7 @@ def _item_method(item: Any) -> str:
     if method := media_method(item):
         is_drawn = method == "add_image" or foreign.figure_of(item) is not None
         return method if is_drawn else OTHER
-    if fields_of(item) is not None:
+    if fields_of(item) is not None or (foreign.is_series(item) and _is_row(item)):
         return ROW
     if isinstance(item, list | tuple):
         cells = {type(cell): cell for cell in item}.values()
@@ -146,6 +147,10 @@ def _item_method(item: Any) -> str:
     if foreign.is_metric(item) or (is_collection(item) and not foreign.is_array(item)):
         return OTHER
     return method_for(item)
+
+
+def _is_row(series: Any) -> bool:
+    return len(series) <= _MAX_ROW_LENGTH and all(isinstance(name, str) for name in series.index)
 
 
 def shape_of(array: Any) -> tuple[int, ...]:

@@ -1,4 +1,4 @@
-"""Reading the columns of any library's data frame, by the members that they all have."""
+"""Reading the columns of any library's data frame, and the labels of pandas' rows."""
 
 from __future__ import annotations
 
@@ -7,7 +7,23 @@ from collections.abc import Callable
 from typing import Any
 
 from sglog._util import describe_value
-from sglog.values.foreign import column_names, is_arrow_stream
+from sglog.values.foreign import column_names, is_arrow_stream, is_instance, is_series
+
+
+def has_labels(rows: Any) -> bool:
+    """Whether the labels of a pandas frame or Series say what each row is, and not just where."""
+    index = rows.index
+    if any(name is not None for name in index.names) or index.dtype.kind not in "iu":
+        return True
+    # `value_counts` gives these names, and its labels have none if the counted values had none.
+    is_counts = is_series(rows) and rows.name in ("count", "proportion")
+    return is_counts and not is_instance(index, "pandas", "RangeIndex")
+
+
+def labelled_items(series: Any) -> dict[Any, Any] | None:
+    """Return a Series' items by label, or None if the labels repeat or are only their positions."""
+    is_positional = not has_labels(series) and list(series.index) == list(range(len(series)))
+    return None if is_positional or not series.index.is_unique else dict(series.items())
 
 
 def frame_columns(frame: Any, check_rows: Callable[[int], None] | None = None) -> dict[Any, Any]:

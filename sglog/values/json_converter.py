@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import collections
+import contextlib
 import enum
 import math
 import numbers
@@ -14,7 +15,16 @@ from typing import Any
 from sglog._util import clean_text, json_number
 from sglog.values.config_fields import fields_of, resolve_entry
 from sglog.values.descriptions import describe_object
-from sglog.values.foreign import is_omegaconf
+from sglog.values.foreign import (
+    is_data_frame,
+    is_instance,
+    is_missing,
+    is_omegaconf,
+    is_series,
+    is_tensor,
+)
+from sglog.values.frames import frame_columns, labelled_items
+from sglog.values.plain import to_python
 from sglog.values.scalars import to_number
 from sglog.values.tags import MAX_DEPTH
 
@@ -51,8 +61,13 @@ class JsonConverter:
             return clean_text(value)
         if isinstance(value, enum.Enum):
             return describe_object(value)
-        if isinstance(value, numbers.Integral):
+        if isinstance(value, numbers.Integral) and hasattr(value, "__index__"):
             return int(value)
+        if type(value) is not float and not isinstance(value, list | dict):
+            if is_missing(value):
+                return None
+            if is_instance(value, "numpy", "timedelta64"):  # which claims to be an integer
+                return describe_object(value)
         if isinstance(value, numbers.Real | Decimal):
             return json_number(float(value))
         if isinstance(value, os.PathLike):
@@ -74,7 +89,7 @@ class JsonConverter:
                 return [self.convert(item) for item in value]
             if isinstance(value, Set):
                 return sorted((self.convert(item) for item in value), key=_order_in_a_set)
-            if (elements := _small_array(value)) is not None:
+            if (elements := _small_array(value)) is not value:
                 return self.convert(elements)
             return self._convert_object(value)
         finally:
@@ -98,18 +113,43 @@ class JsonConverter:
 
 
 def _small_array(value: Any) -> Any:
-    """Return the elements of a small array as lists or as one number, and else None."""
-    try:
-        if hasattr(value, "__array__") and math.prod(value.shape) <= _MAX_ARRAY_ELEMENTS:
-            return value.tolist() if value.shape else to_number(value)
-    except Exception:
-        pass  # not numbers after all
-    return None
+    """Return the elements of a small array, column or frame of any library, or else the value.
+
+    A frame gives its columns by name, and a Series keeps its labels.
+    """
+    with contextlib.suppress(Exception):  # it has no elements to give, as on the meta device
+        if hasattr(type(value), "as_py"):  # one of Arrow's scalars
+            return value.as_py()
+        if not hasattr(value, "__array__"):
+            return value
+        shape = value.shape if hasattr(value, "shape") else (len(value),)
+        if math.prod(shape) > _MAX_ARRAY_ELEMENTS:
+            return value
+        if is_data_frame(value):
+            return frame_columns(value)
+        if is_series(value) and (items := labelled_items(value)):
+            return items
+        if not shape:
+            is_number = not is_instance(value, "numpy", "ndarray") or value.dtype.kind in "biuf"
+            return to_number(value) if is_number else value[()]
+        if is_tensor(value) and "sparse" in str(value.layout):
+            return value.to_dense().tolist()
+        return to_python(value)
+    return value
 
 
-def _spell_key(key: object) -> str:
+def _spell_key(key: Any) -> str:
+    if type(key) is tuple:
+        return describe_object(tuple(map(_plain_key, key)))
+    if is_tensor(key):
+        key = _plain_key(key)
     is_plain = isinstance(key, numbers.Number | os.PathLike) and not isinstance(key, enum.Enum)
     return str(key) if is_plain else describe_object(key)
+
+
+def _plain_key(key: Any) -> Any:
+    """Return a label that is in a tensor, or of one of numpy's types, as Python's own value."""
+    return key.item() if getattr(key, "shape", None) == () else key
 
 
 def _order_in_a_set(item: object) -> tuple[float, str]:

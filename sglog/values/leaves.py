@@ -14,6 +14,7 @@ from sglog._util import describe_value
 from sglog._util.secrets import mask_tagged
 from sglog.values import dispatch, foreign
 from sglog.values.config_fields import fields_of
+from sglog.values.frames import has_labels
 from sglog.values.metrics import compute
 from sglog.values.plain import is_collection, to_list, to_python, to_text
 from sglog.values.tags import MAX_DEPTH, flatten, join_key, known_tags, to_tag
@@ -39,7 +40,7 @@ def to_leaves(data: Any, *, as_curves: bool = False) -> tuple[dict[str, Any], Er
             return copy, []
     elif not isinstance(data, Mapping):
         data = compute(data) if foreign.is_metric(data) else data
-        data = _named_parts(data, as_curves=True) or data
+        data = named_parts(data, as_curves=True) or data
     flat = flatten(data)
     if _are_numbers(flat.values()):
         return flat, []
@@ -70,13 +71,20 @@ def _is_number(value: Any) -> bool:
     return isinstance(value, numbers.Number)
 
 
-def _named_parts(value: Any, as_curves: bool) -> Mapping[Any, Any] | None:
+def _is_name(label: object, series: Any) -> bool:
+    """Whether a Series' label names a group or a class, and is no row number, time or measure."""
+    if isinstance(label, tuple):
+        return all(_is_name(part, series) for part in label)
+    return isinstance(label, str) or (isinstance(label, numbers.Integral) and has_labels(series))
+
+
+def named_parts(value: Any, as_curves: bool) -> Mapping[Any, Any] | None:
     """Return the parts of a mapping, a record or a Series with labels, and else None."""
     if foreign.is_series(value):
         labels = (
             list(value.index) if len(value) <= (MAX_CURVES if as_curves else MAX_LABELS) else []
         )
-        are_names = as_curves or all(isinstance(label, str) for label in labels)
+        are_names = as_curves or all(_is_name(label, value) for label in labels)
         is_usable = labels and are_names and len(set(labels)) == len(labels)
         return dict(value.items()) if is_usable else None
     if foreign.is_instance(value, "numpy", "void") and value.dtype.names:
@@ -84,7 +92,9 @@ def _named_parts(value: Any, as_curves: bool) -> Mapping[Any, Any] | None:
     if isinstance(value, tuple) and (names := getattr(type(value), "__match_args__", ())):
         return dict(zip(names, value, strict=False))  # also what `torch.max` returns
     if (fields := None if foreign.wandb_type(value) else fields_of(value)) is not None:
-        return fields
+        if isinstance(value, Mapping):
+            return fields
+        return {name: part for name, part in fields.items() if str(name)[:1] != "_"}
     return dict(value) if foreign.is_keyed(value) and not foreign.is_omegaconf(value) else None
 
 
@@ -132,15 +142,19 @@ class _Walk:
                 self._keep(tag, value)
         elif (text := to_text(value)) is not None:
             self._keep(tag, value if self._only_numbers else mask_tagged(tag, text))
+        elif foreign.is_instance(value, "torch", "Size") and not as_curves:
+            self._keep(tag, str(list(value)))
         elif dispatch.media_method(value):
             self._keep(tag, value)
-        elif (parts := _named_parts(value, as_curves)) is not None:
+        elif (parts := named_parts(value, as_curves)) is not None:
             if not parts and not isinstance(value, Mapping):
                 raise TypeError(f"expected a value to log, got an empty {type(value).__name__}")
             named = [(join_key(f"{tag}/", key), part) for key, part in parts.items()]
             self._visit_all(named, depth, as_curves)
         elif foreign.is_array(value):
             self._visit_array(tag, value, depth, as_curves)
+        elif as_curves and isinstance(value, set | frozenset) and len(value) > 1:
+            raise TypeError("expected a vector, got a set, which has no order; pass a list")
         elif is_collection(value):
             self._visit_list(tag, to_list(value), depth, as_curves)
         elif hasattr(type(value), "as_py"):  # one of Arrow's scalars

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import collections
 import datetime
 import enum
 import io
@@ -42,14 +43,16 @@ def to_text(value: Any) -> str | None:
             return value.decode()
         except UnicodeDecodeError:
             raise ValueError("expected bytes of UTF-8 text, got others; use add_file") from None
-    if isinstance(value, uuid.UUID) or any(is_instance(value, *kind) for kind in _SPELLED_BY_STR):
+    if isinstance(value, uuid.UUID | collections.UserString):
+        return str(value)
+    if any(is_instance(value, *kind) for kind in _SPELLED_BY_STR):
         return str(value)
     return None
 
 
 def is_collection(value: object) -> bool:
     """Whether a value is just some items, as a list, a deque, a dict's view or a generator is."""
-    others = (str, bytes, bytearray, Mapping, io.IOBase, enum.Enum)
+    others = (str, bytes, bytearray, Mapping, io.IOBase, enum.Enum, type)
     return isinstance(value, Collection | Iterator) and not isinstance(value, others)
 
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import datetime
 import itertools
 import math
 import numbers
@@ -12,6 +11,7 @@ from sglog._util import describe_value, with_subject
 from sglog.values import foreign
 from sglog.values.config_fields import fields_of
 from sglog.values.descriptions import has_own_repr
+from sglog.values.frames import labelled_items
 from sglog.values.json_converter import JsonConverter
 from sglog.values.metrics import compute
 from sglog.values.pictures import is_picture
@@ -58,10 +58,6 @@ def _simplified(value: Any) -> Any:
         return None
     if (text := to_text(value)) is not None:
         return text
-    if foreign.is_instance(value, "numpy", "timedelta64"):
-        from sglog.values.scalars import to_float
-
-        return str(datetime.timedelta(seconds=to_float(value)))
     if isinstance(value, numbers.Real):
         return value
     is_figure = foreign.is_figure(value) or foreign.is_plotly_figure(value)
@@ -71,6 +67,8 @@ def _simplified(value: Any) -> Any:
         )
     if foreign.is_metric(value):
         return _simplified(compute(value))
+    if foreign.is_series(value) and len(value) <= MAX_CELL_ELEMENTS:
+        return labelled_items(value) or _elements(value)
     if foreign.is_array(value) or hasattr(type(value), "as_py"):
         return _elements(value)
     is_list = is_collection(value) and fields_of(value) is None and not foreign.is_omegaconf(value)

@@ -2,15 +2,24 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
+from collections.abc import Iterator
 from typing import Any
 
 from sglog._util import describe_value
 from sglog._util.secrets import masking
-from sglog.values.config_fields import Fields, config_fields, fields_of, looks_like_config
+from sglog.values.config_fields import (
+    Fields,
+    Undeclared,
+    config_fields,
+    fields_of,
+    looks_like_config,
+)
 from sglog.values.config_file import read_config_file
 from sglog.values.descriptions import describe_object, qualified_name
-from sglog.values.foreign import is_instance
+from sglog.values.foreign import is_series
+from sglog.values.frames import labelled_items
 from sglog.values.json_converter import JsonConverter
 from sglog.values.payload import Encoded
 
@@ -49,13 +58,6 @@ def _file_fields(path: str | os.PathLike[str]) -> Fields | None:
     return fields
 
 
-def _is_named_series(value: Any) -> bool:
-    """Return whether `value` is a small pandas Series with a name for each item, as for classes."""
-    if not is_instance(value, "pandas", "Series") or len(value) > _MAX_VALUES_AN_OBJECT:
-        return False
-    return bool(value.index.inferred_type == "string" and value.index.is_unique)
-
-
 class _ConfigConverter(JsonConverter):
     """Also takes the fields of the config objects within `root`, and masks what a repr shows."""
 
@@ -63,27 +65,40 @@ class _ConfigConverter(JsonConverter):
         super().__init__(MAX_VALUES)
         self._root = root
 
+    def convert(self, value: object) -> Any:
+        if type(value) is not Undeclared:
+            return super().convert(value)
+        with self._attempt():
+            return super().convert(value.value)
+        return qualified_name(type(value.value))
+
+    @contextlib.contextmanager
+    def _attempt(self) -> Iterator[None]:
+        """Give up on what is too large, or whose own code fails, so that it costs only itself."""
+        limit = self._limit
+        self._limit = min(limit, self._size + _MAX_VALUES_AN_OBJECT)
+        try:
+            yield
+        except Exception:
+            pass  # what it has counted stays counted, which bounds the work of many such values
+        finally:
+            self._limit = limit
+
     def _convert_container(self, value: Any) -> Any:
         is_ancestor = (value is self._root and bool(self._parents)) or id(value) in self._parents
         if is_ancestor and not isinstance(value, dict | list):  # as in `cfg.model.parent = cfg`
             return qualified_name(value if isinstance(value, type) else type(value))
         return super()._convert_container(value)
 
-    def _fields_of(self, value: object) -> Fields | None:
-        if _is_named_series(value):
-            return config_fields(value)
+    def _fields_of(self, value: Any) -> Fields | None:
+        if is_series(value) and len(value) <= _MAX_VALUES_AN_OBJECT:
+            return labelled_items(value)
         return None if fields_of(value) is None else config_fields(value)
 
     def _convert_object(self, value: object) -> Any:
         if isinstance(value, bytes):
             return self.convert(value.decode(errors="backslashreplace"))
-        limit = self._limit
-        self._limit = min(limit, self._size + _MAX_VALUES_AN_OBJECT)
-        try:
+        with self._attempt():
             if looks_like_config(value) and (fields := config_fields(value)):
                 return self._convert_mapping(fields)
-        except Exception:
-            pass  # too large, or its own code fails: one odd value must not cost the whole config
-        finally:
-            self._limit = limit
         return self.convert(masking.mask_attributes(describe_object(value), value))

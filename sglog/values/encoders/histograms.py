@@ -33,13 +33,19 @@ def histogram_payload(values: Any, bins: object = 64) -> Deferred | Encoded:
         return _encoded(_from_counts(*values))
     if is_collection(values) and not (is_array(values) or isinstance(values, range)):
         values = to_list(values)
-    # A list of arrays, such as a model's parameters.
-    has_parts = isinstance(values, list | tuple) and any(hasattr(p, "shape") for p in values[:1])
+    has_parts = isinstance(values, list | tuple) and _are_parts(values)
     parts = values if has_parts else [values]
     if (binned := _binned_on_device(parts, checked)) is not None:
         return _encoded(binned)
     array = np.concatenate([snapshot(p).ravel() for p in parts]) if has_parts else snapshot(values)
     return Deferred("histogram", lambda: _encoded(binning.histogram(array, checked)), array.nbytes)
+
+
+def _are_parts(items: Sequence[Any]) -> bool:
+    """Whether the items are arrays, such as a model's parameters, or lists of unlike lengths."""
+    if items and isinstance(items[0], list | tuple):
+        return any(not isinstance(i, list | tuple) or len(i) != len(items[0]) for i in items)
+    return any(hasattr(item, "shape") for item in items[:1])
 
 
 def _from_counts(counts: object, edges: object) -> dict[str, Any]:

@@ -1,13 +1,17 @@
 """`alert` and `add_summary`: what they take, and what is read back."""
 
 import dataclasses
+import datetime
 import json
 import logging
 import math
 import time
+import types
+from decimal import Decimal
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 import torch
 from readers import RUN
@@ -75,6 +79,37 @@ def test_a_summary_takes_values_as_they_come(logger):
         "f1": 0.25,
     }
     assert (type(summary["ok"]), type(summary["test/n"])) == (bool, int)
+
+
+@pytest.mark.parametrize(
+    ("value", "expected"),
+    [
+        (pd.Series({"cat": 1, "dog": 2}), {"x/cat": 1, "x/dog": 2}),
+        (types.SimpleNamespace(a=types.SimpleNamespace(b=1)), {"x/a/b": 1}),
+        (torch.tensor([1, 5]).max(0), {"x/values": 5, "x/indices": 1}),
+        (datetime.date(2024, 5, 6), {"x": "2024-05-06"}),
+        (datetime.timedelta(minutes=1), {"x": 60}),
+        (np.timedelta64(1500, "ms"), {"x": 1.5}),
+        (Decimal("0.5"), {"x": 0.5}),
+        (torch.device("cpu"), {"x": "cpu"}),
+        (np.array(["a"]), {"x": "a"}),
+        ({"b", "a"}, {"x": ["a", "b"]}),
+        ({"a": 1, "b": 2}.values(), {"x": [1, 2]}),
+    ],
+)
+def test_a_summary_takes_what_log_does(logger, value, expected):
+    logger.add_summary({"x": value})
+    logger.flush()
+    assert sglog.read_run(RUN).summary == expected
+
+
+def test_a_frame_is_no_summary_but_its_means_are(logger):
+    frame = pd.DataFrame({"loss": [1, 3], "acc": [0, 1]})
+    logger.add_summary(frame.mean())
+    with pytest.raises(TypeError, match="got a DataFrame; use log"):
+        logger.add_summary({"scores": frame})
+    logger.flush()
+    assert sglog.read_run(RUN).summary == {"loss": 2, "acc": 0.5}
 
 
 def test_the_index_spares_reading_the_records(logger):

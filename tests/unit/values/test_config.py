@@ -22,6 +22,7 @@ import numpy as np
 import pandas as pd
 import pydantic
 import pytest
+import scipy.sparse
 import torch
 import torch.nn.functional as F
 import wandb
@@ -55,6 +56,19 @@ class Data:
 class HalfAnnotated:
     lr: float = dataclasses.field(default_factory=lambda: 0.5)
     name = "lr-0.5"
+
+
+@dataclasses.dataclass
+class Derived:
+    lr: float = 0.5
+
+    def __post_init__(self):
+        self.name, self._cache = f"lr-{self.lr}", {}
+
+
+class Bunch(dict):
+    def __init__(self, **settings):
+        vars(self).update(settings)
 
 
 class Model(pydantic.BaseModel):
@@ -132,6 +146,8 @@ def wandb_config():
 CONTAINERS = {
     "dataclass": Data(0.5, "lr-0.5"),
     "dataclass with a plain attribute": HalfAnnotated(),
+    "dataclass with an attribute that is set later": Derived(),
+    "dict with only attributes": Bunch(**FIELDS),
     "pydantic": Model(lr=0.5, name="lr-0.5"),
     "argparse": argparse.Namespace(lr=np.float32(0.5), name="lr-0.5"),
     "SimpleNamespace": types.SimpleNamespace(**FIELDS),
@@ -330,6 +346,21 @@ VALUES = [
     (torch.tensor(0.5, requires_grad=True), 0.5),
     (torch.Size([3, 2]), [3, 2]),
     (collections.deque([2, 1]), [2, 1]),
+    (np.timedelta64(2 * 10**9, "ns"), "0:00:02"),
+    (np.array(["2024-05-01"], "datetime64[ns]"), ["2024-05-01T00:00:00.000000000"]),
+    (torch.eye(2).to_sparse(), [[1, 0], [0, 1]]),
+    (pd.Series([1, None], dtype="Int64"), [1, None]),
+    (pd.Series([0, 1, 1]).value_counts(), {"1": 2, "0": 1}),
+    (pd.DataFrame({"a": range(100)}), {"a": list(range(100))}),
+    (pd.DataFrame({"n": [5, 6]}, ["cat", "dog"]), {"n": {"cat": 5, "dog": 6}}),
+    ({torch.tensor(1): 2, (np.int64(0), "a"): 3}, {"1": 2, "(0, 'a')": 3}),
+    (torch.nn.MSELoss(), "MSELoss()"),
+    (
+        torch.nn.CrossEntropyLoss(torch.tensor([1.0, 2]), label_smoothing=0.1),
+        "CrossEntropyLoss(weight=[1.0, 2.0], label_smoothing=0.1)",
+    ),
+    (yacs.config.CfgNode(), {}),
+    (scipy.sparse.eye(2).todok(), {"(0, 0)": 1, "(1, 1)": 1}),
     ({"b": 1, "a": 2}.keys(), ["b", "a"]),
     ({10, 2, "b", "a", None}, [2, 10, None, "a", "b"]),
     ({F.relu: 1, Optimizer.ADAM: 2, 3: 3}, {"torch.nn.functional.relu": 1, "ADAM": 2, "3": 3}),
@@ -351,6 +382,12 @@ def test_an_optimizer_and_its_scheduler_show_their_settings():
     config = stored({"a": optimizer, "b": torch.optim.lr_scheduler.StepLR(optimizer, 10)})
     assert re.match(r"(?s)SGD \(.*lr: 0.25", config["a"])
     assert config["b"].startswith("torch.optim.lr_scheduler.StepLR(step_size=10, gamma=0.1")
+
+
+def test_data_that_a_dataclass_holds_does_not_cost_its_settings():
+    config = Derived()
+    config.rows, config.me, config.api_key = [0] * 2_000_000, config, "hush"
+    assert stored(config) == {**FIELDS, "rows": "list", "me": name_of(Derived), "api_key": "***"}
 
 
 def test_a_data_set_is_not_read():

@@ -151,6 +151,17 @@ VALUES = {
     "DictConfig": (lambda: OmegaConf.create({"a": [1]}), {"x/a": 1}),
     "namespace": (lambda: types.SimpleNamespace(a=1), {"x/a": 1}),
     "labelled Series": (lambda: pd.Series({"cat": 1, "dog": 2}), {"x/cat": 1, "x/dog": 2}),
+    "value counts": (lambda: pd.Series([0, 0, 1]).value_counts(), {"x/0": 2, "x/1": 1}),
+    "groups": (lambda: pd.Series([3, 1], pd.Index([7, 2], name="y")), {"x/7": 3, "x/2": 1}),
+    "a column of counts": (lambda: pd.DataFrame({"count": [3, 1]})["count"], "histogram"),
+    "rows of a frame": (lambda: [pd.Series({"a": 1, "b": 2})] * 2, "table"),
+    "two levels": (lambda: pd.Series({("a", 1): 1, ("b", 1): 2}), {"x/a/1": 1, "x/b/1": 2}),
+    "some rows of a column": (lambda: pd.Series([1.0, 2, 3])[[2, 0]], "histogram"),
+    "Series over time": (lambda: pd.Series([1, 2], pd.date_range(NOON, periods=2)), "histogram"),
+    "private fields": (lambda: types.SimpleNamespace(p=1, _samples=[1, 2]), {"x/p": 1}),
+    "shape": (lambda: torch.ones(2, 3).shape, "[2, 3]"),
+    "UserString": (lambda: collections.UserString("ab"), "ab"),
+    "ragged lists": (lambda: [[1, 2], [1, 2, 3]], "histogram"),
     "odd keys": (lambda: {("a", 1): 1, torch.tensor(2): 2}, {"x/a/1": 1, "x/2": 2}),
     "metric of classes": (lambda: mean_of(torch.tensor([1, 2])), {"x/0": 1, "x/1": 2}),
     "metric of a dict": (lambda: mean_of({"map": 1}), {"x/map": 1}),
@@ -236,6 +247,7 @@ def contains_itself():
         ("log", lambda: torch.ones(1).item, "did you mean to call it"),
         ("log", lambda: [object(), object()], "got object"),
         ("log", lambda: Losses, "got type"),
+        ("log", lambda: Phase, "got Enum"),
         ("log", types.SimpleNamespace, "an empty SimpleNamespace"),
         ("log", lambda: b"\xff", "UTF-8"),
         ("log", lambda: 1j, "real numbers"),
@@ -244,6 +256,7 @@ def contains_itself():
         ("log", lambda: mean_of((torch.ones(3), torch.ones(3))), "Mean, which gives several"),
         ("add_scalars", lambda: torch.ones(2, 3), r"vector, got .*\(2, 3\)"),
         ("add_scalars", lambda: torch.ones(10**5), "at most 10,000 numbers"),
+        ("add_scalars", lambda: {1.0, 0.5}, "a set, which has no order"),
         ("add_scalars", picture, "got Image"),
         ("add_scalars", lambda: NOON, "got datetime"),
     ],
@@ -329,6 +342,16 @@ def test_the_columns_of_polars_and_arrow_are_arrays(logger):
     logger.log({"h": polars.Series([{"a": 1}, {"a": 2}])})
     expected = ["histogram", "histogram", "x\ny", "x\ny", 2, 2, "x", "table"]
     assert logged(logger) == dict(zip("abcdefgh", expected, strict=True))
+
+
+def test_polars_and_arrow_give_their_values_to_a_config_and_a_summary(logger):
+    polars, pyarrow = pytest.importorskip("polars"), pytest.importorskip("pyarrow")
+    values = {"a": polars.Series([1, 2]), "b": pyarrow.array(["x", "y"]), "c": pyarrow.scalar(2)}
+    logger.add_summary(values)
+    logger.add_config("c", {**values, "d": polars.DataFrame({"n": [1]})})
+    logger.flush()
+    run, expected = sglog.read_run(RUN), {"a": [1, 2], "b": ["x", "y"], "c": 2}
+    assert (run.summary, run.config["c"]) == (expected, {**expected, "d": {"n": [1]}})
 
 
 def test_a_lazy_frame_is_refused_by_name(logger):
