@@ -2,6 +2,7 @@
 the root logger and the exception hook."""
 
 import json
+import os
 import shutil
 import textwrap
 from pathlib import Path
@@ -410,6 +411,29 @@ def test_two_ranks_share_one_run_and_both_resume_from_storage(two_ranks):
         seen = json.loads(Path(f"report{rank}.json").read_text())
         assert folder.samefile(seen["folder"]) and seen["start"] == 1
     assert steps(points(LOSS, folder)) == [0, 1]
+
+
+def test_a_task_of_super_gradients_own_clearml_logger_is_continued(monkeypatch, tmp_path):
+    from clearml_server import NO_UPDATE_CHECK, ClearMLServer
+
+    with ClearMLServer() as server:
+        for name, value in {**server.env(), "HOME": str(tmp_path)}.items():
+            monkeypatch.setenv(name, value)
+        monkeypatch.setenv("STOPPED_LOOKUPS", str(tmp_path / "stopped"))
+        monkeypatch.setenv("PYTHONPATH", str(HELPERS / "loopback_only"), prepend=os.pathsep)
+        recipe = "dict(project_name='vision', monitor_system=False, **UPLOADS)"
+        run(f"{NO_UPDATE_CHECK}train('clearml_sg_logger', sg_logger_params={recipe}); report()")
+        assert steps(server.task.points(LOSS)) == [0, 1]
+        task_id = server.task["id"]
+        server.invalid.clear()  # those of the client's own `Task`
+        seen = run(f"""
+            params = dict({recipe}, logger="clearml", clearml_id="{task_id}")
+            more = dict(sg_logger_params=params, resume_from_remote_sg_logger=True)
+            moved = train("sglog", 3, "new_machine", **more)
+            report(losses=moved.witness.losses)
+        """)
+    assert steps(seen["losses"]) == [2] and steps(server.task.points(LOSS)) == [0, 1, 2]
+    assert (server.task["status"], server.invalid) == ("completed", [])
 
 
 def test_the_manuals_samples(wandb_server, bucket):
