@@ -8,6 +8,7 @@ from pathlib import Path
 
 from sglog.cli import output
 from sglog.forking import Fork, fork_run
+from sglog.format import Index
 from sglog.storage import is_url
 
 SUMMARY = "make a new run from another's history, up to a checkpoint or whole"
@@ -30,12 +31,22 @@ def run(args: argparse.Namespace) -> int:
             f"NEW must be a local folder, not {args.new}. `sglog sync NEW --to URL` then stores it."
         )
     fork = fork_run(args.run, Path(os.path.expanduser(args.new)), args.at)
+    _warn_if_diverged(fork)
     if args.json:
         report = {"id": fork.id, "location": str(fork.folder), "parent": fork.parent.to_json()}
         output.print_json({**report, "records": fork.records, "files": fork.files})
     else:
         _print(fork)
     return 0
+
+
+def _warn_if_diverged(fork: Fork) -> None:
+    """The parent's alert stays with the parent, and a curve that is NaN already raises no other."""
+    diverged = Index.load(fork.folder).non_finite.current
+    if diverged and fork.parent.checkpoint:
+        tag, *others = diverged
+        more = f" and {len(others)} more" if others else ""
+        output.print_error(f"{tag}{more} had become NaN or infinite by {fork.parent.checkpoint}")
 
 
 def _print(fork: Fork) -> None:

@@ -102,6 +102,13 @@ def test_a_rollback_that_diverges_again_keeps_the_same_checkpoint():
     assert Index.load(RUN).non_finite == saved
 
 
+def test_a_fork_from_after_the_divergence_says_so(command):
+    with sglog.TensorBoardLogger() as logger:
+        train(logger, [1, NAN, NAN])
+    assert "loss had become NaN or infinite by ckpt_2" in command("fork", RUN, "a", "--at=2").err
+    assert not command("fork", RUN, "b", "--at=0").err
+
+
 def test_calls_put_off_a_stall_but_the_system_monitor_does_not(logger, monkeypatch):
     writer, now = logger._session()._writer, [0.0]
     monkeypatch.setattr(checks, "time", type("Clock", (), {"monotonic": lambda: now[0]}))
