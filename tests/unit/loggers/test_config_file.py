@@ -68,5 +68,5 @@ def test_home_is_expanded(monkeypatch, tmp_path):
 
 
 def test_a_section_for_a_backend_that_is_not_installed_is_ignored(warnings):
-    from_file("clearml: {queue: default}")
-    assert "'clearml' names no known backend" in warnings()[0]
+    from_file("elsewhere: {queue: default}")
+    assert "'elsewhere' names no known backend" in warnings()[0]
