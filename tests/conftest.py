@@ -1,6 +1,8 @@
 import gc
 import logging
 import os
+import runpy
+import shlex
 import signal
 import socket
 import sys
@@ -153,3 +155,21 @@ def command(capsys):
         return printed
 
     return call
+
+
+@pytest.fixture
+def shell(command, monkeypatch):
+    """Runs a block of `python` and `sglog` commands in this process. Returns what sglog printed."""
+
+    def follow(block):
+        printed = ""
+        for program, *arguments in map(shlex.split, block.splitlines()):
+            if program == "python":
+                monkeypatch.setattr(sys, "argv", arguments)
+                runpy.run_path(arguments[0], run_name="__main__")
+            else:
+                assert program == "sglog"
+                printed += command(*arguments).out
+        return printed
+
+    return follow

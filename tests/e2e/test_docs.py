@@ -15,7 +15,7 @@ import torch.distributed.checkpoint as dcp
 import wandb
 from PIL import Image
 from processes import python, run
-from readers import RUN, manifest, points, records, wandb_points
+from readers import RUN, event_points, manifest, points, records, wandb_points
 from samples import execute, sample
 
 import sglog
@@ -23,21 +23,10 @@ import sglog
 RESNET = Path("runs/resnet18")
 
 
-def test_the_front_page_and_a_new_machine(wandb_server, bucket):
-    model, fresh = torch.nn.Linear(2, 1), torch.nn.Linear(2, 1)
-    values = {"loss": torch.tensor(0.5), "batch": 7, "accuracy": 0.75, "epoch": 1}
-    code = sample("README.md", "create_logger").replace("s3://bucket", bucket.url)
-    execute(code, config={"lr": 0.1}, model=model, **values)
-    assert wandb_points(wandb_server.runs[0], "train/loss", "global_batch_step") == [(7, 0.5)]
-    assert "prefix/resnet18/ckpt_latest.pth" in bucket.names()
-
-    code = sample("remote-storage.md", "download_remote_ckpt").replace("s3://bucket", bucket.url)
-    execute(code, sglog=sglog, torch=torch, model=fresh)
-    with sglog.WandbLogger(storage_location=f"{bucket.url}/runs", resumed=True) as logger:
-        logger.add_checkpoint("ckpt_latest", model.state_dict())
-    shutil.rmtree("runs")
-    execute(code, sglog=sglog, torch=torch, model=fresh)
-    assert torch.equal(fresh.weight, model.weight)
+def test_the_front_page(command):
+    execute(sample("README.md", "create_logger"))
+    assert event_points("loss", "runs/first")[:2] == [(0, 1.0), (1, 0.5)]
+    assert "loss" in command("show", "runs/first").out
 
 
 def test_a_config_file(wandb_server):
@@ -87,13 +76,13 @@ def test_the_distributed_samples_in_a_group_of_one(tmp_path):
         with sglog.TensorBoardLogger(storage_location="mount") as logger:
             code = sample("distributed.md", "reduce_metrics")
             execute(code, logger=logger, loss=0.5, accuracy=1, batch=[0], **given)
-            code = sample("distributed.md", "dcp.save")
+            code = sample("sharded-checkpoints.md", "dcp.save")
             given["folder"] = execute(code, logger=logger, state=state, **given)["folder"]
         shutil.rmtree("runs")
         with sglog.TensorBoardLogger(storage_location="mount", resumed=True) as logger:
             state["weight"].zero_()
             execute(
-                sample("distributed.md", "logger.download_remote_ckpt(f"),
+                sample("sharded-checkpoints.md", "logger.download_remote_ckpt(f"),
                 logger=logger,
                 state=state,
                 **given,
@@ -138,8 +127,8 @@ def test_a_subclass_and_a_backend():
 
 
 def test_an_integration_of_ones_own(warnings):
-    code = sample("integrations.md", "class ToyTrainer") + sample(
-        "integrations.md", "class ToyAdapter"
+    code = sample("writing-an-integration.md", "class ToyTrainer") + sample(
+        "writing-an-integration.md", "class ToyAdapter"
     )
     execute(code)
     store = Path("stored/toy/checkpoints")

@@ -16,7 +16,10 @@ pytestmark = [posix_only, pytest.mark.slow]
 
 @needs_fsdp2
 def test_fsdp2_resumes_on_an_empty_disk_with_another_number_of_ranks(bucket):
-    resume, save = sample("distributed.md", "set_state_dict"), sample("distributed.md", "blocking")
+    resume, save = (
+        sample("sharded-checkpoints.md", "set_state_dict"),
+        sample("sharded-checkpoints.md", "blocking"),
+    )
     code = f"""
         from torch.distributed.checkpoint import state_dict as gather
         size = dist.get_world_size()

@@ -279,3 +279,12 @@ def test_a_pickled_logger_resumes_the_run(server):
     held = Held(server)
     assert held.id == manifest()["id"] and held.points("loss") == [(0, 0), (1, 1)]
     assert held.config["_Group"] == "g"
+
+
+def test_the_tutorials_last_step(local, shell):
+    Path("train.py").write_text(sample("tutorial.md", "import argparse"))
+    shell("python train.py first\npython train.py second --lr 1.0")
+    shell(sample("tutorial.md", "--logger trackio") + sample("tutorial.md", "--to trackio"))
+    for folder in ("runs/first", "runs/second", "runs/third"):
+        assert Held(local, folder).points("valid/accuracy") == points("valid/accuracy", folder)
+        assert len(points("valid/accuracy", folder)) == 5
