@@ -34,6 +34,7 @@ class _Plotted:
     config: dict[str, Any]
     scores: ranking.Scores
     summary_keys: list[str]
+    criterion: ranking.Criterion | None
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -60,7 +61,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--top",
         type=_count,
         metavar="N",
-        help="only the N best runs: by --min or --max, or else by a drawn loss or accuracy",
+        help="only the N best runs: by --min or --max, their best_metric, or a drawn loss",
     )
     criteria = parser.add_mutually_exclusive_group()
     for flag, which in {"--min": "lowest", "--max": "highest"}.items():
@@ -131,7 +132,8 @@ def _read(run: Run, args: argparse.Namespace) -> _Plotted:
     chosen = tag_filter.chosen(args.tag, tags) if args.tag else tag_filter.metrics_among(list(tags))
     lines = [line_of(run.name, run.scalars(name), args.smooth) for name in chosen]
     scores = ranking.scores_of(run) if args.top else {}
-    return _Plotted(run.name, tags, lines, flat_config(run), scores, list(run.summary))
+    criterion = ranking.Criterion.of(run) if args.top else None
+    return _Plotted(run.name, tags, lines, flat_config(run), scores, list(run.summary), criterion)
 
 
 def _with_lines(runs: list[_Plotted], tags: set[str]) -> list[_Plotted]:
@@ -146,7 +148,8 @@ def _with_lines(runs: list[_Plotted], tags: set[str]) -> list[_Plotted]:
 def _best(runs: list[_Plotted], drawn: list[str], args: argparse.Namespace) -> list[_Plotted]:
     modes = (mode for mode in ("min", "max") if getattr(args, mode) is not None)
     given = next((ranking.Criterion(mode, getattr(args, mode)) for mode in modes), None)
-    criterion = given or ranking.Criterion.by_name(drawn)
+    own = {item.criterion for item in runs if item.criterion}
+    criterion = given or (own.pop() if len(own) == 1 else ranking.Criterion.by_name(drawn))
     by_name = {item.name: item for item in runs}
     best = criterion.best({item.name: item.scores for item in runs}, args.top)
     if given is None:

@@ -26,6 +26,12 @@ class Criterion:
         return f"the {'lowest' if self.mode == 'min' else 'highest'} {self.metric}"
 
     @classmethod
+    def of(cls, run: Run) -> Criterion | None:
+        """Go by a run's `best_metric` and `best_mode`, if it has logged that metric."""
+        metric, mode = run._outcome.best or ("", "")
+        return cls(mode, metric) if metric in run.last_values else None
+
+    @classmethod
     def by_name(cls, drawn: Collection[str]) -> Criterion:
         """Go by the first of the drawn scalars that is named like a loss or an accuracy."""
         for name in sorted(drawn, key=metric_names.interest):

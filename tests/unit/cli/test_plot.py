@@ -1,5 +1,6 @@
 """`sglog plot`."""
 
+import json
 import math
 import re
 from pathlib import Path
@@ -11,7 +12,7 @@ from readers import strict_json
 
 import sglog
 from sglog import EpochNumber
-from sglog.cli import chart, curves
+from sglog.cli import chart, curves, main
 
 
 def test_plot(command, runs):
@@ -120,3 +121,15 @@ def test_plot_chooses_the_best_runs_or_all(command, monkeypatch):
     assert drawn("--top=1", "--all")[0][0].startswith("b/previous/")
     Path("runs/a/run.json").write_text('{"format_version": 99}')
     assert drawn(expect=1)[0] == ["b", "c"]
+
+
+def test_the_top_runs_are_those_of_their_own_best_metric(capsys):
+    def top():
+        assert main(["plot", "runs", "--top=1", "--json", "-o", "top.svg"]) == 0
+        return list(json.loads(capsys.readouterr().out)["labels"])
+
+    train("a", 0.1, [0.2], best_metric="valid/accuracy", best_mode="min")
+    train("b", 0.1, [0.9])
+    assert top() == ["a"]
+    train("c", 0.1, [0.5], best_metric="valid/accuracy", best_mode="max")
+    assert top() == ["b"]  # they disagree, so the name decides
