@@ -28,9 +28,9 @@ _CELLS_A_CHUNK = 20_000
 def table_payload(rows: object, columns: object = None) -> Deferred:
     """Snapshot a table, for another thread to encode.
 
-    `rows` is a list of lists or of dicts, a dict of columns, a 2-D array, any library's frame or a
-    `wandb.Table`. `columns` selects among columns that have names, and otherwise names them. A cell
-    can hold media.
+    `rows` is a list of lists or of dicts, a dict of columns or of named rows, a 2-D array, any
+    library's frame or a `wandb.Table`. `columns` selects among columns that have names, and
+    otherwise names them. A cell can hold media.
     """
     names = (
         None if columns is None else _as_list(columns, "columns to be a list of names", MAX_CELLS)
@@ -94,6 +94,8 @@ def _columns_and_rows(rows: Any, names: list[Any] | None) -> tuple[list[Any], li
         return list(rows.columns), [list(row) for row in rows.itertuples(index=False, name=None)]
     if is_data_frame(rows):
         rows = frame_columns(rows, lambda count: _check_size(count, 1))
+    if isinstance(rows, Mapping) and any(isinstance(row, Mapping) for row in rows.values()):
+        return _named_rows(rows, names)
     if isinstance(rows, Mapping):
         names = list(rows) if names is None else _require_columns(names, rows)
         most_rows = min(MAX_ROWS, MAX_CELLS // (len(names) or 1))
@@ -116,6 +118,23 @@ def _columns_and_rows(rows: Any, names: list[Any] | None) -> tuple[list[Any], li
         return names, [[row.get(name) for name in names] for row in rows]
     body = [_as_list(row, "each row to be a list of cells", MAX_CELLS // len(rows)) for row in rows]
     return list(range(len(body[0]) if body else 0)) if names is None else names, body
+
+
+def _named_rows(
+    rows: Mapping[Any, Any], names: list[Any] | None
+) -> tuple[list[Any], list[list[Any]]]:
+    """Return a row for each entry of a dict of dicts, with its key in the first column.
+
+    A lone value among them, as "accuracy" is in scikit-learn's report, goes in the column "value".
+    """
+    _check_size(len(rows), 1)
+    dicts = [row if isinstance(row, Mapping) else {"value": row} for row in rows.values()]
+    names, body = _columns_and_rows(dicts, names)
+    label = "name"
+    while label in names:
+        label += " (index)"
+    _check_size(len(body), len(names) + 1)
+    return [label, *names], [[key, *row] for key, row in zip(rows, body, strict=True)]
 
 
 def _with_labels_as_columns(rows: Any) -> Any:

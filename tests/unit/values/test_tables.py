@@ -76,3 +76,15 @@ def test_counts_keep_what_was_counted(logger, rows, columns, cells):
 def test_cells_that_could_land_in_the_wrong_place_are_refused(logger, rows, columns, message):
     with pytest.raises((TypeError, ValueError), match=message):
         logger.add_table("t", rows, columns=columns)
+
+
+def test_a_dict_of_dicts_has_a_row_for_each_key(logger):
+    report = {"cat": {"recall": 0.5, "support": 2}, "accuracy": 0.75, "dog": {"recall": 1}}
+    logger.add_table("t", report)
+    assert json.loads(last_file(logger)) == {
+        "columns": ["name", "recall", "support", "value"],
+        "rows": [["cat", 0.5, 2, None], ["accuracy", None, None, 0.75], ["dog", 1, None, None]],
+    }
+    logger.add_table("t", {7: {"name": "cat", "other": 1}}, columns=["name"])
+    expected = {"columns": ["name (index)", "name"], "rows": [[7, "cat"]]}
+    assert json.loads(last_file(logger)) == expected
