@@ -54,6 +54,7 @@ from sglog.format.summary import (
     summary_numbers,
     summary_values,
     updated_summary,
+    with_nested_removals,
 )
 
 __all__ = [
@@ -120,4 +121,5 @@ __all__ = [
     "unnamed_label",
     "updated_summary",
     "with_fallback",
+    "with_nested_removals",
 ]

@@ -19,6 +19,12 @@ def updated_summary(summary: Mapping[str, Any], changes: Mapping[str, Any]) -> d
     return {key: value for key, value in {**summary, **changes}.items() if value is not None}
 
 
+def with_nested_removals(summary: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
+    """Return the changes, with a None for each key of `summary` under one that they remove."""
+    removed = tuple(f"{key}/" for key, value in changes.items() if value is None)
+    return {**{key: None for key in summary if key.startswith(removed)}, **changes}
+
+
 def summary_values(stored: Mapping[str, Any]) -> dict[str, Any]:
     """Return a summary, or a record's changes to it, with NaN and the infinities as floats."""
     return {key: float(value) if value in _NOT_FINITE else value for key, value in stored.items()}

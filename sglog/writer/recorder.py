@@ -7,11 +7,12 @@ that order too, except that a slow piece of media is overtaken by other series.
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from sglog._util import ErrorReporter, describe_error, safe_join
 from sglog.checkpoints import Retention, delete_save, last_file_of
-from sglog.format import KINDS, Index, Record, ScalarPoint, is_save
+from sglog.format import KINDS, Index, Record, ScalarPoint, is_save, with_nested_removals
 from sglog.values import (
     DEFAULT_AXIS,
     Call,
@@ -149,6 +150,8 @@ class Recorder:
         if is_save(kind, meta):
             meta = {**self._retention.score(self.index.scalars), **meta}
         elif kind == "summary":
+            if "best" not in meta:  # the search for the best step names each key that is to go
+                value = replace(value, value=with_nested_removals(self.index.summary, value.value))
             meta = {**meta, **self.index.summary_meta(value.value)}
         place = self.index.place(kind, tag, axis, step, "placeholder" in meta)
         path = safe_join(self._folder, value.path) if value.path else None

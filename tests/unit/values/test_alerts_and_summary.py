@@ -156,3 +156,10 @@ def test_a_backend_that_knows_neither_kind_gets_text():
         ("text", "sglog/alerts", 1, "INFO: Two"),
         ("text", "sglog/summary", 0, 'acc: 0.5\nname: "é"'),
     ]
+
+
+def test_none_removes_the_keys_under_it(logger):
+    logger.add_summary({"a": {"b": 1, "c": {"d": 2}, "e": 3}, "ab": 4})
+    logger.add_summary({"a/e": 5, "a": None})
+    logger.close()
+    assert sglog.read_run(RUN).summary == {"a/e": 5, "ab": 4}
