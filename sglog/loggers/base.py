@@ -40,6 +40,7 @@ from sglog.values import (
     Image,
     Payload,
     ScalarsCall,
+    ShortList,
     any_payload,
     fields_of,
     is_omegaconf,
@@ -191,7 +192,8 @@ class BaseLogger(RankGated, registry.RegistrableLogger, abc.ABC):
             global_step: An integer or a time unit. None means one past each tag's last step.
 
         Raises:
-            TypeError, ValueError: A value is no number or vector. The others are logged first.
+            TypeError, ValueError: A key is bad, or a value is no number or vector. The others are
+                logged first.
         """
         self._add_many("add_scalars", tag_scalar_dict, global_step, to_scalar, "scalars")
 
@@ -230,7 +232,7 @@ class BaseLogger(RankGated, registry.RegistrableLogger, abc.ABC):
 
         arguments = image, data_format, value_range, caption, boxes, masks, class_names
         self._add("add_image", tag, global_step, image_payload, *arguments)
-        self._session_ref.misplaced_steps.note_data_format("add_image", tag, data_format)
+        self._session_ref.mistakes.note_data_format("add_image", tag, data_format)
 
     @multi_process_safe
     def add_images(
@@ -257,7 +259,7 @@ class BaseLogger(RankGated, registry.RegistrableLogger, abc.ABC):
 
         arguments = images, data_format, value_range, captions
         self._add("add_images", tag, global_step, grid_payload, *arguments)
-        self._session_ref.misplaced_steps.note_data_format("add_images", tag, data_format)
+        self._session_ref.mistakes.note_data_format("add_images", tag, data_format)
 
     @multi_process_safe
     def add_video(
@@ -335,7 +337,7 @@ class BaseLogger(RankGated, registry.RegistrableLogger, abc.ABC):
         from sglog.values.encoders.histograms import histogram_payload
 
         self._add("add_histogram", tag, global_step, histogram_payload, values, bins)
-        self._session_ref.misplaced_steps.note_bins(to_tag(tag), bins, global_step)
+        self._session_ref.mistakes.note_bins(to_tag(tag), bins, global_step)
 
     @multi_process_safe
     def add_text(
@@ -387,8 +389,9 @@ class BaseLogger(RankGated, registry.RegistrableLogger, abc.ABC):
 
         Args:
             tag: The name of the series.
-            rows: A list of rows or of dicts, a dict of columns, a 2-D array or a DataFrame. A cell
-                can hold an `sglog.Image`, a PIL image, a matplotlib figure, or a sound as
+            rows: A list of rows or of dicts, a dict of columns, a 2-D array or a DataFrame. A dict
+                of dicts, such as scikit-learn's report, gives a row for each key. A cell can hold
+                an `sglog.Image`, a PIL image, a matplotlib figure, or a sound as
                 `{"array": samples, "sampling_rate": hertz}`.
             global_step: An integer or a time unit. None means one past the tag's last step.
             columns: The columns' names. Where `rows` names its own, which of them to take.
@@ -588,13 +591,15 @@ class BaseLogger(RankGated, registry.RegistrableLogger, abc.ABC):
                 method = method_for(leaf := leaves.get(name, obj)) if is_single else None
             except (TypeError, ValueError) as error:
                 raise with_subject(_subject("add", tag), error) from None
+            if method is not None and type(leaf) is ShortList:
+                self._session_ref.mistakes.note_short_list("add", name)
             if method is None:
                 self._add_many("add", leaves, global_step, any_payload, "add")
-                _raise_first("add", errors)
             elif self._overridden_methods:
                 overrides.call_method(self, method, (tag, leaf), global_step)
             else:
                 getattr(self, method)(tag, leaf, global_step=global_step)
+            _raise_first("add", errors)
 
     @multi_process_safe
     def log(
@@ -619,7 +624,8 @@ class BaseLogger(RankGated, registry.RegistrableLogger, abc.ABC):
             step: W&B's name for `global_step`. Pass one or the other.
 
         Raises:
-            TypeError, ValueError: A value is of none of those types. The others are logged first.
+            TypeError, ValueError: A key is bad, or a value is of none of those types. The others
+                are logged first.
         """
         if step is not None:
             global_step = overrides.either_step(global_step, step)
@@ -633,7 +639,8 @@ class BaseLogger(RankGated, registry.RegistrableLogger, abc.ABC):
 
         Args:
             values: Numbers, bools, texts or flat lists, by key. The keys of nested dicts are joined
-                by "/". A later value replaces an earlier one, and None removes the key.
+                by "/". A later value replaces an earlier one, and None removes the key and
+                those under it.
 
         Raises:
             TypeError, ValueError: A value is of none of those types. The others are recorded first.
@@ -877,6 +884,9 @@ class BaseLogger(RankGated, registry.RegistrableLogger, abc.ABC):
         if plain:
             scalars = ScalarsCall(*plain, axis, step, time.time(), source)
             return self._session_ref.session().submit_scalars(scalars)
+        for tag, value in leaves.items():
+            if type(value) is ShortList:
+                self._session_ref.mistakes.note_short_list(method, tag)
         call = Call(leaves.items(), axis, step, time.time(), source)
         if method in self._overridden_methods and not overrides.is_called_by_override(self):
             names, submit = self._overridden_methods[method], self._session().submit
@@ -913,7 +923,7 @@ def _plain_scalars(data: object) -> tuple[tuple[str, ...], tuple[float, ...]] | 
     return (tags, values) if tags else None
 
 
-def _raise_first(method: str, errors: Sequence[tuple[str, TypeError | ValueError]]) -> None:
+def _raise_first(method: str, errors: Sequence[tuple[str | None, TypeError | ValueError]]) -> None:
     for tag, error in errors[:1]:
         raise with_subject(_subject(method, tag), error) from None
 

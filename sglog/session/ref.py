@@ -18,7 +18,7 @@ from sglog.backends import Backend
 from sglog.checkpoints import CollectiveCheckpoints
 from sglog.distributed import RankGate
 from sglog.format import FolderBusyError, FolderLock, Manifest, is_written_since, layout, new_run_id
-from sglog.session.misplaced_steps import MisplacedStepDetector
+from sglog.session.mistakes import MistakeDetector
 from sglog.session.options import Options
 from sglog.session.silent_task import SilentTask
 from sglog.values import Call, Encoded
@@ -69,7 +69,7 @@ class SessionRef:
         self.run_id = run_id or new_run_id()  # until an earlier run is continued
         self.close_override: Callable[[], None] | None = None
         """The logger's `close`, if a subclass overrides it. Set it before the run is opened."""
-        self.misplaced_steps = MisplacedStepDetector()
+        self.mistakes = MistakeDetector()
         self._recorded_backends = recorded_backends
         self._primary: PrimarySession | None = None
         self._secondary: SecondarySession | None = None

@@ -15,7 +15,7 @@ from sglog.values.foreign import is_figure, is_instance, is_omegaconf, is_tensor
 from sglog.values.glb import decode as decode_glb
 from sglog.values.json_converter import JsonConverter
 from sglog.values.layouts import CHW, NCHW, TCHW
-from sglog.values.leaves import to_leaves
+from sglog.values.leaves import ShortList, to_leaves
 from sglog.values.payload import (
     Call,
     CallSource,
@@ -63,6 +63,7 @@ __all__ = [
     "PendingScalar",
     "ScalarCall",
     "ScalarsCall",
+    "ShortList",
     "Step",
     "any_payload",
     "box_classes",

@@ -17,15 +17,21 @@ from sglog.values.config_fields import fields_of
 from sglog.values.frames import has_labels
 from sglog.values.metrics import compute
 from sglog.values.plain import is_collection, to_list, to_python, to_text
-from sglog.values.tags import MAX_DEPTH, flatten, join_key, known_tags, to_tag
+from sglog.values.tags import (
+    MAX_DEPTH,
+    Errors,
+    flatten,
+    join_key,
+    known_tags,
+    tagged_entries,
+    to_tag,
+)
 
 MAX_CURVES = 10_000  # from one vector
 MAX_LABELS = 1000  # a longer Series is a sample of data, whatever its labels
 MAX_NUMBERED = 1024  # media in one list
 _MAX_PARTS = 100_000  # of one value that is not a dict
-
-Errors = list[tuple[str, TypeError | ValueError]]
-"""What was wrong with each value that was left out, after its tag."""
+_MAX_SHORT_LIST = 64  # as many as an optimizer has groups with a rate for each layer
 
 
 def to_leaves(data: Any, *, as_curves: bool = False) -> tuple[dict[str, Any], Errors]:
@@ -41,16 +47,25 @@ def to_leaves(data: Any, *, as_curves: bool = False) -> tuple[dict[str, Any], Er
     elif not isinstance(data, Mapping):
         data = compute(data) if foreign.is_metric(data) else data
         data = named_parts(data, as_curves=True) or data
-    flat = flatten(data)
-    if _are_numbers(flat.values()):
-        return flat, []
     walk = _Walk(only_numbers=as_curves)
+    flat = flatten(data, walk.errors)
+    if _are_numbers(flat.values()):
+        return flat, walk.errors
     for tag, value in flat.items():
         if type(value) is float and tag not in walk.leaves:  # most values need no walk
             walk.leaves[tag] = value
         elif value is not None or as_curves:
             walk.add(tag, value)
     return walk.leaves, walk.errors
+
+
+class ShortList(list[Any]):
+    """A leaf of a few numbers in a plain list or tuple, which could also be meant as curves."""
+
+
+def _is_short_list(value: Any) -> bool:
+    is_short = isinstance(value, list | tuple) and 1 < len(value) <= _MAX_SHORT_LIST
+    return is_short and all(map(_is_number, value))
 
 
 def _are_numbers(values: Collection[Any]) -> bool:
@@ -149,12 +164,13 @@ class _Walk:
         elif (parts := named_parts(value, as_curves)) is not None:
             if not parts and not isinstance(value, Mapping):
                 raise TypeError(f"expected a value to log, got an empty {type(value).__name__}")
-            named = [(join_key(f"{tag}/", key), part) for key, part in parts.items()]
-            self._visit_all(named, depth, as_curves)
+            self._visit_all(list(tagged_entries(parts, f"{tag}/", self.errors)), depth, as_curves)
         elif foreign.is_array(value):
             self._visit_array(tag, value, depth, as_curves)
         elif as_curves and isinstance(value, set | frozenset) and len(value) > 1:
             raise TypeError("expected a vector, got a set, which has no order; pass a list")
+        elif not as_curves and _is_short_list(value):
+            self._keep(tag, ShortList(value))
         elif is_collection(value):
             self._visit_list(tag, to_list(value), depth, as_curves)
         elif hasattr(type(value), "as_py"):  # one of Arrow's scalars

@@ -15,6 +15,9 @@ MAX_TAG_LENGTH = 1024
 MAX_DEPTH = 64  # of nested containers
 MAX_ENTRIES = 1_000_000  # of the nested dicts of one call
 
+Errors = list[tuple[str | None, TypeError | ValueError]]
+"""What was wrong with each value that was left out, after its tag if it has one."""
+
 
 def to_tag(tag: object, what: str = "a tag") -> str:
     """Convert a string, an enum member or a number to a tag of 1 to 1024 characters.
@@ -65,11 +68,11 @@ def known_tags(keys: tuple[object, ...]) -> tuple[str, ...] | None:
     return tags if tags and len(tags) == len(keys) and clean_text(text) == text else None
 
 
-def flatten(data: object) -> dict[str, Any]:
+def flatten(data: object, errors: Errors | None = None) -> dict[str, Any]:
     """Return the leaves of nested mappings in a new dict, under their keys joined by "/".
 
     Raises TypeError or ValueError for a key that is no valid tag, if two keys give one tag, and
-    if there are too many entries.
+    if there are too many entries. With `errors`, a bad key is added there and costs only its value.
     """
     if not isinstance(data, Mapping):
         raise TypeError(f"expected a mapping of tags to values, got {describe_value(data)}")
@@ -80,11 +83,36 @@ def flatten(data: object) -> dict[str, Any]:
             return dict(zip(tags, copy.values(), strict=True))
     _count_entries(data, "", 0, {})
     flat: dict[str, Any] = {}
-    for tag, value in _leaves(data, ""):
+    found: Errors = [] if errors is None else errors
+    for tag, value in _leaves(data, "", found):
         if tag in flat:
-            raise ValueError(f"two keys both give the tag {tag!r}; rename one")
-        flat[tag] = value
+            found.append((None, ValueError(f"two keys both give the tag {tag!r}; rename one")))
+        else:
+            flat[tag] = value
+    if errors is None and found:
+        raise found[0][1]
     return flat
+
+
+def entries(data: Mapping[Any, Any]) -> Mapping[Any, Any]:
+    """Return a mapping, or the public attributes of a dict's subclass that holds nothing else."""
+    if not isinstance(data, dict) or len(data):
+        return data
+    attributes = getattr(data, "__dict__", {})  # a plain dict has none
+    return {name: value for name, value in attributes.items() if not str(name).startswith("_")}
+
+
+def tagged_entries(
+    data: Mapping[Any, Any], prefix: str, errors: Errors
+) -> Iterator[tuple[str, Any]]:
+    """Yield each entry with its tag. One whose key gives none is added to `errors` instead."""
+    for key, value in entries(data).items():
+        try:
+            tag = to_tag(prefix + key) if type(key) is str and key else join_key(prefix, key)
+        except (TypeError, ValueError) as error:
+            errors.append((prefix[:-1] or None, error))
+        else:
+            yield tag, value
 
 
 def _count_entries(
@@ -97,8 +125,8 @@ def _count_entries(
     if depth > MAX_DEPTH:
         raise ValueError(f"{prefix[:40]!r} contains itself, or is nested over {MAX_DEPTH} deep")
     if id(data) not in counted:
-        count = len(data)
-        for key, value in data.items() if count <= MAX_ENTRIES else ():
+        count = len(held := entries(data))
+        for key, value in held.items() if count <= MAX_ENTRIES else ():
             if type(value) is not float and isinstance(value, Mapping):
                 count += _count_entries(value, f"{prefix}{key}/", depth + 1, counted)
         if count > MAX_ENTRIES:
@@ -107,10 +135,9 @@ def _count_entries(
     return counted[id(data)][1]
 
 
-def _leaves(data: Mapping[Any, Any], prefix: str) -> Iterator[tuple[str, Any]]:
-    for key, value in data.items():
-        tag = to_tag(prefix + key) if type(key) is str and key else join_key(prefix, key)
+def _leaves(data: Mapping[Any, Any], prefix: str, errors: Errors) -> Iterator[tuple[str, Any]]:
+    for tag, value in tagged_entries(data, prefix, errors):
         if type(value) is not float and isinstance(value, Mapping):
-            yield from _leaves(value, f"{tag}/")
+            yield from _leaves(value, f"{tag}/", errors)
         else:
             yield tag, value

@@ -16,7 +16,7 @@ from sglog.values.leaves import named_parts
 from sglog.values.payload import Encoded
 from sglog.values.plain import is_collection, to_list, to_python, to_text
 from sglog.values.scalars import to_float, to_number
-from sglog.values.tags import MAX_DEPTH, flatten
+from sglog.values.tags import MAX_DEPTH, Errors, flatten
 
 MAX_KEYS = 10_000
 MAX_LIST_LENGTH = 1024
@@ -25,28 +25,33 @@ MAX_TEXT_LENGTH = 4096
 
 def summary_payload(values: object) -> tuple[Encoded, Exception | None]:
     """Return the payload for the good ones among the values, and the first bad one's error."""
-    flat = flatten(_opened(values))
+    errors: Errors = []
+    flat = flatten(_opened(values, errors), errors)
     if len(flat) > MAX_KEYS:
         raise ValueError(f"expected at most {MAX_KEYS:,} values, got {len(flat):,}; use add_table")
-    plain, first_error = {}, None
+    plain = {}
     for key, value in flat.items():
         try:
             plain[key] = _to_json(key, value)
         except (TypeError, ValueError) as error:
-            first_error = first_error or with_subject(f"add_summary({key[:80]!r})", error)
-    return Encoded("summary", plain), first_error
+            errors.append((key, error))
+    if not errors:
+        return Encoded("summary", plain), None
+    tag, first_error = errors[0]
+    subject = f"add_summary({tag[:80]!r})" if tag else "add_summary"
+    return Encoded("summary", plain), with_subject(subject, first_error)
 
 
-def _opened(values: Any) -> Any:
+def _opened(values: Any, errors: Errors) -> Any:
     """Return the values with a dict in the place of each record or labelled Series, as in `log`."""
     if (parts := named_parts(values, as_curves=True)) is None:
         return values
-    flat = flatten(parts)
+    flat = flatten(parts, errors)
     for _ in range(MAX_DEPTH):
         inner = {key: found for key, value in flat.items() if (found := named_parts(value, False))}
         if not inner or len(flat) > MAX_KEYS:
             break
-        flat = flatten({**flat, **inner})
+        flat = flatten({**flat, **inner}, errors)
     return flat
 
 

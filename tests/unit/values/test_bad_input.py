@@ -44,7 +44,6 @@ BAD_CALLS = [
     ("add_scalar", ("x" * 1025, 1), ValueError, "1 to 1024 characters"),
     ("add_scalar", (None, 1), TypeError, "tag to be text"),
     ("add_scalars", ([1, 2],), TypeError, "mapping"),
-    ("add_scalars", ({"a/b": 1, "a": {"b": 2}},), ValueError, "two keys"),
     ("add_scalars", (cyclic(),), ValueError, "contains itself"),
     ("add_image", ("x", np.zeros((8, 8, 3))), ValueError, "got 8 from shape .* read as CHW"),
     ("add_image", ("x", np.zeros((1, 3, 8, 8))), ValueError, "axes CHW"),

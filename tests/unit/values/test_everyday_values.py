@@ -179,7 +179,8 @@ def test_log_takes_it(logger, warnings, name):
     logger.log({"x": make()}, step=3)
     assert logged(logger) == (expected if isinstance(expected, dict) else {"x": expected})
     assert all(record["step"] == 3 for record in records())
-    assert (warnings(), plt.get_fignums()) == ([], open_figures)
+    doubts = 1 if name == "list of numbers" else 0
+    assert (len(warnings()), plt.get_fignums()) == (doubts, open_figures)
 
 
 def test_add_takes_what_log_does(logger):
@@ -405,3 +406,44 @@ def test_a_cell_shows_a_picture_or_several(logger):
 def test_a_cell_is_never_an_address(logger, cell, message):
     with pytest.raises((TypeError, ValueError), match=f"row 1 of 'cell': .*{message}"):
         logger.add_table("x", [{"cell": 1}, {"cell": cell}])
+
+
+def test_a_short_list_is_a_histogram_with_one_warning_a_tag(logger, caplog):
+    for _ in range(2):
+        logger.log({"lr": [0.1, 0.01], "many": [0.5] * 100, "array": np.ones(2), "one": [1]})
+        logger.add("betas", (0.9, 0.99))
+        logger.add_histogram("meant", [1, 2])
+        logger.add_scalars({"curves": [1, 2]})
+    logger.flush()
+    first, second = caplog.messages
+    assert "log('lr')" in first and "add('betas')" in second
+    assert "add_scalars" in first and "add_histogram" in first
+    assert sglog.read_run(RUN).tags["lr"] == "histogram"
+
+
+@pytest.mark.parametrize("method", ["log", "add_scalars", "add_summary"])
+@pytest.mark.parametrize(
+    ("bad", "message"),
+    [
+        ({"": 2}, "1 to 1024 characters"),
+        ({"a": {object(): 2}}, "to be text"),
+        ({"a": {"b": 2}}, "two keys"),
+        ({"a": Losses({"": 2}, 3)}, "1 to 1024 characters"),
+    ],
+)
+def test_a_bad_key_costs_only_its_value(logger, method, bad, message):
+    with pytest.raises((TypeError, ValueError), match=f"^{method}.*{message}"):
+        getattr(logger, method)({"a/b": 1, **bad, "z": 4})
+    logger.flush()
+    run = sglog.read_run(RUN)
+    assert (run.summary or run.last_values).items() >= {"a/b": 1, "z": 4}.items()
+
+
+def test_a_dict_that_has_only_attributes_gives_those(logger):
+    held = type("Results", (dict,), {})()
+    held.loss, held._cache = 0.5, object()
+    logger.log(held)
+    logger.log({"train": held, "record": Losses(1, held), "empty": collections.Counter()})
+    logger.flush()
+    expected = {"loss": 0.5, "train/loss": 0.5, "record/box": 1, "record/mask/loss": 0.5}
+    assert sglog.read_run(RUN).last_values == expected

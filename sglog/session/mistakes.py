@@ -1,7 +1,8 @@
-"""Noticing a step that was passed where a logger takes another argument.
+"""Noticing calls that are valid, but may not do what their author meant.
 
-torch's `SummaryWriter` takes the step third. There `add_histogram` has `bins`, and `add_image` and
-`add_images` have `data_format`. Most such calls raise, and this covers those that cannot.
+One is a step in the place of another argument. torch's `SummaryWriter` takes the step third, where
+`add_histogram` has `bins`, and `add_image` and `add_images` have `data_format`. Most such calls
+raise, and this covers those that cannot.
 """
 
 from __future__ import annotations
@@ -11,8 +12,8 @@ import numbers
 from sglog._util import ErrorReporter, describe_value
 
 
-class MisplacedStepDetector:
-    """Is told of one logger's calls that have succeeded, and warns once for each method."""
+class MistakeDetector:
+    """Is told of one logger's calls that have succeeded, and warns once of each mistake."""
 
     def __init__(self) -> None:
         self._reporter = ErrorReporter()
@@ -44,3 +45,11 @@ class MisplacedStepDetector:
                 "data_format, and ignores it. If that is the step, pass it as global_step=."
             )
             self._reporter.warn(method, message)
+
+    def note_short_list(self, method: str, tag: str) -> None:
+        """Warn of a few numbers that become a histogram, such as the rates of parameter groups."""
+        message = (
+            f"{method}({tag!r}) got a short list of numbers, and logs it as a histogram. For a "
+            "curve each, use add_scalars. For a histogram without this warning, use add_histogram."
+        )
+        self._reporter.warn(f"short list {tag}", message)
