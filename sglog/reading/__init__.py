@@ -32,7 +32,8 @@ def read_run(
     """Open a run for reading: its configs, curves, media and checkpoints.
 
     The run can be live. The result holds what was on disk at this call, so call again for more.
-    Nothing is written to the run, and nothing is unpickled.
+    Nothing is written to the run, and nothing is unpickled. For an unclosed run on another machine,
+    it may wait up to 6 s for the job's heartbeat.
 
     Args:
         path_or_url: A run folder, its copy at a URL such as `s3://bucket/prefix/name`, or a plain

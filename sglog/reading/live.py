@@ -10,7 +10,6 @@ from typing import Any, Literal
 import numpy as np
 
 from sglog.format import (
-    SHORTEST_SILENCE_SECONDS,
     Alert,
     HeartbeatWatch,
     IndexSummary,
@@ -28,7 +27,6 @@ from sglog.values import SYSTEM_AXIS
 RECENT_POINTS = 1000
 _FIRST_LOOK_BYTES = 2**24  # of a long run, only this much of the end is read, in whole segments
 _SPEED_SECONDS = 30.0
-_DEAD_SECONDS = 60.0  # of silence, after which a job that was known only by its heartbeat is dead
 
 
 @dataclasses.dataclass(frozen=True)
@@ -94,7 +92,8 @@ class LiveRun:
         if source.folder and manifest and manifest.status == "running" and status != "running":
             heartbeat = self._heartbeat or HeartbeatWatch(source.folder / layout.HEARTBEAT)
             self._heartbeat = heartbeat
-            snapshot = _by_heartbeat(snapshot, heartbeat, manifest.last_started)
+            found = identity.by_heartbeat(status, heartbeat, manifest.last_started)
+            snapshot = dataclasses.replace(snapshot, status=found or status, may_be_alive=not found)
         else:
             self._heartbeat = None  # where the lock is seen, losing it means the end
         if identity.was_killed(snapshot.status, manifest) and not snapshot.may_be_alive:
@@ -116,18 +115,6 @@ class LiveRun:
             tuple(reader.history.outcome.alerts),
             reader.history.outcome.summary,
         )
-
-
-def _by_heartbeat(snapshot: Snapshot, heartbeat: HeartbeatWatch, launch: str) -> Snapshot:
-    """Correct the status of an unclosed run, since some mounts keep locks to each machine."""
-    beat = heartbeat.look()
-    if beat is None or beat.launch != launch:
-        return snapshot
-    if heartbeat.is_known_dead or heartbeat.silence >= _DEAD_SECONDS:
-        return dataclasses.replace(snapshot, status="interrupted")
-    if heartbeat.has_beaten:
-        return dataclasses.replace(snapshot, status="running")
-    return dataclasses.replace(snapshot, may_be_alive=heartbeat.silence < SHORTEST_SILENCE_SECONDS)
 
 
 class _Reader:

@@ -11,7 +11,17 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sglog._util import MissingFileError, did_you_mean, log
-from sglog.format import KINDS, Alert, Manifest, data_file, layout, parse_data, parse_line, segments
+from sglog.format import (
+    KINDS,
+    Alert,
+    HeartbeatWatch,
+    Manifest,
+    data_file,
+    layout,
+    parse_data,
+    parse_line,
+    segments,
+)
 from sglog.reading import (
     checkpoints,
     event_folders,
@@ -44,15 +54,20 @@ class Run:
     _nested: frozenset[str] = frozenset()  # for the pickles of releases without it
 
     def __init__(
-        self, source: Source, name: str | None = None, nested: frozenset[str] = frozenset()
+        self,
+        source: Source,
+        name: str | None = None,
+        nested: frozenset[str] = frozenset(),
+        *,
+        heartbeat: HeartbeatWatch | None = None,
     ) -> None:
         self._source, self._nested = source, nested
-        self._manifest = identity.read_manifest(source)
         # Before the files are listed, so that a run that reads as finished is also whole.
-        self.status: identity.RunStatus = identity.status(source, self._manifest)
+        self._manifest, status = identity.manifest_and_status(source, heartbeat)
+        self.status: identity.RunStatus = status
         """How the run stands: "running", "finished", "failed" or "interrupted" (also if killed).
 
-        It is "unknown" for a TensorBoard folder, and for an unclosed run with no lock to ask.
+        It is "unknown" for a TensorBoard folder, and for an unclosed run with no lock or heartbeat.
         """
         self._has_records = bool(segments(source))
         if not (self._manifest or self._has_records or event_folders.is_tensorboard_run(source)):

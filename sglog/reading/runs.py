@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, TypeVar, overload
 
 from sglog._util import LoggerError, describe_error, log
 from sglog.format import leaves, merged
+from sglog.reading import identity
 from sglog.reading.run import Run, import_pandas, times_of
 from sglog.reading.search import Found, find_runs
 from sglog.reading.source import Source
@@ -95,11 +96,12 @@ def read_each(
     The errors are returned apart, so that one bad run does not hide the others.
     """
     items, errors = list(named), {}
+    heartbeats = [identity.watch_heartbeat(found.source) for _, found in items]  # to wait only once
 
     def read_one(at: int) -> list[T]:
         name, found = items[at]
         try:
-            return [extract(Run(found.source, name, found.nested))]
+            return [extract(Run(found.source, name, found.nested, heartbeat=heartbeats[at]))]
         except READ_ERRORS as error:
             errors[at] = error
             return []

@@ -2,6 +2,7 @@
 
 import json
 import math
+import os
 import shutil
 import time
 import types
@@ -15,7 +16,8 @@ from torch.utils.tensorboard import SummaryWriter
 
 import sglog
 from sglog import EpochNumber
-from sglog.format import heartbeat, journal, scanner
+from sglog.cli import main
+from sglog.format import Manifest, heartbeat, journal, layout, scanner
 from sglog.reading import identity, live
 from sglog.reading.live import LiveRun
 
@@ -150,6 +152,60 @@ def test_a_job_on_another_machine_is_known_by_its_heartbeat(monkeypatch, is_lock
     silent = "unknown" if is_locked is None else "interrupted"
     assert seen[:2] == [(silent, True), (silent, False)]
     assert [status for status, _ in seen[2:]] == ["running", "running", "interrupted"]
+
+
+@pytest.fixture
+def waiting(monkeypatch):
+    """A clock that only a reader's sleep moves on. `meanwhile` is called at each sleep."""
+    clock = types.SimpleNamespace(now=0.0, meanwhile=lambda: None, time=time.time)
+
+    def sleep(seconds):
+        clock.now += seconds
+        clock.meanwhile()
+
+    clock.monotonic, clock.sleep = lambda: clock.now, sleep
+    monkeypatch.setattr(heartbeat, "time", clock)
+    monkeypatch.setattr(identity, "time", clock)
+    return clock
+
+
+@pytest.mark.parametrize("is_locked", [False, None], ids=["local locks", "no locks"])
+def test_every_reader_goes_by_the_heartbeat(monkeypatch, waiting, capsys, is_locked):
+    waiting.meanwhile = job_elsewhere()
+    monkeypatch.setattr(identity, "is_locked", lambda _: is_locked)
+    assert sglog.read_run(RUN).status == sglog.read_runs("runs")[0].status == "running"
+    for command in ("ls", "show"):
+        assert main([command, str(RUN)]) == 0
+        assert "running" in capsys.readouterr().out
+
+
+def test_silent_jobs_share_one_wait_and_old_ones_need_none(waiting):
+    job_elsewhere()
+    for name in "ab":
+        shutil.copytree(RUN, RUN.with_name(name))
+    assert [run.status for run in sglog.read_runs("runs")] == ["interrupted"] * 3
+    assert (waited := waiting.now) == pytest.approx(heartbeat.SHORTEST_SILENCE_SECONDS, abs=0.2)
+    os.utime(RUN / layout.HEARTBEAT, (time.time() - 3600,) * 2)
+    assert (sglog.read_run(RUN).status, waiting.now) == ("interrupted", waited)
+
+
+def test_a_job_that_closes_during_the_wait_is_not_taken_for_dead(waiting):
+    def close():
+        manifest = Manifest.read(RUN)
+        manifest.end_launch("finished")
+        manifest.write(RUN)
+        (RUN / layout.HEARTBEAT).unlink()
+
+    job_elsewhere()
+    waiting.meanwhile = close
+    assert sglog.read_run(RUN).status == "finished"
+
+
+def test_a_heartbeat_that_cannot_be_read_leaves_it_to_the_lock():
+    job_elsewhere()
+    (RUN / layout.HEARTBEAT).unlink()
+    (RUN / layout.HEARTBEAT).mkdir()
+    assert sglog.read_runs("runs")[0].status == LiveRun(str(RUN)).look().status == "interrupted"
 
 
 def test_a_lock_that_was_seen_and_is_lost_means_the_end(monkeypatch):
