@@ -1,7 +1,7 @@
 """Checking and converting options, in the forms that people type into config files.
 
 A reader is a function that takes a raw value and returns the checked one, or raises TypeError or
-ValueError. The `to_*` functions are readers, and `optional`, `whole_number` and `choice` build one.
+ValueError. The `to_*` functions are readers, and `optional`, `choice` and the like build one.
 `read_option` applies a reader, and puts the option's name in its errors.
 """
 
@@ -116,6 +116,17 @@ def choice(what: str, valid: tuple[str, ...]) -> Callable[[object], str]:
         return word
 
     return read_choice
+
+
+def text_matching(pattern: str, what: str) -> Callable[[object], str]:
+    """Return a reader of text that matches an ASCII `pattern` whole. Errors call it `what`."""
+
+    def read_matching(value: object) -> str:
+        if not re.fullmatch(pattern, text := to_text(value), re.ASCII):
+            raise ValueError(f"expected {what}, got {text!r}")
+        return text
+
+    return read_matching
 
 
 def to_list(value: object) -> list[Any]:

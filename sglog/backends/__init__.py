@@ -6,6 +6,7 @@ A service's folder builds on these modules, and holds only what is particular to
 - `remote_cursor`: resumes from the position that the service says it has reached.
 - `resuming`: a backend and a sender built on those two, which send numbers before files.
 - `rows`: gathers the values of a step into a row, and sends rows in batches.
+- `halving`: finds the items for which a batch is refused.
 - `urls`: keeps a URL's credentials out of stored state and messages.
 - `id_file`: remembers which of the service's runs a run folder goes to.
 - `access`: checks the client and the login at the start, and tells a refusal from an outage.

@@ -7,33 +7,41 @@ have. Numbers go first, so that they never wait behind a slow or failing upload.
 from __future__ import annotations
 
 import abc
-from collections.abc import Mapping
+import contextlib
+from collections.abc import Iterable, Iterator, Mapping
+from pathlib import Path
 from typing import Any, Generic, TypeVar
 
 from sglog._util import LoggerError, describe_error
 from sglog.backends.access import AccessProbe
 from sglog.backends.base import Backend, RunInfo, StartOver
-from sglog.backends.remote_cursor import ResumedRecords, format_cursor
+from sglog.backends.id_file import read_ids, write_id
+from sglog.backends.remote_cursor import ResumedRecords, format_cursor, parse_cursor
 from sglog.backends.sender import Converter, RecordSender, Route
+from sglog.backends.upload_queue import UploadQueue
 from sglog.format import Position, Record
 
 
 class ResumingSender(RecordSender[Converter]):
     """Routes each record past the service's cursors once, and sends in batches."""
 
+    numbers_include_alerts_and_summary = True
+
     def __init__(
         self,
         run: RunInfo,
         kind_table: Mapping[str, Route | Converter],
-        held_scalars: Position,
-        held_files: Position,
+        cursors: Iterable[object],
+        uploads: UploadQueue,
     ) -> None:
-        """The two positions are those of the service's cursors."""
-        self.held = held_scalars
+        """`cursors` are the two that the service has stored: of the numbers, and of the files."""
+        numbers, files = (parse_cursor(cursor, run.id) for cursor in cursors)
+        self.service_end = numbers
         """How far the service holds the run. That is past this folder's end if it is stale."""
-        scalars, files = min(held_scalars, run.launch_start), min(held_files, run.launch_start)
-        super().__init__(run, kind_table, held_scalars=scalars, held_files=files)
-        self.records = ResumedRecords(run, min(scalars, files), kind_table, self._take)
+        numbers, files = min(numbers, run.launch_start), min(files, run.launch_start)
+        super().__init__(run, kind_table, numbers_sent_until=numbers, files_sent_until=files)
+        self.records = ResumedRecords(run, min(numbers, files), kind_table, self._take)
+        self.uploads = uploads
 
     def write(self, record: Record) -> None:
         """Gather a record for `flush`, after any earlier ones that the service lacks."""
@@ -49,17 +57,27 @@ class ResumingSender(RecordSender[Converter]):
         self.records.finish()
         self.flush()
 
-    def cursor(self, held: Position) -> str:
-        """Return the cursor for all that has been gathered, or for `held` if that is further."""
-        return format_cursor(self.run.id, max(self.records.end, held))
+    def numbers_cursor(self) -> str:
+        """Return the cursor to store once all gathered numbers have arrived."""
+        return format_cursor(self.run.id, max(self.records.end, self.numbers_sent_until))
+
+    def files_cursor(self) -> str:
+        """Return the cursor to store once all gathered files have arrived."""
+        return format_cursor(self.run.id, max(self.records.end, self.files_sent_until))
+
+    def add_file(self, name: str, record: Record) -> None:
+        self.uploads.add_file(name)
 
     def _take(self, record: Record) -> None:
-        self.make_room(record)  # first: if it fails, nothing piles up
+        if self.uploads.is_full:  # first: if the sending fails, nothing piles up
+            self.flush()
+        elif self.is_batch_too_full_for(record):
+            self.send_numbers()
         self.route(record)
 
     @abc.abstractmethod
-    def make_room(self, record: Record) -> None:
-        """Send what has been gathered, if it is too much to add this record to."""
+    def is_batch_too_full_for(self, record: Record) -> bool:
+        """Return whether the gathered numbers must be sent before this record is added."""
 
     @abc.abstractmethod
     def send_numbers(self) -> None:
@@ -68,6 +86,10 @@ class ResumingSender(RecordSender[Converter]):
     @abc.abstractmethod
     def send_files(self) -> None:
         """Upload the files, and then move their cursor on."""
+
+    @abc.abstractmethod
+    def download(self, name: str, target: Path) -> bool:
+        """Fetch a file of the service's run, as `Backend.download` does."""
 
     @abc.abstractmethod
     def progress(self) -> object:
@@ -81,9 +103,13 @@ class ResumingBackend(Backend, Generic[Sender]):
     """A backend whose `open` makes a `ResumingSender`, which then gets the records."""
 
     flush_waits_for_network = True
+    _service: str
+    """What messages call the service."""
+    _id_prefix: str
+    """How the name of its id file begins."""
 
     def __init__(self) -> None:
-        self._is_sync = False
+        self._is_sync = self._is_new = False
         self._probe = AccessProbe()
         self._sender: Sender | None = None
 
@@ -96,6 +122,28 @@ class ResumingBackend(Backend, Generic[Sender]):
     def insist(self) -> None:
         self._is_sync = True
 
+    def open(self, run: RunInfo) -> None:
+        self._info = run
+        may_exist = self._prepare()
+        self._is_new = run.launch_start == Position() and not may_exist
+        if outage := self._probe.take_outage():
+            raise outage
+        self._connect()
+
+    @abc.abstractmethod
+    def _prepare(self) -> bool:
+        """Do what needs no server. Returns whether an id names a run that the service may have."""
+
+    @abc.abstractmethod
+    def _connect(self) -> None:
+        """Find or create the service's run, mark it as running, and set `_sender`."""
+
+    def _stored_ids(self) -> list[str]:
+        return read_ids(self._info.folder, self._id_prefix)
+
+    def _store_id(self, run_id: str) -> None:
+        write_id(self._info.folder, self._id_prefix, run_id)
+
     def write(self, record: Record) -> None:
         try:  # not `with`, which would cost more than the record itself
             self._open_sender().write(record)
@@ -103,10 +151,13 @@ class ResumingBackend(Backend, Generic[Sender]):
             raise self._for_mirror(error) from None
 
     def flush(self) -> None:
-        try:
+        with self._mirror_errors():
             self._open_sender().flush()
-        except Exception as error:
-            raise self._for_mirror(error) from None
+
+    def download(self, name: str, target: Path) -> bool:
+        if self._sender is None and not self._is_new:
+            raise ConnectionError(f"{self._service} cannot be reached")
+        return self._sender is not None and self._sender.download(name, target)
 
     def progress(self) -> object:
         return self._sender and self._sender.progress()
@@ -119,6 +170,13 @@ class ResumingBackend(Backend, Generic[Sender]):
         """
         is_known = isinstance(error, OSError | LoggerError | StartOver)
         return error if is_known else ConnectionError(describe_error(error))
+
+    @contextlib.contextmanager
+    def _mirror_errors(self) -> Iterator[None]:
+        try:
+            yield
+        except Exception as error:
+            raise self._for_mirror(error) from None
 
     def _open_sender(self) -> Sender:
         assert self._sender is not None, "open() comes first"

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 from sglog.backends.access import RefusedError
 from sglog.backends.base import RunInfo
+from sglog.backends.halving import send_in_halves
 from sglog.format import Record
 
 _MAX_WEIGHT = 2000  # of a batch: one for each number, and for each 256 bytes of anything else
@@ -52,7 +53,9 @@ class RowBatcher:
     def send(self) -> None:
         """Send all rows, even if there are none. One that is refused by itself is left out."""
         self._last_row_is_open = False
-        self._send_first(len(self.rows))
+        send_in_halves(
+            self.rows[:], self._send_first, lambda: self._send([]), self._leave_out_first
+        )
         self._weight = 0
 
     def _fits_last_row(self, record: Record) -> bool:
@@ -61,14 +64,10 @@ class RowBatcher:
         last = self.rows[-1].last
         return last.step == record.step and last.axis == record.axis
 
-    def _send_first(self, count: int) -> None:
-        try:
-            self._send(self.rows[:count])
-        except RefusedError as error:
-            self._send([])  # if even this is refused, the rows are not at fault
-            if count > 1:
-                self._send_first(count // 2)
-                return self._send_first(count - count // 2)
-            for row in self.rows[:count]:
-                self._run.report_refusal(f"the row with {', '.join(row.values):.100}", error)
-        del self.rows[:count]
+    def _send_first(self, rows: list[Row]) -> None:
+        self._send(rows)
+        del self.rows[: len(rows)]
+
+    def _leave_out_first(self, row: Row, error: RefusedError) -> None:
+        self._run.report_refusal(f"the row with {', '.join(row.values):.100}", error)
+        del self.rows[0]

@@ -51,17 +51,20 @@ class Route(enum.Enum):
 class RecordSender(abc.ABC, Generic[Converter]):
     """Routes records to one run of a service by a table of kinds, leaving out what it holds."""
 
+    numbers_include_alerts_and_summary = False
+    """Whether those two have arrived as far as the numbers have, and so are left out with them."""
+
     def __init__(
         self,
         run: RunInfo,
         kind_table: Mapping[str, Route | Converter],
         *,
-        held_scalars: Position = _START,
-        held_files: Position = _START,
+        numbers_sent_until: Position = _START,
+        files_sent_until: Position = _START,
     ) -> None:
-        """The service already has the scalars and the files up to these two positions."""
+        """The service already has the numbers and the files of the records up to these."""
         self.run = run
-        self.held_scalars, self.held_files = held_scalars, held_files
+        self.numbers_sent_until, self.files_sent_until = numbers_sent_until, files_sent_until
         self.configs = {tag: dict(config) for tag, config in run.configs.items()}
         """The current configs by tag. They begin as those of earlier launches: send those too."""
         self._kind_table = kind_table
@@ -70,7 +73,7 @@ class RecordSender(abc.ABC, Generic[Converter]):
         """Hand a record to the method that its kind's row names."""
         route = self._kind_table.get(record.kind, Route.IGNORE)  # a later release may add kinds
         if route is Route.SCALAR:
-            if record.position > self.held_scalars:
+            if record.position > self.numbers_sent_until:
                 self.add_scalar(record)
         elif not isinstance(route, Route):
             self.add_media(record, route)
@@ -81,12 +84,16 @@ class RecordSender(abc.ABC, Generic[Converter]):
         elif route is Route.FILE:
             self._route_file(record)
         elif route is Route.REMOVAL:
-            if self.run.save_checkpoints and record.position > self.held_files:
+            if self.run.save_checkpoints and record.position > self.files_sent_until:
                 self.remove_checkpoint(record)
-        elif route is Route.ALERT:
+        elif route is Route.ALERT and self._may_lack_alert_or_summary(record):
             self.add_alert(record)
-        elif route is Route.SUMMARY:
+        elif route is Route.SUMMARY and self._may_lack_alert_or_summary(record):
             self.add_summary(record)
+
+    def _may_lack_alert_or_summary(self, record: Record) -> bool:
+        is_new = record.position > self.numbers_sent_until
+        return is_new or not self.numbers_include_alerts_and_summary
 
     def _route_config(self, record: Record) -> None:
         if not self.is_from_earlier_launch(record):
@@ -94,14 +101,14 @@ class RecordSender(abc.ABC, Generic[Converter]):
             self.config_changed()
 
     def _route_checkpoint(self, record: Record) -> None:
-        if self.run.save_checkpoints and record.position > self.held_files:
+        if self.run.save_checkpoints and record.position > self.files_sent_until:
             self.add_checkpoint(record)
         else:
             self.skip_checkpoint(record)
 
     def _route_file(self, record: Record) -> None:
         is_wanted = self.run.save_checkpoints or "checkpoint" not in record.meta  # a trainer's
-        if is_wanted and record.position > self.held_files:
+        if is_wanted and record.position > self.files_sent_until:
             for name in files_of_record(record, self.run.folder):
                 self.add_file(name, record)
 

@@ -9,7 +9,7 @@ from pathlib import Path
 from sglog._util import safe_join
 from sglog.backends.access import RefusedError
 from sglog.backends.base import RunInfo
-from sglog.format import Record, all_files
+from sglog.format import Record, all_files, layout
 
 _MAX_WAITING = 2000  # records, where a long text counts as one for each 32 KiB
 
@@ -41,6 +41,12 @@ class UploadQueue:
         """Queue a file of the run folder. One that already waits only moves to the end."""
         self._names.pop(name, None)
         self._names[name] = None
+
+    def add_logs(self, paths: Iterable[Path], stored_size: Callable[[str], int | None]) -> None:
+        """Queue the event files and logs that the service lacks. They only grow, so sizes tell."""
+        for path in paths:
+            if layout.grows(path.name) and stored_size(path.name) != path.stat().st_size:
+                self.add_file(path.name)
 
     def add_media(self, record: Record, send: Callable[[], None]) -> None:
         """Queue a record, with the function that sends it."""

@@ -3,12 +3,11 @@
 from __future__ import annotations
 
 import os
-import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from sglog._util import LoggerError, log, optional, read_option, to_list, to_text
+from sglog._util import LoggerError, log, optional, read_option, text_matching, to_list, to_text
 from sglog.backends.access import AccessError, importing_client, retry_once_if_refused
 from sglog.backends.base import RunInfo
 from sglog.backends.clearml.kinds import KIND_TABLE
@@ -16,12 +15,12 @@ from sglog.backends.clearml.offline import OfflineTask
 from sglog.backends.clearml.sender import HEARTBEAT_SECONDS, LOCKED, NUMBERS, ClearMLSender
 from sglog.backends.clearml.task import ClearMLTask, inherited_id
 from sglog.backends.client_process import ClientProcess
-from sglog.backends.id_file import read_ids, write_id
 from sglog.backends.remote_cursor import refuse_stale_folder
 from sglog.backends.resuming import ResumingBackend
 from sglog.format import Position, layout
 
 _ENDINGS = {"finished": "completed", "failed": "failed", "interrupted": "stopped"}
+_task_id = text_matching(r"\w{1,64}", "the id of a ClearML task")
 _OFFLINE = ("CLEARML_OFFLINE_MODE", "TRAINS_OFFLINE_MODE")
 
 
@@ -33,11 +32,11 @@ class ClearMLBackend(ResumingBackend[ClearMLSender]):
 
     name = "clearml"
     native_kinds = frozenset(KIND_TABLE)
+    _service, _id_prefix = "ClearML", layout.CLEARML_ID_PREFIX
     task_id: str | None = None
     """The task's id, once the server has answered."""
     _offline_root: Path | None = None
     _web_server: str | None = None
-    _is_new = False
 
     def __init__(self, *, clearml_id: str | None = None, tags: Sequence[str] | None = None) -> None:
         self._asked_id: str | None = read_option("clearml_id", optional(_task_id), clearml_id)
@@ -46,11 +45,6 @@ class ClearMLBackend(ResumingBackend[ClearMLSender]):
 
     def options(self) -> dict[str, Any]:
         return {"clearml_id": self._asked_id, "tags": self._tags}
-
-    __getstate__ = options
-
-    def __setstate__(self, state: Mapping[str, Any]) -> None:
-        ClearMLBackend.__init__(self, **state)
 
     @property
     def deferred(self) -> bool:
@@ -64,31 +58,28 @@ class ClearMLBackend(ResumingBackend[ClearMLSender]):
         if not self.deferred:
             self._probe.check(lambda: self._client.call("log_in"), AccessError)
 
-    def open(self, run: RunInfo) -> None:
-        ids = read_ids(run.folder, layout.CLEARML_ID_PREFIX)
-        self._is_new = run.launch_start == Position() and not (ids or self._asked_id)
-        if outage := self._probe.take_outage():
-            raise outage
-        try:
-            retry_once_if_refused(lambda: self._connect(run), AccessError)
-        except Exception as error:
-            raise self._for_mirror(error) from None
+    def _prepare(self) -> bool:
+        return bool(self._asked_id or self._stored_ids())
 
-    def _connect(self, run: RunInfo) -> None:
+    def _connect(self) -> None:
+        with self._mirror_errors():
+            retry_once_if_refused(lambda: self._open_task(self._info), AccessError)
+
+    def _open_task(self, run: RunInfo) -> None:
         if self._offline_root:
             task: ClearMLTask = OfflineTask(self._client, run, self._tags, self._offline_root)
         else:
             task = self._find_or_create(run)
-            write_id(run.folder, layout.CLEARML_ID_PREFIX, task.id)
+            self._store_id(task.id)
             self.task_id, self._web_server = task.id, self._client.call("web_server")
         sender = ClearMLSender(task, run)
         if self._is_sync:
-            refuse_stale_folder(sender.held, run)
+            refuse_stale_folder(sender.service_end, run)
         sender.save_cursors()
         self._sender = sender
 
     def _find_or_create(self, run: RunInfo) -> ClearMLTask:
-        ids = [self._asked_id] if self._asked_id else read_ids(run.folder, layout.CLEARML_ID_PREFIX)
+        ids = [self._asked_id] if self._asked_id else self._stored_ids()
         for task in (ClearMLTask(self._client, task_id) for task_id in ids):
             if (held := task.read("status")) and held["status"] not in LOCKED:
                 return task
@@ -123,17 +114,7 @@ class ClearMLBackend(ResumingBackend[ClearMLSender]):
         sender.task.set_status(_ENDINGS[status])
 
     def download(self, name: str, target: Path) -> bool:
-        if self.deferred or (self._is_new and self._sender is None):
-            return False
-        if self._sender is None:
-            raise ConnectionError("ClearML cannot be reached")
-        task = self._sender.task.read("execution.artifacts") or {}
-        urls = [
-            a["uri"] for a in task.get("execution", {}).get("artifacts", ()) if a["key"] == name
-        ]
-        if urls:
-            self._client.call("download", urls[0], target.absolute())
-        return bool(urls)
+        return not self.deferred and super().download(name, target)
 
     def web_page(self) -> str | None:
         """Return the task's URL, for a notebook to link to."""
@@ -141,12 +122,6 @@ class ClearMLBackend(ResumingBackend[ClearMLSender]):
 
     def abandon(self) -> None:
         self._client.abandon()
-
-
-def _task_id(value: Any) -> str:
-    if not re.fullmatch(r"\w{1,64}", task_id := to_text(value), re.ASCII):
-        raise ValueError(f"expected the id of a ClearML task, got {task_id!r}")
-    return task_id
 
 
 def _tags(value: Any) -> list[str]:

@@ -8,7 +8,13 @@ from pathlib import Path
 
 from sglog._util import load_json, write_json
 from sglog.backends.base import RunInfo
-from sglog.backends.clearml.task import ClearMLTask, Json, new_task_fields, project_name
+from sglog.backends.clearml.task import (
+    ClearMLTask,
+    Json,
+    artifacts_of,
+    new_task_fields,
+    project_name,
+)
 from sglog.backends.client_process import ClientProcess
 
 
@@ -34,7 +40,7 @@ class OfflineTask(ClearMLTask):
         self.edit(status="in_progress" if action == "started" else action)
 
     def add_artifacts(self, artifacts: list[Json]) -> None:
-        held = (self.read() or {}).get("execution", {}).get("artifacts", [])
+        held = artifacts_of(self.read())
         self.edit(execution={"artifacts": [*{a["key"]: a for a in held + artifacts}.values()]})
 
     def add_events(self, events: list[Json]) -> Json:

@@ -18,8 +18,9 @@ from pathlib import Path
 from sglog.backends.access import RefusedError
 from sglog.backends.base import RunInfo, StartOver
 from sglog.backends.clearml.kinds import KIND_TABLE, Converter
-from sglog.backends.clearml.task import ClearMLTask, Json
-from sglog.backends.remote_cursor import format_cursor, parse_cursor
+from sglog.backends.clearml.task import ClearMLTask, Json, artifacts_of
+from sglog.backends.halving import send_in_halves
+from sglog.backends.remote_cursor import format_cursor
 from sglog.backends.resuming import ResumingSender
 from sglog.backends.upload_queue import UploadQueue
 from sglog.format import (
@@ -27,13 +28,13 @@ from sglog.format import (
     Alert,
     Record,
     is_number,
-    layout,
     leaves,
     summary_values,
     updated_summary,
 )
 
 NUMBERS, _FILES = "_sglog_numbers", "_sglog_files"
+_ARTIFACTS = "execution.artifacts"
 LOCKED = ("publishing", "published")
 HEARTBEAT_SECONDS = 60.0  # the server stops a task that has been silent for two hours
 _SINGLE_VALUE = -(2**31)  # the step by which ClearML knows a value that is no curve
@@ -45,20 +46,16 @@ class ClearMLSender(ResumingSender[Converter]):
     """Sends each record as events, hyperparameters or an artifact."""
 
     def __init__(self, task: ClearMLTask, run: RunInfo) -> None:
-        held = task.read("runtime", "configuration", "execution.artifacts") or {}
-        self.held, files = (
-            parse_cursor(held.get("runtime", {}).get(key), run.id) for key in (NUMBERS, _FILES)
-        )
-        super().__init__(run, KIND_TABLE, self.held, files)
+        held = task.read("runtime", "configuration", _ARTIFACTS) or {}
+        cursors = map(held.get("runtime", {}).get, (NUMBERS, _FILES))
+        super().__init__(run, KIND_TABLE, cursors, UploadQueue(run, self._send_file))
         self.task = task
-        self._uploads = UploadQueue(run, self._send_file)
         self._events: list[Json] = []
         self._alerts: list[Json] = []
         self._artifacts: list[Json] = []
-        listed = held.get("execution", {}).get("artifacts", ())
-        self._sizes = {artifact["key"]: artifact.get("content_size") for artifact in listed}
+        self._sizes = {a["key"]: a.get("content_size") for a in artifacts_of(held)}
         self._summary = _stored_summary(held)
-        self._files_cursor = format_cursor(run.id, self.held_files)
+        self._files_cursor = format_cursor(run.id, self.files_sent_until)
         self._config_is_due, self._summary_is_due = bool(self.configs), False
         self._bytes, self._files_sent, self._next_heartbeat = 0, 0, 0.0
 
@@ -69,12 +66,11 @@ class ClearMLSender(ResumingSender[Converter]):
         self._add_number(record, record.name, record.name, record.value, record.step)
 
     def add_summary(self, record: Record) -> None:
-        if record.position > self.held_scalars:
-            self._summary = updated_summary(self._summary, record.value)
-            self._summary_is_due = True
-            for key, value in summary_values(record.value).items():
-                if is_number(value):
-                    self._add_number(record, "Summary", key, value, _SINGLE_VALUE)
+        self._summary = updated_summary(self._summary, record.value)
+        self._summary_is_due = True
+        for key, value in summary_values(record.value).items():
+            if is_number(value):
+                self._add_number(record, "Summary", key, value, _SINGLE_VALUE)
 
     def _add_number(self, record: Record, plot: str, line: str, value: float, step: int) -> None:
         """A number that ClearML cannot hold is a 0 on a line of its own, such as "loss is nan"."""
@@ -86,31 +82,22 @@ class ClearMLSender(ResumingSender[Converter]):
         self._bytes += 160 + 2 * len(line)
 
     def add_alert(self, record: Record) -> None:
-        if record.position > self.held_scalars:
-            alert = Alert.of(record)
-            self._alerts.append(self._event(record, type="log", level=alert.level, msg=str(alert)))
+        alert = Alert.of(record)
+        self._alerts.append(self._event(record, type="log", level=alert.level, msg=str(alert)))
 
     def add_media(self, record: Record, converter: Converter) -> None:
-        if record.position > self.held_files:
-            self._uploads.add_media(record, functools.partial(self._send_media, record, converter))
-
-    def add_file(self, name: str, record: Record) -> None:
-        self._uploads.add_file(name)
+        if record.position > self.files_sent_until:
+            self.uploads.add_media(record, functools.partial(self._send_media, record, converter))
 
     def add_logs(self, paths: Iterable[Path]) -> None:
-        """Queue the event files and logs that the task lacks. They only grow, so sizes tell."""
-        for path in paths:
-            if layout.grows(path.name) and self._sizes.get(path.name) != path.stat().st_size:
-                self._uploads.add_file(path.name)
+        """Queue the event files and logs that the task lacks."""
+        self.uploads.add_logs(paths, self._sizes.get)
 
     def config_changed(self) -> None:
         self._config_is_due = True
 
-    def make_room(self, record: Record) -> None:
-        if self._uploads.is_full:
-            self.flush()
-        elif self._bytes >= _MAX_BATCH_BYTES:
-            self.send_numbers()
+    def is_batch_too_full_for(self, record: Record) -> bool:
+        return self._bytes >= _MAX_BATCH_BYTES
 
     def send_numbers(self) -> None:
         self._send_events(self._events)
@@ -130,19 +117,25 @@ class ClearMLSender(ResumingSender[Converter]):
             item = {"name": SUMMARY_TAG, "value": json.dumps(self._summary, indent=2)}
             self._try("the summary", lambda: self._update("configuration", {SUMMARY_TAG: item}))
             self._summary_is_due = False
-        if not self._uploads.is_pending:
-            self._files_cursor = self.cursor(self.held_files)
+        if not self.uploads.is_pending:
+            self._files_cursor = self.files_cursor()
         if time.monotonic() >= self._next_heartbeat:
             self.save_cursors()
 
     def send_files(self) -> None:
-        if self._uploads.is_pending:
-            self._uploads.send()
+        if self.uploads.is_pending:
+            self.uploads.send()
             self.send_numbers()
+
+    def download(self, name: str, target: Path) -> bool:
+        urls = [a["uri"] for a in artifacts_of(self.task.read(_ARTIFACTS)) if a["key"] == name]
+        if urls:
+            self.task.client.call("download", urls[0], target.absolute())
+        return bool(urls)
 
     def save_cursors(self) -> None:
         """Say how far the task has got, which is also its sign of life. No event may be waiting."""
-        cursors = {NUMBERS: self.cursor(self.held_scalars), _FILES: self._files_cursor}
+        cursors = {NUMBERS: self.numbers_cursor(), _FILES: self._files_cursor}
         self.task.edit(runtime={**self._revive(), **cursors})
         self._next_heartbeat = time.monotonic() + HEARTBEAT_SECONDS
 
@@ -168,17 +161,14 @@ class ClearMLSender(ResumingSender[Converter]):
                 self.run.report_refusal(what, error)
 
     def _send_events(self, events: list[Json]) -> None:
-        """A refused batch is halved, until an event stands alone."""
-        try:
-            if events and (errors := self.task.add_events(events)):
-                self.run.report_refusal("part of a batch of values", RefusedError(errors))
-        except RefusedError as error:
-            self._revive()
-            if half := len(events) // 2:
-                self._send_events(events[:half])
-                self._send_events(events[half:])
-            else:
-                self.run.report_refusal(f"a value of {events[0].get('metric', 'alerts')!r}", error)
+        send_in_halves(events, self._send_batch, self._revive, self._leave_out)
+
+    def _send_batch(self, events: list[Json]) -> None:
+        if events and (errors := self.task.add_events(events)):
+            self.run.report_refusal("part of a batch of values", RefusedError(errors))
+
+    def _leave_out(self, event: Json, error: RefusedError) -> None:
+        self.run.report_refusal(f"a value of {event.get('metric', 'alerts')!r}", error)
 
     def _update(self, field: str, entries: Json) -> None:
         self.task.edit(**{field: {**(self.task.read(field) or {}).get(field, {}), **entries}})

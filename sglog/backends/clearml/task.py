@@ -83,6 +83,11 @@ class ClearMLTask:
         self.client.call("request", f"tasks.{action}", {"task": self.id, "force": True, **fields})
 
 
+def artifacts_of(task: Json | None) -> list[Json]:
+    """Return the artifacts among the fields that `ClearMLTask.read` gave."""
+    return list((task or {}).get("execution", {}).get("artifacts", ()))
+
+
 def inherited_id() -> str | None:
     """Return the task that the script's own `Task.init`, or a ClearML agent, has open."""
     opened = os.environ.get("CLEARML_PROC_MASTER_ID", "").partition(":")[2]

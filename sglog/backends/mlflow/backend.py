@@ -2,32 +2,28 @@
 
 from __future__ import annotations
 
-import contextlib
 import os
-import posixpath
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from sglog._util import LoggerError, describe_value, log, optional, read_option, to_text
+from sglog._util import LoggerError, describe_value, log, optional, read_option, text_matching
 from sglog.backends import origin, urls
 from sglog.backends.access import AccessError, importing_client, retry_once_if_refused
-from sglog.backends.base import RunInfo
-from sglog.backends.id_file import read_ids, write_id
 from sglog.backends.mlflow import address, cursors, errors, names
 from sglog.backends.mlflow.kinds import KIND_TABLE
 from sglog.backends.remote_cursor import refuse_stale_folder
 from sglog.backends.resuming import ResumingBackend
-from sglog.format import Position, layout
+from sglog.format import layout
 from sglog.values.encoders.config import config_payload
 
 if TYPE_CHECKING:
-    from sglog.backends.mlflow.artifacts import Artifacts
     from sglog.backends.mlflow.sender import MLflowSender  # noqa: F401
 
 _STATUSES = {"finished": "FINISHED", "failed": "FAILED", "interrupted": "KILLED"}
 _RUN_ID = re.compile(r"[A-Za-z0-9][\w-]{0,200}", re.ASCII)
+_run_id = text_matching(_RUN_ID.pattern, "the id of an MLflow run")
 
 
 class MLflowBackend(ResumingBackend["MLflowSender"]):
@@ -39,6 +35,7 @@ class MLflowBackend(ResumingBackend["MLflowSender"]):
 
     name = "mlflow"
     native_kinds = frozenset(KIND_TABLE)
+    _service, _id_prefix = "MLflow", layout.MLFLOW_ID_PREFIX
     _experiment: Mapping[str, str] = {}  # its "name" or its "id", from `open` on
 
     def __init__(
@@ -54,9 +51,7 @@ class MLflowBackend(ResumingBackend["MLflowSender"]):
         self._asked_id: str | None = read_option("mlflow_id", optional(_run_id), mlflow_id)
         given_tags = read_option("tags", optional(_tags), tags)
         self._tags = given_tags or {}
-        self._is_new = False
         self._experiment_of_run = ""  # its id, once MLflow has answered
-        self._artifacts: Artifacts | None = None
         super().__init__()
 
     def __getstate__(self) -> dict[str, Any]:
@@ -101,15 +96,13 @@ class MLflowBackend(ResumingBackend["MLflowSender"]):
         if address.is_web(self._uri):
             self._probe.check(probe, AccessError)
 
-    def open(self, run: RunInfo) -> None:
-        self._info = run
+    def _prepare(self) -> bool:
+        self._service = urls.public(self._uri)
         self._experiment = self._experiment or self._choose_experiment()
-        self._is_new = run.launch_start == Position() and not (
-            self._given_id() or self._stored_ids()
-        )
-        if outage := self._probe.take_outage():
-            raise outage
-        retry_once_if_refused(self._connect, AccessError)
+        return bool(self._given_id() or self._stored_ids())
+
+    def _connect(self) -> None:
+        retry_once_if_refused(self._open_run, AccessError)
 
     def _choose_experiment(self) -> Mapping[str, str]:
         """Keep to an earlier launch's choice, so that a sync needs none of the job's variables."""
@@ -121,7 +114,7 @@ class MLflowBackend(ResumingBackend["MLflowSender"]):
         earlier = self._info.saved_state.get("experiment")
         return earlier or experiments.from_environment() or named
 
-    def _connect(self) -> None:
+    def _open_run(self) -> None:
         from sglog.backends.mlflow import tracking
         from sglog.backends.mlflow.artifacts import open_artifacts
         from sglog.backends.mlflow.run import MLflowRunWriter
@@ -133,7 +126,7 @@ class MLflowBackend(ResumingBackend["MLflowSender"]):
             found = self._find_or_create(store)
             self.run_id, held = found.info.run_id, found.data.tags
             self._experiment_of_run = found.info.experiment_id
-            self._write_id_file()
+            self._store_id(_run_id(self.run_id))
             if self._is_sync:
                 refuse_stale_folder(max(cursors.read_both(held, run.id)), run)
             self._writer = MLflowRunWriter(store, found.info.run_id, run.report_refusal)
@@ -141,8 +134,8 @@ class MLflowBackend(ResumingBackend["MLflowSender"]):
                 self._writer.set_status("RUNNING")
             source = {k: v for k, v in _source_tags(run.folder).items() if k not in held}
             self._writer.set_tags({**source, **{names.key(k): v for k, v in self._tags.items()}})
-            self._artifacts = open_artifacts(found.info.artifact_uri, self._uri, run.folder)
-            self._sender = MLflowSender(self._writer, self._artifacts, held, run)
+            artifacts = open_artifacts(found.info.artifact_uri, self._uri, run.folder)
+            self._sender = MLflowSender(self._writer, artifacts, held, run)
 
     def _find_or_create(self, store: Any) -> Any:
         from sglog.backends.mlflow import tracking
@@ -182,15 +175,9 @@ class MLflowBackend(ResumingBackend["MLflowSender"]):
         inherits = not (self._is_sync or self._stored_ids())
         return self._asked_id or (os.environ.get("MLFLOW_RUN_ID") if inherits else None)
 
-    def _stored_ids(self) -> list[str]:
-        return read_ids(self._info.folder, layout.MLFLOW_ID_PREFIX)
-
-    def _write_id_file(self) -> None:
-        write_id(self._info.folder, layout.MLFLOW_ID_PREFIX, _run_id(self.run_id))
-
     def upload(self, files: Sequence[Path]) -> None:
         with self._mirror_errors():
-            self._write_id_file()  # in case the folder was deleted
+            self._store_id(_run_id(self.run_id))  # in case the folder was deleted
             self._open_sender().upload(files)
 
     def close(self, status: str) -> None:
@@ -199,28 +186,13 @@ class MLflowBackend(ResumingBackend["MLflowSender"]):
             self._writer.set_status(_STATUSES[status], origin.ended_ms(self._info.folder))
 
     def download(self, name: str, target: Path) -> bool:
-        if self._artifacts is None:
-            if self._is_new:
-                return False
-            raise ConnectionError(f"{urls.public(self._uri)} cannot be reached")
+        if self._sender is None:
+            return super().download(name, target)
         with self._mirror_errors():
-            path = names.artifact(name)
-            if (size := self._artifacts.sizes(posixpath.dirname(path)).get(path)) is None:
-                return False
-            self._artifacts.get(path, target)
-            if target.stat().st_size != size:
-                raise ConnectionError(f"{name} was cut short or replaced on its way")
-        return True
+            return self._sender.download(name, target)
 
     def _for_mirror(self, error: Exception) -> Exception:
         return errors.for_mirror(error, self._uri)
-
-    @contextlib.contextmanager
-    def _mirror_errors(self) -> Iterator[None]:
-        try:
-            yield
-        except Exception as error:
-            raise self._for_mirror(error) from None
 
 
 def _source_tags(folder: Path) -> dict[str, str]:
@@ -230,12 +202,6 @@ def _source_tags(folder: Path) -> dict[str, str]:
         tags["mlflow.source.name"] = launch.command[0] if launch.command else ""
         tags["mlflow.source.git.commit"] = launch.git["commit"] if launch.git else ""
     return {key: value for key, value in tags.items() if value}
-
-
-def _run_id(value: Any) -> str:
-    if not _RUN_ID.fullmatch(run_id := to_text(value)):
-        raise ValueError(f"expected the id of an MLflow run, got {run_id!r}")
-    return run_id
 
 
 def _tags(value: Any) -> dict[str, str]:

@@ -2,9 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
-from pathlib import Path
-
 from sglog.backends.access import RefusedError
 from sglog.backends.base import RunInfo
 from sglog.backends.mlflow import names
@@ -12,7 +9,7 @@ from sglog.backends.mlflow.artifacts import Artifacts
 from sglog.backends.mlflow.kinds import AsArtifacts
 from sglog.backends.mlflow.run import MLflowRunWriter
 from sglog.backends.upload_queue import UploadQueue
-from sglog.format import Record, layout
+from sglog.format import Record
 
 
 class ArtifactQueue(UploadQueue):
@@ -31,14 +28,6 @@ class ArtifactQueue(UploadQueue):
     def add_artifacts(self, record: Record, kind: AsArtifacts) -> None:
         """Queue a media record, with its kind's row of `KIND_TABLE`."""
         self.add_media(record, lambda: self._send_media(record, kind))
-
-    def add_logs(self, paths: Iterable[Path]) -> None:
-        """Queue the logs that MLflow lacks. They only grow, so their sizes are compared."""
-        held = self._artifacts.sizes("")
-        for path in paths:
-            name = path.name
-            if layout.grows(name) and held.get(names.artifact(name)) != path.stat().st_size:
-                self.add_file(name)
 
     def send(self) -> None:
         """Upload all that waits, and then set the tags that go with the media."""

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import json
+import posixpath
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 
@@ -28,10 +29,11 @@ class MLflowSender(ResumingSender[AsArtifacts]):
         self, writer: MLflowRunWriter, artifacts: Artifacts, tags: Mapping[str, str], run: RunInfo
     ) -> None:
         """`tags` are those that the MLflow run has now. Its cursors are among them."""
-        super().__init__(run, KIND_TABLE, *cursors.read_both(tags, run.id))
+        self._files = ArtifactQueue(writer, artifacts, run)
+        stored = map(tags.get, (cursors.METRICS, cursors.ARTIFACTS))
+        super().__init__(run, KIND_TABLE, stored, self._files)
         self._writer, self._artifacts = writer, artifacts
         self._metrics = MetricBatcher(writer, run.id)
-        self._files = ArtifactQueue(writer, artifacts, run)
         self._params_are_due = self._config_file_is_due = bool(self.configs)
         self._summary_tags: dict[str, str | None] = {}  # None for one that must not be there
         self._summary_time = 0.0
@@ -39,45 +41,39 @@ class MLflowSender(ResumingSender[AsArtifacts]):
     def progress(self) -> object:
         return self.records.end, self._writer.requests, self._artifacts.progress
 
-    def make_room(self, record: Record) -> None:
-        if self._metrics.is_full or self._files.is_full:
-            self.send_numbers()
-        if self._files.is_full:
-            self.send_files()
+    def is_batch_too_full_for(self, record: Record) -> bool:
+        return self._metrics.is_full
 
     def add_scalar(self, record: Record) -> None:
         self._metrics.add(record.name, record.value, record)
 
     def add_media(self, record: Record, converter: AsArtifacts) -> None:
-        if record.position > self.held_scalars:
+        if record.position > self.numbers_sent_until:
             for name, value in converter.metrics(record).items():
                 self._metrics.add(name, value, record)
-        if record.position > self.held_files:
+        if record.position > self.files_sent_until:
             self._files.add_artifacts(record, converter)
 
     def add_summary(self, record: Record) -> None:
         """Numbers become metrics, whose last value the table of runs shows, and the rest tags."""
-        if record.position > self.held_scalars:
-            # The last value is that of the highest step, then of the latest millisecond. A count
-            # would not do for a step: it goes back with the records of a lost machine.
-            self._summary_time = max(record.time, self._summary_time + 0.002)
-            place = dataclasses.replace(record, step=0, time=self._summary_time)
-            for name, number in summary_numbers(record).items():
-                self._metrics.add(name, number, place)
-            for key, value in summary_values(record.value).items():
-                text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
-                has_tag = value is not None and not is_number(value)
-                self._summary_tags[names.tag_key("summary", key)] = text if has_tag else None
-
-    def add_file(self, name: str, record: Record) -> None:
-        self._files.add_file(name)
+        # The last value is that of the highest step, then of the latest millisecond. A count
+        # would not do for a step: it goes back with the records of a lost machine.
+        self._summary_time = max(record.time, self._summary_time + 0.002)
+        place = dataclasses.replace(record, step=0, time=self._summary_time)
+        for name, number in summary_numbers(record).items():
+            self._metrics.add(name, number, place)
+        for key, value in summary_values(record.value).items():
+            text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+            has_tag = value is not None and not is_number(value)
+            self._summary_tags[names.tag_key("summary", key)] = text if has_tag else None
 
     def config_changed(self) -> None:
         self._params_are_due = self._config_file_is_due = True
 
     def upload(self, logs: Iterable[Path]) -> None:
         """Send the event files and logs that have grown, and all else that waits."""
-        self._files.add_logs(logs)
+        sizes = self._artifacts.sizes("")
+        self._files.add_logs(logs, lambda name: sizes.get(names.artifact(name)))
         self.flush()
 
     def send_numbers(self) -> None:
@@ -85,7 +81,7 @@ class MLflowSender(ResumingSender[AsArtifacts]):
             self._writer.set_tags({key: text for key, text in tags.items() if text is not None})
             self._writer.delete_tags(key for key, text in tags.items() if text is None)
             self._summary_tags = {}
-        self._metrics.send({} if self._files.is_pending else self._files_cursor())
+        self._metrics.send({} if self._files.is_pending else self._files_tag())
         if self._params_are_due:
             params.send(self._writer, self.configs)
             self._params_are_due = False
@@ -97,7 +93,16 @@ class MLflowSender(ResumingSender[AsArtifacts]):
             self._config_file_is_due = False
         if self._files.is_pending:
             self._files.send()
-            self._writer.set_tags(self._files_cursor())
+            self._writer.set_tags(self._files_tag())
 
-    def _files_cursor(self) -> dict[str, str]:
-        return {cursors.ARTIFACTS: self.cursor(self.held_files)}
+    def download(self, name: str, target: Path) -> bool:
+        path = names.artifact(name)
+        if (size := self._artifacts.sizes(posixpath.dirname(path)).get(path)) is None:
+            return False
+        self._artifacts.get(path, target)
+        if target.stat().st_size != size:
+            raise ConnectionError(f"{name} was cut short or replaced on its way")
+        return True
+
+    def _files_tag(self) -> dict[str, str]:
+        return {cursors.ARTIFACTS: self.files_cursor()}

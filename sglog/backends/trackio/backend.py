@@ -4,18 +4,15 @@ from __future__ import annotations
 
 import os
 import re
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from sglog._util import optional, read_option, to_text
 from sglog.backends import urls
 from sglog.backends.access import AccessError, importing_client
-from sglog.backends.base import RunInfo
-from sglog.backends.id_file import read_ids, write_id
 from sglog.backends.remote_cursor import refuse_stale_folder
 from sglog.backends.resuming import ResumingBackend
 from sglog.backends.trackio.kinds import KIND_TABLE
-from sglog.format import Position, layout
+from sglog.format import layout
 
 if TYPE_CHECKING:
     from sglog.backends.trackio.sender import TrackioSender  # noqa: F401
@@ -30,7 +27,7 @@ class TrackioBackend(ResumingBackend["TrackioSender"]):
 
     name = "trackio"
     native_kinds = frozenset(KIND_TABLE)
-    _is_new = False
+    _service, _id_prefix = "Trackio", layout.TRACKIO_ID_PREFIX
 
     def __init__(
         self,
@@ -64,34 +61,28 @@ class TrackioBackend(ResumingBackend["TrackioSender"]):
             self._store = server = ServerStore(self._url, self._space)
             self._probe.check(server.probe, AccessError)
 
-    def open(self, run: RunInfo) -> None:
+    def _prepare(self) -> bool:
+        own_id = self._info.id  # a user's own id file comes first
+        self._run_id = min(set(self._stored_ids()) - {own_id}, default=own_id)
+        self._store_id(self._run_id)
+        return self._run_id != own_id
+
+    def _connect(self) -> None:
         from sglog.backends.trackio.internals import allowed_project_name
         from sglog.backends.trackio.sender import TrackioSender
 
-        ids = read_ids(run.folder, layout.TRACKIO_ID_PREFIX)
-        run_id = min(set(ids) - {run.id}, default=run.id)  # a user's own file comes first
-        write_id(run.folder, layout.TRACKIO_ID_PREFIX, run_id)
-        self._is_new = run.launch_start == Position() and run_id == run.id
-        if outage := self._probe.take_outage():
-            raise outage
-        sender = TrackioSender(self._store, run, allowed_project_name(run.project_name), run_id)
-        if (
-            self._sender and self._sender.run is run
-        ):  # after StartOver, it holds part of this launch
-            sender.held_scalars = sender.held
+        run, project = self._info, allowed_project_name(self._info.project_name)
+        sender = TrackioSender(self._store, run, project, self._run_id)
+        if self._sender and self._sender.run is run:  # after StartOver, with part of this launch
+            sender.numbers_sent_until = sender.service_end
         elif self._is_sync:
-            refuse_stale_folder(sender.held, run)
+            refuse_stale_folder(sender.service_end, run)
         sender.start(self._group)
         self._sender = sender
 
     def close(self, status: str) -> None:
         self._open_sender().finish()
         self._open_sender().set_status(status)
-
-    def download(self, name: str, target: Path) -> bool:
-        if self._sender is None and not self._is_new:
-            raise ConnectionError("Trackio cannot be reached")
-        return self._sender is not None and self._sender.artifact.download(name, target)
 
 
 def _without_secrets(url: str) -> str:

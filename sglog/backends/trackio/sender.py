@@ -39,11 +39,11 @@ class TrackioSender(ResumingSender[Converter]):
         self._store, self._project, self._id = store, project, run_id
         self._row_prefix = f"{run_id}:{run.id}"
         self._name, self._config, self._state = self._find(run)
-        rows, files = (parse_cursor(self._state[key], run.id) for key in ("rows", "files"))
-        super().__init__(run, KIND_TABLE, rows, files)
-        self.artifact = RunArtifact(store, run, project)
-        self._rows, self._media = RowBatcher(run, self._log), UploadQueue(run, lambda *file: None)
-        self._started, self._uploads = _iso(origin.started_ms(run.folder) / 1000), 0
+        cursors = self._state["rows"], self._state["files"]
+        # Only media waits in the queue: files go to the artifact.
+        super().__init__(run, KIND_TABLE, cursors, UploadQueue(run, lambda *file: None))
+        self._artifact, self._rows = RunArtifact(store, run, project), RowBatcher(run, self._log)
+        self._started, self._media_sent = _iso(origin.started_ms(run.folder) / 1000), 0
 
     def _find(self, run: RunInfo) -> tuple[str, dict[str, Any], dict[str, Any]]:
         """Return the run's name, which a user may have changed, its config and the cursors.
@@ -62,7 +62,7 @@ class TrackioSender(ResumingSender[Converter]):
         if launch := origin.last_launch(self.run.folder):
             self._config["_Command"] = shlex.join(launch.command)
         self.config_changed()
-        self._state["rows"] = self.cursor(self.held_scalars)
+        self._state["rows"] = self.numbers_cursor()
         self._store.log([self._config_row(self._row_prefix, self._state)])
 
     def set_status(self, status: str) -> None:
@@ -71,7 +71,7 @@ class TrackioSender(ResumingSender[Converter]):
         self.send_numbers()
 
     def progress(self) -> object:
-        return self.records.end, len(self._rows.rows), self._uploads, self.artifact.progress
+        return self.records.end, len(self._rows.rows), self._media_sent, self._artifact.progress
 
     def add_scalar(self, record: Record) -> None:
         self._rows.add_number(record, self._key(record), json_number(record.value))
@@ -79,8 +79,8 @@ class TrackioSender(ResumingSender[Converter]):
     def add_media(self, record: Record, converter: Converter) -> None:
         def attach(data: Path | bytes) -> str:
             name = data.name if isinstance(data, Path) else "{}-{}.html".format(*record.position)
-            if record.position > self.held_files:
-                self._media.add_media(record, functools.partial(self._upload, name, data))
+            if record.position > self.files_sent_until:
+                self.uploads.add_media(record, functools.partial(self._upload, name, data))
             return f"{project_folder(self._project)}/{self._id}/{name}"
 
         try:
@@ -89,40 +89,35 @@ class TrackioSender(ResumingSender[Converter]):
             return self.run.report_refusal(f"{record.kind} {record.tag!r}", error)
         if record.kind == "histogram" and (count := record.value["non_finite"]):
             values[f"{self._key(record)}/non_finite"] = count
-        if record.position > self.held_scalars:
+        if record.position > self.numbers_sent_until:
             self._rows.add_alone(record, values)
 
     def add_file(self, name: str, record: Record) -> None:
         if self._store.uses_inbox:
             error = RefusedError("they need its database, which is on a network file system")
             return self.run.report_refusal("checkpoints and files", error)
-        self.artifact.add(name, record)
+        self._artifact.add(name, record)
 
     def remove_checkpoint(self, record: Record) -> None:
-        self.artifact.remove(record.tag)
+        self._artifact.remove(record.tag)
 
     def add_alert(self, record: Record) -> None:
-        if record.position > self.held_scalars:
-            fields = {**record.value, "level": _LEVELS[record.value["level"]]}
-            try:  # at once, since alerts are rare
-                self._store.alert(self._entry("alert_id", record, fields))
-            except RefusedError as error:
-                self.run.report_refusal(f"alert {fields['title']!r}", error)
+        fields = {**record.value, "level": _LEVELS[record.value["level"]]}
+        try:  # at once, since alerts are rare
+            self._store.alert(self._entry("alert_id", record, fields))
+        except RefusedError as error:
+            self.run.report_refusal(f"alert {fields['title']!r}", error)
 
     def add_summary(self, record: Record) -> None:
-        if record.position > self.held_scalars:
-            changes = storable(json.dumps(record.value))
-            self._config[_SUMMARY] = updated_summary(self._config.get(_SUMMARY, {}), changes)
+        changes = storable(json.dumps(record.value))
+        self._config[_SUMMARY] = updated_summary(self._config.get(_SUMMARY, {}), changes)
 
     def config_changed(self) -> None:
         for key, value in storable(json.dumps(merged(self.configs))).items():
             self._config[f"config/{key}" if key.startswith(("_", "sglog/")) else key] = value
 
-    def make_room(self, record: Record) -> None:
-        if self._media.is_full:
-            self.flush()
-        elif self._rows.is_too_full_for(record):
-            self.send_numbers()
+    def is_batch_too_full_for(self, record: Record) -> bool:
+        return self._rows.is_too_full_for(record)
 
     def send_numbers(self) -> None:
         if not self._store.uses_inbox:
@@ -130,16 +125,19 @@ class TrackioSender(ResumingSender[Converter]):
             there, sent = (parse_cursor(s["rows"], self.run.id) for s in (held, self._state))
             if there < sent or not held["rows"]:  # deleted, or the server has an older database
                 raise StartOver
-        if not (self._media.is_pending or self.artifact.added):
-            self._state["files"] = self.cursor(self.held_files)
+        if not (self.uploads.is_pending or self._artifact.added):
+            self._state["files"] = self.files_cursor()
         self._rows.send()
 
     def send_files(self) -> None:
-        were_due = self._media.is_pending or self.artifact.added
-        self.artifact.send(self._id, self._name)
-        self._media.send()
+        were_due = self.uploads.is_pending or self._artifact.added
+        self._artifact.send(self._id, self._name)
+        self.uploads.send()
         if were_due:
             self.send_numbers()  # for the cursor
+
+    def download(self, name: str, target: Path) -> bool:
+        return self._artifact.download(name, target)
 
     def _key(self, record: Record) -> str:
         key = series_key(record.name)
@@ -150,12 +148,12 @@ class TrackioSender(ResumingSender[Converter]):
     def _upload(self, name: str, data: Path | bytes) -> None:
         with data.open("rb") if isinstance(data, Path) else io.BytesIO(data) as file:
             self._store.put_media(self._project, self._id, name, file)
-        self._uploads += 1
+        self._media_sent += 1
 
     def _log(self, rows: list[Row]) -> None:
         state = dict(self._state)
         if len(rows) == len(self._rows.rows):
-            state["rows"] = self.cursor(self.held_scalars)
+            state["rows"] = self.numbers_cursor()
         elif rows:
             state["rows"] = format_cursor(self.run.id, rows[-1].last.position)
         entries = [self._entry("log_id", r, {"metrics": v, "step": r.step}) for r, v in rows]

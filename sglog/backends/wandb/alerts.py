@@ -43,11 +43,11 @@ class AlertSender:
         is_left = self.is_pending or self._were_left
         return {"alerts": [list(self._sent), is_left]} if self._has_begun else {}
 
-    def begin(self, held_rows: Position) -> None:
+    def begin(self, rows_sent_until: Position) -> None:
         """Count the alerts among W&B's rows as sent: a lost machine's saved position is behind."""
         if self._client.is_online and not self._has_begun:
             self._has_begun = True
-            self._sent = self._sent if self._were_left else max(self._sent, held_rows)
+            self._sent = self._sent if self._were_left else max(self._sent, rows_sent_until)
 
     def add(self, record: Record) -> None:
         """Queue an alert that W&B lacks. Offline it goes in the client's log, for `wandb sync`."""

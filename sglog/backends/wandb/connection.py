@@ -133,7 +133,7 @@ class WandbConnection:
                 return self._written
             if not self._is_shared:
                 self._share()
-            held = self._opener.held_rows(self._written)
+            held = self._opener.rows_sent_until(self._written)
         except ServiceDiedError as error:
             if client.run is None:
                 client.restart_service()
@@ -153,13 +153,13 @@ class WandbConnection:
                 self._alerts,
                 as_artifacts=self._as_artifacts,
                 written_before=self._written,
-                held_rows=held,
+                rows_sent_until=held,
                 is_superseded=self._is_superseded,
             ),
         )
         if earlier is not None:
             self._sender.files.max_bytes = earlier.files.max_bytes
-        return self._sender.held_scalars
+        return self._sender.numbers_sent_until
 
     def _start(self, outage: OSError | None) -> None:
         is_first = self.address is None

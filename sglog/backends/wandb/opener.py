@@ -171,7 +171,7 @@ class RunOpener:
             raise BusyError(_STILL_INGESTING)
         self._shown_at_start = shown
 
-    def held_rows(self, written: Position) -> Position:
+    def rows_sent_until(self, written: Position) -> Position:
         """Return how far the open run needs no rows. Raises BusyError while more may turn up."""
         client, shown = self._client, self._shown_at_start
         if client.server is None or not any(written):

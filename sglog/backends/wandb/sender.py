@@ -29,15 +29,15 @@ class WandbSender(RecordSender[AsMedia | AsRowValues]):
         *,
         as_artifacts: bool,
         written_before: Position,
-        held_rows: Position,
+        rows_sent_until: Position,
         is_superseded: bool,
     ) -> None:
         """Records up to `written_before` went to earlier client runs, so W&B may hold them.
 
-        It does hold the rows up to `held_rows`. If `is_superseded`, the run has gone on from
+        It does hold the rows up to `rows_sent_until`. If `is_superseded`, the run has gone on from
         another folder, so W&B's checkpoints may be newer than those of earlier launches here.
         """
-        super().__init__(info, KIND_TABLE, held_scalars=min(held_rows, written_before))
+        super().__init__(info, KIND_TABLE, numbers_sent_until=min(rows_sent_until, written_before))
         self.client_run = client.run
         self.history = history.HistoryWriter(client.run, client.metrics, info.id)
         self.files = RunFiles(client, uploader, info.folder)
@@ -64,7 +64,7 @@ class WandbSender(RecordSender[AsMedia | AsRowValues]):
         self.history.add_scalar(record)
 
     def add_media(self, record: Record, converter: AsMedia | AsRowValues) -> None:
-        has_row = record.position <= self.held_scalars  # one cursor covers all rows
+        has_row = record.position <= self.numbers_sent_until  # one cursor covers all rows
         if isinstance(converter, AsMedia):
             (self._restore_media if has_row else self.history.add_media)(record, converter)
         elif not has_row:
