@@ -20,7 +20,7 @@ _Manifest = dict[str, dict[str, Any]]  # each file's "path", "digest" and "size"
 class RunArtifact:
     """The artifact, and the changes to it that wait for the next flush."""
 
-    def __init__(self, store: internals.Store, run: RunInfo, project: str) -> None:
+    def __init__(self, store: internals.TrackioStore, run: RunInfo, project: str) -> None:
         self.added: dict[str, tuple[Record, list[str]]] = {}
         """By its tag, the latest record of each checkpoint, file or folder, and its files."""
         self.progress: object = None

@@ -28,6 +28,7 @@ class TrackioBackend(ResumingBackend["TrackioSender"]):
     name = "trackio"
     native_kinds = frozenset(KIND_TABLE)
     _service, _id_prefix = "Trackio", layout.TRACKIO_ID_PREFIX
+    _web_page: str | None = None
 
     def __init__(
         self,
@@ -49,14 +50,14 @@ class TrackioBackend(ResumingBackend["TrackioSender"]):
 
     def check(self) -> None:
         with importing_client("Trackio", "trackio"):
-            from sglog.backends.trackio.internals import Store
+            from sglog.backends.trackio.internals import TrackioStore
             from sglog.backends.trackio.server import ServerStore
         default = os.environ.get("TRACKIO_SERVER_URL", "")
         if not (self._url or self._space) and (space := os.environ.get("TRACKIO_SPACE_ID")):
             self._space = read_option("TRACKIO_SPACE_ID", _space_id, space)
         elif default and not self._space and self._url in (None, _without_secrets(default)):
             self._url = read_option("TRACKIO_SERVER_URL", _server_url, default)
-        self._store = Store()
+        self._store = TrackioStore()
         if self._url or self._space:
             self._store = server = ServerStore(self._url, self._space)
             self._probe.check(server.probe, AccessError)
@@ -78,7 +79,11 @@ class TrackioBackend(ResumingBackend["TrackioSender"]):
         elif self._is_sync:
             refuse_stale_folder(sender.service_end, run)
         sender.start(self._group)
-        self._sender = sender
+        self._sender, self._web_page = sender, self._store.dashboard_url(project, self._run_id)
+
+    def web_page(self) -> str | None:
+        """Return the run's page, once a server or a Space has answered."""
+        return self._web_page
 
     def close(self, status: str) -> None:
         self._open_sender().finish()

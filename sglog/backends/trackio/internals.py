@@ -61,7 +61,7 @@ def allowed_project_name(name: str) -> str:
     return allowed
 
 
-class Store:
+class TrackioStore:
     """The projects under TRACKIO_DIR. `ServerStore` does the same by requests.
 
     On a network file system, where several machines must not write to one SQLite database, rows go
@@ -97,6 +97,10 @@ class Store:
             rows = []
         name, config, has_row = rows[0].values() if rows else ("", "{}", False)
         return name, json.loads(config), has_row
+
+    def dashboard_url(self, project: str, run_id: str) -> str | None:
+        """Return the dashboard with this run selected. Only a server has one."""
+        return None
 
     def query(self, project: str, sql: str) -> Any:
         """Return the rows that a SELECT finds, as dicts."""

@@ -22,7 +22,7 @@ from sglog.backends.remote_cursor import format_cursor, parse_cursor
 from sglog.backends.resuming import ResumingSender
 from sglog.backends.rows import Row, RowBatcher
 from sglog.backends.trackio.artifact import RunArtifact
-from sglog.backends.trackio.internals import Store, project_folder, series_key
+from sglog.backends.trackio.internals import TrackioStore, project_folder, series_key
 from sglog.backends.trackio.kinds import KIND_TABLE, Converter, storable
 from sglog.backends.upload_queue import UploadQueue
 from sglog.format import Position, Record, merged, updated_summary
@@ -35,7 +35,7 @@ _LEVELS = {"info": "info", "warning": "warn", "error": "error"}
 class TrackioSender(ResumingSender[Converter]):
     """Sends the rows, alerts, config and files."""
 
-    def __init__(self, store: Store, run: RunInfo, project: str, run_id: str) -> None:
+    def __init__(self, store: TrackioStore, run: RunInfo, project: str, run_id: str) -> None:
         self._store, self._project, self._id = store, project, run_id
         self._row_prefix = f"{run_id}:{run.id}"
         self._name, self._config, self._state = self._find(run)

@@ -29,8 +29,8 @@ _SPACE_ADVICE = (
 )
 
 
-class ServerStore(internals.Store):
-    """The methods of `Store` as requests, with one attempt each: the mirror retries.
+class ServerStore(internals.TrackioStore):
+    """The methods of `TrackioStore` as requests, with one attempt each: the mirror retries.
 
     They raise AccessError for a rejected token, RefusedError for what the server will never take,
     and ConnectionError for an outage.
@@ -60,6 +60,10 @@ class ServerStore(internals.Store):
     def probe(self) -> None:
         """Try the token, by logging no rows."""
         self._post("bulk_log", json={"logs": [], "hf_token": None}, timeout=_PROBE_SECONDS)
+
+    def dashboard_url(self, project: str, run_id: str) -> str | None:
+        query = {"project": internals.project_folder(project), "run_ids": run_id}
+        return str(self._where.copy_with(params=query))
 
     def query(self, project: str, sql: str) -> Any:
         return self._call("query_project", project=project, query=sql)["rows"]

@@ -32,6 +32,19 @@ def test_the_sample_config_takes_its_token_from_the_environment(running_server, 
     assert Held(running_server, project="vision").points("loss") == [(0, 1)]
 
 
+def test_a_notebook_links_to_the_project_as_the_server_lists_it(server, proxy):
+    with sglog.TrackioLogger("my.model") as logger:
+        logger.add_scalar("loss", 1, 0)
+        shown = logger._repr_mimebundle_()["text/plain"]
+    assert f"  trackio: {proxy.url}?project=mymodel&run_ids={Held(server).id}\n" in shown
+    assert "mymodel" in server.call("get_all_projects")
+
+
+def test_the_local_store_has_no_link():
+    with sglog.TrackioLogger() as logger:
+        assert "href" not in logger._repr_mimebundle_()["text/html"]
+
+
 def test_the_url_that_trackio_show_prints_works_and_leaks_nothing(
     running_server, proxy, monkeypatch, command, warnings
 ):
@@ -44,7 +57,7 @@ def test_the_url_that_trackio_show_prints_works_and_leaks_nothing(
         server_url=url, training_params={"url": url}, close_timeout=0.2
     ) as log:
         log.add_checkpoint("latest", {"logger": log})
-        pickled = pickle.dumps(log)
+        pickled, shown = pickle.dumps(log), log._repr_mimebundle_()["text/plain"]
         proxy.set_outage("403")
         log.add_scalar("loss", 1, 0)
     proxy.set_outage(None)
@@ -53,6 +66,7 @@ def test_the_url_that_trackio_show_prints_works_and_leaks_nothing(
     command("sync", RUN)
     held = Held(running_server)
     assert held.points("loss") == [(0, 1)] and warnings()
+    assert f"  trackio: {proxy.url}?project=sglog&run_ids={held.id}\n" in shown
     for secret in (TOKEN, "dummy-password"):
         assert files_with(secret) == [] and secret not in f"{pickled} {held.config} {warnings()}"
     basic = f"Basic {base64.b64encode(b'me:dummy-password').decode()}"
