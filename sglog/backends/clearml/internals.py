@@ -32,8 +32,9 @@ from sglog.storage import FrozenFile
 
 _ERRORS = {400: RefusedError, 413: RefusedError, 401: AccessError, 403: AccessError, 429: BusyError}
 _NO_LOGIN = (
-    "ClearML has no {} here. Run `clearml-init`, or set CLEARML_API_HOST, CLEARML_API_ACCESS_KEY "
-    "and CLEARML_API_SECRET_KEY. With CLEARML_OFFLINE_MODE=1, `sglog sync` sends the run later"
+    "ClearML has no credentials here. Run `clearml-init`, or set CLEARML_API_HOST, "
+    "CLEARML_API_ACCESS_KEY and CLEARML_API_SECRET_KEY. With CLEARML_OFFLINE_MODE=1, `sglog sync` "
+    "sends the run later"
 )
 
 
@@ -67,8 +68,6 @@ def log_in() -> None:
 @functools.cache
 def _session() -> Any:
     api = config_obj.get("api")
-    if not (defs.ENV_HOST.get() or api.get("api_server", "") or api.get("host", "")):
-        raise LoggerError(_NO_LOGIN.format("server"))  # the client would try api.clear.ml
     # The file server's driver reads only the variable, and would not trust the CA in clearml.conf.
     defs.ENV_HOST_VERIFY_CERT.set(defs.ENV_HOST_VERIFY_CERT.get(default=api["verify_certificate"]))
     session = _Session(logger=_NoRetries("clearml"), http_retries_config={"total": 0})
@@ -81,7 +80,7 @@ def _login_errors() -> Iterator[None]:
     try:
         yield
     except defs.MissingConfigError:
-        raise LoggerError(_NO_LOGIN.format("credentials")) from None
+        raise LoggerError(_NO_LOGIN) from None
     except LoginError as error:
         is_rejected = re.search(r"\(error 40[13] ", str(error))
         raise (AccessError if is_rejected else ConnectionError)(f"ClearML: {error}") from None

@@ -39,10 +39,30 @@ def test_logins_other_than_the_usual_file(login, server, conf, no_conf, monkeypa
     assert server.task.samples("note") == [(0, b"hello")]
 
 
+def test_keys_without_a_host_mean_the_clients_default_server(no_conf, monkeypatch):
+    monkeypatch.setenv("CLEARML_API_ACCESS_KEY", ACCESS_KEY)
+    monkeypatch.setenv("CLEARML_API_SECRET_KEY", SECRET_KEY)
+    code = """
+        import contextlib
+        from clearml.backend_api.session import Session
+        from sglog.backends.clearml import internals
+
+        def stop_before_the_first_request(session):
+            print(session.host)
+            raise SystemExit
+
+        Session.refresh_token = stop_before_the_first_request
+        for log_in in (Session, internals.log_in):
+            with contextlib.suppress(SystemExit):
+                log_in()
+    """
+    clients, ours = run(code).stdout.split()
+    assert ours == clients == "https://api.clear.ml"
+
+
 def test_a_missing_or_wrong_login_raises_and_can_be_mended(server, conf, no_conf):
     problems = {
-        conf.replace("api_server", "other"): "no server here. Run `clearml-init`",
-        conf.replace("credentials", "other"): "no credentials here",
+        conf.replace("credentials", "other"): "no credentials here. Run `clearml-init`",
         conf.replace(SECRET_KEY, "mistyped-secret"): "error 401",
     }
     for text, problem in problems.items():
