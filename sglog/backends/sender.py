@@ -52,7 +52,7 @@ class RecordSender(abc.ABC, Generic[Converter]):
     """Routes records to one run of a service by a table of kinds, leaving out what it holds."""
 
     numbers_include_alerts_and_summary = False
-    """Whether those two have arrived as far as the numbers have, and so are left out with them."""
+    """Whether `numbers_sent_until` also covers alerts and summaries, so that they are left out."""
 
     def __init__(
         self,
@@ -135,12 +135,13 @@ class RecordSender(abc.ABC, Generic[Converter]):
     def add_alert(self, record: Record) -> None:
         """Gather an alert, which `Alert.of(record)` gives.
 
-        The service may already hold it, and must not notify anybody twice.
+        Unless `numbers_include_alerts_and_summary`, the service may already hold it. It must not
+        notify anybody twice.
         """
         raise NotImplementedError
 
     def add_summary(self, record: Record) -> None:
-        """Gather changes to the summary. The service may already hold them.
+        """Gather changes to the summary. As with an alert, the service may already hold them.
 
         `summary_values(record.value)` gives all of them, with None for a key that is removed.
         `summary_numbers(record)` gives the numbers, under names that no curve has.

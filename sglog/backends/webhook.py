@@ -54,7 +54,7 @@ def with_webhook(backends: Sequence[Backend], option: str | bool | None) -> Sequ
 
 
 def _to_url(value: object) -> str:
-    """The messages never show the value, which may be the secret with a typo."""
+    """Check a URL. The errors never show it, since it may be the secret with a typo."""
     if not isinstance(value, str):
         raise TypeError(f"expected a URL, got a {type(value).__name__}")
     try:
@@ -112,6 +112,6 @@ class WebhookBackend(Backend):
 
 
 def _message(run_name: str, alert: Alert) -> dict[str, object]:
-    """Slack reads &, < and > as links and mentions, even in a message without its markup."""
+    """Return the JSON to post. It escapes &, < and >, which Slack reads as links and mentions."""
     text = shortened(f"[{run_name}] {alert}", _MAX_TEXT_LENGTH)
     return {"text": html.escape(text, quote=False), "mrkdwn": False, "unfurl_links": False}

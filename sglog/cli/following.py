@@ -19,8 +19,8 @@ from sglog.storage import Store, open_store, store_url
 from sglog.sync import (
     Event,
     Follower,
-    LiveRun,
     Plan,
+    ReadOnlyRunFolder,
     Target,
     damaged_mirror_states,
     mirror_state_path,
@@ -85,13 +85,13 @@ def _own_targets(folder: Path, manifest: Manifest) -> list[Target]:
     return targets + _store_target(folder, manifest, manifest.settings.storage_location)
 
 
-def _own_backend(name: str, run: LiveRun) -> Backend | None:
+def _own_backend(name: str, run: ReadOnlyRunFolder) -> Backend | None:
     state = read_mirror_state(mirror_state_path(run.folder, name))  # as the job has left it
     backend = state and registry.from_mirror_state(state)
     return sending.ready(backend) if backend else None
 
 
-def _refuse_damaged(path: Path, run: LiveRun) -> None:
+def _refuse_damaged(path: Path, run: ReadOnlyRunFolder) -> None:
     raise LoggerError(f"{path} is damaged, so name its backend with --to")
 
 
@@ -101,7 +101,7 @@ def _chosen_target(
     if destination.is_store:
         return _store_target(folder, manifest, destination.name, is_new=True)
 
-    def connect(run: LiveRun) -> Backend | None:
+    def connect(run: ReadOnlyRunFolder) -> Backend | None:
         return next(iter(sending.chosen_backend(run, destination).values()), None)
 
     return [Target(destination.backend_name, False, connect, is_new=True)]
@@ -110,7 +110,7 @@ def _chosen_target(
 def _store_target(
     folder: Path, manifest: Manifest, location: str, is_new: bool = False
 ) -> list[Target]:
-    def connect(run: LiveRun) -> Store | None:
+    def connect(run: ReadOnlyRunFolder) -> Store | None:
         if store := open_store(location, manifest.experiment_name, folder):
             store.check()
         return store

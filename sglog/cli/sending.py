@@ -14,7 +14,7 @@ from sglog.loggers import registry
 from sglog.storage import storage_location
 from sglog.sync import (
     ClosedRun,
-    LiveRun,
+    ReadOnlyRunFolder,
     damaged_mirror_states,
     describe_set_aside,
     mirror_state_path,
@@ -107,7 +107,9 @@ def _unfinished_backends(run: ClosedRun, unsynced: list[str]) -> dict[str, Backe
     return backends
 
 
-def chosen_backend(run: ClosedRun | LiveRun, destination: Destination) -> dict[str, Backend]:
+def chosen_backend(
+    run: ClosedRun | ReadOnlyRunFolder, destination: Destination
+) -> dict[str, Backend]:
     """Build the backend for `--to`. A run has one copy in each, so an earlier one is continued."""
     backend = registry.to_backend(destination.name, destination.options)
     assert backend is not None

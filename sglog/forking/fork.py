@@ -183,7 +183,7 @@ def _resume_times(parent: Manifest) -> list[float]:
 
 
 def _new_manifest(parent: Manifest, origin: Parent, name: str) -> Manifest:
-    """The fork has no storage until a logger gives it one, so no sync can touch the parent's."""
+    """Return the fork's manifest. It names no storage, so that no sync can touch the parent's."""
     settings = dataclasses.replace(parent.settings, storage_location="local")
     manifest = Manifest.new(new_run_id(), parent.project_name, name, settings)
     manifest.parent = origin

@@ -82,7 +82,7 @@ class HistoryCopier:
         self._journal.flush()
 
     def _update_best(self, metric: str, mode: str) -> None:
-        """The parent's best step can be behind the fork point, or among the points left out."""
+        """Find the best step anew, since the parent's can be among the points left out."""
         search = BestSearch(metric, mode)
         collections.deque(search.read_on(self._folder), maxlen=0)
         if update := search.update(self._index):

@@ -76,7 +76,7 @@ class Lineage:
         return itertools.compress(self._until_point(), is_kept)
 
     def _launch_of(self, record: Record) -> int:
-        """A segment's number is the time at which it began, in milliseconds."""
+        """Return the record's launch, from its segment's number: a start time in milliseconds."""
         return bisect.bisect(self._resume_times, record.position.segment / 1000)
 
     def _until_point(self) -> Iterator[Record]:

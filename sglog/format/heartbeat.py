@@ -101,7 +101,7 @@ class HeartbeatWatch:
         return self._looked_at - self._changed_at
 
     @property
-    def is_going(self) -> bool:
+    def is_beating(self) -> bool:
         """Whether it has been seen to beat lately, and its process has not ended since."""
         is_recent = self.has_beaten and self.silence < SHORTEST_SILENCE_SECONDS
         return is_recent and not self.is_known_dead
@@ -128,7 +128,7 @@ class HeartbeatWatch:
 
 
 def _machine() -> str:
-    """Containers and nodes can share a name, so Linux is also asked for its boot and namespace."""
+    """Identify this machine by name, boot and pid namespace, since containers can share a name."""
     with contextlib.suppress(OSError):
         boot = Path("/proc/sys/kernel/random/boot_id").read_text("ascii").strip()
         return f"{platform.node()} {boot} {os.readlink('/proc/self/ns/pid')}"

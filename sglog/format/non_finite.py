@@ -21,7 +21,10 @@ class Onset(NamedTuple):
 
 @dataclass
 class NonFiniteCurves:
-    """A part of the index. "Checkpoint" here means a numbered one, which retention can delete."""
+    """The part of the index that tracks non-finite curves, and which checkpoints to keep for them.
+
+    "Checkpoint" here means a numbered one, which retention can delete.
+    """
 
     current: dict[str, str | None] = field(default_factory=dict)
     """The tags that are non-finite now, each with its last checkpoint from before, if any."""
@@ -49,7 +52,10 @@ class NonFiniteCurves:
         return True
 
     def _last_before(self, point: Onset) -> str | None:
-        """A save at the point's own step has the weights that gave it, so it is a last resort."""
+        """Return the last checkpoint before the point.
+
+        One at the point's own step has the weights that gave it, so it is a last resort.
+        """
         earlier = (n for n, at in reversed(self.saves.items()) if at != (point.axis, point.step))
         return next(earlier, next(reversed(self.saves), None))
 

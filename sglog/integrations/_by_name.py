@@ -6,7 +6,7 @@ import os
 from typing import Any
 
 from sglog._util import MissingFileError
-from sglog.loggers import flat_config, load_config
+from sglog.loggers import load_config, normalized_config
 
 NAME = "sglog"
 _VARIABLE = "SGLOG_CONFIG"
@@ -26,4 +26,4 @@ def config_from_environment() -> dict[str, Any]:
         raise MissingFileError(f"{message}: {error.strerror}") from None
     except ValueError as error:
         raise ValueError(f"{_VARIABLE}: {error}") from None
-    return flat_config(config)
+    return normalized_config(config)

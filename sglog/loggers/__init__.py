@@ -5,7 +5,7 @@ from sglog.loggers.amendments import Edit, amending
 from sglog.loggers.base import BaseLogger, to_logger
 from sglog.loggers.clearml import ClearMLLogger
 from sglog.loggers.config_file import load_config
-from sglog.loggers.create import create_logger, flat_config
+from sglog.loggers.create import create_logger, normalized_config
 from sglog.loggers.metrics_callback import MetricsCallback
 from sglog.loggers.mlflow import MLflowLogger
 from sglog.loggers.reduce import reduce_metrics
@@ -26,9 +26,9 @@ __all__ = [
     "WandbLogger",
     "amending",
     "create_logger",
-    "flat_config",
     "lists_options",
     "load_config",
+    "normalized_config",
     "reduce_metrics",
     "register_logger",
     "registry",

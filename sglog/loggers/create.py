@@ -39,7 +39,7 @@ def create_logger(
         LoggerError: The folder is in use, or storage or a backend rejects the credentials.
     """
     known = registry.keys()  # reads the metadata of every installed package
-    config = flat_config(spec) if isinstance(spec, Mapping) else {"logger": spec}
+    config = normalized_config(spec) if isinstance(spec, Mapping) else {"logger": spec}
     keys = _chosen_keys(
         [layer.pop(name) for layer in (config, params) for name in _KEY_NAMES if name in layer]
     )
@@ -82,7 +82,7 @@ def create_logger(
     return logger
 
 
-def flat_config(spec: Mapping[Any, Any]) -> dict[str, Any]:
+def normalized_config(spec: Mapping[Any, Any]) -> dict[str, Any]:
     """Return a config with its keys in lower case, and in sglog's form if in SuperGradients'."""
     if recipes.is_recipe(spec):
         spec = recipes.logger_part(spec, {"logger", *registry.keys(), *parameters(BaseLogger)})

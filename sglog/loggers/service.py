@@ -1,4 +1,4 @@
-"""What the loggers for W&B and MLflow share: one backend of their own."""
+"""What the loggers for services, such as W&B, share: one backend of their own."""
 
 from __future__ import annotations
 

@@ -14,7 +14,7 @@ from types import FrameType
 from typing import Any
 
 from sglog.format import Status
-from sglog.session.failure import Failure
+from sglog.session.failure import FormattedException
 from sglog.session.patches import Patch
 from sglog.session.signals import on_main_thread
 
@@ -25,7 +25,7 @@ class _ExitCall:
 
     status: Status
     top_frame: FrameType  # the main thread's outermost frame
-    failure: Failure | None
+    failure: FormattedException | None
     was_caught: bool = False
 
 
@@ -56,7 +56,7 @@ class ExitWatcher:
         while self._patches:
             self._patches.pop().undo()
 
-    def failure(self) -> Failure | None:
+    def failure(self) -> FormattedException | None:
         """Return the cause of the last exit with an error, unless the program has caught it."""
         return _last_call.failure if _last_call and not _last_call.was_caught else None
 
@@ -146,7 +146,7 @@ def _record_exits(original: Callable[..., Any]) -> Callable[..., Any]:
         except SystemExit as error:
             if on_main_thread():  # elsewhere it ends only the thread
                 status = status_of(error)
-                failure = Failure.of(error) if status == "failed" else None
+                failure = FormattedException.of(error) if status == "failed" else None
                 _last_call = _ExitCall(status, _stack()[-1], failure)
                 _detector = _CatchDetector(_last_call)
             raise

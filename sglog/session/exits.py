@@ -14,7 +14,7 @@ from typing import Protocol
 from sglog._util import describe_error, log
 from sglog.format import Status
 from sglog.session.exit_code import ExitWatcher, status_of, uncaught_exception
-from sglog.session.failure import Failure
+from sglog.session.failure import FormattedException
 from sglog.session.signals import SignalHook, on_main_thread
 
 _SIGNAL_TIMEOUT_SECONDS = 10.0  # whoever sent it will not wait for an outage to end
@@ -48,7 +48,7 @@ class ExitState:
         self.was_terminated = self.is_exiting = False
         self.reported: Status | None = None
         """A failure that a trainer's adapter has reported, since its exception may never arrive."""
-        self._reported_failure: Failure | None = None
+        self._reported_failure: FormattedException | None = None
         self._raised: BaseException | None = None
         self._unrelated = sys.exc_info()[1]  # was being handled before the run began
         self._earlier_crash = uncaught_exception()
@@ -64,14 +64,14 @@ class ExitState:
         """Note how a trainer has ended, and the exception that it is handling, if any."""
         error = self.exception() if status == "failed" else None
         self.reported = status
-        self._reported_failure = None if error is None else Failure.of(error)
+        self._reported_failure = None if error is None else FormattedException.of(error)
 
-    def failure(self, exception: BaseException | None) -> Failure | None:
+    def failure(self, exception: BaseException | None) -> FormattedException | None:
         """Return what a failed run has failed of, if known, given the result of `exception()`."""
         if exception is None and uncaught_exception() is not self._earlier_crash:
             exception = uncaught_exception()
         if exception is not None and status_of(exception) == "failed":
-            return Failure.of(exception)
+            return FormattedException.of(exception)
         return self._reported_failure or (_exit_watcher.failure() if _exit_watcher else None)
 
     def exception(self) -> BaseException | None:

@@ -12,7 +12,7 @@ from sglog.values.encoders.alerts import MAX_TEXT_LENGTH, alert_payload, shorten
 _MAX_CAUSE_LENGTH = 200
 
 
-class Failure(NamedTuple):
+class FormattedException(NamedTuple):
     """An exception as text, which unlike the exception keeps no frame's tensors alive."""
 
     kind: str
@@ -20,7 +20,7 @@ class Failure(NamedTuple):
     traceback: str
 
     @classmethod
-    def of(cls, error: BaseException) -> Failure:
+    def of(cls, error: BaseException) -> FormattedException:
         """Describe an exception, or the one that it answers with `sys.exit`, as Hydra does."""
         while isinstance(error, SystemExit) and error.__context__ is not None:
             error = error.__context__
@@ -28,7 +28,7 @@ class Failure(NamedTuple):
         return cls(type(error).__name__, str(report), "".join(report.format()))
 
 
-def failure_alert(failure: Failure | None) -> Encoded:
+def failure_alert(failure: FormattedException | None) -> Encoded:
     """Return an alert with the traceback, masked as console.log would have it.
 
     None stands for a failure of which only the status is known.

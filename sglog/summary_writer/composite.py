@@ -68,7 +68,7 @@ def add_hparams(
 
 
 def _in_run_folder(run_name: str, folder: Path) -> str:
-    """Scripts pass the writer's own absolute path, or ".", to get no sub-run."""
+    """Make an absolute name relative. Scripts pass the writer's own path to get no sub-run."""
     return os.path.relpath(run_name, folder) if os.path.isabs(run_name) else run_name
 
 

@@ -1,7 +1,7 @@
 """One run for all the writers on a folder, since torch lets any number of them share one.
 
-Within a process they use one logger. Among processes, the first holds the run and the others are
-its guests: they log through its inbox. When the holder has left, a guest takes its place.
+Within a process they use one logger. Among processes, the first holds the run, and the others log
+through its inbox, in secondary sessions. When the holder has left, one of them takes its place.
 """
 
 from __future__ import annotations
@@ -20,7 +20,7 @@ from sglog.format import FolderBusyError, is_locked, layout, segments
 from sglog.loggers import BaseLogger
 from sglog.session import Session, call_at_exit
 
-_RECHECK_SECONDS = 1.0  # how often a guest asks whether the holder is still there
+_RECHECK_SECONDS = 1.0  # how often a secondary session asks whether the holder is still there
 _POLL_SECONDS = 0.05
 _IDLE_RUNS = 4  # stay open without a writer, for scripts that make a new one for each call
 _USUAL_SETTINGS: tuple[object, ...] = (None, ("tensorboard", {}))
@@ -43,7 +43,7 @@ class SharedRun:
         self._users: weakref.WeakSet[object] = weakref.WeakSet()
         self._session: Session | None = None
         self._pid: int | None = None  # of the process whose session that is
-        self._is_guest = False
+        self._is_secondary = False
         self._recheck_at = 0.0
         self.is_closed = False
         """Whether the run has ended. A writer that still has it must `join` anew."""
@@ -87,16 +87,16 @@ class SharedRun:
 
     def logger(self) -> BaseLogger:
         """Return the logger, with its run open in this process or in another."""
-        if self._pid != os.getpid() or (self._is_guest and time.monotonic() > self._recheck_at):
+        if self._pid != os.getpid() or (self._is_secondary and time.monotonic() > self._recheck_at):
             with _lock(os.getpid()):
                 self._attach()
         return self._logger
 
     def _attach(self) -> None:
-        """Hold the run if it is free, and else be a guest of its holder."""
+        """Hold the run if it is free, and else join its holder in a secondary session."""
         is_first = self._pid != os.getpid()
         self._recheck_at = time.monotonic() + _RECHECK_SECONDS
-        if not is_first and (not self._is_guest or is_locked(self._folder)):
+        if not is_first and (not self._is_secondary or is_locked(self._folder)):
             return
         deadline = time.monotonic() + self._ref.options["close_timeout"]
         while True:
@@ -107,8 +107,8 @@ class SharedRun:
                 if time.monotonic() > deadline:
                     raise
                 time.sleep(_POLL_SECONDS)
-        self._pid, self._is_guest = os.getpid(), self._session is not self._ref.primary()
-        if is_first and self._is_guest:
+        self._pid, self._is_secondary = os.getpid(), self._session is not self._ref.primary()
+        if is_first and self._is_secondary:
             call_at_exit(self._close_at_exit)
 
     def flush(self) -> None:
@@ -132,18 +132,18 @@ class SharedRun:
             self._logger.close()
 
     def _hand_over(self) -> None:
-        """As a guest, wait until the holder has recorded every call, or has left them to us."""
-        guest, deadline = self._session, time.monotonic() + self._ref.options["close_timeout"]
-        while self._is_guest and guest is not None and not guest.is_recorded():
+        """Wait until the run's holder has recorded this process's calls, or has left them to it."""
+        session, deadline = self._session, time.monotonic() + self._ref.options["close_timeout"]
+        while self._is_secondary and session is not None and not session.is_recorded():
             if time.monotonic() > deadline:
                 self._warn_of_rest("the process that holds the run did not take them")
                 break
             time.sleep(_POLL_SECONDS)
             self._attach()
-        self._is_guest = False
+        self._is_secondary = False
 
     def _close_at_exit(self) -> None:
-        if self._is_guest and self._pid == os.getpid():
+        if self._is_secondary and self._pid == os.getpid():
             try:
                 self._close()
             except Exception as error:  # there is nobody left to catch it

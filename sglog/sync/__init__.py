@@ -3,7 +3,7 @@
 from sglog.sync.closed_run import ClosedRun
 from sglog.sync.dispatcher import describe_set_aside
 from sglog.sync.download import Downloader
-from sglog.sync.following import Event, Follower, LiveRun, Plan, Target
+from sglog.sync.following import Event, Follower, Plan, ReadOnlyRunFolder, Target
 from sglog.sync.job_sync import JobSync
 from sglog.sync.manager import unique_names
 from sglog.sync.mirror_state import (
@@ -24,9 +24,9 @@ __all__ = [
     "Event",
     "Follower",
     "JobSync",
-    "LiveRun",
     "MirrorState",
     "Plan",
+    "ReadOnlyRunFolder",
     "Restored",
     "RunStore",
     "Target",

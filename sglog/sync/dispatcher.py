@@ -35,7 +35,7 @@ class RecordDispatcher:
     ) -> None:
         self.refused = state.refused if state else ()
         """What the backend said it will never take, in words."""
-        self.postponed = state.postponed if state else ()
+        self.retry_queue = state.retry_queue if state else ()
         """The records that kept failing: a position before each, and its own."""
         self._name, self._backend, self._folder, self._reporter = name, backend, folder, reporter
         self._failing, self._failures = Position(), 0
@@ -56,8 +56,8 @@ class RecordDispatcher:
             if not (self._keeps_failing(record, error) and self._another_arrives(record, end)):
                 raise
             self._known_failures.add((record.kind, type(error)))
-            if all(position != record.position for _, position in self.postponed):
-                self.postponed += ((after, record.position),)
+            if all(position != record.position for _, position in self.retry_queue):
+                self.retry_queue += ((after, record.position),)
             self._warn(_describe(record), error, "and tried again at close and by `sglog sync`")
 
     def _write(self, record: Record) -> None:
@@ -120,10 +120,10 @@ class RecordDispatcher:
         self._backend.flush()
         return True
 
-    def retry_postponed(self) -> None:
+    def retry_failed(self) -> None:
         """Give each record that kept failing one more try: its cause may have been fixed."""
         written = set()
-        for record in _records_at(self._folder, self.postponed):
+        for record in _records_at(self._folder, self.retry_queue):
             try:
                 self._write(record)
                 written.add(record.position)
@@ -132,7 +132,7 @@ class RecordDispatcher:
                     raise
         if written:
             self._backend.flush()
-            self.postponed = tuple(pair for pair in self.postponed if pair[1] not in written)
+            self.retry_queue = tuple(pair for pair in self.retry_queue if pair[1] not in written)
 
     def start_over(self) -> None:
         """Forget the record that was written out of turn: all are about to be written again."""
@@ -141,7 +141,7 @@ class RecordDispatcher:
 
 def describe_set_aside(folder: Path, state: MirrorState) -> list[str]:
     """Return a line for each thing that the mirror's backend has refused or keeps failing on."""
-    failing = _records_at(folder, state.postponed[:_MAX_NAMED])
+    failing = _records_at(folder, state.retry_queue[:_MAX_NAMED])
     return [
         *(f"{state.name} cannot take {what}" for what in state.refused),
         *dict.fromkeys(f"{state.name} keeps failing on {_describe(record)}" for record in failing),

@@ -63,7 +63,7 @@ class JobSync(SyncManager):
             return lease.acquire(self._earlier_launches)
         except OSError:  # the writer reports a full disk
             if lease.holder is None:
-                lease.assume()
+                lease.take_unrecorded()
             return lease.is_taken
 
     def start(self) -> None:
@@ -95,7 +95,7 @@ class JobSync(SyncManager):
         self._share_records()
 
     def _share_records(self) -> None:
-        """NFS shows other machines what was appended to a file only once a handle is closed."""
+        """Open and close the journal, which makes NFS show its new records to other machines."""
         with contextlib.suppress(OSError):  # such as before the first record
             (self._local.folder / self._open_folder.recorder.journal.name).open("r+b").close()
 
@@ -149,9 +149,14 @@ class JobSync(SyncManager):
             super().begin_finish(status, insist)
 
     def _hand_over_at_close(self, sender: Sender, lease: Lease) -> None:
-        """A last try at what has been failing would only keep a follower waiting, and the job."""
+        """Leave a failing destination to a waiting follower, since a last try would delay both."""
         is_offline = isinstance(sender, Mirror) and sender.is_offline
-        if lease.is_taken and not is_offline and sender.is_stuck(0) and lease.is_asked_for():
+        if (
+            lease.is_taken
+            and not is_offline
+            and sender.is_stuck(0)
+            and lease.is_handover_requested()
+        ):
             sender.step_aside()
 
     def finish(self, status: str, timeout: float, insist: bool = False) -> None:

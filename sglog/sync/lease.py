@@ -146,7 +146,7 @@ class Lease:
         mine = self._beat.machine, self._beat.pid, self._beat.inode
         return beat is None or (beat.machine, beat.pid, beat.inode) == mine
 
-    def assume(self) -> None:
+    def take_unrecorded(self) -> None:
         """Count the turn as taken without a record of it, as a job must on a full disk."""
         self.is_taken = True
 
@@ -167,21 +167,23 @@ class Lease:
         self._turn = 0
         _beating.discard(self)
 
-    def ask(self) -> None:
+    def request_handover(self) -> None:
         """Tell the job that a follower would take over. Call it again at every beat."""
         self._beat.write(self._wanted.path)
 
-    def is_asked_for(self) -> bool:
+    def is_handover_requested(self) -> bool:
         """Whether a live follower would take over. It takes two calls, some time apart, to tell."""
         self._wanted.look()
-        return self._wanted.is_going
+        return self._wanted.is_beating
 
     def is_followed(self) -> bool:
         """Whether a live process has the turn or is about to take it. Call it now and then."""
         with contextlib.suppress(OSError):
-            is_asked_for = self.is_asked_for()
+            is_handover_requested = self.is_handover_requested()
             is_over = self.is_taken or self._latest_turn([self._beat.launch], EXPIRY_SECONDS)[1]
-            return is_asked_for or (not is_over and bool(self._holder and self._holder.is_going))
+            return is_handover_requested or (
+                not is_over and bool(self._holder and self._holder.is_beating)
+            )
         return False
 
 

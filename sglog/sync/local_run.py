@@ -10,7 +10,7 @@ from sglog.format import Index, Manifest, RollingLog
 
 
 class LocalRun(Protocol):
-    """A run folder: an `OpenRunFolder` in the process that writes it, or else a `LiveRun`."""
+    """An `OpenRunFolder` in the process that writes the run, or else a `ReadOnlyRunFolder`."""
 
     folder: Path
     manifest: Manifest

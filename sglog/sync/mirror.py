@@ -13,6 +13,8 @@ from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 
+import msgspec
+
 from sglog._util import LoggerError, safe_join
 from sglog.backends import Backend, BusyError, IncompleteRunError, RunInfo, StartOver
 from sglog.format import Position, Record, all_files, journal
@@ -77,7 +79,7 @@ class Mirror(Worker):
         self._end = self._announced = run.launch_start
         self._announced_at = -math.inf
         self._awaited = Position()
-        self._held_scalars = Position()  # what `Backend.open` returned
+        self._scalars_sent_until = Position()  # what `Backend.open` returned
         self._shortfall: str | None = None  # why the closed backend lacks records
         self._is_open = self._was_open = self._is_closed = False
         self._upload_wanted = self._insist = False
@@ -227,7 +229,7 @@ class Mirror(Worker):
             self._save_state()
             return False
         self._require_turn()
-        self._dispatcher.retry_postponed()
+        self._dispatcher.retry_failed()
         try:
             self.backend.close(status)
         except IncompleteRunError as error:
@@ -242,7 +244,7 @@ class Mirror(Worker):
             if not self._state:  # so that `sglog sync` knows of a backend that never answers
                 self._save_state()
             held = self.backend.open(self._run)
-            self._held_scalars = held if isinstance(held, Position) else Position()
+            self._scalars_sent_until = held if isinstance(held, Position) else Position()
             self._is_open = self._was_open = True
             self._save_state()
         except Exception as error:
@@ -256,7 +258,7 @@ class Mirror(Worker):
     def _send(self) -> None:
         end = self._end
         if self._handed < end:
-            records = journal.read(self._run.folder, self._handed, self._held_scalars)
+            records = journal.read(self._run.folder, self._handed, self._scalars_sent_until)
             count = step = 0
             for record in records:
                 if record.position > end:
@@ -312,7 +314,7 @@ class Mirror(Worker):
         options = {**self._run.earlier_options, **self.backend.options()}
         closed = self._is_closed and not self.backend.deferred
         own = {**self._run.saved_state, **self.backend.state_for_next_launch()}
-        set_aside = self._dispatcher.refused, self._dispatcher.postponed
+        set_aside = self._dispatcher.refused, self._dispatcher.retry_queue
         state = MirrorState(
             *(self.name, self.backend.name, options, self._delivered, closed, own, *set_aside),
             closed_as=self._local.manifest.outcome if closed else "",
@@ -330,7 +332,7 @@ class Mirror(Worker):
         if saved is None or not saved.is_followed:
             return state
         position = max(state.position, saved.position)
-        return replace(
+        return msgspec.structs.replace(
             saved, options=state.options, state=state.state, position=position, closed=False
         )
 

@@ -2,16 +2,16 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
+
+import msgspec
 
 from sglog._util import load_json, write_json
 from sglog.format import Manifest, Position, layout
 
 
-@dataclass(frozen=True)
-class MirrorState:
+class MirrorState(msgspec.Struct, frozen=True):
     """How far one mirror has got, and how to make its backend again. Each has a JSON file."""
 
     name: str
@@ -24,12 +24,12 @@ class MirrorState:
     """How far the backend is known to have the records."""
     closed: bool = False
     """Whether the backend has also ended the run."""
-    state: dict[str, Any] = field(default_factory=dict)
+    state: dict[str, Any] = msgspec.field(default_factory=dict)
     """What `Backend.state_for_next_launch` returned."""
     refused: tuple[str, ...] = ()
     """What the backend will never take, in words."""
-    postponed: tuple[tuple[Position, Position], ...] = ()
-    """Records to try again: a position before each, and its own."""
+    retry_queue: tuple[tuple[Position, Position], ...] = msgspec.field(default=(), name="postponed")
+    """Records that kept failing, to try again later: a position before each, and its own."""
     closed_as: str = ""
     """The `Manifest.outcome` with which the run was ended. Earlier releases left it empty."""
     is_followed: bool = False
@@ -41,7 +41,8 @@ class MirrorState:
 
     def write(self, folder: Path) -> None:
         """Write the state to its file in the run folder."""
-        write_json(mirror_state_path(folder, self.name), vars(self), durable=False)
+        stored = {f.encode_name: getattr(self, f.name) for f in msgspec.structs.fields(self)}
+        write_json(mirror_state_path(folder, self.name), stored, durable=False)
 
 
 def mirror_state_path(folder: Path, name: str) -> Path:

@@ -35,7 +35,7 @@ def unsent_records(folder: Path, delivered: Position, end: Position, is_closed: 
 def is_all_sent(folder: Path, manifest: Manifest, end: Position, state: MirrorState) -> bool:
     """Whether a mirror's backend has the whole run, with no record left to try again."""
     lacks = unsent_records(folder, state.position, end, state.has_end_of(manifest))
-    return lacks is None and not state.postponed
+    return lacks is None and not state.retry_queue
 
 
 def unsent_files(files: Mapping[str, Version], sent: Mapping[str, Version]) -> dict[str, Version]:

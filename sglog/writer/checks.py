@@ -64,7 +64,7 @@ class NonFiniteCheck:
                 self._waiting.append(onset)
         if self._waiting and (is_last or self._limit.allows()):
             onsets, self._waiting = self._waiting, []
-            _raise(self._recorder, *self._describe(onsets), "non_finite")
+            _record_alert(self._recorder, *self._describe(onsets), "non_finite")
 
     def _describe(self, onsets: Sequence[Onset]) -> tuple[str, str]:
         first, more = onsets[0], len(onsets) - 1
@@ -95,7 +95,7 @@ class StallCheck:
         if is_stalled and not (self._is_reported or is_last) and self._limit.allows():
             self._is_reported = True
             title = f"Stalled: nothing was logged for {self._timeout:g} s"
-            _raise(self._recorder, title, _thread_stacks(), "stall")
+            _record_alert(self._recorder, title, _thread_stacks(), "stall")
 
 
 def _thread_stacks() -> str:
@@ -125,7 +125,7 @@ def _record(recorder: Recorder, tag: str, value: Encoded) -> None:
     recorder.record(Call([(tag, value)], None, None, time.time()), deadline=0)
 
 
-def _raise(recorder: Recorder, title: str, text: str, check: str) -> None:
+def _record_alert(recorder: Recorder, title: str, text: str, check: str) -> None:
     alert = alert_payload(title, text, "warning", check)
     _record(recorder, ALERTS_TAG, alert)
     announce(alert)

@@ -73,7 +73,7 @@ class ClearMLSender(ResumingSender[Converter]):
                 self._add_number(record, "Summary", key, value, _SINGLE_VALUE)
 
     def _add_number(self, record: Record, plot: str, line: str, value: float, step: int) -> None:
-        """A number that ClearML cannot hold is a 0 on a line of its own, such as "loss is nan"."""
+        """Gather a point. One that ClearML cannot hold is a 0 on a line such as "loss is nan"."""
         if not -_MAX_FLOAT <= value <= _MAX_FLOAT:
             word = "inf" if value > 0 else "-inf" if value < 0 else "nan"
             line, value = f"{line} is {word}", 0

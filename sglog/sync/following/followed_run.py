@@ -12,8 +12,8 @@ from pathlib import Path
 from sglog._util import ErrorReporter, LoggerError, describe_error, log
 from sglog.format import layout
 from sglog.sync.following.job_watch import Job, JobWatch
-from sglog.sync.following.live_run import LiveRun
 from sglog.sync.following.plan import Event, EventKind, Plan, Target
+from sglog.sync.following.read_only_folder import ReadOnlyRunFolder
 from sglog.sync.following.turn import TICK_SECONDS, Turn, has_everything
 from sglog.sync.lease import Lease, TurnOverError
 
@@ -198,7 +198,9 @@ class FollowedRun:
                 continue
             if end := job.end_of(job.launch):
                 if local is None:
-                    local = LiveRun(self.folder, job.manifest, self._reporter, self._plan.flags)
+                    local = ReadOnlyRunFolder(
+                        self.folder, job.manifest, self._reporter, self._plan.flags
+                    )
                     local.end(*end)
                 if has_everything(local, target):
                     retry.at = math.inf

@@ -75,11 +75,11 @@ class JobWatch:
             return Job(self._manifest.look() or manifest, None, is_gone=True)
         if self._is_silent((manifest.last_started, beat.count if beat else self._last_segment())):
             return Job(manifest, None, is_gone=True)
-        is_going = beat and (beat.is_from_this_machine or self._heartbeat.has_beaten)
-        return Job(manifest, beat if is_going else None, is_gone=False)
+        is_beating = beat and (beat.is_from_this_machine or self._heartbeat.has_beaten)
+        return Job(manifest, beat if is_beating else None, is_gone=False)
 
     def _last_segment(self) -> object:
-        """The job of an earlier release has no heartbeat."""
+        """Return the last segment's name and size: the sign of life of a job with no heartbeat."""
         with contextlib.suppress(FileNotFoundError):
             for name in reversed(segments(self._folder).values()):
                 return name, (self._folder / name).stat().st_size

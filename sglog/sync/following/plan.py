@@ -10,7 +10,7 @@ from typing import Literal
 from sglog.backends import Backend
 from sglog.format import Manifest
 from sglog.storage import Store
-from sglog.sync.following.live_run import LiveRun
+from sglog.sync.following.read_only_folder import ReadOnlyRunFolder
 
 EventKind = Literal["sending", "ended", "left", "died", "problem"]
 
@@ -22,7 +22,7 @@ class Target:
     name: str
     """A mirror's name, or a store's URL."""
     is_store: bool
-    connect: Callable[[LiveRun], Backend | Store | None]
+    connect: Callable[[ReadOnlyRunFolder], Backend | Store | None]
     """Builds and checks it, once the follower has its lease. None means that nothing is due."""
     is_new: bool = False
     """Whether the run may never have been sent there, as with `--to`."""

@@ -14,8 +14,8 @@ from sglog.format import Manifest, layout
 from sglog.storage import Store
 from sglog.sync import status
 from sglog.sync.following.job_watch import Job
-from sglog.sync.following.live_run import LiveRun
 from sglog.sync.following.plan import Event, EventKind, Plan, Target
+from sglog.sync.following.read_only_folder import ReadOnlyRunFolder
 from sglog.sync.lease import EXPIRY_SECONDS, Lease, TurnOverError
 from sglog.sync.manager import Sender, SyncManager
 from sglog.sync.mirror_state import mirror_state_path, read_mirror_state
@@ -24,7 +24,7 @@ from sglog.sync.uploader import Uploader
 
 TICK_SECONDS = 1.0
 LEAVE_SECONDS = 5.0
-"""How long a sender gets to put down its work when the follower is stopped."""
+"""How long a sender gets to end its present call when the follower is stopped."""
 _STUCK_SECONDS = 30.0  # then the job, or another follower, may have better luck
 _POLL_SECONDS = 0.05
 
@@ -94,20 +94,20 @@ class Turn:
                 if lease.acquire(job.ended_launches(), expiry):
                     return self._with_latest_manifest(job)
                 if lease.holder and lease.holder.launch:
-                    lease.ask()
+                    lease.request_handover()
             if self._should_leave.wait(TICK_SECONDS):
                 break
         return None
 
     def _with_latest_manifest(self, job: Job) -> Job:
-        """The lease may be free because the job has closed since it was last seen."""
+        """Read run.json again: the lease may be free because the job has just closed."""
         manifest = Manifest.read(self._folder)
         if manifest is None or manifest.last_started != job.launch:
             raise TurnOverError(f"{self._folder} has a later launch")
         return replace(job, manifest=manifest)
 
     def _send(self, job: Job) -> None:
-        local = LiveRun(self._folder, job.manifest, self._reporter, self._plan.flags)
+        local = ReadOnlyRunFolder(self._folder, job.manifest, self._reporter, self._plan.flags)
         self.job = job
         if end := job.end_of(job.launch):
             local.end(*end)
@@ -128,7 +128,7 @@ class Turn:
         try:
             self._follow(local, sync, self._sender)
         finally:
-            self._put_down(self._sender)
+            self._stop_sender(self._sender)
         if local.manifest.status != "running" and self._sender.is_done:
             self.is_complete = not sync.unsynced()
         if self.is_complete:
@@ -138,7 +138,7 @@ class Turn:
         elif self._job().launch == job.launch:
             self.problem = "; ".join(line for line, _ in sync.unsynced()) or None
 
-    def _follow(self, local: LiveRun, sync: SyncManager, sender: Sender) -> None:
+    def _follow(self, local: ReadOnlyRunFolder, sync: SyncManager, sender: Sender) -> None:
         """Return when the sender has ended, or should."""
         launch, uploads, is_ending = local.manifest.last_started, 0, False
         if isinstance(sender, Uploader):
@@ -165,7 +165,7 @@ class Turn:
                 sender.step_aside()
             self._should_leave.wait(_POLL_SECONDS if is_ending else TICK_SECONDS)
 
-    def _put_down(self, sender: Sender) -> None:
+    def _stop_sender(self, sender: Sender) -> None:
         """Let the sender end its present call, so that the next one does not overlap with it."""
         if not sender.is_done:
             sender.leave()
@@ -175,7 +175,10 @@ class Turn:
         sender.stop()
 
     def _let_later_run_go_first(self, store: Store, manifest: Manifest) -> None:
-        """The run that set this one aside moves its stored files too, over any newer copies."""
+        """If a later run has moved this one to `previous/`, wait until it has done so in storage.
+
+        That move would otherwise overwrite what this turn uploads.
+        """
         deadline = time.monotonic() + self._plan.timeout
         while self._folder.parent.name == layout.PREVIOUS and time.monotonic() < deadline:
             stored = read_manifest(store)
@@ -185,17 +188,17 @@ class Turn:
             if self._should_leave.wait(TICK_SECONDS):
                 raise TurnOverError("the follower is stopping")
 
-    def _report_end(self, local: LiveRun) -> None:
+    def _report_end(self, local: ReadOnlyRunFolder) -> None:
         name = self.target.name
         state = read_mirror_state(mirror_state_path(self._folder, name))
-        rest = " else" if state and (state.refused or state.postponed) else ""
+        rest = " else" if state and (state.refused or state.retry_queue) else ""
         self._report("ended", f"{local.manifest.status}, and {name} has everything{rest}")
 
     def _report(self, kind: EventKind, message: str) -> None:
         self._plan.report(Event(self._folder, kind, self.target.name, message))
 
 
-def has_everything(local: LiveRun, target: Target) -> bool:
+def has_everything(local: ReadOnlyRunFolder, target: Target) -> bool:
     """Whether the folder says that a destination has all of a launch that is over."""
     folder, manifest = local.folder, local.manifest
     if not target.is_store:

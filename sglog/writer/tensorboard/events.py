@@ -153,7 +153,7 @@ class EventFile(RollingLog):
             return event
         if tag := record.meta.get("tensorboard", {}).get("tag"):
             record = dataclasses.replace(record, name=tag)
-        if values := summaries.summary_values(record, data, self._folder):
+        if values := summaries.render(record, data, self._folder):
             return Event(wall_time=record.time, step=record.step, summary={"value": values})
         return None
 

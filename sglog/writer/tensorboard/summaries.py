@@ -36,7 +36,7 @@ class _Table(msgspec.Struct):
     media: list[dict[str, Any]] = msgspec.field(default_factory=list)
 
 
-def summary_values(record: Record, data: bytes | None, folder: Path) -> list[Value]:
+def render(record: Record, data: bytes | None, folder: Path) -> list[Value]:
     """Return the values that show a record of the run in `folder`. `data` is its file's contents.
 
     A kind without a row in `RENDERERS` is shown as its fallback, and an unknown kind not at all.

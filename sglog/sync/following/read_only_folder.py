@@ -18,7 +18,7 @@ from sglog.sync.status import is_all_sent
 _HOLE_SECONDS = 60.0  # after that it is damage, which every reader skips
 
 
-class LiveRun:
+class ReadOnlyRunFolder:
     """The `LocalRun` of one launch, whose index `refresh` keeps up with the job's records."""
 
     is_read_only = True
@@ -72,7 +72,7 @@ class LiveRun:
         self._require_same_run()
 
     def _end_of_whole_records(self) -> Position:
-        """NFS can show zeros where the job's machine has yet to send a part of a file."""
+        """Return how far the records can be read. NFS can show zeros for what has yet to arrive."""
         end = self.index.end
         for block in scan(self.folder, end):
             if b"\0" in block.data and self.manifest.status == "running":
@@ -84,7 +84,10 @@ class LiveRun:
         return end
 
     def _require_same_run(self) -> None:
-        """A new run writes run.json before any record, so asking afterwards is enough."""
+        """Raise TurnOverError if another run has taken the folder.
+
+        A new run writes run.json before any record, so it is enough to check after reading.
+        """
         try:
             current = self._on_disk.look()
         except LoggerError:
