@@ -53,6 +53,11 @@ def with_webhook(backends: Sequence[Backend], option: str | bool | None) -> Sequ
     return [*others, webhook] if option or webhook.url else backends
 
 
+def url_from_variable() -> str | None:
+    """Return the URL in the environment variable, if it is set."""
+    return read_option(VARIABLE, optional(_to_url), os.environ.get(VARIABLE))
+
+
 def _to_url(value: object) -> str:
     """Check a URL. The errors never show it, since it may be the secret with a typo."""
     if not isinstance(value, str):
@@ -78,7 +83,7 @@ class WebhookBackend(Backend):
     _longest_stall_at_close = 10.0
 
     def __init__(self, url: str | None = None) -> None:
-        self.url = url or read_option(VARIABLE, optional(_to_url), os.environ.get(VARIABLE))
+        self.url = url or url_from_variable()
         self._run_name = ""
         self._start: Position | None = None
         self._has_skipped = False
@@ -99,9 +104,7 @@ class WebhookBackend(Backend):
             if self.url is None:
                 self._has_skipped = True
             else:
-                from sglog.backends.webhook_request import post  # it loads ssl
-
-                post(self.url, _message(self._run_name, Alert.of(record)))
+                post_alert(self.url, self._run_name, Alert.of(record))
 
     def delivered(self, handed: Position) -> Position:
         return Position() if self._has_skipped else handed
@@ -111,7 +114,9 @@ class WebhookBackend(Backend):
             raise IncompleteRunError(f"set {VARIABLE} to post its alerts")
 
 
-def _message(run_name: str, alert: Alert) -> dict[str, object]:
-    """Return the JSON to post. It escapes &, < and >, which Slack reads as links and mentions."""
+def post_alert(url: str, run_name: str, alert: Alert) -> None:
+    """Post an alert as text. It escapes &, < and >, which Slack reads as links and mentions."""
+    from sglog.backends.webhook_request import post  # it loads ssl
+
     text = shortened(f"[{run_name}] {alert}", _MAX_TEXT_LENGTH)
-    return {"text": html.escape(text, quote=False), "mrkdwn": False, "unfurl_links": False}
+    post(url, {"text": html.escape(text, quote=False), "mrkdwn": False, "unfurl_links": False})

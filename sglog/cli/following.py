@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import functools
 import json
+import os
 import signal
 import threading
 from collections.abc import Callable, Iterator, Sequence
@@ -12,7 +13,9 @@ from pathlib import Path
 
 from sglog._util import LoggerError
 from sglog.backends import Backend
+from sglog.backends.webhook import url_from_variable
 from sglog.cli import output, sending
+from sglog.cli.death_alerts import DeathAlerts
 from sglog.format import SHORTEST_SILENCE_SECONDS, Manifest, layout
 from sglog.loggers import registry
 from sglog.storage import Store, open_store, store_url
@@ -46,12 +49,15 @@ def follow(
         if not folder.is_dir():
             raise LoggerError(f"{folder} is not a folder. If no job has made it yet, make it first")
     targets = functools.partial(_chosen_target, destination) if destination else _own_targets
-    report = _print_json if is_json else _print_line
-    follower = Follower(
-        folders, Plan(targets, report, timeout, destination.flags if destination else {})
-    )
-    with _stopping_on_signals(follower.stop) as received:
-        follower.run()
+    flags = destination.flags if destination else {}
+    report: Callable[[Event], None] = _print_json if is_json else _print_line
+    os.environ.setdefault("WANDB_SILENT", "true")  # its client prints a screenful for each run
+    with contextlib.ExitStack() as stack:
+        if url := url_from_variable():
+            report = stack.enter_context(DeathAlerts(url, report)).report
+        follower = Follower(folders, Plan(targets, report, timeout, flags))
+        with _stopping_on_signals(follower.stop) as received:
+            follower.run()
     return 128 + received[0]
 
 

@@ -178,3 +178,12 @@ def test_a_job_on_the_same_machine_is_known_dead_at_once(cluster):
     assert follower.returncode == 129 and "\x9b" not in "".join(lines)
     expected = ["sending to", "died without closing the run", "interrupted, and"]
     assert all(words in line for words, line in zip(expected, lines, strict=True)), lines
+
+
+def test_the_wandb_client_prints_nothing(cluster, wandb_server, monkeypatch, capfd):
+    assert cluster.job("WandbLogger()", WANDB_MODE="offline").end("log(range(3))") == 0
+    monkeypatch.delenv("WANDB_SILENT")
+    capfd.readouterr()
+    cluster.follower("runs").wait_for("ended")
+    assert wandb_points(wandb_server.runs[0], "x") == curve(3)
+    assert "wandb:" not in capfd.readouterr().err

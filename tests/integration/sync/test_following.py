@@ -2,6 +2,8 @@
 
 import contextlib
 import json
+import os
+import shutil
 import signal
 import threading
 from collections import defaultdict
@@ -10,9 +12,10 @@ from pathlib import Path
 import pytest
 from processes import wait_for
 from readers import RUN, manifest
+from webhook_server import SECRET, WebhookServer
 
 import sglog
-from sglog.cli import following, main
+from sglog.cli import death_alerts, following, main
 from sglog.sync import job_sync, lease, mirror, worker
 from sglog.sync.following import followed_run, follower, turn
 
@@ -63,6 +66,7 @@ def service(monkeypatch):
         followed_run: {"TICK": 0.05, "_TARGETS": 0.1, "_LONGEST_PAUSE": 0.2},
         worker: {"_FIRST_PAUSE": 0.02, "_LONGEST_PAUSE": 0.05},
         follower: {"_SEARCH": 0.1},
+        death_alerts: {"_FIRST_PAUSE": 0.02},
         turn: {"TICK": 0.05},
         lease: {"BEAT": 0.1},
     }
@@ -298,3 +302,30 @@ def test_a_plain_sync_does_not_send_beside_a_follower(service, command):
 )
 def test_bad_input(command, arguments, message):
     assert message in command("sync", "--follow", *arguments, expect=2).err
+
+
+def test_a_recent_death_reaches_the_webhook_once_through_an_outage(follow, monkeypatch):
+    def kill(name):
+        with sglog.TensorBoardLogger(experiment_name=name, alert_webhook=False) as logger:
+            log(logger, range(3))
+            shutil.copytree(f"runs/{name}", "copy")
+        shutil.rmtree(f"runs/{name}")
+        return Path("copy").rename(f"runs/{name}")
+
+    for path in kill("long ago").rglob("*"):
+        os.utime(path, (1e9, 1e9))
+    kill("first")
+    with WebhookServer() as hook:
+        hook.answers = [503, 429]
+        monkeypatch.setenv("SGLOG_ALERT_WEBHOOK", hook.url)
+        with follow() as events:
+            wait_for(lambda: hook.messages and len(said(events, "died")) == 2)
+        (problem,) = said(events, "problem")
+        assert "503" in problem and SECRET not in problem
+        with follow() as events:
+            wait_for(lambda: len(said(events, "died")) == 2)
+            kill("second")
+            wait_for(lambda: hook.messages[1:])
+    first, second = (message["text"] for message in hook.messages)
+    assert "/first] ERROR: The job died" in first and "/second]" in second
+    assert "died without closing the run" in first
