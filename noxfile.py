@@ -25,7 +25,8 @@ TORCH = "torch==2.13.0"
 def _install(session: nox.Session, extras: str, *pins: str) -> None:
     """Install sglog with uv, which `session.install` would not use in a conda environment."""
     uv = ["uv", "pip", "install", "--quiet", "--python", session.virtualenv.location]
-    session.run_install(*uv, "--editable", f".[test,{extras}]", *pins, external=True)
+    target = f".[test,{extras}]" if extras else ".[test]"
+    session.run_install(*uv, "--editable", target, *pins, external=True)
 
 
 def _test(session: nox.Session, *paths: str) -> None:
@@ -55,7 +56,8 @@ def huggingface(session: nox.Session) -> None:
 @nox.session
 def catalyst(session: nox.Session) -> None:
     """Catalyst, with the Accelerate of its day."""
-    _install(session, "catalyst", TORCH)
+    _install(session, "", TORCH, "pip<24.1")  # uv and later pips refuse Catalyst's metadata
+    session.run_install("python", "-m", "pip", "install", "--quiet", "--editable", ".[catalyst]")
     _test(session, "tests/e2e/trainers/test_catalyst.py")
 
 

@@ -50,6 +50,8 @@ def test_status_of_a_live_run_and_a_killed_one(monkeypatch):
     assert read_run(RUN).status == "interrupted"
     with monkeypatch.context() as without_locks:
         without_locks.setattr(lock, "_try_lock", lambda *_: None)
+        assert read_run(RUN).status == "interrupted"  # its heartbeat names a process that is gone
+        (RUN / ".sglog/heartbeat").unlink()
         assert read_run(RUN).status == "unknown"
     sglog.TensorBoardLogger().close()
     (earlier,) = map(read_run, (RUN / "previous").iterdir())

@@ -112,7 +112,7 @@ def test_a_fork_from_after_the_divergence_says_so(command):
 def test_calls_put_off_a_stall_but_the_system_monitor_does_not(logger, monkeypatch):
     writer, now = logger._session()._writer, [0.0]
     monkeypatch.setattr(checks, "time", type("Clock", (), {"monotonic": lambda: now[0]}))
-    monkeypatch.setattr(checks, "_raise", lambda *alert: raised.append(now[0]))
+    monkeypatch.setattr(checks, "_record_alert", lambda *alert: raised.append(now[0]))
     check, raised = checks.StallCheck(None, 100, writer.last_calls), []
     calls = {
         90: lambda: logger.add_scalar("a", 1),
