@@ -18,7 +18,7 @@ from sglog.reading.run import Run, times_of
 from sglog.reading.runs import flat_config
 from sglog.sync import unsynced
 
-SUMMARY = "show a run's config, last and best values, checkpoints, and what is not yet synced"
+SUMMARY = "show a run's config, last and extreme values, checkpoints, and what is not yet synced"
 _POINTS = ("last", "min", "max")
 _SETTING_LENGTH, _MEDIA_LINES = 200, 20
 _ALERTS, _ALERT_LINES = 10, 40

@@ -20,14 +20,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--follow",
         action="store_true",
-        help="keep sending for the jobs that cannot, until Ctrl-C. "
+        help="keep sending the runs of jobs that have no network, until Ctrl-C. "
         "Each RUN may then be any folder with runs under it",
     )
     parser.add_argument(
         "--to",
         metavar="PLACE",
-        help="wandb, mlflow, another backend's key, s3://bucket/prefix or ./folder "
-        "(default: the run's own backends and storage)",
+        help="wandb, mlflow, trackio, clearml, another backend's key, s3://bucket/prefix or "
+        "./folder (default: the run's own backends and storage)",
     )
     parser.add_argument(
         "--set",

@@ -85,7 +85,10 @@ class Downloader:
             return False
         if damage:  # not "missing": the caller would start training anew
             raise LoggerError(f"{checkpoint.path} is damaged ({damage}), and has no other copy")
-        return _is_present(checkpoint)
+        if (is_present := _is_present(checkpoint)) and not self._is_this_runs(checkpoint):
+            message = f"{checkpoint.path} is from before this run, which is new since resumed=False"
+            self._reporter.warn(f"earlier {checkpoint.name}", message)
+        return is_present
 
     def _is_this_runs(self, checkpoint: BaseCheckpoint) -> bool:
         return checkpoint.is_folder or checkpoint.path.stat().st_mtime_ns > self._earlier_run_ns

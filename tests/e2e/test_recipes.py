@@ -30,12 +30,14 @@ def test_the_tutorial(shell, capsys, warnings):
 
     shell(sample("tutorial.md", "first --epochs 10"))
     assert len(manifest("runs/first")["launches"]) == 2
+    assert sglog.read_run("runs/first").checkpoints["ckpt_latest.pth"].step == 300
     assert steps("runs/first", "train/loss") == list(range(300))
     assert steps("runs/first", "valid/accuracy") == list(range(10))
 
     listed = shell(sample("tutorial.md", "sglog ls"))
     assert all(words in listed for words in ("first", "second", "lr"))
     assert Path("accuracy.png").read_bytes().startswith(b"\x89PNG")
+    capsys.readouterr()
     execute(sample("tutorial.md", "read_runs"))
     results = sorted(line.split() for line in capsys.readouterr().out.splitlines())
     assert [words[:2] for words in results] == [["first", "0.1"], ["second", "1.0"]]
@@ -45,7 +47,7 @@ def test_the_tutorial(shell, capsys, warnings):
 
 @posix_only
 def test_a_preempted_job_goes_on_from_another_machine(wandb_server, bucket, warnings):
-    code = sample("preemptible.md", "create_logger").replace("s3://bucket", bucket.url)
+    code = sample("preemptible.md", "download_remote_ckpt").replace("s3://bucket", bucket.url)
     notice = """
         import itertools
         from torch.optim.optimizer import register_optimizer_step_post_hook
@@ -69,11 +71,12 @@ def test_a_preempted_job_goes_on_from_another_machine(wandb_server, bucket, warn
 
 
 @posix_only
-def test_a_job_that_saves_when_the_notice_comes(bucket):
+def test_a_job_that_saves_on_sigterm_goes_on_by_the_first_script(bucket):
     job = """
         import torch
 
-        model, first_step = torch.nn.Linear(2, 1), 0
+        model, first_step = torch.nn.Linear(8, 1), 0
+        optimizer = torch.optim.AdamW(model.parameters())
 
         def train_one_step(step):
             if step == 7:
@@ -81,9 +84,13 @@ def test_a_job_that_saves_when_the_notice_comes(bucket):
     """
     code = sample("preemptible.md", "is_stopping").replace("s3://bucket", bucket.url)
     run(textwrap.dedent(job) + code, expect=143)
-    stored = sglog.read_run(f"{bucket.url}/runs/experiment")
+    stored = sglog.read_run(f"{bucket.url}/runs/regression")
     assert stored.checkpoints["ckpt_latest.pth"].step == 7
     assert stored.status == "interrupted"
+
+    shutil.rmtree("runs")
+    code = sample("preemptible.md", "download_remote_ckpt").replace("s3://bucket", bucket.url)
+    assert execute(code)["first_step"] == 8
 
 
 def test_a_language_models_samples(shell, capsys):

@@ -33,8 +33,8 @@ from sglog.storage import FrozenFile
 _ERRORS = {400: RefusedError, 413: RefusedError, 401: AccessError, 403: AccessError, 429: BusyError}
 _NO_LOGIN = (
     "ClearML has no credentials here. Run `clearml-init`, or set CLEARML_API_HOST, "
-    "CLEARML_API_ACCESS_KEY and CLEARML_API_SECRET_KEY. With CLEARML_OFFLINE_MODE=1, `sglog sync` "
-    "sends the run later"
+    "CLEARML_API_ACCESS_KEY and CLEARML_API_SECRET_KEY. A training job can also go without, with "
+    "CLEARML_OFFLINE_MODE=1"
 )
 
 

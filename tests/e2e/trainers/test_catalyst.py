@@ -157,7 +157,7 @@ def test_metrics_that_are_not_numbers(logger, warnings):
         runner.batch_metrics.update(state=object(), scores=runner.batch["logits"], size=4)
 
     def add_to_epoch(runner):
-        runner.epoch_metrics["_epoch_"].update(seen={runner.epoch_step}, phase=1)
+        runner.epoch_metrics["_epoch_"].update(seen=object(), phase=1)
 
     others = On(batch_end=add_to_batch, epoch_end=add_to_epoch)
     quiet = dl.ConsoleLogger()

@@ -146,3 +146,15 @@ def test_a_store_that_refuses_to_delete_or_copy(bucket, s3_proxy, warnings, refu
     assert sorted(set_aside(bucket), key=lambda run: run["config.json"]) == runs[:2]
     assert ("refuses to delete" in str(warnings())) == (refused == "delete")
     assert "lacks" not in str(warnings())
+
+
+def test_a_new_run_that_is_given_the_earlier_ones_weights_is_warned(warnings):
+    with sglog.TensorBoardLogger() as earlier:
+        earlier.add_checkpoint("old", {})
+        earlier.add_checkpoint("both", {})
+    with sglog.TensorBoardLogger() as logger:
+        logger.add_checkpoint("both", {})
+        for tag in ("both", "old", "old"):
+            assert Path(logger.download_remote_ckpt(tag)).is_file()
+    (warning,) = [text for text in warnings() if "before this run" in text]
+    assert "old.pth" in warning and "resumed=False" in warning
