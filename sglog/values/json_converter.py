@@ -55,7 +55,7 @@ class JsonConverter:
         self._size += 1 + (len(value) // _CHARACTERS_PER_VALUE if isinstance(value, str) else 0)
         if self._size > self._limit:
             raise ValueError(f"expected at most {self._limit:,} values, got more; use add_file")
-        if value is None or isinstance(value, bool):
+        if value is None or isinstance(value, bool) or type(value) is int:
             return value
         if isinstance(value, str):  # also an enum whose members are strings
             return clean_text(value)
@@ -81,6 +81,8 @@ class JsonConverter:
             raise ValueError(f"expected nesting at most {MAX_DEPTH} deep, got deeper")
         self._parents.append(id(value))
         try:
+            if type(value) is list:  # the common case, spared the questions below
+                return [self.convert(item) for item in value]
             if is_omegaconf(value) and not isinstance(value, Mapping):
                 return [self.convert(resolve_entry(value, index)) for index in range(len(value))]
             if (fields := self._fields_of(value)) is not None:

@@ -1,12 +1,16 @@
 """The limits on size, with data that takes seconds to log."""
 
+import google_crc32c
 import pytest
 from readers import RUN, event_points, events, points, records
+from tensorboard.compat.tensorflow_stub import pywrap_tensorflow
 
 import sglog
 
 
-def test_logs_roll_over_into_new_files():
+def test_logs_roll_over_into_new_files(monkeypatch):
+    # TensorBoard's own checksum, in pure Python, would take half a minute for this much.
+    monkeypatch.setattr(pywrap_tensorflow, "crc32c", google_crc32c.value)
     for _ in range(2):
         with sglog.TensorBoardLogger(resumed=True) as logger:
             for _ in range(12):
