@@ -138,6 +138,7 @@ def test_without_a_server_no_global_state_changes(held):
     run(
         """
         import logging, random
+        import polars  # MLflow imports it where it is installed, and it sets a variable
         def state():
             return dict(os.environ), list(logging.root.handlers), random.getstate()
         before = state()
