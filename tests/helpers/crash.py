@@ -18,7 +18,7 @@ from pathlib import Path
 import psutil
 import torch
 from processes import python
-from readers import LOADERS, RUN, records, tensorboard, wandb_points
+from readers import LOADERS, RUN, points, records, tensorboard, wandb_points
 from stored_runs import DAMAGES
 
 from sglog.format import journal
@@ -36,6 +36,7 @@ class Tally:
     checkpoints_loaded: int = 0
     longest_unflushed_loss_seconds: float = 0.0
     pictures_lost_with_the_disk: int = 0  # their records had reached storage, but they had not
+    points_only_in_tensorboard: int = 0  # their events had reached storage, but not their records
     corrupt_checkpoints: int = 0
     flushed_records_lost: int = 0
     lost_from_storage: int = 0
@@ -46,12 +47,13 @@ class Tally:
     files_that_differ_in_s3: int = 0
 
     def faults(self):
-        return {name: count for name, count in list(vars(self).items())[6:] if count}
+        return {name: count for name, count in list(vars(self).items())[7:] if count}
 
 
 def crash_and_compare(kills, random, wandb_server, bucket, proxy, tally):
     """One run, in the working directory. The job reaches the bucket through `proxy`."""
-    held, damaged, highest = _Held(bucket, tally), set(), 0
+    held, damaged = _Held(bucket, tally), set()
+    logged, on_lost_disks = set(), set()  # the losses, as (step, launch)
     mishaps = random.sample(MISHAPS * math.ceil(kills / len(MISHAPS)), kills)
 
     def cut_link():
@@ -63,21 +65,23 @@ def crash_and_compare(kills, random, wandb_server, bucket, proxy, tally):
         tally.mishaps[mishap] += 1
         if mishap == "stale copy" and RUN.exists():
             _copy_run(RUN, "stale")
-        highest = max(highest, _kill_once(launch, random, bucket, cut_link, tally))
+        logged |= {(step, launch) for step in _kill_once(launch, random, bucket, cut_link, tally)}
         proxy.set_outage(None)
         _load_checkpoints(bucket, damaged, tally)
         held.check()
         _befall(mishap, random, bucket, damaged)
+        if mishap in ("wiped disk", "stale copy"):
+            on_lost_disks |= logged
         if RUN.joinpath("run.json").exists() and random.random() < 0.2:
             done = subprocess.run([sys.executable, "-m", "sglog", "sync", RUN], capture_output=True)
             assert done.returncode in (0, 1), done.stderr  # W&B may be ahead of a stale copy
             held.check()
-    python(JOB, bucket.url, kills, highest + 100)
+    python(JOB, bucket.url, kills, max(logged, default=[0])[0] + 100)
     _load_checkpoints(bucket, damaged, tally)
     held.check()
     (sent,) = wandb_server.runs
     _compare_wandb(sent, tally)
-    _compare_tensorboard(tally)
+    _compare_tensorboard(on_lost_disks, tally)
     _compare_s3(bucket, tally)
 
 
@@ -140,7 +144,7 @@ def _read(path):
 
 
 def _kill_once(launch, random, bucket, cut_link, tally):
-    """Returns the highest step that the job logged."""
+    """Returns the steps that the job logged."""
     command = [sys.executable, JOB, bucket.url, str(launch), "inf"]
     how = random.choice(["machine", "machine", "process", "sigterm"])
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as job:
@@ -168,7 +172,7 @@ def _kill_once(launch, random, bucket, cut_link, tally):
         tally.flushed_records_lost += how == "sigterm" or step <= flushed
         age = round(killed_at - logged[step], 2)
         tally.longest_unflushed_loss_seconds = max(tally.longest_unflushed_loss_seconds, age)
-    return max(logged, default=0)
+    return logged.keys()
 
 
 def _load_checkpoints(bucket, damaged, tally):
@@ -202,19 +206,38 @@ def _compare_wandb(sent, tally):
     )
 
 
-def _compare_tensorboard(tally):
-    """The last launch went past every earlier one, so the last value of each step counts."""
-    curves = {
-        tag: sorted({r["step"]: r["value"] for r in records(tag=tag)}.items()) for tag in AXES
+def _surviving(tag):
+    """A curve by the records. A point replaces those from its step on."""
+    curve = []
+    for record in records(tag=tag):
+        while curve and curve[-1][0] >= record["step"]:
+            curve.pop()
+        curve.append((record["step"], record["value"]))
+    return curve
+
+
+def _compare_tensorboard(on_lost_disks, tally):
+    """Beyond the records, it may show only points that were logged, and then lost with a disk."""
+    epochs = {(step // 10, launch) for step, launch in on_lost_disks if step % 10 == 0}
+    lost = {
+        tag: candidates - set(points(tag))
+        for tag, candidates in (("loss", on_lost_disks), ("accuracy", epochs))
     }
+    only_there = set()
     for loader in LOADERS:
         with tensorboard(RUN, loader) as board:
             deadline = time.monotonic() + 30
-            for tag, curve in curves.items():
+            for tag in AXES:
                 board.wait_for_tag(tag)
-                while board.points(tag) != curve and time.monotonic() < deadline:
+                while True:
+                    shown = board.points(tag)
+                    is_right = [p for p in shown if p not in lost[tag]] == _surviving(tag)
+                    if is_right or time.monotonic() > deadline:
+                        break
                     time.sleep(0.2)
-                tally.wrong_tensorboard_curves += board.points(tag) != curve
+                tally.wrong_tensorboard_curves += not is_right
+                only_there |= {(tag, point) for point in lost[tag].intersection(shown)}
+    tally.points_only_in_tensorboard += len(only_there)
 
 
 def _compare_s3(bucket, tally):
