@@ -223,15 +223,15 @@ def _compare_tensorboard(on_lost_disks, tally):
         tag: candidates - set(points(tag))
         for tag, candidates in (("loss", on_lost_disks), ("accuracy", epochs))
     }
-    only_there = set()
+    curves, only_there = {tag: _surviving(tag) for tag in AXES}, set()
     for loader in LOADERS:
         with tensorboard(RUN, loader) as board:
             deadline = time.monotonic() + 30
-            for tag in AXES:
+            for tag, curve in curves.items():
                 board.wait_for_tag(tag)
                 while True:
                     shown = board.points(tag)
-                    is_right = [p for p in shown if p not in lost[tag]] == _surviving(tag)
+                    is_right = [p for p in shown if p not in lost[tag]] == curve
                     if is_right or time.monotonic() > deadline:
                         break
                     time.sleep(0.2)
